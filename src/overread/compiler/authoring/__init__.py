@@ -2,6 +2,6 @@
 
 from overread.compiler.authoring.build import write_drafts
 from overread.compiler.authoring.drafting import DraftingModel
-from overread.compiler.authoring.sheet import REVIEWS, SHEET, draft_hash, shown_cells, write_sheet
+from overread.compiler.authoring.sheet import SHEET, write_sheet
 
-__all__ = ["REVIEWS", "SHEET", "DraftingModel", "draft_hash", "shown_cells", "write_drafts", "write_sheet"]
+__all__ = ["SHEET", "DraftingModel", "write_drafts", "write_sheet"]

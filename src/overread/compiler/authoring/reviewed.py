@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from overread.compiler.authoring import REVIEWS, SHEET, draft_hash, shown_cells
+from overread.compiler.authoring.sheet import REVIEWS, SHEET, draft_hash, shown_cells
 from overread.core.benchmark import Benchmark, Description, Item
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import Importer, ImportOptions

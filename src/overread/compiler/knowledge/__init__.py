@@ -1,0 +1,1 @@
+"""What the planner knows of medicine: built-in vocabularies, and guidelines that the user adds."""

@@ -1,0 +1,1 @@
+"""One file for each specialty. `concepts.py` defines their entries."""

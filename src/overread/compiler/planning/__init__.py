@@ -1,0 +1,1 @@
+"""From a goal and a profile to a specification."""

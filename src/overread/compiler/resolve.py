@@ -1,0 +1,115 @@
+"""From a task and an image to the answer. The verifier counts with this and the generator draws from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from overread.compiler.catalogue import catalogue
+from overread.compiler.sources.annotations import Annotations, Entry, Unit
+from overread.compiler.specification import Task
+from overread.metrics.boxes import Box, box_iou
+
+# Above this overlap with a finding of another class, a box does not tell which of the two is meant.
+_CONFUSABLE_IOU = 0.3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A possible item. `part` tells it from the task's others on the same image, and does not depend on row order."""
+
+    unit: Unit
+    entry: Entry
+    answer: str = ""  # An option, "yes", "no" or a text.
+    box: Box | None = None  # The answer of a localization.
+    target: str = ""  # For {target}.
+    region: Box | None = None  # For {region}.
+    part: str = ""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    unit: Unit
+    reason: str
+
+
+def resolve(task: Task, annotations: Annotations) -> Iterator[Candidate | Skipped]:
+    """Every item that the task could have, and why each other image has none. `Unit.problem` is left to the caller."""
+    for unit in annotations.units:
+        if task.evidence.target_field:
+            yield from _named_boxes(task, unit, task.evidence.target_field)
+        elif task.protocol.response == "box":
+            yield _only_box(task, unit)
+        elif task.evidence.region_field:
+            yield from _pointed_labels(task, unit, task.evidence.region_field)
+        else:
+            yield _label(task, unit, annotations)
+
+
+def _label(task: Task, unit: Unit, annotations: Annotations) -> Candidate | Skipped:
+    name = task.evidence.answer_field
+    cells = unit.values(name)
+    if not cells:
+        return Skipped(unit, "no value")
+    of_finding = catalogue()[task.type].of_finding
+    # A formal category is given to the image as a whole, unless the findings have their own.
+    whole = task.type == "assessment_category" and not _lists_others(unit, annotations)
+    if unit.findings > 1 and of_finding and not (whole and annotations.fields[name].level != "lesion"):
+        return Skipped(unit, "several findings")
+    answers = {cell if task.protocol.response == "text" else task.evidence.values.get(cell) for cell in cells}
+    if len(answers) > 1:
+        return Skipped(unit, "conflicting values")
+    if not (answer := answers.pop()):
+        return Skipped(unit, "unmapped value")
+    return Candidate(unit, next(entry for entry in unit.entries if name in entry.cells), answer)
+
+
+def _lists_others(unit: Unit, annotations: Annotations) -> bool:
+    others = [name for name, field in annotations.fields.items() if field.marks == "other findings"]
+    return any(entry.files.get(name) or entry.boxes.get(name) for entry in unit.entries for name in others)
+
+
+def _boxed(unit: Unit, name: str) -> list[tuple[Entry, Box]]:
+    return [(entry, box) for entry in unit.entries for box in entry.boxes.get(name, ())]
+
+
+def _only_box(task: Task, unit: Unit) -> Candidate | Skipped:
+    boxed = _boxed(unit, task.evidence.answer_field)
+    if not boxed:
+        return Skipped(unit, "no box")
+    if len({box for _, box in boxed}) > 1 or unit.findings > 1:
+        return Skipped(unit, "several findings")
+    return Candidate(unit, boxed[0][0], box=boxed[0][1])
+
+
+def _named_boxes(task: Task, unit: Unit, names: str) -> Iterator[Candidate | Skipped]:
+    boxed = _boxed(unit, task.evidence.answer_field)
+    if not boxed:
+        yield Skipped(unit, "no box")
+    # A finding without a name, or with several, could be the target too.
+    elif unit.findings > len(boxed) or any(names not in entry.cells for entry, _ in boxed):
+        yield Skipped(unit, "an unnamed finding")
+    else:
+        cells = [entry.cells[names] for entry, _ in boxed]
+        for position, (entry, box) in enumerate(boxed):
+            if not (target := task.evidence.values.get(cells[position])):
+                continue
+            others = cells[:position] + cells[position + 1 :]
+            if any(task.evidence.values.get(other) == target or cells[position] in other for other in others):
+                yield Skipped(unit, "several findings of one name")
+            else:
+                yield Candidate(unit, entry, box=box, target=target, part=target)
+
+
+def _pointed_labels(task: Task, unit: Unit, regions: str) -> Iterator[Candidate | Skipped]:
+    name = task.evidence.answer_field
+    boxed = [(entry, box, task.evidence.values.get(entry.cells.get(name, ""))) for entry, box in _boxed(unit, regions)]
+    if not boxed:
+        yield Skipped(unit, "no box")
+    seen: set[Box] = set()
+    for entry, box, answer in boxed:
+        if not answer:
+            yield Skipped(unit, "unmapped value" if name in entry.cells else "no value")
+        elif any(said != answer and box_iou(box, other) > _CONFUSABLE_IOU for _, other, said in boxed):
+            yield Skipped(unit, "overlapping findings")
+        elif box not in seen:
+            seen.add(box)
+            yield Candidate(unit, entry, answer, region=box, part=",".join(f"{side:g}" for side in box))

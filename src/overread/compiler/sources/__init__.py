@@ -1,0 +1,1 @@
+"""Reading and profiling annotations: tables, masks, COCO and Pascal VOC."""

@@ -1,0 +1,105 @@
+"""Annotations in one shape, whichever tables, masks or box files they came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from overread.compiler.sources.layout import Layout, Level
+from overread.metrics.boxes import Box
+
+Kind = Literal[
+    "identifier",  # Names a row, an image, a study or a patient.
+    "path",  # Names an image or another file.
+    "category",  # Words or short phrases that recur, such as yes and no.
+    "number",  # Whole numbers may yet be the codes of a scale.
+    "date",
+    "prose",
+    "box",
+    "mask",
+    "empty",
+]
+
+
+@dataclass(frozen=True)
+class Field:
+    """The profile of one column, or of several that hold one thing (one-hot classes, a box's four numbers).
+
+    `name` is the header. For several columns it is their headers joined by ", "; for masks that are found by
+    their file names, what those names or their folder have in common.
+    """
+
+    name: str
+    kind: Kind
+    # The coarsest level at which the field never varies. A table of one row per image and patient has only "image".
+    level: Level
+    columns: tuple[str, ...]
+    # How many entries hold each cell, commonest first, without blanks and placeholders. Of one-hot columns, a
+    # cell is what tells the marked column from the others. Of masks, it is "present" or "absent" (all black).
+    counts: Mapping[str, int]
+    blanks: int = 0
+    placeholders: Mapping[str, int] = field(default_factory=dict)
+    separator: str = ""  # What joins several values in a cell.
+    one_hot: bool = False
+    stem: str = ""  # What one-hot headers have in common, such as "Tumor Location".
+    documentation: str = ""  # From a data dictionary, or the user.
+    meanings: Mapping[str, str] = field(default_factory=dict)  # Of codes, from a dictionary, the header or the user.
+    # A box or mask field marks the findings themselves, further findings that the cells do not describe, or a
+    # feature of the finding, for which an all-black mask is an explicit negative.
+    marks: Literal["", "findings", "other findings", "feature"] = ""
+    in_file_names: bool = False  # The images' own names or folders give the value away.
+
+    def parts(self, cell: str) -> list[str]:
+        """The single values in a cell."""
+        if not self.separator:
+            return [cell]
+        return [part.strip() for part in cell.split(self.separator) if part.strip()]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a value stands, so that the audit can read it again without this package."""
+
+    file: Path
+    sheet: str | None = None
+    row: int | None = None  # An index into the table's rows, a COCO file's annotations or a VOC file's objects.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row after joining: an image, or one finding of an image."""
+
+    # By field name, without blanks and placeholders. Spellings that differ in case or spacing are made one.
+    cells: Mapping[str, str]
+    origins: Mapping[str, Origin]  # By field name. A mask's origin is its file.
+    # By box or mask field, as x1, y1, x2, y2 in original pixels, maxima exclusive: one for each box, or for each
+    # finding in the masks. Empty for masks that are absent, all black, volumes or slides.
+    boxes: Mapping[str, tuple[Box, ...]] = field(default_factory=dict)
+    files: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)  # By path or mask field; those that exist.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What one question is asked of: an image, or a row of a table whose images were not given."""
+
+    id: str  # Stays the same when rows are added or reordered.
+    group: str
+    image: Path | None
+    entries: Sequence[Entry]
+    findings: int  # How many are annotated, as far as rows, boxes and masks tell. 1 where nothing tells.
+    problem: str = ""  # Why it can yield no item, such as an image that is not there.
+
+    def values(self, name: str) -> list[str]:
+        """The distinct cells of a field over the entries."""
+        return list(dict.fromkeys(entry.cells[name] for entry in self.entries if name in entry.cells))
+
+
+@dataclass(frozen=True)
+class Annotations:
+    layout: Layout
+    fields: Mapping[str, Field]  # In the order of the header. Every column belongs to exactly one.
+    units: Sequence[Unit]
+    # The field that plays each of these roles, where one does: id, image, patient, study, lesion, group.
+    roles: Mapping[str, str]
+    files: Sequence[Path]  # The tables and box files that were read.
+    notes: Sequence[str] = ()  # For the user: what was assumed, and how many rows lack images.
