@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from overread.compiler.authoring.draft import Rejected, Seed
+from overread.compiler.asking import Rejected
+from overread.compiler.authoring.draft import Seed
 from overread.compiler.authoring.wording import check_query
 from overread.suites.qa.types import QACase, QAReference
 

@@ -4,7 +4,8 @@ import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Rejected, Seed
+from overread.compiler.asking import Rejected
+from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Seed
 from overread.compiler.authoring.drafting import DraftingModel
 from overread.compiler.authoring.templates import template_draft
 from overread.compiler.authoring.verify import verified

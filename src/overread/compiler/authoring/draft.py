@@ -37,10 +37,3 @@ class Draft(Record):
 
     query: str = Field(pattern=r"\w", max_length=2000)
     steps: tuple[Step, ...] = Field(min_length=2, max_length=7)
-
-
-class Rejected(Exception):
-    """A draft breaks `rule`, which is worded alike for all drafts. `detail` says where."""
-
-    def __init__(self, rule: str, detail: str = "") -> None:
-        super().__init__(f"{rule}: {detail}" if detail else rule)

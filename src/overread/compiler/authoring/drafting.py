@@ -4,21 +4,17 @@ import json
 from dataclasses import dataclass
 from functools import partial
 
-from pydantic import ValidationError
-
-from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Draft, Rejected, Seed
+from overread.compiler.asking import REPAIRS, Rejected, parsed, sent_back
+from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Draft, Seed
 from overread.compiler.authoring.verify import verified
 from overread.core.frame import Frame
 from overread.core.model import Message
-from overread.core.records import problems
 from overread.core.services import Ask
 from overread.core.texts import text_of
 from overread.imaging.pictures import fit, read_picture
-from overread.metrics.answers import strip_reasoning
 from overread.suites.tools.toolbox import ARGUMENTS, DESCRIPTIONS, ResultCache, Toolbox
 from overread.suites.tools.types import Turn
 
-REPAIRS = 2
 _LONGEST_SIDE = 2048
 
 
@@ -39,15 +35,13 @@ class DraftingModel:
             key = [self.name, frame.record.sha256, [message.text for message in messages]]
             reply = self.cache.get_or_make(key, partial(self._reply, messages))
             try:
-                draft = _parsed(reply)
+                draft = parsed(Draft, reply)
                 return draft.query, verified(draft, seed, toolbox)
             except Rejected as problem:
                 if not repairs_left:
                     raise
                 repairs_left -= 1
-                repair = text_of(PACKAGE, "repair.jinja", problem=problem)
-                # Some providers refuse a conversation that holds an empty message.
-                messages = [*messages, Message("assistant", reply.strip() or "{}"), Message("user", repair)]
+                messages = [*messages, *sent_back(reply, problem)]
 
     def _reply(self, messages: list[Message]) -> str:
         return self.ask(messages).message.text
@@ -67,12 +61,3 @@ def _request(seed: Seed) -> str:
         answer=seed.reference.answer,
         schema=json.dumps(Draft.model_json_schema()),
     )
-
-
-def _parsed(reply: str) -> Draft:
-    """The outermost braces' content, so that a code fence or a greeting does no harm."""
-    text = strip_reasoning(reply)
-    try:
-        return Draft.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1])
-    except ValidationError as error:
-        raise Rejected("the reply does not fit the schema", problems(error)) from error

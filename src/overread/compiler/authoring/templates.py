@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
-from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Draft, Rejected, Seed, Step
+from overread.compiler.asking import Rejected
+from overread.compiler.authoring.draft import IMAGE_NAME, PACKAGE, Draft, Seed, Step
 from overread.core.records import problems
 from overread.core.texts import data_of
 

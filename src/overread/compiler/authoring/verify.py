@@ -2,7 +2,8 @@
 
 from pydantic import ValidationError
 
-from overread.compiler.authoring.draft import IMAGE_NAME, Draft, Rejected, Seed, Step
+from overread.compiler.asking import Rejected
+from overread.compiler.authoring.draft import IMAGE_NAME, Draft, Seed, Step
 from overread.compiler.authoring.wording import check_query
 from overread.core.records import Record, problems
 from overread.core.scene import ToolError

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from overread.compiler.authoring.draft import PACKAGE, Rejected, Seed
+from overread.compiler.asking import Rejected
+from overread.compiler.authoring.draft import PACKAGE, Seed
 from overread.core.texts import data_of
 from overread.suites.tools.toolbox import ARGUMENTS
 

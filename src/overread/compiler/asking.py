@@ -1,0 +1,76 @@
+"""Asking a model for JSON, and sending it back for repair a bounded number of times."""
+
+import json
+from collections.abc import Callable
+
+from pydantic import ValidationError
+
+from overread.core.model import Message, Model
+from overread.core.records import R, problems, storable
+from overread.core.texts import text_of
+from overread.errors import Unavailable
+from overread.metrics.answers import strip_reasoning
+
+REPAIRS = 2
+
+
+class Rejected(Exception):
+    """A draft breaks `rule`, which is worded alike for all drafts. `detail` says where."""
+
+    def __init__(self, rule: str, detail: str = "") -> None:
+        super().__init__(f"{rule}: {detail}" if detail else rule)
+
+
+def parsed(kind: type[R], reply: str) -> R:
+    """The outermost braces' content, so that a code fence or a greeting does no harm."""
+    text = storable(strip_reasoning(reply))
+    try:
+        return kind.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1])
+    except ValidationError as error:
+        raise Rejected("the reply does not fit the schema", problems(error)) from error
+
+
+def sent_back(reply: str, problem: object) -> list[Message]:
+    """The two messages that ask for a repair."""
+    # Some providers refuse a conversation that holds an empty message.
+    said = storable(reply).strip() or "{}"
+    return [Message("assistant", said), Message("user", text_of(__package__, "repair.jinja", problem=problem))]
+
+
+async def ask(
+    model: Model,
+    instructions: str,
+    material: object,
+    kind: type[R],
+    *,
+    faults: Callable[[R], list[str]] = lambda _: [],
+    repairs: int = REPAIRS,
+) -> R:
+    """The first reply without `faults`, else the last that fits the schema, which the caller must still check.
+
+    `material` is quoted as JSON, apart from the instructions. Raises `Unavailable` when no reply fits.
+    """
+    quoted, schema = json.dumps(material, ensure_ascii=False), json.dumps(kind.model_json_schema())
+    request = text_of(__package__, "request.jinja", instructions=instructions, material=quoted, schema=schema)
+    messages = [Message("user", request)]
+    draft: R | None = None
+    for _ in range(1 + repairs):
+        try:
+            reply = await model.reply(messages)
+            if reply.stop == "context_limit":
+                raise Unavailable("context_limit", "the request is too long for the model")
+        except Unavailable:
+            if draft is None:
+                raise
+            break
+        try:
+            draft = parsed(kind, reply.message.text)
+        except Rejected as rejected:
+            problem = str(rejected)
+        else:
+            if not (problem := "\n".join(faults(draft))):
+                break
+        messages += sent_back(reply.message.text, problem)
+    if draft is None:
+        raise Unavailable("invalid_reply", problem)
+    return draft

@@ -1,0 +1,71 @@
+"""A model's look at a sample of built items. It raises flags, and removes nothing."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from overread.compiler.asking import ask
+from overread.core.model import Model
+from overread.core.records import Record
+from overread.core.texts import text_of
+from overread.errors import InputError, Unavailable
+from overread.suites.qa.types import QAItem
+
+PER_TASK = 10
+Fault = Literal["drift", "leakage", "ambiguity", "template_collapse"]
+
+
+class Flag(Record):
+    """A model's doubt about an item, or the note that it could not look at one."""
+
+    item: str = Field(description="The item's id.")
+    task: str
+    kind: Fault | Literal["not_screened"]
+    reason: str
+
+
+class Doubt(Record):
+    number: int
+    kind: Fault
+    reason: str = Field(pattern=r"\w", max_length=500)
+
+
+class Screening(Record):
+    flags: tuple[Doubt, ...]
+
+
+async def screen(items: Sequence[QAItem], model: Model, *, seed: int = 0) -> list[Flag]:
+    """One request for each task, on up to ten of its items. The sample does not depend on the items' order."""
+    tasks = defaultdict(list)
+    for item in sorted(items, key=lambda item: hashlib.sha256(f"{seed}:{item.case.id}".encode()).digest()):
+        tasks[item.reference.task].append(item)
+    found = await asyncio.gather(*(_screened(task, tasks[task][:PER_TASK], model) for task in sorted(tasks)))
+    return [flag for flags in found for flag in flags]
+
+
+async def _screened(task: str, sample: Sequence[QAItem], model: Model) -> list[Flag]:
+    numbered = dict(enumerate(sample, start=1))
+    material = {"task": task, "items": [_shown(number, item) for number, item in numbered.items()]}
+
+    def strays(said: Screening) -> list[str]:
+        return [f"there is no item {doubt.number}." for doubt in said.flags if doubt.number not in numbered]
+
+    try:
+        said = await ask(model, text_of(__package__, "screening.jinja"), material, Screening, faults=strays)
+        if faults := strays(said):
+            raise Unavailable("invalid_reply", faults[0])
+    except (Unavailable, InputError) as failure:
+        return [Flag(item=item.case.id, task=task, kind="not_screened", reason=str(failure)) for item in sample]
+    reasons = {(numbered[doubt.number].case.id, doubt.kind): doubt.reason for doubt in said.flags}
+    return [Flag(item=item, task=task, kind=kind, reason=reason) for (item, kind), reason in reasons.items()]
+
+
+def _shown(number: int, item: QAItem) -> dict[str, object]:
+    case = item.case
+    # A text answer is a patient's report, and stays here.
+    answer = "(withheld)" if case.type in ("text", "box") else item.reference.answer
+    return {"number": number, "type": case.type, "question": case.question, "options": case.options, "answer": answer}
