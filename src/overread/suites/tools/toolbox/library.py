@@ -1,43 +1,41 @@
-"""Offline search: BM25 over a folder's passages."""
+"""Offline search over a folder's passages."""
 
-import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
+from overread.core.documents import read_folder
+from overread.core.search import Index
 from overread.errors import InputError
-from overread.suites.tools.toolbox.documents import read_passages
 from overread.suites.tools.toolbox.hits import Hit
 
-# A title says what a passage is about, while its text also mentions other things.
-_TITLE_WEIGHT = 3
+PASSAGE_WORDS = 60
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 
 
 class Library:
     def __init__(self, folder: Path) -> None:
-        import bm25s
-        from bm25s.stopwords import STOPWORDS_EN
-
-        # bm25s sets its own logger to DEBUG when it is imported.
-        logging.getLogger("bm25s").setLevel(logging.WARNING)
-        self._common = frozenset(STOPWORDS_EN)
-        self._passages = read_passages(folder)
-        corpus = [self._terms(hit.title) * _TITLE_WEIGHT + self._terms(hit.snippet) for hit in self._passages]
-        if not any(corpus):
-            raise InputError("holds no words to search", file=folder)
-        self._index = bm25s.BM25()
-        self._index.index(corpus, show_progress=False)
+        if not folder.is_dir():
+            raise InputError("is not a folder", file=folder, fix="Give --documents a folder of documents to search.")
+        sections = (section for sections in read_folder(folder).values() for section in sections)
+        self._passages = list(dict.fromkeys(Hit(part.title, text) for part in sections for text in _split(part.text)))
+        self._index = Index([(hit.title, hit.snippet) for hit in self._passages], source=folder)
 
     def search(self, query: str, k: int) -> list[Hit]:
         """The best passages that share a word with `query`. Ties keep the folder's order."""
-        terms = [term for term in self._terms(query) if term in self._index.vocab_dict]
-        if not terms:
-            return []
-        scores = self._index.get_scores(terms)
-        return [self._passages[n] for n in np.argsort(-scores, kind="stable")[: min(k, len(scores))] if scores[n] > 0]
+        return [self._passages[n] for n in self._index.search(query, k)]
 
-    def _terms(self, text: str) -> list[str]:
-        words = (word for word in re.findall(r"\w+", text.casefold()) if word not in self._common)
-        # A plural finds its singular. Abbreviations such as ALS keep their last letter.
-        return [word.removesuffix("s") if len(word) > 4 else word for word in words]
+
+def _split(text: str) -> Iterator[str]:
+    """Whole sentences, up to `PASSAGE_WORDS` at a time. A longer sentence is cut."""
+    passage: list[str] = []
+    for sentence in _SENTENCE_END.split(text):
+        words = sentence.split()
+        for start in range(0, len(words), PASSAGE_WORDS):
+            piece = words[start : start + PASSAGE_WORDS]
+            if len(passage) + len(piece) > PASSAGE_WORDS:
+                yield " ".join(passage)
+                passage = []
+            passage += piece
+    if passage:
+        yield " ".join(passage)
