@@ -90,6 +90,13 @@ class BenchmarkWriter:
         self._files[entry.name] = entry
         return entry.name
 
+    def attach(self, name: str, content: str | Iterable[Record]) -> None:
+        """Keep a text, or records as JSON lines, under `name`. It is no part of the benchmark's identity."""
+        if isinstance(content, str):
+            write_atomically(self._folder / name, content)
+        else:
+            self._write_lines(name, content)
+
     def publish(self, description: Description) -> Benchmark:
         """Write the lists and move the folder into place. The same benchmark may be there already."""
         # Ordered by opaque id, because a source sorted by class would give its labels away by position.
