@@ -47,6 +47,10 @@ class Studies:
         self._warned: Counter[str] = Counter()
 
     def add(self, study: Study) -> None:
+        self.added.append(self.read(study))
+
+    def read(self, study: Study) -> Added:
+        """Check the study and hand its files to the writer, but make no case of it yet."""
         with ExitStack() as stack:
             sources = {name: source for name in study.series if (source := self._open(study, name, stack))}
             volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
@@ -58,14 +62,18 @@ class Studies:
             except InputError as error:
                 raise StudyError("mask", error) from error
             series = tuple(self._series(name, source, spaces[name]) for name, source in sources.items())
-        self.added.append(Added(study, series, anchors, region))
+        return Added(study, series, anchors, region)
 
     def finish(self, task: str) -> None:
         """Hand the cases to the writer."""
-        for added, anchor in zip(self.added, evidence_series(self.added), strict=True):
+        self.write(task, self.added)
+
+    def write(self, task: str, cases: Sequence[Added]) -> None:
+        """Hand one task's cases to the writer."""
+        for added, anchor in zip(cases, evidence_series(cases), strict=True):
             study, case_id = added.study, opaque_id(added.study.source_id)
             self._writer.add(
-                StudyCase(id=case_id, series=added.series, evidence_series=anchor),
+                StudyCase(id=case_id, series=added.series, evidence_series=anchor).model_copy(update=study.case),
                 StudyReference(
                     id=case_id,
                     source_id=study.source_id,

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _ROLES = ("id", "label", "patient", "mask", "roi", "mask_series", "split")
 _IMAGE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|dcm|svs|ndpi|mrxs|scn|tiff?|png|jpe?g)$", re.I)
-_ANNOTATION = re.compile(
+ANNOTATION = re.compile(
     r"mask|seg|contour|annotation|outline|label|truth|rtstruct|(^|[\W_])(gt|[gcp]tv|[rv]oi)($|[\W_\d])|^(lesion|tumou?r)s?$",
     re.I,
 )
@@ -123,7 +123,7 @@ def _series_columns(table: Table, rows: Sequence[Row], columns: Sequence[str], b
         raise InputError(
             f"no column holds paths that exist; its columns are: {', '.join(table.columns)}", file=table.path, fix=fix
         )
-    for column in filter(_ANNOTATION.search, series):
+    for column in filter(ANNOTATION.search, series):
         fix = f"Use it with --column mask='{column}', hide it with --private '{column}', or rename it if it is a scan."
         raise InputError(
             f'"{column}" looks like annotations, and would be shown to the agent', file=table.path, fix=fix

@@ -22,12 +22,13 @@ class Study:
     subgroups: Mapping[str, str] = field(default_factory=dict)
     # What a publisher's protocol adds: frames of reference that its files do not state, series that may be
     # dropped if unreadable, counting only the largest lesion, structures to subtract from a slide's outline,
-    # and further fields of the reference.
+    # and further fields of the reference and of the case.
     spaces: Mapping[str, int] | None = None
     optional: Collection[str] = ()
     largest_only: bool = False
     holes: Collection[str] = ()
     reference: Mapping[str, object] = field(default_factory=dict)
+    case: Mapping[str, object] = field(default_factory=dict)
 
 
 class StudyError(InputError):

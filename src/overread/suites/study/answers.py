@@ -55,7 +55,7 @@ def _read(submission: Mapping[str, object], settings: StudySettings) -> Reading:
     point, key_slices, points, problem = _evidence(given)
     return Reading(
         answers=answers,
-        rule=found[settings.questions[0].key].rule,
+        rule=found[settings.questions[0].key].rule if settings.questions else "",
         failure=next(filter(None, failures), None),
         point=point,
         key_slices=key_slices,

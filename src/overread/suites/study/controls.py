@@ -22,6 +22,27 @@ NOTE = (
 )
 
 
+def controls_of(
+    items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
+) -> Controls:
+    """Where cases have their own questions, each task gets its own blind policies."""
+    if not any(item.case.question for item in items):
+        return StudyControls(items, files, medium, settings, options).controls()
+    tasks: dict[str, list[StudyItem]] = defaultdict(list)
+    for item in items:
+        tasks[item.reference.task].append(item)
+    agents: dict[str, list[Agent]] = {}
+    for members in tasks.values():
+        fitted = StudyControls(members, files, medium, settings.of(members[0].case), options).best_by_metric()
+        agents |= {item.case.id: fitted for item in members}
+
+    def nth(n: int) -> Agent:
+        return lambda environment: agents[environment.id][n](environment)
+
+    oracle, *blind = map(nth, range(len(fitted)))
+    return Controls(oracle, blind, NOTE.replace("for all cases", "for all cases of a task"))
+
+
 class StudyControls:
     def __init__(
         self, items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
@@ -33,7 +54,28 @@ class StudyControls:
         self._options = options
 
     def controls(self) -> Controls:
-        return Controls(self._oracle, [self._always(*policy) for policy in self._policies()], NOTE)
+        return Controls(self._oracle, [self._always(*policy) for policy in self._policies(*self._hits())], NOTE)
+
+    def best_by_metric(self) -> list[Agent]:
+        """The oracle, then the best blind policy for Task, Strict, Evidence and Localization.
+
+        The order is fixed, so that joining several tasks' policies position by position gives each metric's best.
+        """
+        sample, places, hits = self._hits()
+        policies = self._policies(sample, places, hits)
+        references = [item.reference for item in self._items.values()]
+        negatives = [each.answers for each in references if self._settings.is_negative(each.answers)]
+        weight = sum(bool(each.region) for each in references) / max(len(sample), 1)
+
+        def passes(answers: dict[str, str], points: list[Point]) -> tuple[float, float, float]:
+            if self._settings.is_negative(answers):
+                return negatives.count(answers), len(negatives), 0
+            found = [item for n, item in enumerate(sample) if any(hits[places.index(at), n] for at in points)]
+            right = sum(item.reference.answers == answers for item in found)
+            return weight * right, weight * len(found), len(found)
+
+        best = np.argmax([passes(*policy) for policy in policies], axis=0)
+        return [self._oracle, *(self._always(*policies[n]) for n in (0, *best))]
 
     def _oracle(self, environment: Environment) -> None:
         item = self._items[environment.id]
@@ -85,11 +127,12 @@ class StudyControls:
         low, high = np.array(self._medium.extent(item.case.anchor))
         return tuple((low + np.array(fractions) * (high - low)).tolist())
 
-    def _policies(self) -> list[tuple[dict[str, str], list[Point]]]:
+    def _policies(
+        self, sample: list[StudyItem], places: list[Point], hits: np.ndarray
+    ) -> list[tuple[dict[str, str], list[Point]]]:
         """The commonest answer; then the best for Strict, for Localization, and on negative cases."""
         items = list(self._items.values())
         commonest = _commonest(items, lambda _: True, balanced="task" in self._settings.balanced)
-        sample, places, hits = self._hits()
         key = self._settings.questions[0].key
         labels = np.array([item.reference.answers.get(key) for item in sample])
         most = 1 if self._settings.kind == "volumes" else self._options.max_points

@@ -20,9 +20,10 @@ def score_study(
     reading, truth = read_submission(episode.submission, settings), item.reference.answers
     frames = list(seen_frames(episode))
     counted = [question.key for question in settings.questions if question.counts and question.key in truth]
-    task = sum(reading.answers.get(key) == truth[key] for key in counted) / len(counted)
+    # A case that only asks where the lesion is has no answer to get wrong, and adds nothing to Task.
+    task = sum(reading.answers.get(key) == truth[key] for key in counted) / len(counted) if counted else 1.0
     negative = settings.is_negative(truth)
-    values: dict[str, float | Tally] = {"task": task}
+    values: dict[str, float | Tally] = {"task": task} if counted else {}
     checks: list[Check] = []
     miss = None
     if has_evidence(item.reference, settings):

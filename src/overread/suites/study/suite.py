@@ -23,7 +23,7 @@ from overread.errors import InputError
 from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.slicer import require_slicer
 from overread.suites.study.answers import read_submission
-from overread.suites.study.controls import StudyControls
+from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.handover import files_for
 from overread.suites.study.medium import Target
@@ -53,17 +53,18 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         self._medium = VOLUMES if self._settings.kind == "volumes" else SLIDES
 
     def scene(self, assignment: Assignment[StudyCase], public: Files) -> Scene:
-        return StudyScene(assignment.cases[0], public, self._medium, self._settings, self.options)
+        [case] = assignment.cases
+        return StudyScene(case, public, self._medium, self._settings.of(case), self.options)
 
     def score(
         self, episode: Episode, items: Sequence[StudyItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
         [item] = items
         target = self._target(item, files) if episode.submission is not None else None
-        return [score_study(episode, item, target, self._settings, self.options)]
+        return [score_study(episode, item, target, self._settings.of(item.case), self.options)]
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
-        return StudyControls(items, files, self._medium, self._settings, self.options).controls()
+        return controls_of(items, files, self._medium, self._settings, self.options)
 
     def baseline(self) -> Agent:
         if self.options.track == "C":
@@ -79,10 +80,11 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         return answers
 
     def panel(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> Panel:
-        reading, target = read_submission(episode.submission, self._settings), None
+        settings = self._settings.of(item.case)
+        reading, target = read_submission(episode.submission, settings), None
         with suppress(InputError):  # The score already says that the mask cannot be read.
             target = self._target(item, files)
-        questions = (f"{question.text} ({', '.join(question.options)})" for question in self._settings.questions)
+        questions = (f"{question.text} ({', '.join(question.options)})" for question in settings.questions)
         return Panel(
             "\n".join(questions),
             self._medium.pictures(item.case, files, reading, target),
@@ -109,10 +111,10 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         return analyses(played, files, artefacts, self._settings, self.options)
 
     def export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
-        return files_for(episode, item, files, artefacts, self._settings)
+        return files_for(episode, item, files, artefacts, self._settings.of(item.case))
 
     def notes(self, items: Sequence[StudyItem]) -> list[str]:
-        apart = sum(not has_evidence(item.reference, self._settings) for item in items)
+        apart = sum(not has_evidence(item.reference, self._settings.of(item.case)) for item in items)
         notes = [f"{apart} of the cases have no outline, and count for Task alone."] if apart else []
         if self.options.track == "C":
             notes.append("Track C: no viewer was used, so Grounded is not observed.")

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from overread.core.benchmark import Case, Item, Reference
 from overread.core.records import Record
+from overread.errors import InputError
 from overread.imaging.geometry import Grid
 
 
@@ -52,27 +53,6 @@ class Series(Record):
         return self.bounds_px
 
 
-class StudyCase(Case):
-    series: tuple[Series, ...] = Field(min_length=1)
-    evidence_series: str = Field(description="The series whose coordinates evidence is given in.")
-
-    @property
-    def anchor(self) -> Series:
-        return next(series for series in self.series if series.name == self.evidence_series)
-
-
-class StudyReference(Reference):
-    answers: dict[str, str] = Field(description="The right option's text, by question.")
-    region: str | None = Field(default=None, description="The private file of the lesions' mask or outline.")
-    fields: dict[str, bool] = Field(default={}, description="The evidence fields that can be scored.")
-    stratum: str = Field(default="", description="The class that balanced metrics average over.")
-    patient_stage: str | None = Field(default=None, description="The patient's pN stage, if all slides are here.")
-    patient_slides: int = 0
-
-
-StudyItem = Item[StudyCase, StudyReference]
-
-
 class Question(Record):
     key: str
     text: str
@@ -93,6 +73,29 @@ class Question(Record):
         return "" if clash or len(letters) < len(self.options) else letters
 
 
+class StudyCase(Case):
+    series: tuple[Series, ...] = Field(min_length=1)
+    evidence_series: str = Field(description="The series whose coordinates evidence is given in.")
+    question: Question | None = Field(default=None, description="Its own, in place of the benchmark's.")
+    negative: tuple[str, ...] = Field(default=(), description="The options of its own question that mean no lesion.")
+
+    @property
+    def anchor(self) -> Series:
+        return next(series for series in self.series if series.name == self.evidence_series)
+
+
+class StudyReference(Reference):
+    answers: dict[str, str] = Field(description="The right option's text, by question.")
+    region: str | None = Field(default=None, description="The private file of the lesions' mask or outline.")
+    fields: dict[str, bool] = Field(default={}, description="The evidence fields that can be scored.")
+    stratum: str = Field(default="", description="The class that balanced metrics average over.")
+    patient_stage: str | None = Field(default=None, description="The patient's pN stage, if all slides are here.")
+    patient_slides: int = 0
+
+
+StudyItem = Item[StudyCase, StudyReference]
+
+
 class EvidenceField(Record):
     """A yes/no statement about the case that stands in for a point."""
 
@@ -104,7 +107,7 @@ class StudySettings(Record):
     """What all cases of a benchmark share: `settings` in its manifest."""
 
     kind: Literal["volumes", "slides"]
-    questions: tuple[Question, ...] = Field(min_length=1)
+    questions: tuple[Question, ...] = Field(default=(), description="None where each case has its own.")
     negative: tuple[str, ...] = Field(default=(), description="The first question's options that mean no lesion.")
     context: str = Field(default="", description="Told to the agent before the questions.")
     fields: tuple[EvidenceField, ...] = Field(default=(), description="If given, these are the evidence.")
@@ -116,7 +119,15 @@ class StudySettings(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def is_negative(self, answers: dict[str, str]) -> bool:
-        return answers.get(self.questions[0].key) in self.negative
+        return any(answers.get(question.key) in self.negative for question in self.questions[:1])
+
+    def of(self, case: StudyCase) -> "StudySettings":
+        """The settings as they apply to one case."""
+        if case.question:
+            return self.model_copy(update={"questions": (case.question,), "negative": case.negative})
+        if not self.questions:
+            raise InputError(f"neither case {case.id} nor the settings have a question", fix="Build it again.")
+        return self
 
 
 class StudyOptions(Record):

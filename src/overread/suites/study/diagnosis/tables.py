@@ -29,7 +29,8 @@ def analyses(
     for case, group in groupby(played, key=lambda each: each.episode.assignment):
         repeats = list(group)
         if len(repeats) > 1:
-            rows["answer_agreement"].append((case, *answer_agreement([each.episode for each in repeats], settings)))
+            asked = settings.of(repeats[0].items[0].case)
+            rows["answer_agreement"].append((case, *answer_agreement([each.episode for each in repeats], asked)))
         if options.track == "B" and settings.kind == "volumes":
             for key, row in _operations(repeats, files, artefacts):
                 rows[key].append((case, *row))
