@@ -26,6 +26,13 @@ TaskType = Literal[
 ]
 Response = Literal["choice", "yes_no", "box", "text"]
 
+METRICS: dict[Response, tuple[str, ...]] = {
+    "choice": ("accuracy", "macro_f1"),
+    "yes_no": ("accuracy", "macro_f1"),
+    "box": ("iou", "accuracy"),
+    "text": ("bleu",),
+}
+
 
 class CatalogueEntry(Record):
     category: str

@@ -44,11 +44,17 @@ def resolve(task: Task, annotations: Annotations) -> Iterator[Candidate | Skippe
             yield _label(task, unit, annotations)
 
 
+def eligible(task: Task, annotations: Annotations) -> list[Candidate]:
+    return [each for each in resolve(task, annotations) if isinstance(each, Candidate) and not each.unit.problem]
+
+
 def _label(task: Task, unit: Unit, annotations: Annotations) -> Candidate | Skipped:
     name = task.evidence.answer_field
     cells = unit.values(name)
     if not cells:
         return Skipped(unit, "no value")
+    if task.type == "finding_attribute" and not unit.findings:
+        return Skipped(unit, "no finding")
     of_finding = catalogue()[task.type].of_finding
     # A formal category is given to the image as a whole, unless the findings have their own.
     whole = task.type == "assessment_category" and not _lists_others(unit, annotations)

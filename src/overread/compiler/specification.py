@@ -24,6 +24,8 @@ Rule = Literal[
     "unclear",
     "review",
 ]
+# The rules that rest on medical knowledge, which a user may have more of than the vocabulary.
+Judgement = Literal["not_visible", "uncalibrated", "invented_derivation", "opaque_code", "duplicate"]
 Planner = Literal["rules", "agents", "direct", "prior-guided"]
 
 
@@ -35,6 +37,10 @@ class Requirement(Record):
     disease: str | None = None
     asked_for: tuple[str, ...] = Field(default=(), description="The task types that the goal names. None means all.")
     unsupported: tuple[str, ...] = Field(default=(), description="What it asks for that the data cannot support.")
+
+    @property
+    def modalities(self) -> frozenset[str]:
+        return frozenset(name.strip() for name in (self.modality or "").split(",") if name.strip())
 
 
 class Citation(Record):
@@ -88,6 +94,9 @@ class Task(Record):
     evidence: Evidence
     protocol: Protocol
     items: Items
+    waived: dict[Judgement, str] = Field(
+        default={}, description="Rules that you overrule for this task, each with your reason. No model can."
+    )
 
 
 class Rejection(Record):

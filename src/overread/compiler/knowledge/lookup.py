@@ -1,0 +1,77 @@
+"""The vocabulary's indexes: from a name or a cell to the concepts and terms that have it."""
+
+from collections import defaultdict
+from collections.abc import Set
+from functools import cache
+
+from overread.compiler.knowledge.concepts import Term, vocabulary
+from overread.compiler.knowledge.words import joined, key, keys, listed, spans, words
+
+
+@cache
+def concepts_by_name() -> dict[str, list[str]]:
+    index: dict[str, list[str]] = defaultdict(list)
+    for name, concept in vocabulary().concepts.items():
+        for spelling in dict.fromkeys(map(joined, concept.names)):
+            index[spelling].append(name)
+    return dict(index)
+
+
+@cache
+def options_by_cell(concept: str) -> dict[str, str]:
+    values = vocabulary().concepts[concept].values
+    spellings = {key(spelling): option for option, others in values.items() for spelling in others}
+    return spellings | {key(option): option for option in values}
+
+
+@cache
+def _terms_by_name() -> dict[str, list[tuple[Term, bool]]]:
+    index: dict[str, list[tuple[Term, bool]]] = defaultdict(list)
+    for term in vocabulary().terms:
+        for name in (term.phrase, *term.names):
+            index[joined(name)].append((term, False))
+        for name in term.abbreviations:
+            index[joined(name)].append((term, True))
+    return dict(index)
+
+
+def term_named(name: str, modalities: Set[str]) -> Term | None:
+    """The term with this joined name. An abbreviation that could mean two things here means neither."""
+    known = _terms_by_name().get(name, [])
+    fitting = [(term, short) for term, short in known if modalities & set(term.modalities)]
+    fitting = fitting or [(term, short) for term, short in known if not (short and term.modalities and modalities)]
+    if spelled := [term for term, short in fitting if not short]:
+        return spelled[0]
+    return fitting[0][0] if len({term.phrase for term, _ in fitting}) == 1 else None
+
+
+def term_within(text: str, modalities: Set[str]) -> tuple[Term, range] | None:
+    """The longest term among the words of `text`. A disease or finding counts before the region that it is in."""
+    said = words(text)
+    found = [
+        (term.kind != "region", len(run), term, place)
+        for run, place in spans(said)
+        if (len(run) > 2 or len(place) == len(said)) and (term := term_named(run, modalities))
+    ]
+    return max(found, key=lambda each: each[:2])[2:] if found else None
+
+
+def kind_of(text: str, modalities: Set[str]) -> str | None:
+    """Whether the text names a disease, a finding or a region: by the vocabulary, else by its Greek ending."""
+    found = term_within(text, modalities)
+    if found and (found[0].kind != "region" and len(found[1]) == len(words(text))):
+        return found[0].kind
+    for kind in ("disease", "finding"):
+        endings = tuple(listed(f"{kind}_endings"))
+        if any(word.endswith(endings) and len(word) > 5 and not word.endswith("gnosis") for word in words(text)):
+            return kind
+    return found[0].kind if found else None
+
+
+@cache
+def lexicon() -> frozenset[str]:
+    """Every word with which the vocabulary describes what an image shows."""
+    visible = [concept for concept in vocabulary().concepts.values() if concept.type]
+    phrases = [phrase for concept in visible for phrase in (*concept.names, *concept.values, concept.present)]
+    phrases += [phrase for term in vocabulary().terms for phrase in (term.phrase, *term.names)]
+    return frozenset(word for phrase in phrases for word in words(phrase) if len(word) > 2) | keys("sides")

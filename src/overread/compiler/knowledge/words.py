@@ -1,0 +1,83 @@
+"""Comparing headers, cells and goals with the vocabulary, whatever their case, punctuation and spelling."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from overread.core.texts import data_of
+
+Words = tuple[str, ...]
+
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+# Signs tell cells apart: 1+ from 1, <5 from >5, 3+4 from 34 and 2.5 from 25.
+_SIGN = re.compile(r"([+<>≤≥%]|(?<=\d)[./-](?=\d)|^-|-$)")
+_SPELLINGS = (
+    (re.compile(r"[ao]e(?=\w{2})"), "e"),
+    (re.compile(r"(?<=\w{3})our"), "or"),
+    (re.compile(r"(?<=\w{3})is(?=ation|e$|ed$|ing$|es$)"), "iz"),
+    (re.compile(r"(?<=\w{2})ies$"), "y"),
+    (re.compile(r"(?<=ss|.x|ch)es$"), ""),
+    (re.compile(r"(?<=\w{2}[^siu])s$"), ""),
+)
+_LONGEST_NAME = 8
+
+
+def plain_words(text: str) -> list[str]:
+    """The words of a header as they were typed."""
+    return _WORD.findall(_CAMEL.sub(" ", text))
+
+
+@lru_cache(maxsize=1 << 16)
+def words(text: str) -> Words:
+    return tuple(_folded(word.casefold()) for word in plain_words(text))
+
+
+@lru_cache(maxsize=1 << 16)
+def _folded(word: str) -> str:
+    for pattern, plain in _SPELLINGS:
+        word = pattern.sub(plain, word)
+    return word
+
+
+def key(text: str) -> str:
+    """What two spellings of one cell have in common."""
+    pieces = _SIGN.split(text.strip())
+    return "".join(piece if position % 2 else "".join(words(piece)) for position, piece in enumerate(pieces))
+
+
+def spans(said: Sequence[str]) -> Iterator[tuple[str, range]]:
+    """Each run of words, joined so that "BI-RADS" equals "BIRADS", with the positions that it covers."""
+    for start in range(len(said)):
+        for stop in range(start + 1, min(len(said), start + _LONGEST_NAME) + 1):
+            yield "".join(said[start:stop]), range(start, stop)
+
+
+def joined(phrase: str) -> str:
+    return "".join(words(phrase))
+
+
+def mentioned(text: str, phrases: Iterable[str]) -> list[str]:
+    """Those of the phrases that the text holds as whole words."""
+    present = {run for run, _ in spans(words(text))}
+    return [phrase for phrase in phrases if joined(phrase) in present]
+
+
+def listed(name: str) -> Any:
+    """An entry of `words.toml`."""
+    return data_of(__package__, "words.toml")[name]
+
+
+@cache
+def keys(name: str) -> frozenset[str]:
+    """A list of `words.toml`, ready for comparing."""
+    return frozenset(map(key, listed(name)))
+
+
+def readable(header: str) -> str:
+    """A header as words in a sentence. Abbreviations keep their capitals."""
+    shouted = header.isupper()
+    return " ".join(
+        word if word.isupper() and (len(word) <= 3 or not shouted) else word.lower() for word in plain_words(header)
+    )

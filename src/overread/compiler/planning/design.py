@@ -1,0 +1,140 @@
+"""Clinical design: a proposal's questions, options and protocol."""
+
+import re
+
+from overread.compiler.catalogue import METRICS, Response, catalogue
+from overread.compiler.knowledge.concepts import vocabulary
+from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
+from overread.compiler.knowledge.options import class_counts, in_order, options_of, yes_no
+from overread.compiler.knowledge.words import key, keys, mentioned, readable, words
+from overread.compiler.planning.proposal import Proposal
+from overread.compiler.resolve import eligible
+from overread.compiler.sources.annotations import Annotations, Field
+from overread.compiler.specification import Definition, Evidence, Items, Protocol, Requirement, Task
+from overread.core.texts import data_of
+
+# A longer list tests patience rather than sight. The rarer classes then yield no item.
+MOST_OPTIONS = 12
+# In more of its images than this, a class recurs, and a lone box more likely means that the others were not drawn.
+_RECURRING = 0.5
+
+
+def design(proposal: Proposal, annotations: Annotations, requirement: Requirement) -> Task:
+    """The task in full. It is not yet verified, and may name a field that does not exist."""
+    entry = catalogue()[proposal.type]
+    field = annotations.fields.get(proposal.target_field or proposal.field)
+    meaning = meaning_of(field, requirement.modalities) if field else Meaning()
+    values = proposal.values or (_values(proposal, field, meaning, annotations, requirement) if field else {})
+    binary = bool(values) and set(values.values()) <= {"yes", "no"}
+    response: Response = "yes_no" if binary and "yes_no" in entry.responses else entry.responses[0]
+    response = "choice" if response == "yes_no" and not binary else response
+    options = in_order(values.values(), meaning.concept) if response == "choice" else ()
+    subject = proposal.subject or meaning.subject or f"the {readable(proposal.field)}"
+    read = [
+        annotations.fields.get(name or "") for name in (proposal.field, proposal.target_field, proposal.region_field)
+    ]
+    templates = proposal.templates or _templates(proposal, response, subject, options, annotations, requirement)
+    task = Task(
+        id=task_id(proposal, field),
+        type=proposal.type,
+        definition=Definition(category=entry.category, description=_description(proposal, response, subject)),
+        evidence=Evidence(
+            answer_field=proposal.field,
+            values=values,
+            target_field=proposal.target_field,
+            region_field=proposal.region_field,
+            supporting_fields=tuple(column for each in read if each for column in each.columns or (each.name,)),
+            reason=proposal.reason,
+        ),
+        protocol=Protocol(response=response, metrics=METRICS[response]),
+        items=Items(templates=templates, options=options),
+    )
+    count = len(eligible(task, annotations)) if proposal.field in annotations.fields else 0
+    return task.model_copy(update={"evidence": task.evidence.model_copy(update={"eligible": count})})
+
+
+def task_id(proposal: Proposal, field: Field | None) -> str:
+    name = proposal.name
+    if not name and proposal.type.endswith("_attribute"):
+        name = property_name(field) if field else proposal.field
+    suffix = re.sub(r"\W+", "_", name.casefold()).strip("_")
+    return f"{proposal.type}.{suffix}" if suffix else proposal.type
+
+
+def property_name(field: Field) -> str:
+    said = readable(header_of(field) or field.columns[0]).split()
+    return "_".join([word for word in said if key(word) != "attribute"] or said)
+
+
+def _values(
+    proposal: Proposal, field: Field, meaning: Meaning, annotations: Annotations, requirement: Requirement
+) -> dict[str, str]:
+    responses = catalogue()[proposal.type].responses
+    if responses == ("text",) or proposal.type == "detection" or field.kind in ("prose", "box", "path", "identifier"):
+        return {}
+    if "yes_no" in responses and (meaning.binary or not meaning.known) and (answers := yes_no(field)):
+        return answers
+    options = options_of(field, meaning.concept, requirement.modalities)
+    if proposal.target_field:
+        recurring = _recurring(field, annotations)
+        return {
+            cell: name for cell, name in options.items() if cell not in recurring and key(name) not in keys("normal")
+        }
+    counts = class_counts(field, options)
+    kept = set(counts)
+    scale = meaning.concept and vocabulary().concepts[meaning.concept].ordered
+    if len(counts) > MOST_OPTIONS and not scale:
+        kept = set(sorted(counts, key=lambda option: (-counts[option], option))[:MOST_OPTIONS])
+    return {cell: options[cell] for cell in sorted(options) if options[cell] in kept}
+
+
+def _recurring(field: Field, annotations: Annotations) -> set[str]:
+    images: dict[str, list[bool]] = {}
+    for unit in annotations.units:
+        cells = [entry.cells.get(field.name) for entry in unit.entries]
+        for cell in unit.values(field.name):
+            images.setdefault(cell, []).append(cells.count(cell) > 1)
+    return {cell for cell, several in images.items() if sum(several) > _RECURRING * len(several)}
+
+
+def _templates(
+    proposal: Proposal,
+    response: Response,
+    subject: str,
+    options: tuple[str, ...],
+    annotations: Annotations,
+    requirement: Requirement,
+) -> tuple[str, ...]:
+    entry, wording = catalogue()[proposal.type], data_of(__package__, "wording.toml")
+    templates = entry.yes_no_templates if response == "yes_no" else entry.templates
+    if proposal.region_field:
+        templates = tuple(f"{wording['pointing']} {template}" for template in templates)
+    # A subject or an image's name that holds an option would give that option away.
+    if 0 < len(mentioned(subject, options)) < len(options):
+        subject = wording["neutral"].get(proposal.type, subject)
+    image = _image(annotations, requirement, proposal)
+    image = "image" if mentioned(image, options) else image
+    if set(words(image)) & set(words(subject)) - {"the"}:
+        templates = tuple(re.sub(r" (in|for|to) this <image>", "", template) for template in templates)
+    return tuple(template.replace("<subject>", subject).replace("<image>", image) for template in templates)
+
+
+def _image(annotations: Annotations, requirement: Requirement, proposal: Proposal) -> str:
+    """What questions call the image. A modality that was only inferred is not asserted."""
+    if annotations.layout.medium != "picture":
+        return "study" if annotations.layout.medium == "volume" else "slide"
+    modality = vocabulary().modalities.get(requirement.modality or "")
+    varies = any(
+        meaning_of(field, frozenset()).type == "modality_identification" and len(field.counts) > 1
+        for field in annotations.fields.values()
+        if field.kind == "category"
+    )
+    stated = modality is not None and bool(mentioned(requirement.goal, modality.names))
+    return (
+        modality.image if modality and stated and not varies and proposal.type != "modality_identification" else "image"
+    )
+
+
+def _description(proposal: Proposal, response: Response, subject: str) -> str:
+    form: str = data_of(__package__, "wording.toml")["descriptions"]["named" if proposal.target_field else response]
+    return form.replace("<subject>", subject)

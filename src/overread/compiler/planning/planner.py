@@ -1,0 +1,151 @@
+"""Planning by rule, and the one way by which any proposal enters a specification."""
+
+from collections.abc import Iterator, Sequence
+
+from overread.compiler.catalogue import catalogue
+from overread.compiler.knowledge.concepts import vocabulary
+from overread.compiler.knowledge.meaning import meaning_of
+from overread.compiler.knowledge.words import listed, mentioned
+from overread.compiler.planning.capability import propose
+from overread.compiler.planning.design import design, property_name
+from overread.compiler.planning.goal import goal_words, names_field, narrow, requirement_of, sides_of, types_named
+from overread.compiler.planning.proposal import Proposal
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.specification import Query, Rejection, Requirement, Specification, Task
+from overread.compiler.verifier import field_fault, verify
+from overread.core.texts import data_of
+from overread.errors import some
+
+
+def plan(annotations: Annotations, goal: str, *, name: str, stated: Sequence[Proposal] = ()) -> Specification:
+    """The specification that the rules derive. `stated` are the user's own proposals, which come first."""
+    requirement = requirement_of(goal, annotations)
+    meanings, rejected = {}, []
+    for field in annotations.fields.values():
+        if field.marks in ("findings", "other findings"):
+            continue
+        meaning = meaning_of(field, requirement.modalities)
+        if fault := field_fault(field, meaning, annotations):
+            rejected.append(fault)
+        elif field.name not in {proposal.field for proposal in stated}:
+            meanings[field.name] = meaning
+            if not meaning.type:
+                reason = "What it records is not clear from its header or values, so it is put to you."
+                rejected.append(Rejection(field=field.name, rule="unclear", reason=reason))
+    rejected += [
+        Rejection(
+            field=field.name,
+            rule="wrong_scope",
+            reason="It marks further findings, which the row does not describe. Images that have one yield no question about a single finding.",
+        )
+        for field in annotations.fields.values()
+        if field.marks == "other findings"
+    ]
+    suite = "qa" if annotations.layout.medium == "picture" else "study"
+    base = Specification(
+        name=name, suite=suite, requirement=requirement, sources=annotations.layout, tasks=(), rejected=tuple(rejected)
+    )
+    return assemble(
+        base,
+        [*stated, *propose(annotations, meanings, requirement)],
+        annotations,
+        asked={proposal.field for proposal in stated},
+    )
+
+
+def assemble(
+    base: Specification, proposals: Sequence[Proposal], annotations: Annotations, *, asked: set[str] | None = None
+) -> Specification:
+    """`base` with each proposal that passes the verifier and the goal, and with the reasons against the others."""
+    tasks, reasons = list(base.tasks), {each.field: each for each in base.rejected}
+    for proposal in proposals:
+        task = _with_own_id(design(proposal, annotations, base.requirement), tasks, annotations)
+        if faults := verify(task, annotations, others=tasks, requirement=base.requirement):
+            reasons[proposal.field] = faults[0]
+        else:
+            tasks.append(task)
+    narrowing = narrow(base.requirement, tasks, annotations)
+    settled = {task.id for task in base.tasks} | {
+        task.id for task in tasks if task.evidence.answer_field in (asked or ())
+    }
+    left_out = {name: reason for name, reason in narrowing.left_out.items() if name not in settled}
+    for task in tasks:
+        if task.id in left_out:
+            name = task.evidence.answer_field
+            reasons[name] = Rejection(
+                field=name, rule="outside_goal", reason=f"It would support {task.type}. {left_out[task.id]}"
+            )
+    order, types = {name: n for n, name in enumerate(annotations.fields)}, list(catalogue())
+    kept = sorted(
+        (task for task in tasks if task.id not in left_out),
+        key=lambda task: (types.index(task.type), order[task.evidence.answer_field]),
+    )
+    used = {name for task in kept for name in (task.evidence.answer_field, task.evidence.target_field)}
+    rejected = sorted(
+        (each for each in reasons.values() if each.field not in used),
+        key=lambda each: order.get(each.field, len(order)),
+    )
+    unsupported = tuple(dict.fromkeys(_unsupported(base.requirement, kept, rejected, annotations)))
+    requirement = base.requirement.model_copy(
+        update={"asked_for": narrowing.asked_for or base.requirement.asked_for, "unsupported": unsupported}
+    )
+    questions = tuple(_questions(rejected, annotations))
+    return base.model_copy(
+        update={"requirement": requirement, "tasks": tuple(kept), "rejected": tuple(rejected), "questions": questions}
+    )
+
+
+def _with_own_id(task: Task, others: Sequence[Task], annotations: Annotations) -> Task:
+    """Yes/no tasks are named for their finding, and so is the second task of any type."""
+    taken, field = {other.id for other in others}, annotations.fields.get(task.evidence.answer_field)
+    name = task.id
+    if field and "." not in name and (name in taken or task.protocol.response == "yes_no"):
+        name = f"{name}.{property_name(field).casefold()}".rstrip(".")
+    numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
+    return task.model_copy(update={"id": next(each for each in numbered if each not in taken)})
+
+
+def _questions(rejected: Sequence[Rejection], annotations: Annotations) -> Iterator[Query]:
+    wording = data_of(__package__, "wording.toml")["questions"]
+    for each in rejected:
+        if each.rule in ("unclear", "opaque_code") and each.field in annotations.fields:
+            field = annotations.fields[each.field]
+            values = "sentences" if field.kind == "prose" else some([cell[:30] for cell in field.counts])
+            form = wording["meaning" if each.rule == "unclear" else "codes"]
+            yield Query(field=each.field, question=form.format(field=each.field, values=values))
+
+
+def _unsupported(
+    requirement: Requirement, tasks: Sequence[Task], rejected: Sequence[Rejection], annotations: Annotations
+) -> Iterator[str]:
+    wording, (wanted, _) = data_of(__package__, "wording.toml")["unsupported"], sides_of(requirement.goal)
+    present = {task.type for task in tasks}
+    present |= {"severity_grading"} if "assessment_category" in present else set()
+    for word, types in types_named(wanted).items():
+        if not present & set(types) and (word not in goal_words("weak") or word == "diagnosis"):
+            yield wording["task"].format(word=word, needs=catalogue()[types[0]].needs)
+    told = set()
+    for each in rejected:
+        field = annotations.fields.get(each.field)
+        if field and each.rule != "outside_goal" and each.field not in annotations.roles.values():
+            meaning = meaning_of(field, requirement.modalities)
+            if (
+                meaning.hidden not in ("administrative", "device")
+                and meaning.type != "modality_identification"
+                and each.rule != "duplicate"
+                and names_field(wanted, field, meaning)
+            ):
+                told.add(meaning.concept)
+                yield wording["field"].format(field=each.field, rule=each.rule, reason=each.reason)
+    for name, concept in vocabulary().concepts.items():
+        said = [word for word in mentioned(wanted, concept.names) if len(word) > 2 and word not in types_named(wanted)]
+        if (
+            said
+            and concept.hidden in ("molecular", "outcome", "treatment", "management")
+            and name not in told
+            and not concept.needs_values
+        ):
+            yield wording["hidden"].format(word=said[0], reason=listed("hidden")[concept.hidden])
+    for name in ("measuring", "outlining"):
+        if mentioned(wanted, goal_words(name)):
+            yield wording[name]
