@@ -1,18 +1,63 @@
-"""`export`."""
+"""`export` and `export_items`."""
 
+import filecmp
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from overread.api.common import PathLike, as_path
-from overread.core.disk import write_atomically
+from overread.core.benchmark import Benchmark
+from overread.core.disk import staging, write_atomically
+from overread.core.records import Record, checked
 from overread.errors import InputError
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
+from overread.suites.qa.export import write_parquet, write_vlmevalkit
+from overread.suites.qa.types import QAOptions, qa_items
 
 _log = logging.getLogger(__name__)
 _LONGEST_NAME = 48
+_WRITERS = {"parquet": write_parquet, "vlmevalkit": write_vlmevalkit}
+_FORMAT_OF = {".parquet": "parquet", ".tsv": "vlmevalkit"}
+
+
+class Exported(Record):
+    """What `export_items` wrote. `left_out` counts, by item type, what the layout cannot score."""
+
+    file: Path
+    layout: str
+    items: int
+    left_out: dict[str, int]
+
+
+def export_items(
+    benchmark: PathLike, *, out: PathLike, format: str | None = None, image_size: int | None = None
+) -> Exported:
+    """Write a `qa` benchmark's items, with their images and answers, as one file for another tool.
+
+    `format` is "parquet" or "vlmevalkit", and by default follows from the suffix of `out`. No file is ever replaced.
+    """
+    opened, target = Benchmark(as_path(benchmark)), as_path(out)
+    items, layout = qa_items(opened, "exported as items"), format or _FORMAT_OF.get(target.suffix.lower(), "")
+    if layout not in _WRITERS:
+        cause = f'there is no format "{format}"' if format else f'the name "{target.name}" does not tell the format'
+        raise InputError(cause, fix="Give --format parquet or --format vlmevalkit.")
+    if target.is_symlink() or (target.exists() and not target.is_file()):
+        raise InputError("exists and is not a plain file", file=target, fix="Give --out a new file's name.")
+    size = {} if image_size is None else {"image_size": image_size}
+    options = checked(QAOptions, {"box_convention": "resized", **size})
+    with staging(target) as yard:
+        with (yard / layout).open("wb") as file:
+            written = _WRITERS[layout](file, opened, items, options)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists() and not filecmp.cmp(yard / layout, target, shallow=False):
+            raise InputError("exists and differs from this export", file=target, fix="Choose another --out.")
+        (yard / layout).replace(target)
+    left_out = Counter(item.case.type for item in items) - Counter(item.case.type for item in written)
+    return Exported(file=target, layout=layout, items=len(written), left_out={str(k): n for k, n in left_out.items()})
 
 
 def export(run: PathLike, *, out: PathLike, case: str | None = None, benchmark: PathLike | None = None) -> list[Path]:

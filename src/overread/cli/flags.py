@@ -56,6 +56,9 @@ SANDBOX_OPTIONS: dict[str, object] = {
 }
 # The suites' own options. Those that shape only an environment mean nothing for answers made elsewhere.
 ENVIRONMENT_OPTIONS: dict[str, object] = {
+    "setting": Annotated[
+        str | None, Option(help="qa: original (default), no-image, blurred, or swapped for another patient's image.")
+    ],
     "track": Annotated[str | None, Option(help="study: A (the viewer; default), B (with operations) or C (montages).")],
     "viewer": Annotated[str | None, Option(help="study: builtin (default), or slicer for 3D Slicer's own slices.")],
     "bundle": Annotated[

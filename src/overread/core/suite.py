@@ -75,6 +75,7 @@ class RunScores:
     groups: Mapping[str, str]
     # The judge, the model's settings and the budget, to see whether two runs are alike in them.
     conditions: Mapping[str, object]
+    tasks: Mapping[str, str] = field(default_factory=dict)  # By case.
 
 
 class Suite(ABC, Generic[C, R, Options]):
@@ -117,6 +118,10 @@ class Suite(ABC, Generic[C, R, Options]):
 
     def plan(self, items: Sequence[Item[C, R]]) -> list[Assignment[C]]:
         return [Assignment(item.case.id, (item.case,)) for item in items]
+
+    def plan_within(self, items: Sequence[Item[C, R]], whole: Sequence[Item[C, R]]) -> list[Assignment[C]]:
+        """`plan`, for a suite whose assignments draw on cases that a limit leaves out of the run."""
+        return self.plan(items)
 
     @abstractmethod
     def scene(self, assignment: Assignment[C], public: Files) -> Scene:

@@ -81,12 +81,13 @@ def report_page(runs: Sequence[tuple[RunFolder, Plan]]) -> str:
     for section, (folder, plan, rows) in zip(sections, scored, strict=True):
         if not (results := section["results"]).control:
             groups = {case: item.reference.group for case, item in plan.items.items()}
+            tasks = {case: item.reference.task for case, item in plan.items.items()}
             record = folder.record()
             model = record.settings.model and record.settings.model.model_dump(exclude={"base_url", "price"})
             conditions = {"judge": results.judge, "model settings": model, "budget": record.settings.budget}
             scores = [row.score for row in rows if not row.fault]
             by_suite[type(plan.suite)].append(
-                RunScores(results.agent, results.benchmark_hash, results.options, scores, groups, conditions)
+                RunScores(results.agent, results.benchmark_hash, results.options, scores, groups, conditions, tasks)
             )
     across = [table for suite, its in by_suite.items() if len(its) > 1 for table in suite.across(its).values()]
     style, script = (

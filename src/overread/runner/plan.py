@@ -37,9 +37,10 @@ class Plan:
     ) -> None:
         self.benchmark = benchmark
         self.suite = _set_up(benchmark, options)
-        items: list[AnyItem] = benchmark.items(self.suite.case_type, self.suite.reference_type)[:limit]
+        whole: list[AnyItem] = benchmark.items(self.suite.case_type, self.suite.reference_type)
+        items = whole[:limit]
         self.items = {item.case.id: item for item in items}
-        self.assignments = self.suite.plan(items)
+        self.assignments = self.suite.plan_within(items, whole)
         self.slots = [Slot(assignment, repeat) for repeat in range(repeats) for assignment in self.assignments]
         self.public = benchmark.files.public()
 

@@ -1,10 +1,12 @@
 """A question and its images. There are no tools."""
 
+from pydantic import JsonValue
+
 from overread.core.files import Files
 from overread.core.frame import Frame
 from overread.core.scene import Observation, Scene
 from overread.core.texts import text_of
-from overread.imaging.pictures import fit, read_picture
+from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, shown_image, stand_ins
 from overread.suites.qa.types import LETTERS, QACase, QAOptions
 
 
@@ -19,15 +21,22 @@ def brief_text(case: QACase, options: QAOptions) -> str:
 
 
 class QuestionScene(Scene):
-    def __init__(self, case: QACase, public: Files, options: QAOptions) -> None:
+    def __init__(self, case: QACase, public: Files, options: QAOptions, disclosed: Disclosed) -> None:
         self._case = case
+        self._disclosed = disclosed
         self._public = public
         self._options = options
 
     def brief(self) -> Observation:
-        case = self._case
-        pictures = (read_picture(self._public.path(image.file)) for image in case.images)
-        frames = tuple(Frame(fit(picture.image, self._options.image_size)) for picture in pictures)
+        case, setting = self._case, self._options.setting
+        sources = [image.file for image in case.images]
+        if setting == "swapped":
+            sources = stand_ins(case, self._disclosed, self._public)
+        frames = tuple(
+            Frame(shown_image(source, image, self._public, self._options))
+            for source, image in zip(sources, case.images, strict=True)
+            if setting != "no-image"
+        )
         data = {
             "type": case.type,
             "question": case.question,
@@ -36,4 +45,5 @@ class QuestionScene(Scene):
             "box_convention": self._options.box_convention,
             "box_order": self._options.box_order,
         }
-        return Observation(brief_text(case, self._options), frames, data)
+        facts: dict[str, JsonValue] = {SWAPPED_FOR: list(sources)} if setting == "swapped" else {}
+        return Observation(brief_text(case, self._options), frames, data, facts=facts)

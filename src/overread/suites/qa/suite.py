@@ -1,22 +1,26 @@
 """The `qa` suite, assembled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from overread.core.artefacts import Artefacts
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Mark, Panel, Picture
+from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.submission import answer_text
-from overread.core.suite import Assignment, Controls, Suite
-from overread.imaging.pictures import read_picture
+from overread.core.suite import Assignment, Controls, RunScores, Suite
 from overread.metrics.boxes import Box
 from overread.suites.qa.controls import controls
+from overread.suites.qa.dependence import by_setting
 from overread.suites.qa.metrics import METRICS
 from overread.suites.qa.scene import QuestionScene, brief_text
 from overread.suites.qa.scoring import answered_box, score_item
+from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, Donors, caption, note, shown_image
 from overread.suites.qa.types import ImageFile, QACase, QAItem, QAOptions, QAReference
 
 
@@ -28,8 +32,24 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
     options_type = QAOptions
     default_turns = 5
 
+    @classmethod
+    def across(cls, runs: Sequence[RunScores]) -> dict[str, Analysis]:
+        return by_setting(runs)
+
+    def plan_within(self, items: Sequence[QAItem], whole: Sequence[QAItem]) -> list[Assignment[QACase]]:
+        if self.options.setting != "swapped":
+            return self.plan(items)
+        donors = Donors(whole)
+        return [
+            replace(assignment, disclosed=donors.for_item(item).model_dump(mode="json"))
+            for assignment, item in zip(self.plan(items), items, strict=True)
+        ]
+
+    def notes(self, items: Sequence[QAItem]) -> list[str]:
+        return [] if self.options.setting == "original" else [note(self.options.setting)]
+
     def scene(self, assignment: Assignment[QACase], public: Files) -> Scene:
-        return QuestionScene(assignment.cases[0], public, self.options)
+        return QuestionScene(assignment.cases[0], public, self.options, Disclosed.model_validate(assignment.disclosed))
 
     def score(
         self, episode: Episode, items: Sequence[QAItem], files: Files, judge: Judge, artefacts: Artefacts
@@ -46,12 +66,23 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
             marks.append(Mark("reference", _corners(item.reference.box, image)))
             if box := answered_box(answer_text(episode.submission), item, self.options):
                 marks.append(Mark("answer", _corners(box, image)))
-        pictures = [_picture(image, files, () if n else marks) for n, image in enumerate(item.case.images)]
+        pictures = [
+            self._picture(source, image, files, () if n else marks)
+            for n, (source, image) in enumerate(zip(self._seen(episode, item.case), item.case.images, strict=False))
+        ]
         return Panel(episode.brief.text if episode.brief else brief_text(item.case, self.options), pictures)
 
+    def _seen(self, episode: Episode, case: QACase) -> list[str]:
+        """The files behind the episode's frames."""
+        if self.options.setting == "swapped":
+            recorded = episode.brief.facts.get(SWAPPED_FOR) if episode.brief else None
+            return list(map(str, recorded)) if isinstance(recorded, list) else []
+        return [] if self.options.setting == "no-image" else [image.file for image in case.images]
 
-def _picture(image: ImageFile, files: Files, marks: Sequence[Mark]) -> Picture:
-    return Picture(image.file, lambda: read_picture(files.path(image.file)).image, marks=marks)
+    def _picture(self, source: str, image: ImageFile, files: Files, marks: Sequence[Mark]) -> Picture:
+        options = self.options
+        key = f"{source} {options.setting} {options.shown(image)}"
+        return Picture(key, partial(shown_image, source, image, files, options), caption(options.setting), marks)
 
 
 def _corners(box: Box, image: ImageFile) -> list[tuple[float, float]]:

@@ -1,18 +1,20 @@
 """The records of the `qa` suite."""
 
 from string import ascii_uppercase as LETTERS
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from overread.core.benchmark import Case, Item, Reference
+from overread.core.benchmark import Benchmark, Case, Item, Reference
 from overread.core.records import Record
+from overread.errors import InputError
 from overread.imaging.pictures import fitted_size
 from overread.metrics.boxes import Box, BoxConvention, BoxOrder, from_original_pixels, to_original_pixels
 
-__all__ = ["LETTERS", "ImageFile", "ItemType", "QACase", "QAItem", "QAOptions", "QAReference"]
+__all__ = ["LETTERS", "ImageFile", "ItemType", "QACase", "QAItem", "QAOptions", "QAReference", "Setting", "qa_items"]
 
 ItemType = Literal["choice", "yes_no", "open", "box", "text"]
+Setting = Literal["original", "no-image", "blurred", "swapped"]
 
 
 class ImageFile(Record):
@@ -40,12 +42,25 @@ class QAReference(Reference):
 QAItem = Item[QACase, QAReference]
 
 
+def qa_items(benchmark: Benchmark, purpose: str) -> list[QAItem]:
+    """The items of a benchmark that must be of this suite in order to be, say, "reviewed"."""
+    if (suite := benchmark.manifest.suite) != "qa":
+        raise InputError(f'is a "{suite}" benchmark, and only "qa" ones can be {purpose}', file=benchmark.root)
+    return benchmark.items(QACase, QAReference)
+
+
 class QAOptions(Record):
     """The `qa` settings of a run."""
 
     image_size: int = Field(default=2048, ge=16, description="Larger images are shrunk to this longest side.")
     box_convention: BoxConvention = "pixels"
     box_order: BoxOrder = "xyxy"
+    setting: Setting = "original"
+
+    @model_serializer(mode="wrap")
+    def _stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A run that names no setting is an original one, and must compare equal to one in order to resume."""
+        return {name: value for name, value in dump(self).items() if (name, value) != ("setting", "original")}
 
     def shown(self, image: ImageFile) -> tuple[int, int]:
         return fitted_size(image.size, self.image_size)
