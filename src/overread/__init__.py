@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from overread.api.checkup import doctor
     from overread.api.demonstration import demo
     from overread.api.describing import info
-    from overread.api.exporting import export
+    from overread.api.exporting import export, export_items
     from overread.api.importing import import_benchmark
     from overread.api.inspecting import inspect_task
     from overread.api.replaying import replay
     from overread.api.reporting import report
+    from overread.api.reviewing import review, review_results
     from overread.api.running import run
     from overread.api.scoring import rescore, score
     from overread.api.serving import serve
@@ -34,12 +35,15 @@ _HOMES = {
     "demo": "api.demonstration",
     "doctor": "api.checkup",
     "export": "api.exporting",
+    "export_items": "api.exporting",
     "import_benchmark": "api.importing",
     "info": "api.describing",
     "inspect_task": "api.inspecting",
     "replay": "api.replaying",
     "report": "api.reporting",
     "rescore": "api.scoring",
+    "review": "api.reviewing",
+    "review_results": "api.reviewing",
     "run": "api.running",
     "score": "api.scoring",
     "serve": "api.serving",
@@ -57,12 +61,15 @@ __all__ = [
     "demo",
     "doctor",
     "export",
+    "export_items",
     "import_benchmark",
     "info",
     "inspect_task",
     "replay",
     "report",
     "rescore",
+    "review",
+    "review_results",
     "run",
     "score",
     "serve",

@@ -1,0 +1,116 @@
+import csv
+import json
+import re
+
+import pytest
+
+import overread
+from overread import InputError
+from tests.support.benchmarks import qa_benchmark, yes_no_benchmark
+
+MARKUP = "</script><img src=x onerror=alert(1)><b>{{ 7 * 7 }}</b><!--"
+HEADER = "item,reference_groundedness,task_query_alignment,unambiguity,evaluation_integrity,comment,review"
+PASS = "pass,pass,pass,pass"
+
+
+def page_data(bench, **arguments):
+    page = overread.review(bench, out=bench.parent / "review.html", **arguments).read_text()
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page)[1])
+
+
+def verdict_file(bench, verdicts, **arguments):
+    data = page_data(bench, **arguments)
+    lines = [f"{item['name']},{said},,{data['stamp']}" for item, said in zip(data["items"], verdicts, strict=False)]
+    (bench.parent / "verdicts.csv").write_text("\n".join([HEADER, *lines]))
+    return bench.parent / "verdicts.csv"
+
+
+def download(page, path):
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as(path)
+    return path
+
+
+def test_a_review_by_keyboard_survives_a_reload_and_reads_back(tmp_path, open_page, cli):
+    bench = yes_no_benchmark(tmp_path, 5)
+    page = open_page(overread.review(bench, out=tmp_path / "review.html", sample=4))
+    page.keyboard.press("p")
+    failed = page.inner_text("#question")
+    page.keyboard.type('33c=1+1, "p"\n2')
+    page.keyboard.press("Escape")
+    page.keyboard.press("p")
+    page.check("[name=unambiguity][value=pass]")
+    page.keyboard.press("ArrowRight")
+    page.reload()
+    assert (page.inner_text("#progress"), page.inner_text("#position")) == ("2 of 4 reviewed", "Item 3")
+    saved = download(page, tmp_path / "verdicts.csv")
+    with saved.open(encoding="utf-8-sig", newline="") as file:
+        assert [row["comment"] for row in csv.DictReader(file)] == ["", '\'=1+1, "p"\n2', "", ""]
+    result = json.loads(cli("review", bench, "--verdicts", saved, "--json").stdout)
+    counts = {key: (rate["passed"], rate["reviewed"], rate["unreviewed"]) for key, rate in result["rates"].items()}
+    assert (counts["unambiguity"], counts["all_four"]) == ((2, 3, 1), (1, 2, 2))
+    assert [(item["question"], item["criteria"]) for item in result["failed"]] == [(failed, ["unambiguity"])]
+    assert re.search(
+        r"all four +1/2 +0.500 .* 2 \(0.250 if they fail\)", cli("review", bench, "--verdicts", saved).stdout
+    )
+
+
+def test_markup_stays_text(tmp_path, open_page):
+    row = {"question": MARKUP, "options": [MARKUP, "b"], "answer": MARKUP, "task": MARKUP, "site": MARKUP}
+    page = open_page(overread.review(qa_benchmark(tmp_path, [row]), out=tmp_path / "review.html"))
+    assert page.locator("img").count() == 1
+    assert all(MARKUP in page.inner_text(part) for part in ("#question", "#task", ".right", "#reference", "#evidence"))
+
+
+def test_the_reference_box_lies_on_its_pixels(tmp_path, open_page):
+    bench = qa_benchmark(tmp_path, [{"type": "box", "answer": [16, 12, 48, 24]}])
+    page = open_page(overread.review(bench, out=tmp_path / "review.html"))
+    page.locator("img").evaluate("image => image.decode()")
+    image, box = (page.locator(part).bounding_box() for part in ("img", "rect"))
+    drawn = [box["x"] - image["x"], box["y"] - image["y"], box["width"], box["height"]]
+    assert [side * 64 / image["width"] for side in drawn] == pytest.approx([16, 12, 32, 12], abs=0.5)
+
+
+def test_the_sample_follows_the_seed_and_a_larger_one_extends_it(tmp_path):
+    bench = yes_no_benchmark(tmp_path, 12)
+    small, large, other = (page_data(bench, sample=n, seed=seed)["items"] for n, seed in ((4, 0), (99, 0), (4, 1)))
+    assert len({item["name"] for item in large}) == 12 and small == large[:4] != other
+
+
+def test_the_interval_is_wilsons_and_deleted_rows_are_unreviewed(tmp_path):
+    bench = qa_benchmark(
+        tmp_path, [{"answer": "yes", "task": "ab"[n % 2], "image": "0.png"} for n in range(31)], (4, 4)
+    )
+    result = overread.review_results(bench, verdict_file(bench, ["Yes,TRUE,1,Pass"] + ["pass,no,,"] * 28))
+    rate = result.rates["all_four"]
+    # 1 of 29 is an example in Newcombe's comparison of intervals for a proportion (1998).
+    assert (rate.low, rate.high) == pytest.approx((0.0061, 0.1718), abs=1e-4)
+    assert (rate.reviewed, rate.unreviewed, rate.unreviewed_as_failed) == (29, 2, 1 / 31)
+    assert [task["all_four"].reviewed + task["all_four"].unreviewed for task in result.tasks.values()] == [16, 15]
+    assert len(result.failed) == 28
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text.replace("pass", "maybe", 1), 'reference_groundedness.*"maybe" is not a verdict'),
+        (lambda text: text.replace("item-", "item-0", 1), "not an item of this sample"),
+        (lambda text: text + "\n" + text.split("\n")[1], "also in"),
+        (lambda text: text.replace("sample 2", "sample 3", 1), "Keep each review in a file"),
+        (lambda text: re.sub(r"benchmark \w+", "benchmark " + "0" * 16, text), "verdicts are on benchmark 0000"),
+        (lambda text: text.split("\n")[0], "no row"),
+    ],
+)
+def test_spoiled_verdicts_are_refused(tmp_path, spoil, message):
+    bench = yes_no_benchmark(tmp_path, 3)
+    file = verdict_file(bench, [PASS] * 2, sample=2)
+    file.write_text(spoil(file.read_text()))
+    with pytest.raises(InputError, match=message):
+        overread.review_results(bench, file)
+
+
+def test_the_page_replaces_no_other_file(tmp_path, cli):
+    bench = yes_no_benchmark(tmp_path, 2)
+    assert "is not a review page" in cli("review", bench, "--out", tmp_path / "table.jsonl").stderr
+    assert cli("review", bench).exit_code == 2
