@@ -1,22 +1,145 @@
-"""The `sources` part of a specification: which files hold the annotations, and which column plays which role."""
+"""The `sources` part of a specification: which files hold the annotations, and which column plays which role.
 
-from typing import Literal
+A cell is read in this order: trimmed, with runs of white space made one; dropped if it is blank or one of its
+column's `placeholders`; unpacked if the column is among `lists`; written as a plain number if it is among `numbers`.
+Cells that then differ only in letter case get the commonest spelling.
 
-from pydantic import Field
+COCO gives the fields `file_name`, `category`, `bbox`, `width` and `height`. Pascal VOC gives `filename`, `name`,
+`bndbox`, `width` and `height`. Their boxes are as the formats define them, so `boxes` does not list them; VOC's
+corners count from 1 and are both included, so xmin and ymin each lose 1. Every box is clipped to its image.
+"""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
 
 from overread.core.records import Record
 
 Level = Literal["patient", "study", "image", "lesion"]
 Medium = Literal["picture", "volume", "slide"]
+Marks = Literal["findings", "other findings", "feature"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 
-class Layout(Record):
+class _Edited(Record):
+    # People leave the quotes off a code such as 0.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class Join(_Edited):
+    """A further table. Each row so far is paired with every row here that has its key, and is kept if none has."""
+
+    table: str
+    sheet: str | None = None
+    keys: dict[str, str] = Field(min_length=1, description="From a column so far to the one here that must equal it.")
+    repeated: tuple[str, ...] = Field(default=(), description="Columns that only say again what is known; not read.")
+    renamed: dict[str, str] = Field(default={}, description="From a header here that is taken to its field's name.")
+
+
+class OneHot(_Edited):
+    """Columns of which a row marks one. Several marks give their cells joined by " & ", and none gives a blank."""
+
+    columns: dict[str, str] = Field(min_length=2, description="From a header to the cell that a mark there means.")
+    marked: tuple[str, ...] = Field(min_length=1, description='The marks, in any letter case. "1" covers 1.0.')
+    stem: str = ""
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.columns)
+
+
+class Boxes(_Edited):
+    """Four columns in the order of the format, or one whose cell holds four numbers for each box."""
+
+    columns: tuple[str, ...]
+    format: BoxFormat | None = Field(
+        description="xyxy: two corners. xywh: top left corner and size. cxcywh: centre and size. Open: no boxes."
+    )
+    fractions: bool = Field(default=False, description="Of the image's width and height, instead of pixels.")
+    keys: tuple[str, ...] = Field(default=(), description="Where a cell names its numbers: in the format's order.")
+
+    @model_validator(mode="after")
+    def _four_numbers(self) -> Self:
+        if len(self.columns) not in (1, 4) or len(self.keys) not in (0, 4):
+            raise ValueError("a box has one column or four, and no keys or four")
+        return self
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.columns)
+
+
+class Masks(_Edited):
+    """Mask files, named in the column `name` or, with a `pattern`, found under `images` by their own names.
+
+    In a picture, the foreground is whatever is not black once transparency is laid over black; if that leaves
+    nothing, it is the opaque part of a partly transparent file. In a JPEG or a mask of more than 32 shades, it is
+    what exceeds half of the brightest. A finding is a region whose pixels touch by a side or a corner.
+    """
+
+    name: str
+    marks: Marks = "findings"
+    pattern: str | None = Field(
+        default=None,
+        description="How a mask's path ends, without extension. {id} is shared with the image; {n} is a number or not.",
+    )
+    image_pattern: str = Field(default="{id}", description="The name of that mask's image, without extension.")
+    speck: float = Field(
+        default=0.02, ge=0, le=1, description="A region below this share of its file's largest is no finding."
+    )
+
+    @model_validator(mode="after")
+    def _one_id(self) -> Self:
+        if any(pattern.count("{id}") != 1 for pattern in (self.pattern or "{id}", self.image_pattern)):
+            raise ValueError("a pattern holds {id} once")
+        return self
+
+
+class Layout(_Edited):
     """All that was found out or told about the files. Reading by it involves no further guess.
 
     Paths are absolute in memory, and relative to the specification's file on disk.
     """
 
     table: str = Field(description="A table, a COCO file or a folder of Pascal VOC files.")
+    format: Literal["table", "coco", "voc"] = "table"
+    sheet: str | None = None
+    joins: tuple[Join, ...] = ()
+    dictionary: str | None = Field(default=None, description="The file that `documentation` was taken from.")
+    dictionary_sheet: str | None = None
     images: str | None = Field(default=None, description="The folder under which the images and masks lie.")
     medium: Medium = "picture"
+
+    id: str | None = Field(default=None, description="The column that names a row.")
+    image: str | None = Field(default=None, description="The column that names the image, or the first series.")
+    patient: str | None = None
+    study: str | None = None
+    lesion: str | None = None
     group: str | None = Field(default=None, description="The column by which items are grouped, mostly the patient.")
+    series: tuple[str, ...] = Field(default=(), description="Of volumes and slides: every column that names a scan.")
+    width: str | None = Field(default=None, description="The column with the width of the image that was annotated.")
+    height: str | None = None
+
+    one_hot: tuple[OneHot, ...] = ()
+    boxes: tuple[Boxes, ...] = ()
+    masks: tuple[Masks, ...] = ()
+    unlisted_images: bool = Field(default=False, description="Also use images that have a mask but no row.")
+
+    placeholders: dict[str, tuple[str, ...]] = Field(
+        default={}, description="By field, the cells that stand for no value, in any letter case."
+    )
+    separators: dict[str, str] = Field(default={}, description="By column, what joins several values in a cell.")
+    lists: tuple[str, ...] = Field(
+        default=(), description="Columns of Python or JSON lists. The cell is the items, joined by the separator."
+    )
+    numbers: tuple[str, ...] = Field(default=(), description='Columns in which "4.0" and "4,0" are the cell "4".')
+    documentation: dict[str, str] = Field(default={}, description="By field, from the dictionary or the user.")
+    meanings: dict[str, dict[str, str]] = Field(default={}, description="By field, what each code stands for.")
+    notes: tuple[str, ...] = Field(default=(), description="What was assumed. Editing these changes nothing.")
+
+    def with_paths(self, convert: Callable[[str], str]) -> "Layout":
+        """The same layout, with `convert` applied to the path of every file and folder."""
+        paths = {name: convert(path) for name in ("table", "dictionary", "images") if (path := getattr(self, name))}
+        joins = tuple(join.model_copy(update={"table": convert(join.table)}) for join in self.joins)
+        return self.model_copy(update={**paths, "joins": joins})
