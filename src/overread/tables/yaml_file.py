@@ -55,14 +55,23 @@ class _Loader(_SafeLoader):
                 seen.add(key)
 
 
-def read_yaml(path: Path) -> object:
-    """The value in a YAML file. Words such as `no`, ids such as `007`, times and dates stay text."""
+class _TextLoader(_Loader):
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: object) -> str:
+        tag = super().resolve(kind, value, implicit)
+        return f"{_TAG}str" if tag in _PLAIN_FORMS else tag
+
+
+def read_yaml(path: Path, *, as_text: bool = False) -> object:
+    """The value in a YAML file. Words such as `no`, ids such as `007`, times and dates stay text.
+
+    With `as_text`, so do numbers, `true` and `false`, exactly as they were typed.
+    """
     text, _ = decode_file(path, limit=limits.MAX_YAML_BYTES)
     if not text.strip():
         raise empty_file(path)
     try:
         _check_shape(yaml.parse(text, Loader=_SafeLoader))
-        return yaml.load(text, Loader=_Loader)
+        return yaml.load(text, Loader=_TextLoader if as_text else _Loader)
     except InputError as error:
         raise InputError(error.cause, file=path, place=error.place, fix=error.fix) from None
     except yaml.MarkedYAMLError as error:
