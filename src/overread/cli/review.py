@@ -27,7 +27,7 @@ def command(
             for flag in flags.given(out=out, sample=sample, seed=seed):
                 raise InputError(f"--{flag} is for writing the page", fix="The verdicts name their own sample.")
             reviewed = overread.review_results(benchmark, verdicts)
-            text = reviewed.model_dump_json(indent=2) if json else "\n".join(_lines(reviewed))
+            text = dumps(reviewed.model_dump(mode="json"), indent=2) if json else "\n".join(_lines(reviewed))
         elif out:
             page = overread.review(benchmark, out=out, **flags.given(sample=sample, seed=seed))
             text = dumps({"page": str(page)}) if json else f"Review page: {page}. It holds images and answers."

@@ -21,7 +21,9 @@ _SECONDS_BETWEEN_LINES = 30
 
 def say(text: str, *, err: bool = False) -> None:
     """Print text that may hold a user's or a model's words, which must not be able to steer the terminal."""
-    print(_CONTROL_CHARACTERS.sub("?", text), file=sys.stderr if err else sys.stdout, flush=True)
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"  # A batch job's locale may be plain ASCII.
+    print(_CONTROL_CHARACTERS.sub("?", text).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
 class _Messages(logging.Handler):
