@@ -3,29 +3,28 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.passages import Passage, mentions, passages_of, pattern_of
+from overread.compiler.knowledge.passages import Passage, passages_of
+from overread.compiler.knowledge.words import joined, key, mentioned
 from overread.compiler.specification import Citation, Query, Requirement, Specification, Task
-from overread.core.documents import Section, read_document, read_folder, title_of
+from overread.core.documents import Section, read_document, read_folder
 from overread.core.search import Index
 from overread.core.texts import data_of
 from overread.errors import InputError
 
 CITATIONS = 2
 _CANDIDATES = 50
+_BRACKETED = re.compile(r"\w \(([^()]{1,40})\)")
 
 
 class Guidelines:
     def __init__(self, documents: Mapping[Path, Sequence[Section]], source: Path) -> None:
         self._passages = [passage for file, parts in documents.items() for passage in passages_of(file, parts)]
         self._index = Index([(passage.heading, passage.text) for passage in self._passages], source=source)
-        self._whole = {
-            file.as_posix(): " ".join([title_of(file), *(f"{part.title} {part.text}" for part in parts)])
-            for file, parts in documents.items()
-        }
-        self._document_names = cache(self._names)
+        self._named = cache(self._names)
 
     @classmethod
     def open(cls, path: Path | str) -> "Guidelines":
@@ -39,7 +38,7 @@ class Guidelines:
         """The best passages for a task that are not plainly about another modality or organ."""
         query = " ".join([*_topics(task), task.definition.description, *task.items.options])
         found = (self._passages[n] for n in self._index.search(query, _CANDIDATES))
-        return [passage for passage in found if not self._is_foreign(passage, requirement)][:k]
+        return list(islice((passage for passage in found if not self._is_foreign(passage, requirement)), k))
 
     def citations(self, task: Task, requirement: Requirement) -> list[Citation]:
         """Quotes that name what the task asks about, and either list its options or define it."""
@@ -47,7 +46,9 @@ class Guidelines:
             return []
         ranked = []
         for passage in self.retrieve(task, requirement, _CANDIDATES):
-            on_subject = any(self._document_names(passage.source, name) for name in _subjects(requirement))
+            if not mentioned(f"{passage.heading}. {passage.text}", _topics(task)):
+                continue
+            on_subject = bool(self._named(passage.source, _subjects(requirement)))
             scored = [(_support(task, passage, quote, on_subject), -len(quote), quote) for quote in passage.quotes()]
             support, _, quote = max(scored)
             if support:
@@ -60,39 +61,35 @@ class Guidelines:
 
     def explain(self, field_name: str) -> Citation | None:
         """The first sentence that defines a header, or spells it out."""
-        spelled_out = re.compile(rf"\w \({pattern_of(field_name)}\)")
-        for passage in self._passages:
-            if not mentions(f"{passage.heading} {passage.text}", field_name):
-                continue
+        for passage in self._passages if key(field_name) else ():
             for sentence in passage.sentences:
-                if _defines(passage, sentence, field_name) or spelled_out.search(sentence):
+                if _defines(passage, sentence, field_name) or key(field_name) in map(key, _BRACKETED.findall(sentence)):
                     return passage.citation(sentence)
         return None
 
-    def _names(self, source: str, phrase: str) -> bool:
-        return mentions(self._whole[source], phrase)
+    def _names(self, source: str, phrases: tuple[str, ...]) -> set[str]:
+        """Those of the phrases that a document holds, or its file's name."""
+        texts = [source, *(f"{one.heading} {one.text}" for one in self._passages if one.source == source)]
+        return {phrase for text in texts for phrase in mentioned(text, phrases)}
 
     def _is_foreign(self, passage: Passage, requirement: Requirement) -> bool:
         """Lexicons share words: a mass is "oval" in mammography and in ultrasound, in the breast and elsewhere."""
-        modalities = {key: modality.names for key, modality in vocabulary().modalities.items()}
-        if own := modalities.get(requirement.modality or ""):
-            every = [name for names in modalities.values() for name in names]
+        if own := _modality_names(requirement.modalities):
+            every = _modality_names(vocabulary().modalities)
             # The nearest text that names any modality decides.
-            for text in (passage.heading, passage.text):
-                if any(mentions(text, name) for name in every):
-                    if not any(mentions(text, name) for name in own):
-                        return True
-                    break
-            else:
-                if self._names_only_others(passage.source, own, every):
-                    return True
+            named = (
+                mentioned(passage.heading, every)
+                or mentioned(passage.text, every)
+                or self._named(passage.source, every)
+            )
+            if named and set(named).isdisjoint(own):
+                return True
         regions = [(term.phrase, *term.names) for term in vocabulary().terms if term.kind == "region"]
-        asked = [name for names in regions if any(mentions(requirement.goal, n) for n in names) for name in names]
-        return bool(asked) and self._names_only_others(passage.source, asked, (n for ns in regions for n in ns))
-
-    def _names_only_others(self, source: str, own: Iterable[str], every: Iterable[str]) -> bool:
-        named = self._document_names
-        return not any(named(source, name) for name in own) and any(named(source, name) for name in every)
+        every = tuple(name for names in regions for name in names)
+        in_goal = set(mentioned(requirement.goal, every))
+        asked = {name for names in regions if in_goal.intersection(names) for name in names}
+        named = self._named(passage.source, every) if asked else set()
+        return bool(named) and asked.isdisjoint(named)
 
 
 def cite(spec: Specification, guidelines: Guidelines) -> Specification:
@@ -121,17 +118,21 @@ def _topics(task: Task) -> list[str]:
     return [name.replace("_", " ") for name in names if name]
 
 
-def _subjects(requirement: Requirement) -> list[str]:
-    modality = vocabulary().modalities.get(requirement.modality or "")
-    return [name for name in (requirement.disease, *(modality.names if modality else ())) if name]
+def _modality_names(modalities: Iterable[str]) -> tuple[str, ...]:
+    known = vocabulary().modalities
+    return tuple(name for each in sorted(modalities) if each in known for name in known[each].names)
+
+
+def _subjects(requirement: Requirement) -> tuple[str, ...]:
+    return (*filter(None, [requirement.disease]), *_modality_names(requirement.modalities))
 
 
 def _support(task: Task, passage: Passage, quote: str, on_subject: bool) -> int:
     """How well a quote bears on a task. 0 means too little to cite. `on_subject`: its document is on the goal's."""
-    topics = [topic for topic in _topics(task) if mentions(f"{passage.heading}. {quote}", topic)]
+    topics = mentioned(f"{passage.heading}. {quote}", _topics(task))
     if not topics:
         return 0
-    options = [option for option in task.items.options if mentions(quote, option)]
+    options = mentioned(quote, filter(joined, task.items.options))
     generic = data_of(__package__, "guidelines.toml")["generic_options"]
     telling = [option for option in options if re.search(r"[^\W\d]{4}", option) and option.lower() not in generic]
     if len(options) >= 2 and (on_subject or len(telling) >= 2):
@@ -141,9 +142,11 @@ def _support(task: Task, passage: Passage, quote: str, on_subject: bool) -> int:
 
 def _defines(passage: Passage, sentence: str, term: str) -> bool:
     """Whether a sentence opens by saying what `term` is, or is the first under a heading that is the term."""
-    words, term = data_of(__package__, "guidelines.toml"), pattern_of(term)
-    if re.fullmatch(rf"[\W\d]*{term}\W*", passage.heading) and sentence == passage.sentences[0]:
+    if sentence == passage.sentences[0] and key(passage.heading.lstrip("0123456789. ")) == key(term):
         return True
-    verb = rf"[*_`\"”]*(?: ?[:=|–—]| -| (?:{'|'.join(words['defining'])})) "
-    opening = re.match(rf"[\W_]*(?:(?:A|An|The) (?:term )?)?[\W_]*{term}{verb}(.+)", sentence)
-    return bool(opening and not set(re.findall(r"\w+", opening[1].lower())[:3]) & set(words["remarks"]))
+    words = data_of(__package__, "guidelines.toml")
+    verb = rf"(?:[:=|–—]| -| (?:{'|'.join(words['defining'])}))[*_]* "
+    opening = re.match(rf"[\W_]*(?:(?:An?|The) (?:term )?)?(.{{1,80}}?){verb}(.+)", sentence)
+    if not opening or key(opening[1]) != key(term):
+        return False
+    return set(re.findall(r"\w+", opening[2].lower())[:3]).isdisjoint(words["remarks"])

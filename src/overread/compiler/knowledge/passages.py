@@ -1,9 +1,8 @@
-"""Guidelines cut into overlapping passages of whole sentences, and finding a phrase in them."""
+"""Guidelines cut into overlapping passages of whole sentences."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from textwrap import wrap
 
@@ -58,24 +57,3 @@ def _chunks(text: str) -> Iterator[tuple[str, ...]]:
             chunk.append(piece)
     if chunk:
         yield tuple(chunk)
-
-
-def pattern_of(phrase: str) -> str:
-    """Whole words in any case, joined in any way, or in the plural: BIRADS finds "BI-RADS"."""
-    letters = re.sub(r"[\W_]", "", phrase)
-    # Short ones are often abbreviations, and "US" is not "us".
-    if len(letters) <= 3 and letters.isupper():
-        return rf"(?<![^\W_]){letters}(?![^\W_])"
-    if len(letters) <= 3:
-        return rf"(?<![^\W_])(?i:{re.escape(phrase.strip())})(?![^\W_])" if letters else "(?!)"
-    stem = letters.removesuffix("s") if len(letters) > 4 else letters
-    return rf"(?<![^\W_])(?i:{'[ _/-]?'.join(stem)}(?:e?s)?)(?![^\W_])"
-
-
-@lru_cache(maxsize=4096)
-def _compiled(phrase: str) -> re.Pattern[str]:
-    return re.compile(pattern_of(phrase))
-
-
-def mentions(text: str, phrase: str) -> bool:
-    return bool(_compiled(phrase).search(text))

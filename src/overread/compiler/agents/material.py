@@ -1,0 +1,65 @@
+"""All that a planning model is shown of the annotations."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from overread.compiler.catalogue import catalogue
+from overread.compiler.sources.annotations import Annotations, Field
+from overread.compiler.specification import Task
+
+MOST_VALUES, TOP_VALUES = 32, 3
+_LONGEST_VALUE, _LONGEST_NOTE = 120, 500
+
+
+def profile(annotations: Annotations, names: Iterable[str]) -> list[dict[str, object]]:
+    return [_profile(annotations.fields[name], annotations) for name in names]
+
+
+def _profile(field: Field, annotations: Annotations) -> dict[str, object]:
+    facts = {
+        "field": field.name,
+        "kind": field.kind,
+        "level": field.level,
+        "distinct": len(field.counts),
+        "missing": field.blanks + sum(field.placeholders.values()),
+        "values": {cell: field.counts[cell] for cell in shown_values(field, annotations)},
+        "separator": field.separator,
+        "marks": field.marks,
+        "documentation": field.documentation[:_LONGEST_NOTE],
+        "meanings": dict(list(field.meanings.items())[:MOST_VALUES]),
+    }
+    return {key: fact for key, fact in facts.items() if fact}
+
+
+def shown_values(field: Field, annotations: Annotations) -> list[str]:
+    """The commonest labels. One that only a single patient has could identify them, whatever its column's kind."""
+    if field.kind not in ("category", "number", "mask") or is_key(field, annotations):
+        return []
+    groups = defaultdict(set)
+    for unit in annotations.units:
+        for cell in unit.values(field.name):
+            groups[cell].add(unit.group)
+    shared = [cell for cell in field.counts if len(groups[cell]) > 1 and len(cell) <= _LONGEST_VALUE]
+    measured = field.kind == "number" and len(field.counts) > MOST_VALUES
+    return shared[: TOP_VALUES if measured else MOST_VALUES]
+
+
+def is_key(field: Field, annotations: Annotations) -> bool:
+    return field.kind in ("identifier", "path") or field.name in annotations.roles.values()
+
+
+def task_types(*, described: bool = True) -> object:
+    if not described:
+        return sorted(catalogue())
+    return {name: f"{entry.category}; needs {entry.needs}" for name, entry in catalogue().items()}
+
+
+def summary(task: Task) -> dict[str, object]:
+    return {
+        "id": task.id,
+        "field": task.evidence.answer_field,
+        "description": task.definition.description,
+        "response": task.protocol.response,
+        "templates": task.items.templates,
+        "options": task.items.options,
+    }

@@ -1,0 +1,114 @@
+"""The rules' plan, passed through the four roles. A role that fails leaves the plan as it found it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from overread.compiler.agents.capability import open_fields, propose
+from overread.compiler.agents.clinical_design import reword
+from overread.compiler.agents.requirement import read_goal
+from overread.compiler.agents.reviewer import review
+from overread.compiler.knowledge.guidelines import Guidelines, cite
+from overread.compiler.planning.planner import assemble
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.specification import Rejection, Specification, Task
+from overread.compiler.verifier import verify
+from overread.core.model import Model
+from overread.errors import Unavailable, some
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# A model that fails this many steps before it manages one is asked no more.
+_PATIENCE = 2
+
+
+async def refine(
+    spec: Specification,
+    annotations: Annotations,
+    model: Model,
+    guidelines: Guidelines | None = None,
+    *,
+    model_name: str | None = None,
+) -> Specification:
+    """Extend, word and review a plan, and cite `guidelines`. Raises `InputError` if the name or key is refused."""
+    panel = _Panel(annotations, model, guidelines)
+    refined = await panel.refined(spec)
+    if panel.failures:
+        outcome = "The rules decide those steps" if panel.answered else "The plan is the rules' alone"
+        failed = sorted(panel.failures)
+        first = next(iter(panel.failures.values()))
+        log.warning("The model gave nothing usable for %s (%s). %s.", some(failed), first, outcome)
+    if panel.answered:
+        spec = refined.model_copy(update={"planner": "agents", "model": model_name})
+    return cite(spec, guidelines) if guidelines else spec
+
+
+@dataclass
+class _Panel:
+    annotations: Annotations
+    model: Model
+    guidelines: Guidelines | None
+    answered: int = 0
+    failures: dict[str, Unavailable] = field(default_factory=dict)
+
+    async def refined(self, spec: Specification) -> Specification:
+        ruled = spec.requirement
+        spec = await self._step("the goal", self._with_goal_read(spec), spec)
+        read = spec.requirement
+        added = set(read.asked_for) - set(ruled.asked_for)
+        if fields := open_fields(spec, self.annotations, widened=bool(added)):
+            spec = await self._step("further tasks", propose(spec, self.annotations, self.model, fields, added), spec)
+        if spec.tasks and not self._hopeless:
+            worded = await asyncio.gather(*(self._reworded(task, spec) for task in spec.tasks))
+            spec = spec if self._hopeless else await self._reviewed(spec, worded)
+        # `assemble` works these out from the words that the rules know, and so drops what the model read.
+        beyond = [note for note in read.unsupported if note not in ruled.unsupported]
+        unsupported = tuple(dict.fromkeys([*spec.requirement.unsupported, *beyond]))
+        asked_for = tuple(dict.fromkeys([*spec.requirement.asked_for, *read.asked_for]))
+        requirement = spec.requirement.model_copy(update={"asked_for": asked_for, "unsupported": unsupported})
+        return spec.model_copy(update={"requirement": requirement})
+
+    @property
+    def _hopeless(self) -> bool:
+        return not self.answered and len(self.failures) >= _PATIENCE
+
+    async def _step(self, name: str, work: Awaitable[T], otherwise: T) -> T:
+        try:
+            done = await work
+        except Unavailable as failure:
+            self.failures[name] = failure
+            return otherwise
+        self.answered += 1
+        return done
+
+    async def _with_goal_read(self, spec: Specification) -> Specification:
+        read = await read_goal(spec.requirement, self.model)
+        # The verifier goes by the modality, and a model's reading of it must not undo a task.
+        if read.modality != spec.requirement.modality and any(
+            verify(task, self.annotations, others=(), requirement=read) for task in spec.tasks
+        ):
+            read = read.model_copy(update={"modality": spec.requirement.modality})
+        return spec.model_copy(update={"requirement": read})
+
+    async def _reworded(self, task: Task, spec: Specification, objection: str = "") -> Task:
+        work = reword(task, spec, self.annotations, self.model, self.guidelines, objection)
+        return await self._step(f"the wording of {task.id}", work, task)
+
+    async def _reviewed(self, plain: Specification, worded: list[Task]) -> Specification:
+        draft = plain.model_copy(update={"tasks": tuple(worded)})
+        objections = await self._step("the review", review(draft, self.annotations, self.model), {})
+        tasks, rejected = [], list(plain.rejected)
+        for original, task in zip(plain.tasks, worded, strict=True):
+            if not (objection := objections.get(task.id)):
+                tasks.append(task)
+            elif objection.verdict == "reword":
+                again = await self._reworded(original, plain, objection.reason)
+                tasks.append(original if again.items == task.items else again)
+            else:
+                reason = f"The model's review of {task.id}: {objection.reason}"
+                rejected.append(Rejection(field=task.evidence.answer_field, rule="review", reason=reason))
+        reviewed = plain.model_copy(update={"tasks": tuple(tasks), "rejected": tuple(rejected)})
+        return assemble(reviewed, [], self.annotations)
