@@ -1,1 +1,8 @@
 """Reading and profiling annotations: tables, masks, COCO and Pascal VOC."""
+
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.sources.discovery import discover
+from overread.compiler.sources.layout import Layout
+from overread.compiler.sources.reader import read
+
+__all__ = ["Annotations", "Layout", "discover", "read"]

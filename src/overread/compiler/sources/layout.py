@@ -82,7 +82,7 @@ class Masks(_Edited):
     marks: Marks = "findings"
     pattern: str | None = Field(
         default=None,
-        description="How a mask's path ends, without extension. {id} is shared with the image; {n} is a number or not.",
+        description="How a mask's path ends. {id} is shared with the image, {n} an optional number, * any text.",
     )
     image_pattern: str = Field(default="{id}", description="The name of that mask's image, without extension.")
     speck: float = Field(

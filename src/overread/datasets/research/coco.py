@@ -58,7 +58,7 @@ def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Desc
     boxes = _boxes(document, path)
     # Exporters also list parent categories that no box has, and an agent should not be asked for those.
     cases = BoxCases(writer, (box.label for found in boxes.values() for box in found))
-    folders = [options.images] if options.images else _image_folders(path)
+    folders = [options.images] if options.images else image_folders(path)
     for image, source_id in zip(document.images, _source_ids(document.images), strict=True):
         if cases.count == options.limit:
             break
@@ -76,6 +76,21 @@ def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Desc
     return cases.describe(path, path.stem.strip("_").casefold(), Provenance(importer="coco", split=options.split))
 
 
+def read_annotations(path: Path) -> list[tuple[Annotated, list[int]]]:
+    """Each image under the name that the file gives it, with the positions of its boxes among the annotations."""
+    document = parse(_Document, read_json(path), file=path)
+    boxes, positions = _boxes(document, path), defaultdict(list)
+    for position, annotation in enumerate(document.annotations):
+        positions[annotation.image_id].append(position)
+    return [
+        (
+            Annotated(image.id, Path(image.file_name), boxes[image.id], (image.width or 0, image.height or 0)),
+            positions[image.id],
+        )
+        for image in document.images
+    ]
+
+
 def _file_in(source: Path, split: str | None) -> Path:
     files = [source]
     if source.is_dir():
@@ -89,7 +104,7 @@ def _file_in(source: Path, split: str | None) -> Path:
     return names[chosen[0]]
 
 
-def _image_folders(path: Path) -> list[Path]:
+def image_folders(path: Path) -> list[Path]:
     """Beside the file, or as published: `annotations/instances_val2017.json` describes `val2017/`."""
     split, here = path.stem.rpartition("_")[2], path.parent
     above = here.absolute().parent if here.name.casefold() == "annotations" else here

@@ -21,16 +21,13 @@ _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True
 
 
 def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
-    root = _root(source)
-    annotations = {p.stem: p for p in visible_files(_folder(root, "Annotations")) if p.suffix.casefold() == ".xml"}
-    if not annotations:
-        raise InputError("holds no XML annotations", file=source, fix="Give the folder that holds Annotations.")
+    root, annotations = _root(source), annotation_files(source)
     images: dict[str, list[Path]] = {}
-    for path in visible_files(options.images or _folder(root, "JPEGImages", "PNGImages", "images")):
+    for path in visible_files(options.images or image_folder(source)):
         if path.suffix.casefold() in _IMAGE_SUFFIXES:
             images.setdefault(path.stem.casefold(), []).append(path)
     ids = _split(root, options.split) if options.split else sorted(annotations)
-    parsed = {name: _annotation(annotations[name]) for name in ids if name in annotations}
+    parsed = {name: read_annotation(annotations[name]) for name in ids if name in annotations}
     cases = BoxCases(writer, (box.label for annotated in parsed.values() for box in annotated.boxes))
     for name in ids:
         if cases.count == options.limit:
@@ -50,6 +47,19 @@ def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Desc
         for stem in sorted(images.keys() - used):
             writer.leave_out(images[stem][0].stem, "its annotation is not here")
     return cases.describe(source, root.resolve().name.casefold(), Provenance(importer="voc", split=options.split))
+
+
+def annotation_files(source: Path) -> dict[str, Path]:
+    """A data set's XML files, by their stems."""
+    files = visible_files(_folder(_root(source), "Annotations"))
+    annotations = {path.stem: path for path in files if path.suffix.casefold() == ".xml"}
+    if not annotations:
+        raise InputError("holds no XML annotations", file=source, fix="Give the folder that holds Annotations.")
+    return annotations
+
+
+def image_folder(source: Path) -> Path:
+    return _folder(_root(source), "JPEGImages", "PNGImages", "images")
 
 
 def _root(source: Path) -> Path:
@@ -97,7 +107,7 @@ def _image(annotated: Annotated, images: Mapping[str, Sequence[Path]]) -> Path |
     return found[0] if found else None
 
 
-def _annotation(path: Path) -> Annotated:
+def read_annotation(path: Path) -> Annotated:
     try:
         root = ElementTree.fromstring(read_text(path).lstrip())
     except DefusedXmlException:

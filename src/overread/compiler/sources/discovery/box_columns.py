@@ -1,0 +1,146 @@
+"""Which columns hold boxes, and in which format: by their headers first, then by what fits the images."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import StatisticsError, correlation
+
+from overread.compiler.sources.boxes import corners, in_cell, stated_boxes, stated_sizes
+from overread.compiler.sources.cells import literal
+from overread.compiler.sources.layout import Boxes, BoxFormat, Layout
+from overread.compiler.sources.pixels import Size, each, image_size
+from overread.compiler.sources.reader import finder_of
+from overread.compiler.sources.rows import Rows
+from overread.compiler.sources.words import says, spaced, vocabulary
+from overread.errors import InputError
+from overread.metrics.boxes import Box
+
+_FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
+_SIDES: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
+    (("x1", "y1", "x2", "y2"), "xyxy"),
+    (("x", "y", "x2", "y2"), "xyxy"),
+    (("cx", "cy", "w", "h"), "cxcywh"),
+    (("x1", "y1", "w", "h"), "xywh"),
+    (("x", "y", "w", "h"), None),
+)
+_SAID: dict[BoxFormat, str] = {
+    "xyxy": r"xyxy|x ?(min|1|0) y ?(min|1|0) x ?(max|2|1) y ?(max|2|1)|left top right bottom",
+    "cxcywh": r"cxcywh|yolo|(cx cy|x cent(er|re) y cent(er|re)|cent(er|re) x cent(er|re) y) w(idth)? h(eight)?",
+    "xywh": r"xywh|coco|(x ?(min)? y ?(min)?|left top) w(idth)? h(eight)?",
+}
+_FITTING = 0.97
+_ENOUGH = 20
+_SAMPLE = 500
+
+Sized = tuple[Box, tuple[float, float] | None]
+
+
+def size_columns(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+    sides = {name for columns, _ in _four_sides(rows.columns) for name in columns}
+    found = {}
+    for role in ("width", "height"):
+        named = [name for name in rows.columns if says(name, "headers", role) and name not in sides]
+        found[role] = chosen.get(role, named[0] if len(named) == 1 else None)
+    return layout.model_copy(update=found) if all(found.values()) else layout
+
+
+def find_boxes(layout: Layout, rows: Rows, chosen: Mapping[str, str | None], texts: Mapping[str, str]) -> Layout:
+    if "box" in chosen and not chosen["box"]:
+        return layout
+    found, notes = [], list(layout.notes)
+    for boxes, options in _candidates(rows, chosen.get("box")):
+        sized = _sized(boxes, rows, layout)
+        if not sized:
+            continue
+        fractions = all(-0.05 <= side <= 1.05 for box, _ in sized for side in box)
+        fractions = fractions and any(side % 1 for box, _ in sized for side in box)
+        words = spaced(" ".join([boxes.name, *(texts.get(name, "") for name in boxes.columns)]))
+        said = next((form for form, pattern in _SAID.items() if re.search(rf"\b({pattern})\b", words)), None)
+        fitting = [form for form in options if _fits(sized, form, fractions=fractions)]
+        form: BoxFormat | None
+        if len(options) == 1:
+            form = options[0]
+        elif said and (len(boxes.columns) == 1 or any(name in texts for name in boxes.columns)):
+            form = said
+        else:
+            form = _choose(fitting, [box for box, _ in sized], fractions=fractions)
+            if form:
+                notes.append(f'"{boxes.name}" is read as {form}, which fits its numbers best.')
+        found.append(boxes.model_copy(update={"format": form, "fractions": fractions}))
+    if chosen.get("box") and not any(chosen["box"] in boxes.columns for boxes in found):
+        fix = "Give four numbers in a cell, or name four columns xmin, ymin, xmax and ymax."
+        raise InputError(f'the column "{chosen["box"]}" holds no boxes', file=rows.file, fix=fix)
+    return layout.model_copy(update={"boxes": tuple(found), "notes": tuple(notes)})
+
+
+def _candidates(rows: Rows, chosen: str | None) -> Iterator[tuple[Boxes, Sequence[BoxFormat]]]:
+    for columns, form in _four_sides(rows.columns):
+        yield Boxes(columns=columns, format=form), [form] if form else _FORMATS[1:]
+    for name, column in rows.columns.items():
+        cells = [cell for cell in column.given[:_SAMPLE] if re.search(r"\d", cell)]
+        value = literal(cells[0]) if cells else None
+        first = value[0] if isinstance(value, list) and value else value
+        if isinstance(first, dict):
+            for keys, form in list(_four_sides(map(str, first)))[:1]:
+                yield Boxes(columns=(name,), format=form, keys=keys), [form] if form else _FORMATS[1:]
+        elif (name == chosen or says(name, "headers", "box")) and sum(map(bool, map(in_cell, cells))) > len(cells) / 2:
+            yield Boxes(columns=(name,), format=None), _FORMATS
+
+
+def _four_sides(headers: Iterable[str]) -> Iterator[tuple[tuple[str, ...], BoxFormat | None]]:
+    """Sets of headers that differ only in the side that they name."""
+    named = {header: spaced(header) for header in headers}
+    # Beside x0, x1 is the far side.
+    from_zero = any(re.search(r"\bx ?0\b", words) for words in named.values())
+    boxes: dict[str, dict[str, str]] = defaultdict(dict)
+    for header, words in named.items():
+        words = re.sub(r"\b([xy]) ?1\b", r"\g<1>2", words) if from_zero else words
+        matches = {side: re.search(rf"\b({pattern})\b", words) for side, pattern in vocabulary("corners").items()}
+        found = [(len(match[0]), side, match) for side, match in matches.items() if match]
+        if found:
+            _, side, match = max(found, key=lambda item: item[0])
+            boxes[" ".join((words[: match.start()] + words[match.end() :]).split())].setdefault(side, header)
+    for sides in boxes.values():
+        for wanted, form in _SIDES:
+            if sides.keys() >= set(wanted):
+                yield tuple(sides[side] for side in wanted), form
+                break
+
+
+def _sized(boxes: Boxes, rows: Rows, layout: Layout) -> list[Sized]:
+    """A sample of the boxes, each with its image's size where that is known."""
+    numbers, sizes = stated_boxes(boxes, rows), stated_sizes(rows, layout.width, layout.height)
+    indices = [index for index, found in enumerate(numbers) if found]
+    indices = indices[:: len(indices) // _SAMPLE + 1]
+    if not boxes.format and layout.image and (finder := finder_of(layout)):
+        names = rows[layout.image].cells
+        files = {index: found[0] for index in indices if not sizes[index] if (found := finder.images(names[index]))}
+        real = each(image_size, files.values())
+        for index, file in files.items():
+            if isinstance(size := real[file], Size):
+                sizes[index] = (size.width, size.height)
+    return [(box, sizes[index]) for index in indices for box in numbers[index] or () if max(box) > 0]
+
+
+def _fits(sized: Sequence[Sized], form: BoxFormat, *, fractions: bool) -> bool:
+    slack, fitting = 0.01 if fractions else 1.5, 0
+    for box, size in sized:
+        x1, y1, x2, y2 = corners(box, form)
+        width, height = (1, 1) if fractions else size or (math.inf, math.inf)
+        fitting += -slack <= x1 < x2 <= width + slack and -slack <= y1 < y2 <= height + slack
+    return fitting >= _FITTING * len(sized)
+
+
+def _choose(fitting: Sequence[BoxFormat], boxes: Sequence[Box], *, fractions: bool) -> BoxFormat | None:
+    if len(fitting) == 1:
+        return fitting[0]
+    if "xyxy" in fitting:
+        # A far corner moves with the near one, where a width does not.
+        try:
+            together = min(correlation([box[at] for box in boxes], [box[at + 2] for box in boxes]) for at in (0, 1))
+        except StatisticsError:
+            return None
+        return "xyxy" if len(boxes) >= _ENOUGH and together > 0.7 else None
+    # Centres come as fractions, or under headers that say so.
+    return "xywh" if fitting and not fractions else None

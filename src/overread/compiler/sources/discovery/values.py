@@ -1,0 +1,106 @@
+"""How each column writes its values: placeholders, lists, separators and numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from overread.compiler.sources.cells import items
+from overread.compiler.sources.layout import Layout
+from overread.compiler.sources.profile import is_prose, kind_of
+from overread.compiler.sources.rows import Column, Rows
+from overread.compiler.sources.words import is_placeholder, loose, vocabulary
+
+_PADDED = re.compile(r"0\d+|\d{16,}")
+_DOUBTFUL = ("none", "na")
+
+
+def with_values(layout: Layout, rows: Rows) -> Layout:
+    grouped = {name for group in (*layout.one_hot, *layout.boxes) for name in group.columns}
+    naming = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, *layout.series}
+    naming |= {masks.name for masks in layout.masks}
+    placeholders, separators = dict(layout.placeholders), dict(layout.separators)
+    lists, numbers = list(layout.lists), []
+    for name, column in rows.columns.items():
+        # A box file's classes are all meant, even one called "unknown".
+        if name in grouped or (layout.format != "table" and name in list(rows.columns)[:5]):
+            continue
+        if missing := _placeholders(name, column, layout.meanings.get(name, {}), naming=name in naming):
+            placeholders[name] = tuple(sorted({loose(cell): cell for cell in sorted(missing)}.values()))
+        counts = {cell: count for cell, count in column.counts.items() if cell not in missing}
+        if name in naming or not counts:
+            continue
+        if _are_numbers(column, list(counts)):
+            numbers.append(name)
+        elif _are_lists(list(counts)):
+            lists.append(name)
+            values = "".join(item for cell in counts for item in items(cell) or ())
+            separators[name] = next((mark for mark in "|;&" if mark not in values), " || ")
+        elif separator := _separator(counts):
+            separators[name] = separator
+    update = {"placeholders": placeholders, "separators": separators, "lists": tuple(lists), "numbers": tuple(numbers)}
+    return layout.model_copy(update=update)
+
+
+def _placeholders(name: str, column: Column, meanings: Mapping[str, str], *, naming: bool) -> set[str]:
+    words = vocabulary("placeholders")
+    explained = {loose(code): meaning for code, meaning in meanings.items()}
+    doubtful = {*_DOUBTFUL, *words["dashes"], *words["sentinels"]}
+    found = column.counts.keys() - set(column.given)
+    rest = {cell: column.counts[cell] for cell in column.given if loose(cell) not in doubtful}
+    for cell in column.counts:
+        text = loose(cell)
+        if text in explained:
+            found = found | {cell} if is_placeholder(explained[text]) else found - {cell}
+        elif text in doubtful and _stands_for_nothing(text, name, column, rest, naming=naming):
+            found.add(cell)
+    return found
+
+
+def _stands_for_nothing(text: str, name: str, column: Column, rest: Mapping[str, int], *, naming: bool) -> bool:
+    words = vocabulary("placeholders")
+    if text in words["sentinels"]:
+        numbers = [column.number(cell) for cell in rest]
+        return not naming and bool(rest) and all(n is not None and 0 <= n < abs(int(text)) / 5 for n in numbers)
+    if naming:
+        return True
+    if text in words["dashes"]:
+        return not any(cell.startswith("+") and not cell[1:2].isdigit() for cell in rest)
+    if text == "na":
+        # Among other codes of two capitals, it is one of them.
+        return len(rest) < 2 or not all(re.fullmatch(r"[A-Z]{2}", cell) for cell in rest)
+    # "None" is a grade beside "mild", and Python's blank beside numbers, dates, or both "yes" and "no".
+    answers, marks = set(map(loose, rest)), vocabulary("marks")
+    both = not answers.isdisjoint(marks["marked"]) and not answers.isdisjoint(marks["unmarked"])
+    return both or kind_of(name, rest, "") not in ("category", "empty") or _are_numbers(column, list(rest))
+
+
+def _are_numbers(column: Column, cells: Sequence[str]) -> bool:
+    """Also a scale with a few lettered steps, such as 3, 4a and 5, if one of its numbers is written as 3.0."""
+    if not cells or any(map(_PADDED.fullmatch, cells)):
+        return False
+    whole = any(loose(cell) != cell.casefold() for cell in cells)
+    return whole or all(column.number(cell) is not None for cell in cells)
+
+
+def _are_lists(cells: Sequence[str]) -> bool:
+    bracketed = [cell for cell in cells if cell.startswith("[")]
+    return len(bracketed) > len(cells) / 2 and all(items(cell) is not None for cell in bracketed)
+
+
+def _separator(counts: Mapping[str, int]) -> str:
+    """A mark separates values if what it joins also occurs in other company, unlike the halves of "H&E"."""
+    for mark in "|;&,":
+        split = [[part.strip().casefold() for part in cell.split(mark)] for cell in counts if mark in cell]
+        if not split:
+            continue
+        alone = {cell.casefold() for cell in counts if mark not in cell}
+        parts = Counter(part for cell in split for part in cell if part)
+        if is_prose(parts) and is_prose(counts):
+            continue
+        if mark == ",":
+            # "Glioblastoma, IDH-wildtype" has a half that never stands alone.
+            if sum(alone.issuperset(cell) for cell in split) > len(split) * 0.7:
+                return mark
+        elif mark == "|" or sum(n for part, n in parts.items() if n > 1 or part in alone) >= parts.total() / 3:
+            return mark
+    return ""
