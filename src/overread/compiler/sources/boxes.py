@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from overread.compiler.sources.cells import literal
 from overread.compiler.sources.layout import Boxes, BoxFormat
@@ -31,8 +32,9 @@ def in_cell(text: str, keys: Sequence[str] = ()) -> list[Box] | None:
     if not keys:
         return _fours([float(part) for part in _NUMBER.findall(text)]) if _ONLY_NUMBERS.fullmatch(text) else None
     value = literal(text)
+    listed: list[Any] = value if isinstance(value, list) else [value]
     try:
-        return _fours([float(box[key]) for box in (value if isinstance(value, list) else [value]) for key in keys])
+        return _fours([float(box[key]) for box in listed for key in keys])
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
 

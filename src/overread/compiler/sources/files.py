@@ -24,8 +24,14 @@ def parts_of(cell: str) -> list[str]:
 
 
 @cache
-def _of_masks(folder: str) -> bool:
-    return says(folder, "masks", "mask") and not re.search(r"image|img", folder, re.IGNORECASE)
+def _of_masks(*folders: str) -> bool:
+    """The innermost folder that tells decides, as in segmentation/images/."""
+    for folder in reversed(folders):
+        if "mask" not in folder.casefold() and re.search(r"image|img|input|original", folder, re.IGNORECASE):
+            return False
+        if says(folder, "masks", "mask"):
+            return True
+    return False
 
 
 @cache
@@ -94,7 +100,7 @@ class Finder:
     def could_be_image(self, file: Path) -> bool:
         folders = self.files.get(file, ())
         outline = split_suffix(file.name)[1] in vocabulary("suffixes")["outline"]
-        return not (outline or any(map(_of_masks, folders)) or self._is_patterned(file))
+        return not (outline or _of_masks(*folders) or self._is_patterned(file))
 
     def by_pattern(self, masks: Masks) -> tuple[dict[Path, list[Path]], list[Path]]:
         """Each image's masks, and the masks that have no one image."""

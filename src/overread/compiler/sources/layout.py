@@ -138,6 +138,11 @@ class Layout(_Edited):
     meanings: dict[str, dict[str, str]] = Field(default={}, description="By field, what each code stands for.")
     notes: tuple[str, ...] = Field(default=(), description="What was assumed. Editing these changes nothing.")
 
+    @property
+    def composites(self) -> list[OneHot | Boxes]:
+        """The fields that are put together from their columns."""
+        return [*self.one_hot, *self.boxes]
+
     def with_paths(self, convert: Callable[[str], str]) -> "Layout":
         """The same layout, with `convert` applied to the path of every file and folder."""
         paths = {name: convert(path) for name in ("table", "dictionary", "images") if (path := getattr(self, name))}

@@ -75,7 +75,7 @@ def _files(layout: Layout) -> list[Path]:
 
 
 def _cells(rows: Rows, layout: Layout, roles: Mapping[str, str]) -> dict[str, Cells]:
-    grouped = [name for group in (*layout.one_hot, *layout.boxes) for name in group.columns]
+    grouped = [name for group in layout.composites for name in group.columns]
     paths = [*layout.series, *(masks.name for masks in layout.masks if not masks.pattern)]
     for name in (*roles.values(), *paths, *grouped):
         rows.require(name)
@@ -120,7 +120,7 @@ def _fields(rows: Rows, cells: Mapping[str, Cells], units: Sequence[Unit], layou
     levels, file_names = Levels(units, layout), FileNames(units, layout)
     hot, boxes = {group.name: group for group in layout.one_hot}, {group.name: group for group in layout.boxes}
     masks = {masks.name: masks for masks in layout.masks}
-    owners = {column: group.name for group in (*layout.one_hot, *layout.boxes) for column in group.columns}
+    owners = {column: group.name for group in layout.composites for column in group.columns}
     fields = {}
     for name in dict.fromkeys([*(owners.get(column, column) for column in rows.columns), *masks]):
         found = Counter(entry.cells[name] for entry in entries if name in entry.cells)

@@ -79,7 +79,7 @@ def _beyond_chance(flags: NDArray[np.int_], single: float) -> bool:
     surprise = single * math.log(single / expected)
     if single < 1:
         surprise += (1 - single) * math.log((1 - single) / (1 - expected))
-    return count * surprise > -math.log(_CHANCE)
+    return bool(count * surprise > -math.log(_CHANCE))
 
 
 def _named(headers: Sequence[str]) -> tuple[str, dict[str, str]]:

@@ -29,11 +29,11 @@ def marks_of(name: str, *, alone: bool) -> Marks:
         return "other findings"
     if says(name, "masks", "feature"):
         return "feature"
-    return "findings" if alone or not _own_words(name) else "feature"
-
-
-def _own_words(name: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W\d]+", spaced(name)) if word not in vocabulary("masks")["plain"]]
+    known, words = vocabulary("masks"), set(re.findall(r"[^\W\d]{2,}", spaced(name)))
+    own = words - {*known["plain"], *known["finding"]}
+    if own and own <= set(known["anatomy"]):
+        return "feature" if words.isdisjoint(known["finding"]) else "findings"
+    return "findings" if alone or not own else "feature"
 
 
 def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
@@ -100,7 +100,8 @@ def _image_column(
         hits = sum(bool(finder and (finder.images(cell) or direct.direct(cell))) for cell in cells)
         return hits * len(rows[name].given) / max(len(cells), 1)
 
-    named = [name for name in rows.columns if name not in (*scans, *masks) and names_things(rows[name])]
+    named = [name for name in rows.columns if name not in (*scans, *masks)]
+    named = [name for name in named if names_things(rows[name]) or (rank(name) == 0 and found(name))]
     # Ages and sizes are numbers too, and would find the files 1.png to 99.png.
     named = [
         name

@@ -27,7 +27,7 @@ def with_patterns(layout: Layout, rows: Rows) -> Layout:
         return layout
     listed = {file for cell in rows[layout.image].given if len(found := finder.images(cell)) == 1 for file in found}
     groups = _groups(finder, listed)
-    kept = {}
+    kept: dict[Patterns, str] = {}
     for patterns, files in sorted(groups.items()):
         if says(patterns[0], "masks", "unrelated"):
             continue
@@ -48,8 +48,10 @@ def with_patterns(layout: Layout, rows: Rows) -> Layout:
     layout = layout.model_copy(update={"masks": found_masks})
     finder = Finder(finder.root, finder.root, found_masks)
     masked = {image for masks in found_masks for image in finder.by_pattern(masks)[0]}
-    # Where the table has nearly all of them, the few others were left out of it on purpose.
-    return layout.model_copy(update={"unlisted_images": len(masked - listed) > len(masked) / 4})
+    # Where the masks are of the table's images, the others were left out of it on purpose.
+    return layout.model_copy(
+        update={"unlisted_images": bool(masked - listed) and len(masked & listed) <= len(listed) / 2}
+    )
 
 
 def _groups(finder: Finder, listed: set[Path]) -> dict[Patterns, list[Path]]:
@@ -60,8 +62,10 @@ def _groups(finder: Finder, listed: set[Path]) -> dict[Patterns, list[Path]]:
         if (gap := _BREAK.search(stem)) and not says(stem[: gap.start()], "masks", "mask"):
             prefixes[stem[gap.end() :]].add(stem[: gap.end()])
     groups = defaultdict(list)
-    for file in (file for file in finder.files if file not in listed):
-        if patterns := next(_readings(file, finder, stems, prefixes), None):
+    for file in finder.files:
+        patterns = next(_readings(file, finder, stems, prefixes), None)
+        # A table that was made by listing a folder has rows for the masks too.
+        if patterns and (file not in listed or "mask" in patterns[0]):
             groups[patterns].append(file)
     for pattern, image in list(groups):
         plain = _RUNNING_NUMBER.sub("", pattern)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from overread.compiler.sources.box_files import FIELDS
 from overread.compiler.sources.cells import items
 from overread.compiler.sources.layout import Layout
 from overread.compiler.sources.profile import is_prose, kind_of
@@ -15,14 +16,14 @@ _DOUBTFUL = ("none", "na")
 
 
 def with_values(layout: Layout, rows: Rows) -> Layout:
-    grouped = {name for group in (*layout.one_hot, *layout.boxes) for name in group.columns}
+    grouped = {name for group in layout.composites for name in group.columns}
     naming = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, *layout.series}
     naming |= {masks.name for masks in layout.masks}
     placeholders, separators = dict(layout.placeholders), dict(layout.separators)
     lists, numbers = list(layout.lists), []
     for name, column in rows.columns.items():
         # A box file's classes are all meant, even one called "unknown".
-        if name in grouped or (layout.format != "table" and name in list(rows.columns)[:5]):
+        if name in grouped or (layout.format != "table" and name in FIELDS[layout.format]):
             continue
         if missing := _placeholders(name, column, layout.meanings.get(name, {}), naming=name in naming):
             placeholders[name] = tuple(sorted({loose(cell): cell for cell in sorted(missing)}.values()))
