@@ -6,7 +6,7 @@ from overread.compiler.screening import Flag, screen
 from overread.core.benchmark import Item
 from overread.suites.qa.types import QACase, QAReference
 from tests.support.scripted import material, with_model
-from tests.support.server import Fails
+from tests.support.server import Fails, Says
 
 
 def item(name, task, question="What is the shape?", answer="oval", type="choice"):
@@ -55,3 +55,8 @@ def test_a_failed_call_is_reported_and_spares_the_other_tasks(server, reply, req
     flags = screened(server, [item("a", "shape"), item("b", "margin")])
     assert [(flag.item, flag.kind) for flag in flags] == [("b", "not_screened")]
     assert len(server.requests) == 1 + requests
+
+
+def test_a_reply_that_was_cut_off_is_told_from_a_malformed_one(server):
+    server.script = lambda request: Says('{"flags": [', finish="length")
+    assert "limit on output tokens" in screened(server, [item("a", "shape")])[0].reason

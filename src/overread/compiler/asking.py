@@ -66,7 +66,9 @@ async def ask(
         try:
             draft = parsed(kind, reply.message.text)
         except Rejected as rejected:
-            problem = str(rejected)
+            problem = (
+                "the reply was cut off at the limit on output tokens" if reply.stop == "truncated" else str(rejected)
+            )
         else:
             if not (problem := "\n".join(faults(draft))):
                 break

@@ -39,7 +39,7 @@ def task_on(spec, field):
     return next((task for task in spec.tasks if task.evidence.answer_field == field), None)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def rules(annotations):
     return plan(annotations, GOAL, name="test")
 
