@@ -182,3 +182,7 @@ def test_a_workbook_has_a_dictionary_first_and_a_second_sheet_of_data(tmp_path):
     assert found.fields["Margin"].meanings == {"0": "smooth", "1": "irregular"}
     moved = layout.with_paths(lambda path: path.removeprefix(f"{tmp_path}/"))
     assert {moved.table, moved.dictionary, moved.joins[0].table} == {"book.xlsx"}
+
+
+def test_a_patient_is_one_with_and_without_a_decimal_point(profile):
+    assert [unit.group for unit in profile("image,patient", "a,7", "b,7.0").units] == ["7", "7"]

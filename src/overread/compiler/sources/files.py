@@ -27,7 +27,7 @@ def parts_of(cell: str) -> list[str]:
 def _of_masks(*folders: str) -> bool:
     """The innermost folder that tells decides, as in segmentation/images/."""
     for folder in reversed(folders):
-        if "mask" not in folder.casefold() and re.search(r"image|img|input|original", folder, re.IGNORECASE):
+        if says(folder, "masks", "image_folder"):
             return False
         if says(folder, "masks", "mask"):
             return True

@@ -31,7 +31,7 @@ def names_things(column: Column) -> bool:
     if not cells or sum(cell.count(" ") for cell in cells) > 2 * len(cells):
         return False
     numbered = all(any(map(str.isdigit, cell)) for cell in cells) and set(cells) != {"0", "1"}
-    return numbered or len(cells) > max(filled / 4, 2)
+    return numbered or len(cells) > max(filled / 4, 2) or len(cells) == filled
 
 
 def find_roles(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:

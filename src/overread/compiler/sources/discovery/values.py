@@ -29,6 +29,10 @@ def with_values(layout: Layout, rows: Rows) -> Layout:
             placeholders[name] = tuple(sorted({loose(cell): cell for cell in sorted(missing)}.values()))
         counts = {cell: count for cell, count in column.counts.items() if cell not in missing}
         if name in naming or not counts:
+            # Patient 7 and patient 7.0 are one.
+            whole = any(loose(cell) != cell.casefold() for cell in counts)
+            if whole and all(loose(cell).isdecimal() for cell in counts) and _are_numbers(column, list(counts)):
+                numbers.append(name)
             continue
         if _are_numbers(column, list(counts)):
             numbers.append(name)
