@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from overread.api.authoring import author
+    from overread.api.building import build, lock
     from overread.api.checkup import doctor
     from overread.api.demonstration import demo
     from overread.api.describing import info
     from overread.api.exporting import export, export_items
     from overread.api.importing import import_benchmark
     from overread.api.inspecting import inspect_task
+    from overread.api.planning import compile_benchmark, plan
     from overread.api.replaying import replay
     from overread.api.reporting import report
     from overread.api.reviewing import review, review_results
@@ -32,6 +34,8 @@ _HOMES = {
     "Results": "core.results",
     "Unavailable": "errors",
     "author": "api.authoring",
+    "build": "api.building",
+    "compile_benchmark": "api.planning",
     "demo": "api.demonstration",
     "doctor": "api.checkup",
     "export": "api.exporting",
@@ -39,6 +43,8 @@ _HOMES = {
     "import_benchmark": "api.importing",
     "info": "api.describing",
     "inspect_task": "api.inspecting",
+    "lock": "api.building",
+    "plan": "api.planning",
     "replay": "api.replaying",
     "report": "api.reporting",
     "rescore": "api.scoring",
@@ -58,6 +64,8 @@ __all__ = [
     "Results",
     "Unavailable",
     "author",
+    "build",
+    "compile_benchmark",
     "demo",
     "doctor",
     "export",
@@ -65,6 +73,8 @@ __all__ = [
     "import_benchmark",
     "info",
     "inspect_task",
+    "lock",
+    "plan",
     "replay",
     "report",
     "rescore",

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from overread.compiler.building import BuildReport
+from overread.compiler.locking import Lock
+from overread.compiler.specification import Specification
 from overread.core.benchmark import Manifest
 from overread.core.disk import write_atomically
 from overread.core.episode import Episode
@@ -29,6 +32,9 @@ def schemas() -> dict[str, str]:
         "verdict": Verdict,
         "score": Scored,
         "results": Results,
+        "specification": Specification,
+        "lock": Lock,
+        "build": BuildReport,
     }
     for name in plugin_names("suite"):
         suite = load_plugin("suite", name)

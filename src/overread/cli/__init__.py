@@ -5,7 +5,25 @@ from typing import Annotated
 
 import typer
 
-from overread.cli import author, demo, doctor, export, import_, info, replay, report, rescore, review, run, score, serve
+from overread.cli import (
+    author,
+    build,
+    compile_,
+    demo,
+    doctor,
+    export,
+    import_,
+    info,
+    lock,
+    plan,
+    replay,
+    report,
+    rescore,
+    review,
+    run,
+    score,
+    serve,
+)
 
 app = typer.Typer(
     help="Build benchmarks for medical AI agents, run any model on them, and check whether it earned its answer.",
@@ -14,7 +32,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (demo, import_, author, review, run, serve, score, rescore, replay, report, export, info, doctor):
+for _module in (
+    demo,
+    import_,
+    plan,
+    lock,
+    build,
+    compile_,
+    author,
+    review,
+    run,
+    serve,
+    score,
+    rescore,
+    replay,
+    report,
+    export,
+    info,
+    doctor,
+):
     app.command(_module.__name__.rpartition(".")[2].rstrip("_"))(_module.command)
 
 

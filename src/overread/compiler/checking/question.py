@@ -1,0 +1,90 @@
+"""What can be wrong with an item's words alone."""
+
+import re
+
+from overread.compiler.checking.claim import Claim, Fault
+from overread.compiler.specification import Task
+from overread.suites.qa.types import LETTERS
+
+_WORD = re.compile(r"\d+(?:\.\d+)?[^\W_]*|[^\W_]+")
+_SLOT = re.compile(r"\{(?:target|region)\}")
+_PERCENTAGE = re.compile(r"([\d.]+)%")
+_TOLD = re.compile(r"(?i:\banswer(?: is|:)\W*)(?:(?i:yes|no)|[A-Z])\b(?! or )")
+# How far a stated edge may lie from the true one, as a share of the region's side.
+_REGION_TOLERANCE = 0.06
+
+
+def check_question(claim: Claim, task: Task, size: tuple[int, int]) -> None:
+    """Raises the first `Fault`."""
+    question = claim.question
+    if question.type != task.protocol.response:
+        raise Fault("bad_question", f"it asks for {question.type}, and its task for {task.protocol.response}")
+    if not _words(question.text) or _SLOT.search(question.text):
+        raise Fault("bad_question", "the question is empty, or has a slot that is not filled")
+    if claim.target and claim.target not in question.text:
+        raise Fault("bad_question", f'the question does not name its target, "{claim.target}"')
+    if claim.region:
+        _check_region(claim, size)
+    if question.type == "choice":
+        _check_options(claim, task)
+    elif question.type == "yes_no" and question.answer not in ("yes", "no"):
+        raise Fault("wrong_answer", f'"{question.answer}" is neither yes nor no')
+    if leak := _leak(claim):
+        raise Fault("leaked_answer", leak)
+
+
+def _check_region(claim: Claim, size: tuple[int, int]) -> None:
+    assert claim.region is not None
+    x1, y1, x2, y2 = claim.region
+    stated = [float(number.strip(".") or 0) / 100 for number in _PERCENTAGE.findall(claim.question.text)]
+    edges = [(x1, size[0], x2 - x1), (x2, size[0], x2 - x1), (y1, size[1], y2 - y1), (y2, size[1], y2 - y1)]
+    for start in range(len(stated) - 3):
+        pairs = zip(stated[start:], edges, strict=False)
+        if all(abs(share * whole - edge) <= _REGION_TOLERANCE * side for share, (edge, whole, side) in pairs):
+            return
+    raise Fault("bad_question", f"the question does not point at its region, {list(claim.region)}")
+
+
+def _check_options(claim: Claim, task: Task) -> None:
+    options, answer = claim.question.options, claim.question.answer
+    if answer not in options:
+        raise Fault("wrong_answer", f'the answer "{answer}" is not among the options')
+    if len(options) < 2 or set(options) != set(task.items.options):
+        raise Fault("leaked_answer", "its options are not the whole set of its task, and so narrow the answer down")
+    if len({" ".join(option.casefold().split()) for option in options}) < len(options):
+        raise Fault("bad_question", "two options are the same")
+    if len(options) > len(LETTERS):
+        raise Fault("bad_question", f"it has {len(options)} options, and there are {len(LETTERS)} letters")
+
+
+def _leak(claim: Claim) -> str:
+    question = claim.question
+    # The numbers of a region are no grades.
+    text = _PERCENTAGE.sub("", question.text) if claim.region else question.text
+    if question.box:
+        told = _holds(_words(text), _words(" ".join(f"{side:g}" for side in question.box)))
+        return "the question gives the box" if told or claim.region else ""
+    if _TOLD.search(text):
+        return "the question states an answer"
+    if question.type == "yes_no" or not _names(text, question.answer):
+        return ""
+    others = [option for option in question.options if option != question.answer]
+    # To list the options, or to name what they share as in "halo" and "no halo", favours none of them.
+    if others and all(_names(text, other) or _names(other, question.answer) for other in others):
+        return ""
+    return f'the question holds the answer, "{question.answer[:80]}"'
+
+
+def _names(text: str, answer: str) -> bool:
+    if len(answer) == 1 and answer.isalpha():
+        # The category A is not the article, which is small or begins a sentence.
+        return bool(re.search(rf"[^.?!\s]\s+\(?{answer.upper()}\b", text))
+    return _holds(_words(text), _words(answer))
+
+
+def _words(text: str) -> str:
+    return " ".join(_WORD.findall(text.casefold()))
+
+
+def _holds(words: str, phrase: str) -> bool:
+    return bool(phrase) and f" {phrase} " in f" {words} "

@@ -1,0 +1,168 @@
+"""The lock: hashes of a specification and of all that it reads, and what has changed since they were taken."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from pydantic import Field
+
+from overread.compiler.naming import Names, portable
+from overread.compiler.resolve import eligible
+from overread.compiler.sources.annotations import Annotations, Unit
+from overread.compiler.specification import Specification, Task
+from overread.core.disk import sha256_of, write_atomically
+from overread.core.records import Record, Stored, load
+from overread.errors import InputError, some
+from overread.tables import visible_files
+
+
+class Lock(Stored):
+    """The file beside a specification. Every hash is a SHA-256, and none depends on where the files lie."""
+
+    specification: str = Field(description="Of its content, without comments and layout.")
+    parts: dict[str, str] = Field(description="Of each of its parts and tasks.")
+    files: dict[str, str] = Field(description="Of the tables and box files.")
+    rows: dict[str, str] = Field(description="Of each image's annotations, as they were read.")
+    images: dict[str, str] = Field(description="Of each image's file.")
+    masks: dict[str, str] = Field(description="Of each image's masks, and of other files that its rows name.")
+    eligible: dict[str, int] = Field(description="How many items each task can have.")
+    unmapped: dict[str, tuple[str, ...]] = Field(description="By task, the cells that its mapping does not cover.")
+
+
+class Difference(Record):
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+
+    @classmethod
+    def between(cls, before: Mapping[str, str], now: Mapping[str, str]) -> "Difference":
+        return cls(
+            added=tuple(name for name in now if name not in before),
+            removed=tuple(name for name in before if name not in now),
+            changed=tuple(name for name in now if before.get(name, now[name]) != now[name]),
+        )
+
+
+class Changes(Record):
+    """What differs from an earlier lock."""
+
+    specification: Difference
+    files: Difference
+    rows: Difference
+    images: Difference
+    masks: Difference
+    eligible: dict[str, tuple[int, int]] = Field(description="By task, before and now, where they differ.")
+    unmapped: dict[str, tuple[str, ...]] = Field(description="By task, the new cells that yield no item.")
+
+    @classmethod
+    def between(cls, before: Lock, now: Lock) -> "Changes":
+        counts = {task: (before.eligible.get(task, 0), count) for task, count in now.eligible.items()}
+        fresh = {task: set(cells) - set(before.unmapped.get(task, ())) for task, cells in now.unmapped.items()}
+        return cls(
+            specification=Difference.between(before.parts, now.parts),
+            files=Difference.between(before.files, now.files),
+            rows=Difference.between(before.rows, now.rows),
+            images=Difference.between(before.images, now.images),
+            masks=Difference.between(before.masks, now.masks),
+            eligible={task: pair for task, pair in counts.items() if pair[0] != pair[1]},
+            unmapped={task: tuple(sorted(cells)) for task, cells in fresh.items() if cells},
+        )
+
+    def lines(self) -> list[str]:
+        """None, if nothing has changed."""
+        lines = [
+            f"{what.capitalize()}: {len(names)} {how} ({some(names)})"
+            for what, difference in self
+            if isinstance(difference, Difference)
+            for how, names in difference
+            if names
+        ]
+        lines += [f"Eligible for {task}: {before} -> {now}" for task, (before, now) in self.eligible.items()]
+        for task, cells in self.unmapped.items():
+            lines.append(f"New values that {task} does not map: " + some([f'"{cell}"' for cell in cells]))
+        return lines
+
+
+def lock_path(specification: Path) -> Path:
+    return specification.with_name(f"{specification.name}.lock")
+
+
+def read_lock(specification: Path) -> Lock | None:
+    """The lock beside the file, if it has one. Anything else of that name is an error, and so is never replaced."""
+    path = lock_path(specification)
+    if not path.exists():
+        return None
+    try:
+        return load(Lock, path)
+    except InputError as error:
+        fix = error.fix or "Move or delete it, and run `overread lock`."
+        raise InputError(f"is not a readable lock: {error.cause}", file=path, fix=fix) from error
+
+
+def write_lock(lock: Lock, specification: Path) -> None:
+    write_atomically(lock_path(specification), lock.model_dump_json(indent=1) + "\n")
+
+
+def part_hashes(spec: Specification) -> dict[str, str]:
+    content = portable(spec).model_dump(mode="json", exclude_defaults=True, exclude={"tasks"})
+    tasks = {f"task {task.id}": task.model_dump(mode="json", exclude_defaults=True) for task in spec.tasks}
+    defaults = dict.fromkeys(key for key in Specification.model_fields if key not in ("format", "tasks"))
+    return {name: _digest(part) for name, part in (defaults | content | tasks).items()}
+
+
+def take_lock(spec: Specification, annotations: Annotations) -> Lock:
+    """The hashes of the specification and of the sources as they are now."""
+
+    @cache
+    def file_hash(path: Path) -> str:
+        # `folder#SeriesInstanceUID` names one series of a folder.
+        if "#" in path.name and not path.exists():
+            path = Path(str(path).rpartition("#")[0])
+        try:
+            return sha256_of(visible_files(path, recursive=True) if path.is_dir() else [path])
+        except OSError:
+            # The audit quarantines what cannot be read, and the lock notices when it can be read again.
+            return "unreadable"
+
+    names, parts = Names(spec.sources), part_hashes(spec)
+    units = sorted(annotations.units, key=lambda unit: unit.id)
+    files: dict[str, list[str]] = {}
+    for path in annotations.files:
+        files.setdefault(names.of(path), []).append(file_hash(path))
+    masks = {unit.id: sorted((field, file_hash(path)) for field, path in _other_files(unit)) for unit in units}
+    return Lock(
+        specification=_digest(parts),
+        parts=parts,
+        files={name: found[0] if len(found) == 1 else _digest(found) for name, found in sorted(files.items())},
+        rows={unit.id: _digest(sorted(_digest(dict(entry.cells)) for entry in unit.entries)) for unit in units},
+        images={unit.id: file_hash(unit.image) for unit in units if unit.image},
+        masks={unit: _digest(found) for unit, found in masks.items() if found},
+        eligible={task.id: _eligible(spec, task, annotations) for task in spec.tasks},
+        unmapped={task.id: cells for task in spec.tasks if (cells := _unmapped(task, annotations))},
+    )
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _other_files(unit: Unit) -> Iterable[tuple[str, Path]]:
+    named = ((field, paths) for entry in unit.entries for field, paths in entry.files.items())
+    return {(field, path) for field, paths in named for path in paths if path != unit.image}
+
+
+def _eligible(spec: Specification, task: Task, annotations: Annotations) -> int:
+    if spec.suite == "study" and task.protocol.response == "box":
+        # A study is asked for a point in its mask, which has no box.
+        usable = (unit for unit in annotations.units if not unit.problem)
+        return sum(any(entry.files.get(task.evidence.answer_field) for entry in unit.entries) for unit in usable)
+    return len(eligible(task, annotations))
+
+
+def _unmapped(task: Task, annotations: Annotations) -> tuple[str, ...]:
+    field = annotations.fields.get(task.evidence.target_field or task.evidence.answer_field)
+    if field is None or not task.evidence.values:
+        return ()
+    return tuple(sorted(field.counts.keys() - task.evidence.values.keys()))
