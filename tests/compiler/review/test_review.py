@@ -7,6 +7,7 @@ import pytest
 import overread
 from overread import InputError
 from tests.support.benchmarks import qa_benchmark, yes_no_benchmark
+from tests.support.specifications import SHAPE, planned
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>{{ 7 * 7 }}</b><!--"
 HEADER = "item,reference_groundedness,task_query_alignment,unambiguity,evaluation_integrity,comment,review"
@@ -70,6 +71,16 @@ def test_the_reference_box_lies_on_its_pixels(tmp_path, open_page):
     image, box = (page.locator(part).bounding_box() for part in ("img", "rect"))
     drawn = [box["x"] - image["x"], box["y"] - image["y"], box["width"], box["height"]]
     assert [side * 64 / image["width"] for side in drawn] == pytest.approx([16, 12, 32, 12], abs=0.5)
+
+
+def test_a_compiled_item_shows_the_cell_that_its_answer_came_from(tmp_path):
+    spec = planned(tmp_path, [SHAPE], rows=12)
+    overread.lock(spec)
+    overread.build(spec, out=tmp_path / "bench")
+    [item] = page_data(tmp_path / "bench", sample=1)["items"]
+    cell, row = re.fullmatch(r"(\w+)  \(table.csv, \w+ (\d+)\)", dict(item["evidence"])["Shape"]).groups()
+    line = (tmp_path / "table.csv").read_text().splitlines()[int(row) - 1].split(",")
+    assert item["reference"].endswith(cell) and line[4] == cell and dict(item["evidence"])["Image"].endswith(line[0])
 
 
 def test_the_sample_follows_the_seed_and_a_larger_one_extends_it(tmp_path):
