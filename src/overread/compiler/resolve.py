@@ -70,7 +70,7 @@ def _label(task: Task, unit: Unit, annotations: Annotations) -> Candidate | Skip
 
 def _lists_others(unit: Unit, annotations: Annotations) -> bool:
     others = [name for name, field in annotations.fields.items() if field.marks == "other findings"]
-    return any(entry.files.get(name) or entry.boxes.get(name) for entry in unit.entries for name in others)
+    return any(entry.cells.get(name) == "present" for entry in unit.entries for name in others)
 
 
 def _boxed(unit: Unit, name: str) -> list[tuple[Entry, Box]]:

@@ -27,6 +27,7 @@ class Concept(Record):
     modalities: tuple[str, ...] = Field(default=(), description="Only these can show it. Empty means any.")
     values: dict[str, tuple[str, ...]] = Field(default={}, description="Each option, with its other spellings.")
     ordered: bool = Field(default=False, description="The values are a scale, in this order.")
+    own_codes: bool = Field(default=False, description="A named scheme whose codes need no legend.")
     # The names alone say too little, as "type" and "class" do: the values must be these as well.
     needs_values: bool = False
 

@@ -11,6 +11,7 @@ from overread.compiler.sources.annotations import Field
 
 _HEAD = re.compile(r"\s+[-–]\s+|:\s+")
 _NUMBERED = re.compile(r"(?i)^(?:grade|stage|type|class|category|cat|score|level)[\s_:-]*(?=\w)")
+_ARTICLE = re.compile(r"^(?:an?|the) ")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 _LABELLED_CODE = re.compile(
     r"(?i)(?:class|cat|category|type|group|code|label|cluster|option)?[\s_-]*(?:[a-z]{0,2}\d+[a-z]?|[a-z])"
@@ -83,29 +84,37 @@ def options_of(field: Field, concept: str | None, modalities: Set[str]) -> dict[
     trusted = concept is not None and all(known_option(concept, code) for code in codes if _NUMBER.fullmatch(code))
     heads = {head_of(concept, cell) for cell in field.counts if len(field.parts(cell)) > 1}
 
-    def single(part: str) -> str | None:
-        text = spelled(field, part)
+    def standard(text: str) -> str | None:
         if concept and (trusted or not _NUMBER.fullmatch(text)) and (option := known_option(concept, text)):
             return option
-        if (
-            key(text) in keys("undecided")
-            or key(text.split(",")[0]) == "other"
-            or mentioned(text, listed("unspecific"))
-        ):
-            return None
         term = None if scale else term_named(joined(text), modalities)
-        abbreviated = term and (is_code(text) or joined(text) in map(joined, term.abbreviations))
-        return term.phrase if term and abbreviated else " ".join(text.replace("_", " ").split())
+        return _ARTICLE.sub("", term.phrase) if term else None
+
+    # Standard names for some classes and the table's own for the rest would read as two kinds of option.
+    texts = {spelled(field, part) for cell in field.counts if not head_of(concept, cell) for part in field.parts(cell)}
+    uniform = all(standard(text) or _undecided(text) for text in texts)
+    spellings: dict[str, str] = {}
+
+    def single(part: str) -> str | None:
+        text = spelled(field, part)
+        known = standard(text)
+        if not known and _undecided(text):
+            return None
+        terse = is_code(text) or key(text) in keys("yes") | keys("no") or text.isupper()
+        shown = known if known and (uniform or terse) else " ".join(text.replace("_", " ").split())
+        return spellings.setdefault(key(known or text), shown)
 
     options: dict[str, str] = {}
-    spellings: dict[str, str] = {}
     for cell in field.counts:
         head = head_of(concept, cell)
         named = {head} if head and head in heads else {single(part) for part in field.parts(cell)}
         if len(named) == 1 and (option := named.pop()):
-            term = term_named(joined(option), modalities)
-            options[cell] = spellings.setdefault(term.phrase if term else key(option), option)
+            options[cell] = option
     return _without_parents(options)
+
+
+def _undecided(text: str) -> bool:
+    return key(text.split(",")[0]) in keys("undecided") or bool(mentioned(text, listed("unspecific")))
 
 
 def _without_parents(options: dict[str, str]) -> dict[str, str]:

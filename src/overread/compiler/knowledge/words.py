@@ -75,6 +75,11 @@ def keys(name: str) -> frozenset[str]:
     return frozenset(map(key, listed(name)))
 
 
+def unclipped(header: str) -> str:
+    """The header with clippings such as "fx" and "qual" written out."""
+    return " ".join(listed("clipped").get(word.casefold(), word) for word in plain_words(header))
+
+
 def readable(header: str) -> str:
     """A header as words in a sentence. Abbreviations keep their capitals."""
     shouted = header.isupper()

@@ -7,6 +7,7 @@ from overread.compiler.catalogue import catalogue
 from overread.compiler.knowledge.meaning import Meaning, header_of
 from overread.compiler.knowledge.options import is_code, options_of, spelled
 from overread.compiler.knowledge.words import listed, mentioned, readable
+from overread.compiler.planning.design import property_name
 from overread.compiler.planning.proposal import Proposal
 from overread.compiler.sources.annotations import Annotations, Field
 from overread.compiler.specification import Requirement
@@ -27,6 +28,8 @@ def propose(annotations: Annotations, meanings: Mapping[str, Meaning], requireme
             continue
         # In a checklist of findings, pneumonia is one more thing seen, not a confirmed diagnosis.
         kind = "finding_presence" if meaning.binary and meaning.type == "diagnosis" and presences >= 2 else meaning.type
+        if kind == "finding_presence" and mentioned(field.documentation, ["descriptor", "attribute"]):
+            kind = "finding_attribute"
         qualified = shared[meaning.subject] > 1 and not meaning.binary and _qualified(field)
         proposals.append(
             Proposal(
@@ -37,6 +40,13 @@ def propose(annotations: Annotations, meanings: Mapping[str, Meaning], requireme
                 reason=f"Recognised by {meaning.basis}.",
             )
         )
+    kinds = Counter(proposal.type for proposal in proposals)
+    proposals = [
+        each.model_copy(update={"name": property_name(annotations.fields[each.field])})
+        if kinds[each.type] > 1
+        else each
+        for each in proposals
+    ]
     return [*proposals, *(proposal for region in regions for proposal in _localizations(region, names, annotations))]
 
 
@@ -51,8 +61,7 @@ def _qualified(field: Field) -> bool:
     return (
         not any(char.isdigit() for char in header)
         and not mentioned(header, [*listed("final"), "code", "reader", "rater"])
-        or bool(mentioned(header, [*listed("sides"), *listed("places")]))
-    )
+    ) or bool(mentioned(header, [*listed("sides"), *listed("places")]))
 
 
 def _needs_pointing(field: Field, kind: str, annotations: Annotations) -> bool:

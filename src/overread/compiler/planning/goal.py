@@ -34,8 +34,13 @@ def _stated_modalities(text: str) -> list[str]:
         pictured = (f"{name} {picture}" for picture in listed("pictures"))
         return key(name) not in keys("also_answers") or bool(mentioned(text, pictured))
 
+    named = {each: list(filter(stated, mentioned(text, it.names))) for each, it in vocabulary().modalities.items()}
+    longer = [name for names in named.values() for name in names if " " in name]
+    # "Fundus photograph" names one modality, though "photograph" alone is another.
     return [
-        each for each, modality in vocabulary().modalities.items() if any(map(stated, mentioned(text, modality.names)))
+        each
+        for each, names in named.items()
+        if any(" " in name or not mentioned(" ; ".join(set(longer) - set(names)), [name]) for name in names)
     ]
 
 
@@ -128,12 +133,12 @@ def narrow(requirement: Requirement, tasks: Sequence[Task], annotations: Annotat
             fitting = [task for task in tasks if task.type in names]
             # "Grade the effusion" asks for one grade, and "descriptors such as shape" for all descriptors.
             singled = any(task in named for task in fitting) and not mentioned(text, goal_words("others"))
-            if word in goal_words("light") and (telling or named) and not _stands_alone(word, text):
+            if word in goal_words("light") and (telling or named) and not _stands_alone(word, text, telling):
                 continue
             ids |= {
                 task.id
                 for task in fitting
-                if not singled or task.type not in {each.type for each in named} and word not in goal_words("weak")
+                if not singled or (task.type not in {each.type for each in named} and word not in goal_words("weak"))
             }
         return ids
 
@@ -158,10 +163,10 @@ def narrow(requirement: Requirement, tasks: Sequence[Task], annotations: Annotat
     return Narrowing(asked, left_out)
 
 
-def _stands_alone(word: str, text: str) -> bool:
-    """Whether a word such as "type" or "classify" is a request of its own, as in "the type of lesion"."""
-    return (
-        word == "type"
-        or bool(mentioned(text, [f"{word} the lesion", f"{word} lesion", f"{word} the finding", f"lesion {word}"]))
-        and word in ("classify", "classification")
-    )
+def _stands_alone(word: str, text: str, telling: Sequence[str]) -> bool:
+    """Whether a word such as "classify" is a request of its own, as in "classify and locate", not "classify views"."""
+    if word in goal_words("objects"):
+        return False
+    alone = [f"{word} and", f"lesion {word}", *(f"{other} and {word}" for other in telling)]
+    alone += [f"{word} {thing}" for thing in goal_words("things")]
+    return word == "type" or bool(mentioned(text, alone))

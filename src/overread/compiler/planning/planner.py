@@ -36,7 +36,7 @@ def plan(annotations: Annotations, goal: str, *, name: str, stated: Sequence[Pro
         Rejection(
             field=field.name,
             rule="wrong_scope",
-            reason="It marks further findings, which the row does not describe. Images that have one yield no question about a single finding.",
+            reason=data_of(__package__, "wording.toml")["other_findings"],
         )
         for field in annotations.fields.values()
         if field.marks == "other findings"

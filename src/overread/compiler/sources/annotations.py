@@ -21,7 +21,7 @@ Kind = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Field:
     """The profile of one column, or of several that hold one thing (one-hot classes, a box's four numbers).
 

@@ -25,7 +25,7 @@ def field_faults(field: Field, meaning: Meaning, annotations: Annotations) -> li
         return []
     found: list[tuple[Rule, str | None]] = [
         ("wrong_kind", _no_label(field, meaning, annotations)),
-        ("not_visible", _hidden(meaning)),
+        ("not_visible", _hidden(meaning, field, annotations)),
         ("missing_as_negative", _only_positives(field)),
         ("constant", _constant(field)),
         ("uncalibrated", _measured(field, meaning)),
@@ -42,7 +42,9 @@ def _no_label(field: Field, meaning: Meaning, annotations: Annotations) -> str |
     return None
 
 
-def _hidden(meaning: Meaning) -> str | None:
+def _hidden(meaning: Meaning, field: Field, annotations: Annotations) -> str | None:
+    if field.name in (annotations.layout.width, annotations.layout.height):
+        return f"{listed('hidden')['device']} (the image's size)."
     if meaning.hidden:
         return f"{listed('hidden')[meaning.hidden]} ({meaning.subject or meaning.hidden})."
     if meaning.shown_by:
@@ -68,7 +70,7 @@ def _measured(field: Field, meaning: Meaning) -> str | None:
     named = (
         field.kind == "number" and not yes_no(field) and mentioned(f"{header} {field.documentation}", listed("units"))
     )
-    sized = not meaning.concept and not meaning.binary and mentioned(header, listed("sizes"))
+    sized = not meaning.known and mentioned(header, listed("sizes"))
     sized = sized or (field.kind == "number" and len(field.counts) > MOST_CODES and mentioned(header, listed("sizes")))
     banded = field.kind == "category" and 2 * sum(bool(_QUANTITY.search(cell)) for cell in field.counts) > len(
         field.counts

@@ -42,7 +42,12 @@ def mapping_faults(task: Task, field: Field, meaning: Meaning, modalities: Set[s
     explained = {key(text) for text in (*scale, *field.meanings.values())}
     options = set(values.values()) if task.protocol.response != "yes_no" else set()
     codes = sorted(option for option in options if is_code(option) and key(option) not in explained)
-    if codes and (2 * len(codes) >= len(options) or all(code.isdigit() for code in codes) and len(codes) > 1):
+    named = meaning.concept is not None and vocabulary().concepts[meaning.concept].own_codes
+    if (
+        codes
+        and not named
+        and (2 * len(codes) >= len(options) or (all(code.isdigit() for code in codes) and len(codes) > 1))
+    ):
         yield "opaque_code", f"Its values include codes ({some(codes)}) that no dictionary explains."
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from overread.compiler.catalogue import METRICS, catalogue
-from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
+from overread.compiler.knowledge.meaning import Meaning, header_of, is_prose, meaning_of
 from overread.compiler.knowledge.words import key, keys, listed, mentioned, words
-from overread.compiler.resolve import Skipped, eligible, resolve
+from overread.compiler.resolve import Skipped, resolve
 from overread.compiler.sources.annotations import Annotations, Field
 from overread.compiler.specification import Rejection, Requirement, Task
 from overread.compiler.verifier.fields import field_faults
@@ -16,7 +16,8 @@ from overread.compiler.verifier.wording import wording_faults
 
 # Two labels can agree on fewer images than this by chance.
 _ENOUGH_TO_COMPARE = 20
-_FEWEST_WORDS_OF_PROSE = 4
+# Per usable image. Beyond this, the few images with one finding are more likely annotated in part.
+_MOST_AMBIGUOUS = 9
 
 
 def verify(
@@ -54,7 +55,7 @@ def _form(task: Task, annotations: Annotations) -> Iterator[Fault]:
         yield "wrong_kind", f"{task.type} needs {entry.needs}, and this field is of the kind {field.kind}."
     if (task.type == "visual_grounding") != bool(evidence.target_field):
         yield "wrong_kind", "Visual grounding, and no other task, needs a target_field that names each finding."
-    if response == "text" and not _is_prose(field):
+    if response == "text" and not is_prose(field):
         yield "wrong_kind", "It holds labels. Padded into prose, they would pass for an expert's text."
     if response == "text" and annotations.layout.medium != "picture":
         yield "wrong_kind", "The study suite scores labels and their evidence, not prose."
@@ -69,14 +70,6 @@ def _form(task: Task, annotations: Annotations) -> Iterator[Fault]:
         yield "wrong_kind", f"It has {len(options)} options, and there are {len(ascii_uppercase)} letters."
     if evidence.region_field and response == "box":
         yield "leaking", "Its region would tell the model the box that it is asked for."
-
-
-def _is_prose(field: Field) -> bool:
-    lengths = [(len(cell.split()) if cell.isascii() else len(cell) // 2, count) for cell, count in field.counts.items()]
-    long = sum(length * count for length, count in lengths) >= _FEWEST_WORDS_OF_PROSE * sum(field.counts.values())
-    return field.kind == "prose" or (
-        field.kind == "category" and long and any(cell.endswith(".") for cell in field.counts)
-    )
 
 
 def _scope(task: Task, field: Field, annotations: Annotations, requirement: Requirement) -> Iterator[Fault]:
@@ -97,13 +90,13 @@ def _scope(task: Task, field: Field, annotations: Annotations, requirement: Requ
 
 
 def _yield(task: Task, annotations: Annotations) -> Iterator[Fault]:
-    found = eligible(task, annotations)
-    if not found:
-        reasons = Counter(each.reason for each in resolve(task, annotations) if isinstance(each, Skipped))
-        if any(reason.startswith(("several", "conflicting")) for reason in reasons):
-            yield "wrong_scope", "Its images have several findings, and nothing would say which one is meant."
-        else:
-            yield "constant", "No image yields an item" + (f" ({', '.join(reasons)})." if reasons else ".")
+    outcomes = [each for each in resolve(task, annotations) if not each.unit.problem]
+    found = [each for each in outcomes if not isinstance(each, Skipped)]
+    reasons = Counter(each.reason for each in outcomes if isinstance(each, Skipped))
+    if reasons["several findings"] + reasons["conflicting values"] > _MOST_AMBIGUOUS * len(found):
+        yield "wrong_scope", "Nearly all its images have several findings, and nothing would say which one is meant."
+    elif not found:
+        yield "constant", "No image yields an item" + (f" ({', '.join(reasons)})." if reasons else ".")
     elif task.protocol.response != "box" and len(answers := {each.answer for each in found}) < 2:
         yield "constant", f'Every item would have the answer "{answers.pop()[:60]}".'
 

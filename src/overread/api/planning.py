@@ -1,0 +1,240 @@
+"""`plan` and `compile_benchmark`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from overread.agents.models import open_model
+from overread.agents.secrets import Secrets
+from overread.api.building import Built, build, lock
+from overread.api.common import PathLike, as_path, model_settings
+from overread.compiler import agents, sources
+from overread.compiler.catalogue import TaskType
+from overread.compiler.document import relative_to, require_replaceable, specification_text, write_specification
+from overread.compiler.knowledge.guidelines import Guidelines, cite
+from overread.compiler.planning import planner
+from overread.compiler.planning.proposal import Proposal
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.specification import Query, Rejection, Sampling, Specification
+from overread.compiler.task_space import TaskSpace, read_reference, task_space
+from overread.core.benchmark import MANIFEST
+from overread.core.disk import require_vacant, write_atomically
+from overread.core.model import ModelSettings, Pace
+from overread.core.records import Record, checked
+from overread.errors import InputError, Unavailable, some
+from overread.runner.concurrency import run_to_end
+from overread.tables.names import fold
+
+
+class PlanOptions(Record):
+    """The further options of `plan` and `compile_benchmark`."""
+
+    name: str | None = None
+    knowledge: Path | None = None
+    planner: Literal["direct", "prior-guided"] | None = Field(default=None, description="A published baseline.")
+    joins: tuple[Path, ...] = ()
+    dictionary: Path | None = None
+    sheet: str | None = None
+    group: str | None = None
+    columns: dict[str, str] = Field(default={}, description="The column that plays a role, by role.")
+    explain: dict[str, str] = Field(default={}, description="What a column records, and what its codes mean.")
+    tasks: dict[str, TaskType] = Field(default={}, description="The task type to make of a column.")
+    reference: Path | None = Field(default=None, description="A list of tasks to compare the plan with.")
+    items: int | None = Field(default=None, ge=1)
+    seed: int | None = Field(default=None, ge=0)
+
+
+class PlannedTask(Record):
+    id: str
+    type: TaskType
+    answer_field: str
+    supporting_fields: tuple[str, ...]
+    response: str
+    options: tuple[str, ...]
+    eligible: int
+
+
+class Planned(Record):
+    """What planning found. The specification's file has all of it."""
+
+    specification: str
+    suite: str
+    planner: str
+    tasks: tuple[PlannedTask, ...]
+    rejected: tuple[Rejection, ...]
+    questions: tuple[Query, ...]
+    unsupported: tuple[str, ...]
+    notes: tuple[str, ...]
+    task_space: TaskSpace | None = None
+
+    def __str__(self) -> str:
+        width = max((len(task.id) for task in self.tasks), default=0)
+        lines = [f"Planned {len(self.tasks)} {self.suite} tasks in {self.specification}."]
+        lines += [
+            f'  {task.id:<{width}} {task.eligible:>5} eligible, from "{task.answer_field}"' for task in self.tasks
+        ]
+        for title, entries in (
+            ("Rejected:", [f"{each.field} ({each.rule}): {each.reason}" for each in self.rejected]),
+            ("Questions for you:", [each.question for each in self.questions]),
+            ("Asked for, but not supported:", self.unsupported),
+        ):
+            lines += [title, *(f"  {entry}" for entry in entries)] if entries else []
+        if space := self.task_space:
+            counts = f"{space.tp} matched, {space.fp} extra, {space.fn} missed"
+            lines.append(f"Task-Space F1 {space.f1:.3f} ({counts}).")
+            for title, tasks in (("Extra", space.extra), ("Missed", space.missed)):
+                lines += [f'  {title}: {task.type} from "{task.answer_field}"' for task in tasks]
+        return "\n".join([*lines, *self.notes])
+
+
+class Compiled(Built):
+    """What a build made, with the plan behind it."""
+
+    plan: Planned
+
+    def __str__(self) -> str:
+        return f"{self.plan.model_copy(update={'notes': ()})}\n{super().__str__()}"
+
+
+def plan(
+    table: PathLike,
+    *,
+    goal: str,
+    out: PathLike,
+    images: PathLike | None = None,
+    model: str | ModelSettings | None = None,
+    **options: object,
+) -> Planned:
+    """Work out which tasks the annotations in `table` support, and write their specification to the file `out`.
+
+    `options` are the command's other flags, such as `knowledge`, `group` or `explain={"grade": "0=mild, 1=severe"}`.
+    """
+    asked, settings, path = checked(PlanOptions, options), model_settings(model), as_path(out)
+    if not goal.strip():
+        raise InputError("the goal is empty", fix='Say what to evaluate, as in --goal "Read chest radiographs".')
+    if asked.planner and not settings:
+        raise InputError(f"the planner {asked.planner} needs a model", fix="Give --model.")
+    require_replaceable(path)
+    reference = read_reference(as_path(asked.reference)) if asked.reference else None
+    guidelines = Guidelines.open(as_path(asked.knowledge)) if asked.knowledge else None
+    annotations = _annotations(as_path(table), as_path(images) if images else None, asked)
+    name = asked.name or re.sub(r"[\W_]+", "-", as_path(table).resolve().stem).strip("-").lower() or "benchmark"
+    spec = planner.plan(annotations, goal.strip(), name=name, stated=_stated(asked.tasks, annotations))
+    if settings:
+        spec = run_to_end(_with_model(spec, annotations, settings, guidelines, asked), threads=1)
+    elif guidelines:
+        spec = cite(spec, guidelines)
+    sampling = Sampling(**asked.model_dump(include={"items", "seed"}, exclude_none=True))
+    spec = spec.model_copy(update={"sampling": sampling})
+    notes = (*annotations.notes, *_keep_earlier(spec, path))
+    write_specification(spec, path)
+    return _planned(spec, str(out), notes, task_space(spec, reference) if reference else None)
+
+
+def compile_benchmark(
+    table: PathLike,
+    *,
+    goal: str,
+    out: PathLike,
+    images: PathLike | None = None,
+    model: str | ModelSettings | None = None,
+    **options: object,
+) -> Compiled:
+    """`plan`, `lock` and `build` in one step. The specification is written beside `out`, as `<out>.yaml`."""
+    target = as_path(out)
+    if not (target / MANIFEST).is_file():
+        require_vacant(target, holding="a benchmark")
+    spec = target.with_name(f"{target.name}.yaml") if target.name else Path(f"{target.resolve()}.yaml")
+    planned = plan(table, goal=goal, out=spec, images=images, model=model, **options)
+    if not planned.tasks:
+        reasons = " ".join([*planned.unsupported, *planned.notes, f"{spec} gives the reason for each field."])
+        raise InputError("supports no task for this goal", file=as_path(table), fix=reasons)
+    lock(spec)
+    return Compiled(**dict(build(spec, out=out)), plan=planned)
+
+
+def _annotations(table: Path, images: Path | None, asked: PlanOptions) -> Annotations:
+    layout = sources.discover(
+        table,
+        images=images,
+        joins=[as_path(path) for path in asked.joins],
+        dictionary=as_path(asked.dictionary) if asked.dictionary else None,
+        sheet=asked.sheet,
+        group=asked.group,
+        columns=asked.columns,
+        explain=asked.explain,
+    )
+    annotations = sources.read(layout)
+    if all(unit.problem for unit in annotations.units):
+        fix = " ".join([*annotations.notes, "Check --images, or name the image column with --column image=COLUMN."])
+        raise InputError("has no row with a usable image", file=table, fix=fix)
+    return annotations
+
+
+def _stated(tasks: Mapping[str, TaskType], annotations: Annotations) -> list[Proposal]:
+    fields = {fold(name): field.name for field in annotations.fields.values() for name in (*field.columns, field.name)}
+    for column in tasks:
+        if fold(column) not in fields:
+            fix = f"The fields are {some(list(annotations.fields), 40)}."
+            raise InputError(f'has no field "{column}" to make a task of', file=annotations.layout.table, fix=fix)
+    return [
+        Proposal(field=fields[fold(column)], type=kind, reason="You asked for it.") for column, kind in tasks.items()
+    ]
+
+
+async def _with_model(
+    spec: Specification,
+    annotations: Annotations,
+    settings: ModelSettings,
+    guidelines: Guidelines | None,
+    asked: PlanOptions,
+) -> Specification:
+    with Secrets(settings).masking():
+        async with open_model(settings, Pace()) as model:
+            if asked.planner is None:
+                return await agents.refine(spec, annotations, model, guidelines, model_name=settings.name)
+            prior = asked.planner == "prior-guided"
+            try:
+                return await agents.baseline(
+                    annotations, spec.requirement.goal, model, name=spec.name, prior=prior, model_name=settings.name
+                )
+            except Unavailable as error:
+                cause = Secrets(settings).mask(f"{settings.name} gave no usable plan ({error})")
+                raise InputError(cause, fix="Try again, or choose another model.") from error
+
+
+def _keep_earlier(spec: Specification, path: Path) -> list[str]:
+    """The file that is replaced may hold a person's edits."""
+    if not path.exists() or (earlier := path.read_bytes()) == specification_text(relative_to(spec, path)).encode():
+        return []
+    numbered = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in range(1, 1 << 30))
+    kept = next(each for each in numbered if not each.exists())
+    write_atomically(kept, earlier)
+    return [f"The earlier specification is kept as {kept}."]
+
+
+def _planned(spec: Specification, path: str, notes: tuple[str, ...], space: TaskSpace | None) -> Planned:
+    tasks = (
+        PlannedTask(
+            id=task.id,
+            type=task.type,
+            response=task.protocol.response,
+            options=task.items.options,
+            **task.evidence.model_dump(include={"answer_field", "supporting_fields", "eligible"}),
+        )
+        for task in spec.tasks
+    )
+    return Planned(
+        specification=path,
+        suite=spec.suite,
+        planner=spec.planner,
+        tasks=tuple(tasks),
+        rejected=spec.rejected,
+        questions=spec.questions,
+        unsupported=spec.requirement.unsupported,
+        notes=notes,
+        task_space=space,
+    )
