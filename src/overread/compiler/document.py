@@ -80,7 +80,7 @@ def specification_text(spec: Specification) -> str:
 
 class _Dumper(yaml.SafeDumper):
     def analyze_scalar(self, scalar: str) -> yaml.emitter.ScalarAnalysis:
-        analysis: yaml.emitter.ScalarAnalysis = super().analyze_scalar(scalar)  # type: ignore[no-untyped-call]
+        analysis = super().analyze_scalar(scalar)
         # Only double quotes keep line breaks of every kind as they are.
         analysis.allow_single_quoted &= scalar.isprintable()
         return analysis

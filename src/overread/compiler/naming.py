@@ -24,7 +24,7 @@ class Names:
         """A message without those folders."""
         for root in self._roots:
             if root != os.sep:
-                text = text.replace(root, "").replace(root.removesuffix(os.sep), ".")
+                text = text.replace(root, "").replace(root.removesuffix(os.sep), "the data's folder")
         return text
 
 
