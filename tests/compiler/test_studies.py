@@ -91,7 +91,7 @@ def test_each_task_has_its_own_question_and_floor_and_the_oracle_is_strict(tmp_p
         briefs[environment.id] = environment.brief.text
         environment.submit("A")
 
-    results = overread.run(bench, out=tmp_path / "run", agent=agent, options={"track": "C"})
+    results = overread.run(bench, out=tmp_path / "run", agent=agent)
     diagnosis, necrosis = (briefs[references[f"{name}/s0"]["id"]] for name in ("diagnosis", "finding_presence"))
     assert "A. cyst" in diagnosis and 'If your answer is "normal", give no evidence' in diagnosis
     # The cyst is outlined and has no necrosis, so "no" does not mean no lesion.
