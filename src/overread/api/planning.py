@@ -129,7 +129,7 @@ def plan(
         spec = cite(spec, guidelines)
     sampling = Sampling(**asked.model_dump(include={"items", "seed"}, exclude_none=True))
     spec = spec.model_copy(update={"sampling": sampling})
-    notes = (*annotations.notes, *_keep_earlier(spec, path))
+    notes = (*annotations.notes, *_cautions(spec), *_keep_earlier(spec, path))
     write_specification(spec, path)
     return _planned(spec, str(out), notes, task_space(spec, reference) if reference else None)
 
@@ -204,6 +204,11 @@ async def _with_model(
             except Unavailable as error:
                 cause = Secrets(settings).mask(f"{settings.name} gave no usable plan ({error})")
                 raise InputError(cause, fix="Try again, or choose another model.") from error
+
+
+def _cautions(spec: Specification) -> list[str]:
+    caution = "names a region, whose size alone may tell the class. Compare its score with --setting no-image."
+    return [f"{task.id} {caution}" for task in spec.tasks if task.evidence.region_field]
 
 
 def _keep_earlier(spec: Specification, path: Path) -> list[str]:

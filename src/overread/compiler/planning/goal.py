@@ -99,8 +99,9 @@ def types_named(text: str) -> dict[str, list[str]]:
     """The words of the text that ask for task types, each with its types."""
     named: dict[str, list[str]] = {}
     for name, entry in catalogue().items():
-        for word in mentioned(text, entry.goal_words):
-            named.setdefault(word, []).append(name)
+        for word in entry.goal_words:
+            if mentioned(text, [word, *([f"{word.removesuffix('e')}ing"] if word.endswith(("e", "t", "y")) else [])]):
+                named.setdefault(word, []).append(name)
     return named
 
 

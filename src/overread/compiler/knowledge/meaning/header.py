@@ -10,7 +10,7 @@ from overread.compiler.knowledge.meaning.base import FITS, Match, Meaning, heade
 from overread.compiler.knowledge.meaning.unlisted import by_head, presence
 from overread.compiler.knowledge.meaning.values import from_values
 from overread.compiler.knowledge.options import fit, is_code, spelled, yes_no
-from overread.compiler.knowledge.words import keys, mentioned, spans, words
+from overread.compiler.knowledge.words import keys, listed, mentioned, readable, spans, words
 from overread.compiler.sources.annotations import Field
 
 # These say who or what gave a label, as in "reader 1 BI-RADS" or "biopsy result". The label may still be visible.
@@ -31,20 +31,26 @@ def from_text(text: str, field: Field, modalities: Set[str], basis: str) -> Mean
         return replace(presence(text, shown, modalities), basis=basis)
     headed = by_head(text, field, modalities)
     if shown is None or (headed.known and shown.fit < FITS and not _explains(shown, said, headed)):
-        return replace(headed, basis=basis)
-    if shown.fit < FITS and (held := from_values(field, modalities)).concept and held.type == shown.concept.type:
-        return replace(of_concept(shown.name, modalities, f"{basis} and values"), concept=held.concept)
-    # A column headed "diagnosis" that holds benign and malignant, or "finding" that holds diseases, is what it holds.
-    if shown.fit < FITS and shown.concept.type in (
-        "diagnosis",
-        "pathology_status",
-        "finding_type",
-        "view_identification",
-    ):
-        held = from_values(field, modalities)
-        if held.type and held.type != shown.concept.type and (held.concept or shown.concept.type != "diagnosis"):
-            return held
-    return of_concept(shown.name, modalities, basis + (" and values" if shown.fit >= FITS else ""))
+        found = replace(headed, basis=basis)
+    else:
+        found = of_concept(shown.name, modalities, basis + (" and values" if shown.fit >= FITS else ""))
+    if found.type and not (shown and shown.fit >= FITS):
+        found = _held_against_values(found, from_values(field, modalities))
+    # "Liver contour" describes an organ, where "contour" alone describes a lesion.
+    of_organ = term and term[0].kind == "region" and not (shown and set(term[1]) <= set(shown.place))
+    if found.type == "finding_attribute" and of_organ and len(said) <= 4 and not mentioned(text, listed("lesions")):
+        return replace(found, type="anatomy_attribute", subject=f"the {readable(text)}", shown_by=())
+    return found
+
+
+def _held_against_values(found: Meaning, held: Meaning) -> Meaning:
+    """A column headed "diagnosis" that holds benign and malignant, or "structure" with organs, is what it holds."""
+    if held.type == found.type:
+        return replace(found, concept=held.concept or found.concept)
+    vague = found.type in ("pathology_status", "finding_type", "view_identification")
+    corrected = found.type == "diagnosis" and held.concept
+    guessed = found.type == "finding_attribute" and not found.concept and held.type != "finding_type"
+    return held if held.type and (vague or corrected or guessed) else found
 
 
 def matches_in(said: tuple[str, ...], field: Field, modalities: Set[str]) -> list[Match]:
@@ -92,9 +98,10 @@ def _outweighed(hidden: Match, shown: Match | None, term: range, field: Field, m
         return suits and (shown.fit >= FITS or from_values(field, modalities).type == shown.concept.type)
     held = from_values(field, modalities)
     # "Presentation" is a complaint, unless it holds cephalic and breech.
-    if held.type and held.concept and len(words(header_of(field))) == 1:
+    own = [word for word in words(header_of(field)) if word not in keys("filler")]
+    if held.type and held.concept and len(own) <= len(inside):
         names = vocabulary().concepts[held.concept].names
-        if any(mentioned(name, [header_of(field)]) for name in names):
+        if any(mentioned(name, own[-1:]) for name in names):
             return True
     if hidden.concept.hidden not in _PROVENANCE:
         return False
