@@ -105,7 +105,10 @@ def _outweighed(hidden: Match, shown: Match | None, term: range, field: Field, m
             return True
     if hidden.concept.hidden not in _PROVENANCE:
         return False
-    return bool(shown and shown.fit >= FITS) or held.type in ("pathology_status", "anatomy_identification")
+    told = held.type == "pathology_status" or (
+        held.type == "anatomy_identification" and hidden.concept.hidden != "device"
+    )
+    return bool(shown and shown.fit >= FITS) or told
 
 
 def _is_scale_of_two(match: Match, field: Field) -> bool:
