@@ -155,13 +155,18 @@ def narrow(requirement: Requirement, tasks: Sequence[Task], annotations: Annotat
     ]
     several = len(named_in(wanted)) > 1
     only = bool(mentioned(wanted, goal_words("only")))
-    narrows = only or ((strong or specific or several) and not mentioned(wanted, goal_words("broad")))
+    narrows = only or ((strong or specific or several) and not _is_broad(wanted))
     kept = chosen_by(wanted) if narrows and (types_named(wanted) or named_in(wanted)) else set(fields)
     ruled_out = chosen_by(unwanted) - {task.id for task in named_in(wanted)}
     left_out = {name: "The goal does not ask for it." for name in fields if name not in kept}
     left_out |= {name: "The goal rules it out." for name in fields if name in ruled_out}
     asked = tuple(dict.fromkeys(task.type for task in tasks if task.id not in left_out)) if left_out else ()
     return Narrowing(asked, left_out)
+
+
+def _is_broad(wanted: str) -> bool:
+    spanning = re.search(r"\bfrom \w+ing\b.* to \w+ing\b", wanted)
+    return bool(spanning or mentioned(re.sub(r"\benough to \w+", "", wanted), goal_words("broad")))
 
 
 def _stands_alone(word: str, text: str, telling: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from overread.compiler.sources.annotations import Field
 
 # These say who or what gave a label, as in "reader 1 BI-RADS" or "biopsy result". The label may still be visible.
 _PROVENANCE = ("verification", "administrative", "device", "treatment")
+_TOLD_BY_VALUES = ("pathology_status", "view_identification")
 
 
 def from_text(text: str, field: Field, modalities: Set[str], basis: str) -> Meaning:
@@ -62,6 +63,8 @@ def matches_in(said: tuple[str, ...], field: Field, modalities: Set[str]) -> lis
             fits = fit(field, name) if concept.values else 0.0
             if concept.type and (catalogue()[concept.type].responses == ("text",)) != is_prose(field):
                 continue
+            if concept.ordered and not fits and len(run) <= 4 and _has_words(field):
+                continue
             # Codes fit many scales by chance, so they cannot stand in for a telling header.
             if concept.needs_values and (fits < FITS or not _has_words(field)):
                 continue
@@ -104,11 +107,10 @@ def _outweighed(hidden: Match, shown: Match | None, term: range, field: Field, m
         if any(mentioned(name, own[-1:]) for name in names):
             return True
     if hidden.concept.hidden not in _PROVENANCE:
-        return False
-    told = held.type == "pathology_status" or (
-        held.type == "anatomy_identification" and hidden.concept.hidden != "device"
-    )
-    return bool(shown and shown.fit >= FITS) or told
+        return hidden.concept.hidden == "outcome" and held.type == "pathology_status"
+    if held.type == "anatomy_identification":
+        return hidden.concept.hidden != "device"
+    return bool(shown and (shown.fit >= FITS or is_prose(field))) or held.type in _TOLD_BY_VALUES
 
 
 def _is_scale_of_two(match: Match, field: Field) -> bool:

@@ -54,8 +54,10 @@ def by_head(text: str, field: Field, modalities: Set[str]) -> Meaning:
     if is_prose(field):
         kinds = (name for name, heads in listed("prose").items() if mentioned(text, heads))
         return Meaning(cast(TaskType | None, next(kinds, None)), subject="the report")
-    if not said or len(said) > 5:
+    if not said:
         return Meaning()
+    if len(said) > 5:
+        return from_values(field, modalities)
     kind, subject = kind_of(text, modalities), f"the {readable(text)}"
     head = next((name for name, heads in listed("heads").items() if said[-1] in map(key, heads)), None)
     head = head or next(
@@ -67,7 +69,7 @@ def by_head(text: str, field: Field, modalities: Set[str]) -> Meaning:
     held = from_values(field, modalities)
     if head == "finding_type" and held.type:
         return held if len(said) == 1 or held.concept else replace(held, subject=subject)
-    if head in ("severity_grading", "assessment_category") and held.concept:
+    if head in ("severity_grading", "assessment_category", "modality_identification") and held.concept:
         return held
     needs_finding = head in ("finding_type", "assessment_category") or said[-1] in ("score", "level", "scale")
     if head is None or (needs_finding and kind not in ("disease", "finding") and said[-1] != "rad"):
