@@ -32,6 +32,7 @@ class Join(_Edited):
 
     table: str
     sheet: str | None = None
+    units_row: bool = False
     keys: dict[str, str] = Field(min_length=1, description="From a column so far to the one here that must equal it.")
     repeated: tuple[str, ...] = Field(default=(), description="Columns that only say again what is known; not read.")
     renamed: dict[str, str] = Field(default={}, description="From a header here that is taken to its field's name.")
@@ -105,6 +106,7 @@ class Layout(_Edited):
     table: str = Field(description="A table, a COCO file or a folder of Pascal VOC files.")
     format: Literal["table", "coco", "voc"] = "table"
     sheet: str | None = None
+    units_row: bool = Field(default=False, description="The row under the header holds units, and is not read.")
     joins: tuple[Join, ...] = ()
     dictionary: str | None = Field(default=None, description="The file that `documentation` was taken from.")
     dictionary_sheet: str | None = None
@@ -117,6 +119,9 @@ class Layout(_Edited):
     study: str | None = None
     lesion: str | None = None
     group: str | None = Field(default=None, description="The column by which items are grouped, mostly the patient.")
+    group_by_path: bool = Field(
+        default=False, description='With no `group`: group by the patient that an image\'s path names, as "patient007".'
+    )
     series: tuple[str, ...] = Field(default=(), description="Of volumes and slides: every column that names a scan.")
     width: str | None = Field(default=None, description="The column with the width of the image that was annotated.")
     height: str | None = None
@@ -124,6 +129,7 @@ class Layout(_Edited):
     one_hot: tuple[OneHot, ...] = ()
     boxes: tuple[Boxes, ...] = ()
     masks: tuple[Masks, ...] = ()
+    roi: str | None = Field(default=None, description="Of volumes and slides: the masks' structures that count.")
     unlisted_images: bool = Field(default=False, description="Also use images that have a mask but no row.")
 
     placeholders: dict[str, tuple[str, ...]] = Field(

@@ -10,10 +10,11 @@ from overread.compiler.sources.box_files import FIELDS, coco_rows, voc_rows
 from overread.compiler.sources.cells import SEVERAL_MARKS, Cells, column_cells, one_hot_cells
 from overread.compiler.sources.drafts import Draft, Tally, gather, locate
 from overread.compiler.sources.files import Finder
-from overread.compiler.sources.layout import Boxes, Layout
+from overread.compiler.sources.layout import Boxes, Join, Layout
 from overread.compiler.sources.profile import FileNames, Levels, kind_of
 from overread.compiler.sources.regions import add_patterned, add_regions
-from overread.compiler.sources.rows import Rows, joined, rows_of
+from overread.compiler.sources.rows import Rows, below_units, joined, rows_of
+from overread.compiler.sources.words import patient_in
 from overread.datasets.research import voc
 from overread.errors import InputError
 from overread.tables import read_table
@@ -59,12 +60,17 @@ def finder_of(layout: Layout) -> Finder | None:
 def _rows(layout: Layout, finder: Finder | None) -> Rows:
     table = Path(layout.table)
     if layout.format == "table":
-        rows = rows_of(read_table(table, sheet=layout.sheet), layout.sheet)
+        rows = _table_rows(layout)
     else:
         rows = coco_rows(table) if layout.format == "coco" else voc_rows(table, finder)
     for join in layout.joins:
-        rows = joined(rows, rows_of(read_table(Path(join.table), sheet=join.sheet), join.sheet), join)
+        rows = joined(rows, _table_rows(join), join)
     return rows
+
+
+def _table_rows(source: Layout | Join) -> Rows:
+    rows = rows_of(read_table(Path(source.table), sheet=source.sheet), source.sheet)
+    return below_units(rows) if source.units_row else rows
 
 
 def _files(layout: Layout) -> list[Path]:
@@ -94,6 +100,8 @@ def _unit(draft: Draft, layout: Layout, tally: Tally) -> Unit:
     if len(groups) > 1:
         tally.add(f'Images whose rows disagree on "{layout.group}" are grouped by the first value', draft.id)
     entries = [Entry(line.cells, line.origins, line.boxes, line.files) for line in draft.lines]
+    if layout.group_by_path and not layout.group:
+        groups = sorted(filter(None, (patient_in(line.cells.get(layout.image or "", "")) for line in draft.lines)))
     group = groups[0] if groups else f"image {draft.id}" if layout.group else draft.id
     return Unit(draft.id, group, draft.image, entries, _findings(draft, layout) + draft.others, draft.problem)
 

@@ -54,7 +54,7 @@ def add_regions(drafts: Sequence[Draft], rows: Rows, layout: Layout, finder: Fin
     for draft in drafts:
         lines = list(draft.lines)
         for masks in layout.masks:
-            _add_masks(draft, lines, masks, read if layout.medium == "picture" else None)
+            _add_masks(draft, lines, masks, read if layout.medium == "picture" else None, tally)
 
 
 def _find_masks(draft: Draft, masks: Masks, separator: str, finder: Finder | None, tally: Tally) -> None:
@@ -124,7 +124,7 @@ def _add_boxes(
 
 
 def _add_masks(
-    draft: Draft, lines: Sequence[Line], masks: Masks, read: Mapping[Path, Regions | InputError] | None
+    draft: Draft, lines: Sequence[Line], masks: Masks, read: Mapping[Path, Regions | InputError] | None, tally: Tally
 ) -> None:
     name = masks.name
     users = Counter(line.files[name] for line in lines if name in line.files)
@@ -145,5 +145,7 @@ def _add_masks(
         for line in sharing:
             line.cells[name] = "present" if boxes or read is None else "absent"
             line.origins[name] = Origin(files[0])
-        if boxes and masks.marks != "feature":
+        if masks.marks == "findings" and any((0, 0, *mask.size) in boxes for mask in opened):
+            tally.add("Masks that span their whole image give no box, and may have black and white swapped", draft.id)
+        elif boxes and masks.marks != "feature":
             sharing[-1].boxes[name] = boxes

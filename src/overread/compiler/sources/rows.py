@@ -53,6 +53,7 @@ class Rows:
     columns: dict[str, Column]
     count: int
     notes: list[str] = field(default_factory=list)
+    units_row: bool = False  # The table has one, and it is not among these rows.
 
     def __getitem__(self, name: str) -> Column:
         self.require(name)
@@ -89,6 +90,14 @@ def rows_of(table: Table, sheet: str | None = None, origins: Sequence[Origin] | 
         for header in table.columns
     }
     return Rows(table.path, columns, len(table.rows), list(table.warnings))
+
+
+def below_units(rows: Rows) -> Rows:
+    """The rows without the first, which holds the columns' units."""
+    columns = {name: _picked(column, range(1, rows.count)) for name, column in rows.columns.items()}
+    said = some([column.cells[0] for column in rows.columns.values() if column.cells[0]])
+    note = f"The row under the header of {rows.file.name} holds units ({said}), and is not read as data."
+    return Rows(rows.file, columns, rows.count - 1, [*rows.notes, note], units_row=True)
 
 
 def _text(row: Row, header: str) -> str:

@@ -29,6 +29,12 @@ def says(name: str, section: str, key: str) -> bool:
     return re.fullmatch(vocabulary(section)[key], spaced(name)) is not None
 
 
+def patient_in(path: str) -> str:
+    """The patient that a path names, as in "train/patient007/view1.jpg"; else ""."""
+    found = re.search(rf"(?:^|[/\\])({vocabulary('paths')['patient']})(?![^\W_])", path.casefold())
+    return found[1] if found else ""
+
+
 def loose(cell: str) -> str:
     """A cell as keys, marks and placeholders are compared: in lower case, and 1.0 as 1."""
     return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell.casefold()

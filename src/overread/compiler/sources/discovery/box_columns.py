@@ -91,6 +91,8 @@ def _candidates(rows: Rows, chosen: str | None) -> Iterator[tuple[Boxes, Sequenc
 def _four_sides(headers: Iterable[str]) -> Iterator[tuple[tuple[str, ...], BoxFormat | None]]:
     """Sets of headers that differ only in the side that they name."""
     named = {header: spaced(header) for header in headers}
+    # A header such as "Bbox [x,y,w,h]" that was saved without quotes falls apart into four.
+    named |= {header: spaced(header.partition("[")[2]) for header in named if "[" in header and "]" not in header}
     # Beside x0, x1 is the far side.
     from_zero = any(re.search(r"\bx ?0\b", words) for words in named.values())
     boxes: dict[str, dict[str, str]] = defaultdict(dict)

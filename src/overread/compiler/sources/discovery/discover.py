@@ -13,15 +13,16 @@ from overread.compiler.sources.discovery.one_hot import find_one_hot
 from overread.compiler.sources.discovery.paths import find_paths
 from overread.compiler.sources.discovery.patterns import with_patterns
 from overread.compiler.sources.discovery.roles import chosen_columns, column_named, find_roles
+from overread.compiler.sources.discovery.units import data_rows
 from overread.compiler.sources.discovery.values import with_values
 from overread.compiler.sources.files import Finder
 from overread.compiler.sources.layout import Layout
 from overread.compiler.sources.reader import finder_of
-from overread.compiler.sources.rows import Rows, rows_of
+from overread.compiler.sources.rows import Rows
 from overread.compiler.sources.words import is_placeholder, squeezed
 from overread.datasets.research import coco, voc
 from overread.errors import InputError
-from overread.tables import read_json, read_table, sheet_names
+from overread.tables import read_json, sheet_names
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
@@ -46,7 +47,7 @@ def discover(
     layout, rows, described = _open(layout, sheet)
     for path in (path.absolute() for path in joins):
         name = next(iter(sheet_names(path)), None)
-        layout, rows = add_table(layout, rows, rows_of(read_table(path, sheet=name), name), name)
+        layout, rows = add_table(layout, rows, data_rows(path, name), name)
     if dictionary:
         described = read_dictionary(dictionary.absolute(), list(rows.columns))
     chosen = chosen_columns(rows, {**columns, **({"group": group} if group else {})})

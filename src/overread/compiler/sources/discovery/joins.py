@@ -5,11 +5,12 @@ from itertools import combinations
 from pathlib import Path
 
 from overread.compiler.sources.discovery.dictionary import Dictionary, descriptions
+from overread.compiler.sources.discovery.units import data_rows
 from overread.compiler.sources.layout import Join, Layout
-from overread.compiler.sources.rows import Rows, joined, pairs, rows_of
+from overread.compiler.sources.rows import Rows, joined, pairs
 from overread.compiler.sources.words import loose, says, squeezed
 from overread.errors import InputError, some
-from overread.tables import read_table, sheet_names
+from overread.tables import sheet_names
 
 _NAMING = ("image", "study", "lesion", "id", "case", "patient", "identifier")
 _MOST_CANDIDATES = 6
@@ -20,13 +21,14 @@ def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dict
     path = Path(layout.table)
     names = sheet_names(path)
     if not names:
-        return layout, rows_of(read_table(path, sheet=sheet)), None
+        rows = data_rows(path, sheet)
+        return layout.model_copy(update={"units_row": rows.units_row}), rows, None
     if sheet is not None:
         sheet = next((name for name in names if name != sheet and squeezed(name) == squeezed(sheet)), sheet)
     sheets, notes, failure = {}, [], None
     for name in dict.fromkeys([sheet or names[0], *names]):
         try:
-            sheets[name] = rows_of(read_table(path, sheet=name), name)
+            sheets[name] = data_rows(path, name)
         except InputError as error:
             if name == sheet:
                 raise
@@ -44,7 +46,7 @@ def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dict
     longest = max(sheets[name].count for name in data)
     full = (name for name in data if len(sheets[name].columns) > 1 and sheets[name].count * 10 >= longest)
     main = sheet or next(full, data[0])
-    layout, rows = layout.model_copy(update={"sheet": main}), sheets[main]
+    layout, rows = layout.model_copy(update={"sheet": main, "units_row": sheets[main].units_row}), sheets[main]
     for name in (name for name in data if name != main):
         try:
             if sheets[name].columns.keys() == sheets[main].columns.keys():
@@ -69,7 +71,14 @@ def add_table(layout: Layout, left: Rows, right: Rows, sheet: str | None) -> tup
             repeated.append(header)
         else:
             renamed[header] = f"{header} ({sheet if right.file == left.file else right.file.stem})"
-    join = Join(table=str(right.file), sheet=sheet, keys=keys, repeated=tuple(repeated), renamed=renamed)
+    join = Join(
+        table=str(right.file),
+        sheet=sheet,
+        units_row=right.units_row,
+        keys=keys,
+        repeated=tuple(repeated),
+        renamed=renamed,
+    )
     return layout.model_copy(update={"joins": (*layout.joins, join)}), joined(left, right, join)
 
 

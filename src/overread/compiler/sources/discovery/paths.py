@@ -123,6 +123,7 @@ def _image_column(
         return None, []
     best = min(pool, key=lambda name: (rank(name) > 0, 0 if name in scans else -hits.get(name, 0), rank(name)))
     rivals = [name for name in pool if name != best and (hits or scans) and rows[name].cells != rows[best].cells]
+    rivals = [name for name in rivals if name in scans or rank(name) == 0 or rank(best) > 0]
     note = f'The images are taken from "{best}", not from {some(rivals)}. --column image=HEADER changes that.'
     return best, [note] if rivals else []
 

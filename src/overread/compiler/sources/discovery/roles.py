@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from overread.compiler.sources.layout import Layout
 from overread.compiler.sources.reader import ROLES
 from overread.compiler.sources.rows import Column, Rows
-from overread.compiler.sources.words import says, squeezed
+from overread.compiler.sources.words import patient_in, says, squeezed
 from overread.errors import InputError
 
 _CHOICES = (*ROLES, "mask", "box", "width", "height")
@@ -58,4 +58,15 @@ def find_roles(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> 
     if lesion and layout.image and len(set(rows.keys([layout.image, lesion]))) > len(rows[layout.image].counts):
         lesion = None
     found["group"] = chosen.get("group", found["patient"] or found["study"] or lesion)
-    return layout.model_copy(update=found)
+    layout = layout.model_copy(update=found)
+    if layout.image and not layout.patient and chosen.keys().isdisjoint(("patient", "group")):
+        return _grouped_by_path(layout, rows[layout.image])
+    return layout
+
+
+def _grouped_by_path(layout: Layout, images: Column) -> Layout:
+    patients = set(map(patient_in, images.given))
+    if "" in patients or not 1 < len(patients) < len(images.given):
+        return layout
+    note = f'Items are grouped by the patient that each path in "{images.header}" names, such as {min(patients)}.'
+    return layout.model_copy(update={"group": None, "group_by_path": True, "notes": (*layout.notes, note)})

@@ -12,6 +12,8 @@ from overread.compiler.sources.rows import Column, Rows
 from overread.compiler.sources.words import is_placeholder, loose, vocabulary
 
 _PADDED = re.compile(r"0\d+|\d{16,}")
+_CODES = re.compile(r"\d{1,2}(, ?\d{1,2})*")
+_MOST_CODES = 12
 _DOUBTFUL = ("none", "na")
 
 
@@ -20,7 +22,7 @@ def with_values(layout: Layout, rows: Rows) -> Layout:
     naming = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, *layout.series}
     naming |= {masks.name for masks in layout.masks}
     placeholders, separators = dict(layout.placeholders), dict(layout.separators)
-    lists, numbers = list(layout.lists), []
+    lists, numbers, notes = list(layout.lists), [], list(layout.notes)
     for name, column in rows.columns.items():
         # A box file's classes are all meant, even one called "unknown".
         if name in grouped or (layout.format != "table" and name in FIELDS[layout.format]):
@@ -34,7 +36,14 @@ def with_values(layout: Layout, rows: Rows) -> Layout:
             if whole and all(loose(cell).isdecimal() for cell in counts) and _are_numbers(column, list(counts)):
                 numbers.append(name)
             continue
-        if _are_numbers(column, list(counts)):
+        if _are_codes(list(counts), layout.meanings.get(name, {})):
+            separators[name] = ","
+            if column.number(example := min(cell for cell in counts if "," in cell)) is not None:
+                notes.append(
+                    f'In "{name}", "{example}" is read as several codes. If it is one number, move the column from '
+                    "`separators` to `numbers` under `sources`."
+                )
+        elif _are_numbers(column, list(counts)):
             numbers.append(name)
         elif _are_lists(list(counts)):
             lists.append(name)
@@ -43,7 +52,7 @@ def with_values(layout: Layout, rows: Rows) -> Layout:
         elif separator := _separator(counts):
             separators[name] = separator
     update = {"placeholders": placeholders, "separators": separators, "lists": tuple(lists), "numbers": tuple(numbers)}
-    return layout.model_copy(update=update)
+    return layout.model_copy(update={**update, "notes": tuple(notes)})
 
 
 def _placeholders(name: str, column: Column, meanings: Mapping[str, str], *, naming: bool) -> set[str]:
@@ -85,6 +94,24 @@ def _are_numbers(column: Column, cells: Sequence[str]) -> bool:
         return False
     whole = any(loose(cell) != cell.casefold() for cell in cells)
     return whole or all(column.number(cell) is not None for cell in cells)
+
+
+def _are_codes(cells: Sequence[str], meanings: Mapping[str, str]) -> bool:
+    """Whether "1,2" joins two codes, rather than having a decimal comma."""
+    if not all(map(_CODES.fullmatch, cells)):
+        return False
+    joined = [[part.strip() for part in cell.split(",")] for cell in cells if "," in cell]
+    parts, alone = {part for cell in joined for part in cell}, {cell for cell in cells if "," not in cell}
+    if all(cell[1:] == ["0"] for cell in joined):
+        # "4,0" is how a spreadsheet writes 4, but then it does not also write "4".
+        return bool(joined) and parts <= meanings.keys() & alone
+    if any(len(cell) > 2 for cell in joined):
+        return True
+    if parts <= meanings.keys():
+        return True
+    # Half steps are a scale, and a measurement has many values or digits that never stand alone.
+    halves = all(cell[1] in ("0", "5") for cell in joined)
+    return not halves and parts <= alone and len(alone) <= _MOST_CODES and all(a != b for a, b in joined)
 
 
 def _are_lists(cells: Sequence[str]) -> bool:
