@@ -39,6 +39,7 @@ class PlanOptions(Record):
     dictionary: Path | None = None
     sheet: str | None = None
     group: str | None = None
+    roi: str | None = Field(default=None, description="The structures that count in a mask of a volume or slide.")
     columns: dict[str, str] = Field(default={}, description="The column that plays a role, by role.")
     explain: dict[str, str] = Field(default={}, description="What a column records, and what its codes mean.")
     tasks: dict[str, TaskType] = Field(default={}, description="The task type to make of a column.")
@@ -167,7 +168,9 @@ def _annotations(table: Path, images: Path | None, asked: PlanOptions) -> Annota
         columns=asked.columns,
         explain=asked.explain,
     )
-    annotations = sources.read(layout)
+    if asked.roi and (layout.medium == "picture" or not layout.masks):
+        raise InputError("names no masks of volumes or slides", file=table, fix="Leave out --roi.")
+    annotations = sources.read(layout.model_copy(update={"roi": asked.roi}))
     if all(unit.problem for unit in annotations.units):
         fix = " ".join([*annotations.notes, "Check --images, or name the image column with --column image=COLUMN."])
         raise InputError("has no row with a usable image", file=table, fix=fix)

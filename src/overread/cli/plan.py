@@ -17,6 +17,7 @@ OPTIONS: dict[str, object] = {
     "dictionary": Annotated[Path | None, Option(metavar="TABLE", help="A data dictionary.")],
     "sheet": Annotated[str | None, Option(help="The workbook's sheet.")],
     "group": Annotated[str | None, Option(metavar="COLUMN", help="Group items by this, instead of by patient.")],
+    "roi": flags.Roi,
     "columns": Annotated[
         list[str] | None, Option("--column", metavar="ROLE=COLUMN", help="Such as image=File. Repeatable.")
     ],

@@ -139,7 +139,7 @@ def take_lock(spec: Specification, annotations: Annotations) -> Lock:
         rows={unit.id: _digest(sorted(_digest(dict(entry.cells)) for entry in unit.entries)) for unit in units},
         images={unit.id: file_hash(unit.image) for unit in units if unit.image},
         masks={unit: _digest(found) for unit, found in masks.items() if found},
-        eligible={task.id: _eligible(spec, task, annotations) for task in spec.tasks},
+        eligible={task.id: len(eligible(task, annotations)) for task in spec.tasks},
         unmapped={task.id: cells for task in spec.tasks if (cells := _unmapped(task, annotations))},
     )
 
@@ -151,14 +151,6 @@ def _digest(content: object) -> str:
 def _other_files(unit: Unit) -> Iterable[tuple[str, Path]]:
     named = ((field, paths) for entry in unit.entries for field, paths in entry.files.items())
     return {(field, path) for field, paths in named for path in paths if path != unit.image}
-
-
-def _eligible(spec: Specification, task: Task, annotations: Annotations) -> int:
-    if spec.suite == "study" and task.protocol.response == "box":
-        # A study is asked for a point in its mask, which has no box.
-        usable = (unit for unit in annotations.units if not unit.problem)
-        return sum(any(entry.files.get(task.evidence.answer_field) for entry in unit.entries) for unit in usable)
-    return len(eligible(task, annotations))
 
 
 def _unmapped(task: Task, annotations: Annotations) -> tuple[str, ...]:

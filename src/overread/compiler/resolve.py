@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from overread.compiler.catalogue import catalogue
 from overread.compiler.sources.annotations import Annotations, Entry, Unit
+from overread.compiler.sources.words import says
 from overread.compiler.specification import Task
 from overread.metrics.boxes import Box, box_iou
 
@@ -37,7 +38,7 @@ def resolve(task: Task, annotations: Annotations) -> Iterator[Candidate | Skippe
         if task.evidence.target_field:
             yield from _named_boxes(task, unit, task.evidence.target_field)
         elif task.protocol.response == "box":
-            yield _only_box(task, unit)
+            yield _only_box(task, unit) if annotations.layout.medium == "picture" else _outlined(task, unit)
         elif task.evidence.region_field:
             yield from _pointed_labels(task, unit, task.evidence.region_field)
         else:
@@ -86,6 +87,12 @@ def _only_box(task: Task, unit: Unit) -> Candidate | Skipped:
     return Candidate(unit, boxed[0][0], box=boxed[0][1])
 
 
+def _outlined(task: Task, unit: Unit) -> Candidate | Skipped:
+    """A volume or a slide is asked for a point in its mask, which has no box."""
+    entry = next((entry for entry in unit.entries if entry.files.get(task.evidence.answer_field)), None)
+    return Candidate(unit, entry) if entry else Skipped(unit, "no mask")
+
+
 def _named_boxes(task: Task, unit: Unit, names: str) -> Iterator[Candidate | Skipped]:
     boxed = _boxed(unit, task.evidence.answer_field)
     if not boxed:
@@ -110,6 +117,9 @@ def _pointed_labels(task: Task, unit: Unit, regions: str) -> Iterator[Candidate 
     boxed = [(entry, box, task.evidence.values.get(entry.cells.get(name, ""))) for entry, box in _boxed(unit, regions)]
     if not boxed:
         yield Skipped(unit, "no box")
+    elif any(not e.boxes.get(regions) and says(e.cells.get(name, ""), "cells", "nothing") for e in unit.entries):
+        yield Skipped(unit, "another row says there is no finding")
+        return
     seen: set[Box] = set()
     for entry, box, answer in boxed:
         if not answer:
