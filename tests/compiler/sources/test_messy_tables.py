@@ -2,6 +2,9 @@
 
 import pytest
 
+from overread.compiler.resolve import Candidate, resolve
+from tests.support.specifications import task
+
 
 @pytest.mark.parametrize(
     ("header", "cells", "expected"),
@@ -53,3 +56,11 @@ def test_an_inverted_mask_gives_no_box(profile, draw, folder):
     found = profile("image,shape", "a.png,oval", "b.png,round", images=folder)
     assert [list(unit.entries[0].boxes.values()) for unit in found.units] == [[((4, 6, 20, 24),)], []]
     assert any("black and white swapped" in note for note in found.notes)
+
+
+def test_no_region_is_asked_about_where_another_reader_found_nothing(profile):
+    rows = ["a.png,Nodule,2,3,12,23", "a.png,No finding,,,,", "b.png,Mass,2,3,12,23", "b.png,Nodule,,,,"]
+    found = profile("image,label,xmin,ymin,xmax,ymax", *rows)
+    region = {"region_field": "xmin, ymin, xmax, ymax"}
+    asked = task("finding_type", "label", values={"Nodule": "nodule", "Mass": "mass"}, evidence=region)
+    assert [each.answer for each in resolve(asked, found) if isinstance(each, Candidate)] == ["mass"]
