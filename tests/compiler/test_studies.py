@@ -1,4 +1,5 @@
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -169,3 +170,42 @@ def test_on_real_volumes_the_oracle_is_strict(data, tmp_path):
     assert shown == [["CT", "PET"], ["CT", "PET"], ["MR"]]
     results = overread.run(bench, out=tmp_path / "run", agent="oracle")
     assert values_of(results, "strict", "grounded") == [1, 1] and results.metrics["strict"].n == 3
+
+
+def test_compile_plans_detection_and_takes_the_structures_that_roi_names(tmp_path, rows):
+    for row in rows[:3]:
+        write_nifti(tmp_path / row["mask"], lesions(LARGE) + 2 * lesions(SMALL))
+    table, given = write_manifest(tmp_path, rows), {"goal": "Locate the lesion", "images": tmp_path}
+    with pytest.raises(InputError, match="--roi"):
+        overread.compile_benchmark(table, out=tmp_path / "unchosen", **given)
+    answers = [{"id": f"detection/s{n}", "answer": "here", "evidence": at(IN_LARGE)} for n in range(3)]
+    for roi, hits in (("1", 1), ("2", 0)):
+        made = overread.compile_benchmark(table, out=tmp_path / f"roi{roi}", roi=roi, **given)
+        assert [(each.type, each.items) for each in made.tasks] == [("detection", 3)]
+        results = overread.score(made.path, write_lines(tmp_path / "a.jsonl", answers), out=tmp_path / f"run{roi}")
+        assert results.metrics["localization"].value == hits
+
+
+def test_roi_without_masks_is_refused(tmp_path, rows):
+    shutil.rmtree(tmp_path / "masks")
+    table = write_manifest(tmp_path, [{key: row[key] for key in ("id", "CT", "kind")} for row in rows])
+    with pytest.raises(InputError, match="Leave out --roi"):
+        overread.plan(table, goal="Read CT", images=tmp_path, out=tmp_path / "spec.yaml", roi="1")
+
+
+def test_no_to_a_diagnosis_means_no_lesion_when_only_yes_is_outlined(tmp_path, rows):
+    rows = [row | {"metastasis": "Y" if row["mask"] else "N"} for row in rows]
+    asked = task("diagnosis", "metastasis", {"Y": "yes", "N": "no"}, "yes_no")
+    bench = build(annotations_of(tmp_path, rows), tmp_path / "bench", [asked])
+    assert [case["negative"] for case in lines_of(bench / "public/cases.jsonl")] == [["no"]] * 6
+
+
+def test_a_modality_that_the_viewer_states_is_not_asked(tmp_path, rows):
+    asked = task("modality_identification", "modality", {"CT": "CT", "MR": "MRI"})
+    rows = [row | {"modality": ("CT", "MR")[n % 2]} for n, row in enumerate(rows)]
+    told = [row | {"CT": "", "MR": ""} | {row["modality"]: row["CT"]} for row in rows]
+    bench = build(annotations_of(tmp_path, told), tmp_path / "told", [asked, KIND])
+    assert {each["task"] for each in references_of(bench).values()} == {"diagnosis"}
+    assert "gives the answer away" in left_out(bench)["modality_identification/s0"]
+    untold = [{key.replace("CT", "scan"): cell for key, cell in row.items()} for row in rows]
+    assert len(references_of(build(annotations_of(tmp_path, untold), tmp_path / "untold", [asked]))) == 6

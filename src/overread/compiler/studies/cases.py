@@ -4,14 +4,15 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from overread.compiler.building.drawing import draw
 from overread.compiler.building.pools import Pool, rank
-from overread.compiler.resolve import Candidate, Skipped, resolve
-from overread.compiler.sources.annotations import Annotations, Unit
+from overread.compiler.resolve import Skipped, resolve
+from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Specification, Task
-from overread.compiler.study_files import StudyFiles
-from overread.compiler.study_rows import StudyRows
+from overread.compiler.studies.files import StudyFiles
+from overread.compiler.studies.rows import StudyRows
 from overread.core.benchmark import Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _KEY = "choice"
 _LOCATED = "located"  # The one option of a case that only asks where.
 _LONGEST_SUBGROUP = 60
+_TOLD = "the viewer names each series and its modality, which gives the answer away"
 
 
 def add_studies(spec: Specification, annotations: Annotations, writer: BenchmarkWriter) -> Description:
@@ -40,12 +42,16 @@ def add_studies(spec: Specification, annotations: Annotations, writer: Benchmark
             for source_id, reason in _faults(pool, drawn[pool.task.id], negative[pool.task.id], files, rows)
         }
         if not faults:
+            faults = {
+                name: _TOLD for pool in pools if _is_told(pool, drawn[pool.task.id], files) for name in pool.candidates
+            }
+        if not faults:
             break
         barred |= faults
     for source_id, reason in barred.items():
         writer.leave_out(source_id, reason)
     if not any(drawn.values()):
-        example = next((f' ("{name}": {reason})' for name, reason in writer.left_out.items()), "")
+        example = next((f' ("{name}": {reason})' for name, reason in (barred or writer.left_out).items()), "")
         fix = "It needs a choice or yes/no task, or a detection task on masks, and studies that can be read."
         raise InputError(f"the specification yields no study case{example}", file=spec.sources.table, fix=fix)
     if barred:
@@ -53,6 +59,8 @@ def add_studies(spec: Specification, annotations: Annotations, writer: Benchmark
     for pool in pools:
         cases = [_case(spec, pool, name, negative[pool.task.id], files) for name in sorted(drawn[pool.task.id])]
         files.studies.write(pool.task.id, cases)
+        if pool.task.protocol.response != "box" and len({case.study.answers[_KEY] for case in cases}) == 1:
+            log.warning('Every case of the task "%s" has the same answer.', pool.task.id)
     settings = StudySettings(kind=files.kind).as_json()
     return Description(name=spec.name, suite="study", settings=settings, provenance=Provenance(importer="compiler"))
 
@@ -68,19 +76,15 @@ def _is_askable(task: Task, annotations: Annotations) -> bool:
 
 
 def _pool(task: Task, annotations: Annotations, writer: BenchmarkWriter) -> Pool:
-    def outlined(unit: Unit) -> Candidate | Skipped:
-        entry = next((entry for entry in unit.entries if entry.files.get(task.evidence.answer_field)), None)
-        return Candidate(unit, entry, _LOCATED) if entry else Skipped(unit, "no mask")
-
     candidates = {}
-    for found in map(outlined, annotations.units) if task.protocol.response == "box" else resolve(task, annotations):
+    for found in resolve(task, annotations):
         source_id = f"{task.id}/{found.unit.id}"
         if found.unit.problem:
             writer.leave_out(source_id, "no image" if found.unit.image is None else "unusable image or mask")
         elif isinstance(found, Skipped):
             writer.leave_out(source_id, found.reason)
         else:
-            candidates[source_id] = found
+            candidates[source_id] = replace(found, answer=_LOCATED) if task.protocol.response == "box" else found
     return Pool(task, candidates, Counter())
 
 
@@ -92,7 +96,7 @@ def _negative(pool: Pool, files: StudyFiles) -> tuple[str, ...]:
     """The options that mean no lesion. Every eligible study counts, so that any draw means the same by them."""
     task = pool.task
     words = {*data_of("overread.datasets.studies", "words.toml")["negative"]}
-    if task.type == "finding_presence" or task.evidence.answer_field in files.masks:
+    if task.type in ("finding_presence", "diagnosis") or task.evidence.answer_field in files.masks:
         words |= {"no", "absent"}
 
     def outlined(options: Sequence[str]) -> bool:
@@ -126,6 +130,18 @@ def _faults(
             yield from ((name, "another case has the same images and another answer") for name in (first, *twins))
         else:
             yield from ((name, "another case has the same images") for name in twins)
+
+
+def _is_told(pool: Pool, source_ids: Sequence[str], files: StudyFiles) -> bool:
+    """Whether the task asks for the modality, and what the viewer states of the series differs between answers."""
+    if pool.task.type != "modality_identification":
+        return False
+    stated: dict[str, set[tuple[tuple[str, str | None], ...]]] = defaultdict(set)
+    for candidate in (pool.candidates[name] for name in source_ids):
+        added = files.read(pool.task, candidate.unit)
+        assert isinstance(added, Added)
+        stated[candidate.answer].add(tuple((series.name, series.modality) for series in added.series))
+    return any(one.isdisjoint(other) for one, other in combinations(stated.values(), 2))
 
 
 def _case(spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: StudyFiles) -> Added:

@@ -18,6 +18,8 @@ from overread.tables.names import fold
 
 log = logging.getLogger(__name__)
 
+_CHOOSE = """Name those that count with --roi when planning, or in a column "roi", as in 'GTV*' or '1,4'."""
+
 
 class StudyFiles:
     """Opens a study once for each of its masks, however many tasks ask about it."""
@@ -79,14 +81,14 @@ class StudyFiles:
             series={name: paths[0] if len(paths) == 1 else tuple(paths) for name, paths in found.items()},
             answers={},
             mask=mask,
-            roi=self._cell(unit, "roi") or None,
+            roi=self._cell(unit, "roi") or self.annotations.layout.roi,
             mask_series=anchor,
             patient=unit.group,
         )
         try:
             return self.studies.read(study)
         except StudyError as error:
-            fix = 'Name those that count in a column "roi", as in GTV* or 1,4.' if "--roi" in error.fix else error.fix
+            fix = _CHOOSE if "--roi" in error.fix else error.fix
             # Without folders, so that a build does not depend on where the data lies.
             return Names(self.annotations.layout).scrubbed(f"{error.part}: {error.cause}. {fix}".strip())
 

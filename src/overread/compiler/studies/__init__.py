@@ -1,0 +1,5 @@
+"""Compiling volumes and slides into a `study` benchmark."""
+
+from overread.compiler.studies.cases import add_studies
+
+__all__ = ["add_studies"]
