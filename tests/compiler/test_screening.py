@@ -50,13 +50,19 @@ def test_ten_items_of_a_task_are_drawn_by_the_seed_and_not_by_their_order(server
         ('{"flags": [{"number": 0, "kind": "drift", "reason": "No such item."}]}', 3),
     ],
 )
-def test_a_failed_call_is_reported_and_spares_the_other_tasks(server, reply, requests):
+def test_a_failed_call_is_reported_and_spares_the_other_tasks(server, reply, requests, caplog):
     server.script = lambda request: reply if material(request)["task"] == "margin" else '{"flags": []}'
     flags = screened(server, [item("a", "shape"), item("b", "margin")])
     assert [(flag.item, flag.kind) for flag in flags] == [("b", "not_screened")]
+    assert flags[0].reason in caplog.text
     assert len(server.requests) == 1 + requests
 
 
 def test_a_reply_that_was_cut_off_is_told_from_a_malformed_one(server):
     server.script = lambda request: Says('{"flags": [', finish="length")
     assert "limit on output tokens" in screened(server, [item("a", "shape")])[0].reason
+
+
+def test_a_reply_in_prose_is_said_to_hold_no_json(server):
+    server.script = lambda request: "All are fine."
+    assert "holds no JSON object" in screened(server, [item("a", "shape")])[0].reason

@@ -27,7 +27,8 @@ def parsed(kind: type[R], reply: str) -> R:
     try:
         return kind.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1])
     except ValidationError as error:
-        raise Rejected("the reply does not fit the schema", problems(error)) from error
+        detail = problems(error) if "{" in text and "}" in text else "it holds no JSON object"
+        raise Rejected("the reply does not fit the schema", detail) from error
 
 
 def sent_back(reply: str, problem: object) -> list[Message]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
@@ -14,6 +15,8 @@ from overread.core.records import Record
 from overread.core.texts import text_of
 from overread.errors import InputError, Unavailable
 from overread.suites.qa.types import QAItem
+
+log = logging.getLogger(__name__)
 
 PER_TASK = 10
 Fault = Literal["drift", "leakage", "ambiguity", "template_collapse"]
@@ -44,7 +47,10 @@ async def screen(items: Sequence[QAItem], model: Model, *, seed: int = 0) -> lis
     for item in sorted(items, key=lambda item: hashlib.sha256(f"{seed}:{item.case.id}".encode()).digest()):
         tasks[item.reference.task].append(item)
     found = await asyncio.gather(*(_screened(task, tasks[task][:PER_TASK], model) for task in sorted(tasks)))
-    return [flag for flags in found for flag in flags]
+    raised = [flag for flags in found for flag in flags]
+    if failed := next((flag for flag in raised if flag.kind == "not_screened"), None):
+        log.warning("Some items were not screened: %s", failed.reason)
+    return raised
 
 
 async def _screened(task: str, sample: Sequence[QAItem], model: Model) -> list[Flag]:

@@ -37,3 +37,12 @@ def test_a_useless_reply_counts_against_the_model_and_a_failed_server_does_not(s
     server.script = lambda request: Fails(500)
     with pytest.raises(Unavailable):
         planned(server, annotations)
+
+
+def test_a_slip_outside_field_and_type_does_not_void_the_plan(server, annotations):
+    tasks = [
+        {"field": "Shape", "type": "finding_attribute", "confidence": 0.9},
+        {"field": "Sex", "type": "diagnosis", "subject": "{}", "reason": "Long. " * 100},
+    ]
+    server.script = lambda request: json.dumps({"tasks": tasks})
+    assert [task.evidence.answer_field for task in planned(server, annotations).tasks] == ["Shape", "Sex"]

@@ -1,8 +1,9 @@
 """MedBenchAgent's two comparison planners: one request, with no verification, repair or review."""
 
 import logging
+import re
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from overread.compiler.agents.material import profile, task_types
 from overread.compiler.agents.suggestion import Suggestion
@@ -21,6 +22,24 @@ log = logging.getLogger(__name__)
 
 class Plan(Record):
     tasks: tuple[Suggestion, ...] = Field(max_length=200)
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _leniently(cls, tasks: object) -> object:
+        """Task-Space F1 needs only field and type. With no repair, a slip in the rest must not void the plan."""
+        return (
+            [_mended(task) if isinstance(task, dict) else task for task in tasks] if isinstance(tasks, list) else tasks
+        )
+
+
+def _mended(task: dict[str, object]) -> dict[str, object]:
+    def prose(key: str, fallback: str, longest: int) -> str:
+        said = task.get(key)
+        text = " ".join(re.sub(r"[{}]", "", said).split())[:longest] if isinstance(said, str) else ""
+        return text if re.search(r"\w", text) else fallback
+
+    known = {key: value for key, value in task.items() if key in Suggestion.model_fields}
+    return known | {"subject": prose("subject", "the finding", 120), "reason": prose("reason", "no reason given.", 400)}
 
 
 async def baseline(
