@@ -69,6 +69,26 @@ def kind_of(text: str, modalities: Set[str]) -> str | None:
 
 
 @cache
+def _names_by_length() -> dict[int, list[tuple[str, ...]]]:
+    visible = (concept for concept in vocabulary().concepts.values() if concept.type and not concept.needs_values)
+    names = {words(name) for concept in visible for name in concept.names}
+    names |= {words(name) for term in vocabulary().terms for name in (term.phrase, *term.names)}
+    index: dict[int, list[tuple[str, ...]]] = defaultdict(list)
+    for name in sorted(names):
+        index[len(name)].append(name)
+    return dict(index)
+
+
+def completed(header: str) -> str | None:
+    """The one name of which the header is a clipped form, as "Rim Enh." is of rim enhancement."""
+    said = words(header.replace("ae", "e"))
+    if min(map(len, said), default=0) < 3 or len("".join(said)) < 4:
+        return None
+    fitting = [name for name in _names_by_length().get(len(said), ()) if all(map(str.startswith, name, said))]
+    return " ".join(fitting[0]) if len(fitting) == 1 else None
+
+
+@cache
 def lexicon() -> frozenset[str]:
     """Every word with which the vocabulary describes what an image shows."""
     visible = [concept for concept in vocabulary().concepts.values() if concept.type]

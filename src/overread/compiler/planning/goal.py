@@ -165,7 +165,7 @@ def narrow(requirement: Requirement, tasks: Sequence[Task], annotations: Annotat
 
 
 def _is_broad(wanted: str) -> bool:
-    spanning = re.search(r"\bfrom \w+ing\b.* to \w+ing\b", wanted)
+    spanning = re.search(r"\bfrom (?:\w+ing\b.* to \w+ing|.* (?:through|up|all the way) to)\b", wanted)
     return bool(spanning or mentioned(re.sub(r"\benough to \w+", "", wanted), goal_words("broad")))
 
 

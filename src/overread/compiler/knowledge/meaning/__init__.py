@@ -3,17 +3,20 @@
 import re
 from functools import lru_cache
 
-from overread.compiler.knowledge.lookup import kind_of
+from overread.compiler.catalogue import TaskType
+from overread.compiler.knowledge.lookup import completed, kind_of
 from overread.compiler.knowledge.meaning.base import FITS, Meaning, header_of, is_prose
 from overread.compiler.knowledge.meaning.header import from_text
 from overread.compiler.knowledge.meaning.values import from_values
 from overread.compiler.knowledge.options import fit, yes_no
-from overread.compiler.knowledge.words import plain_words, readable, unclipped
+from overread.compiler.knowledge.words import listed, mentioned, plain_words, readable, unclipped
 from overread.compiler.sources.annotations import Field
 
 __all__ = ["Meaning", "header_of", "is_prose", "meaning_of"]
 
 _ASIDE = re.compile(r"\([^()]*\)")
+_LEGEND = re.compile(r"[:;,]\s*\w+\s*=.*|;.*")
+_SHOWS = re.compile(r"(?i)(?P<owner>.*) (?:shows|displays|demonstrates) (?P<sign>.+)")
 _WHERE_SEEN = re.compile(r"(?i)\s+(?:in|on|of|within) (?:this|the) \w+\W*$")
 
 
@@ -34,18 +37,34 @@ def meaning_of(field: Field, modalities: frozenset[str]) -> Meaning:
         found = graded if graded.concept and fit(field, graded.concept) == 1 else found
     clipped = all(len(word) <= 4 for word in plain_words(header))
     if field.documentation and (not found.known or (clipped and not _borne_out(found, field))):
-        said = _ASIDE.sub(" ", field.documentation)
-        documented = from_text(_WHERE_SEEN.sub("", said), field, modalities, "its documentation")
-        documented = documented if documented.known else from_text(said, field, modalities, "its documentation")
+        documented = _from_documentation(field, modalities)
         found = documented if documented.known else found
     if not found.known and not yes_no(field):
         found = from_values(field, modalities)
+    if not found.known and (name := completed(header)):
+        found = from_text(name, field, modalities, f'its header, read as "{name}"')
     if field.marks == "feature":
         subject = found.subject if found.binary else readable(field.name)
         return Meaning("finding_attribute", subject=subject, binary=True, basis="its masks")
     return found
 
 
+def _from_documentation(field: Field, modalities: frozenset[str]) -> Meaning:
+    said, basis = _LEGEND.sub("", _ASIDE.sub(" ", field.documentation)).strip(" ."), "its documentation"
+    short = _WHERE_SEEN.sub("", said)
+    for text in (short, said, field.documentation):
+        if (found := from_text(text, field, modalities, basis)).known:
+            return found
+    shows = _SHOWS.fullmatch(short)
+    if shows and yes_no(field) and not mentioned(short, listed("negation")):
+        of_finding = kind_of(shows["owner"], modalities) == "finding"
+        kind: TaskType = "finding_attribute" if of_finding else "finding_presence"
+        return Meaning(kind, subject=shows["sign"], binary=True, basis=basis)
+    return Meaning()
+
+
 def _borne_out(meaning: Meaning, field: Field) -> bool:
     """Whether an abbreviated header's reading can stand against the documentation."""
-    return bool(meaning.hidden) or (meaning.concept is not None and fit(field, meaning.concept) >= FITS)
+    if meaning.hidden and len(header_of(field)) > 2:
+        return True
+    return meaning.concept is not None and fit(field, meaning.concept) >= FITS

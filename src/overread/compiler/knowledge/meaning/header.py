@@ -37,6 +37,10 @@ def from_text(text: str, field: Field, modalities: Set[str], basis: str) -> Mean
         found = of_concept(shown.name, modalities, basis + (" and values" if shown.fit >= FITS else ""))
     if found.type and not (shown and shown.fit >= FITS):
         found = _held_against_values(found, from_values(field, modalities))
+    # Another modality's name for a descriptor, over other values, is this modality's own descriptor.
+    microscopic = set(found.shown_by) <= set(listed("under_microscope"))
+    if found.shown_by and not microscopic and shown and shown.concept.values and shown.fit < FITS:
+        found = replace(found, shown_by=(), concept=None, subject=f"the {readable(text)}")
     # "Liver contour" describes an organ, where "contour" alone describes a lesion.
     of_organ = term and term[0].kind == "region" and not (shown and set(term[1]) <= set(shown.place))
     if found.type == "finding_attribute" and of_organ and len(said) <= 4 and not mentioned(text, listed("lesions")):

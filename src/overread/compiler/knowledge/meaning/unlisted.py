@@ -31,7 +31,9 @@ def presence(text: str, shown: Match | None, modalities: Set[str]) -> Meaning:
         found = of_concept(shown.name, modalities, "")
         return replace(found, subject=phrase if rest and understood else shown.concept.present, binary=True)
     kind = term[0].kind if term and named else kind_of(text, modalities)
-    if kind in ("disease", "finding") and (understood or len(rest) <= 1 or (len(said) > 6 and named)):
+    if kind in ("disease", "finding") and (
+        understood or (len(rest) == 1 and len(rest[0]) > 4) or (len(said) > 6 and named)
+    ):
         subject = term[0].phrase if term and named and (not rest or len(said) > 6) else phrase
         return Meaning("diagnosis" if kind == "disease" else "finding_presence", subject=subject, binary=True)
     if mentioned(text, listed("seen")) and rest and len(said) <= 6 and not any(map(is_code, phrase.split())):
@@ -71,6 +73,8 @@ def by_head(text: str, field: Field, modalities: Set[str]) -> Meaning:
         return held if len(said) == 1 or held.concept else replace(held, subject=subject)
     if head in ("severity_grading", "assessment_category", "modality_identification") and held.concept:
         return held
+    if head is None and not held.type and (described := _described(text, field, modalities)):
+        return Meaning(described, subject=subject)
     needs_finding = head in ("finding_type", "assessment_category") or said[-1] in ("score", "level", "scale")
     if head is None or (needs_finding and kind not in ("disease", "finding") and said[-1] != "rad"):
         return Meaning()
@@ -79,3 +83,14 @@ def by_head(text: str, field: Field, modalities: Set[str]) -> Meaning:
     return Meaning(
         "diagnosis" if (head, kind) == ("finding_type", "disease") else cast(TaskType, head), subject=subject
     )
+
+
+def _described(text: str, field: Field, modalities: Set[str]) -> TaskType | None:
+    """A finding or an organ and one more word, over a few values in the words of imaging, as in "cyst wall"."""
+    term = term_within(text, modalities)
+    if not term or term[0].kind == "disease" or len(words(text)) > len(term[1]) + 1 or field.kind != "category":
+        return None
+    visual = sum(any(word in lexicon() for word in words(cell)) for cell in field.counts)
+    if len(field.counts) > 8 or visual < 0.6 * len(field.counts):
+        return None
+    return "finding_attribute" if term[0].kind == "finding" else "anatomy_attribute"
