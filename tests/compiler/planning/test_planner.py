@@ -139,3 +139,16 @@ def test_what_the_goal_asks_for_in_vain_is_reported(thyroid):
     told = " ".join(spec.requirement.unsupported)
     assert all(word in told for word in ('"report"', "measurements", '"BRAF"', '"survival"'))
     assert not planned(thyroid, "Locate nodules")[0].requirement.unsupported
+
+
+def test_one_sides_label_is_not_asked_of_the_other_side(tmp_path):
+    spec, _ = planned(write_table(tmp_path, side=["left", "right"], **{"right knee effusion": YES_NO}))
+    assert rules_of(spec)["right knee effusion"] == "wrong_scope"
+
+
+def test_doubt_and_absence_are_neither_answers_nor_targets(tmp_path):
+    labels = ["Fracture", "fracture?", "No fracture", "Effusion"]
+    spec, _ = planned(write_table(tmp_path, label=labels, bbox_xyxy=["[1, 2, 30, 40]", "[5, 6, 70, 80]"]))
+    cells = {task.type: set(task.evidence.values) for task in spec.tasks}
+    assert cells["finding_type"] == {"Fracture", "No fracture", "Effusion"}
+    assert cells["visual_grounding"] == {"Fracture", "Effusion"}

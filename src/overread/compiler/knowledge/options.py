@@ -37,9 +37,9 @@ def is_code(text: str) -> bool:
 
 def yes_no(field: Field) -> dict[str, str]:
     """Each cell as "yes" or "no" if the field says no more than that, else nothing."""
-    cells = {cell: key(spelled(field, cell)) for cell in field.counts}
+    cells = {cell: key(spelled(field, cell)) for cell in field.counts if "?" not in cell}
     decided = {cell: said for cell, said in cells.items() if said not in keys("undecided") and said != "equivocal"}
-    if not all(said in keys("yes") | keys("no") for said in decided.values()):
+    if not decided or not all(said in keys("yes") | keys("no") for said in decided.values()):
         return {}
     return {cell: "yes" if said in keys("yes") else "no" for cell, said in decided.items()}
 
@@ -98,7 +98,7 @@ def options_of(field: Field, concept: str | None, modalities: Set[str]) -> dict[
     def single(part: str) -> str | None:
         text = spelled(field, part)
         known = standard(text)
-        if not known and _undecided(text):
+        if "?" in text or (not known and _undecided(text)):
             return None
         terse = is_code(text) or key(text) in keys("yes") | keys("no") or text.isupper()
         shown = known if known and (uniform or terse) else " ".join(text.replace("_", " ").split())

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from overread.compiler.catalogue import catalogue
+from overread.compiler.knowledge.lookup import term_within
 from overread.compiler.knowledge.meaning import Meaning, header_of
 from overread.compiler.knowledge.options import is_code, options_of, spelled
 from overread.compiler.knowledge.words import listed, mentioned, readable
@@ -30,7 +31,7 @@ def propose(annotations: Annotations, meanings: Mapping[str, Meaning], requireme
         kind = "finding_presence" if meaning.binary and meaning.type == "diagnosis" and presences >= 2 else meaning.type
         if kind == "finding_presence" and mentioned(field.documentation, ["descriptor", "attribute"]):
             kind = "finding_attribute"
-        qualified = shared[meaning.subject] > 1 and not meaning.binary and _qualified(field)
+        qualified = shared[meaning.subject] > 1 and not meaning.binary and _qualified(field, requirement)
         proposals.append(
             Proposal(
                 field=field.name,
@@ -55,13 +56,12 @@ def _rank(field: Field, meanings: Mapping[str, Meaning]) -> tuple[bool, bool, bo
     return meanings[field.name].binary, not mentioned(header_of(field), listed("final")), coded
 
 
-def _qualified(field: Field) -> bool:
-    """Whether the header tells the field from another of its kind by more than who gave the label."""
+def _qualified(field: Field, requirement: Requirement) -> bool:
+    """Whether the header tells the field from another of its kind by a place or a finding, not by who labelled it."""
     header = header_of(field)
-    return (
-        not any(char.isdigit() for char in header)
-        and not mentioned(header, [*listed("final"), "code", "reader", "rater"])
-    ) or bool(mentioned(header, [*listed("sides"), *listed("places")]))
+    if mentioned(header, field.counts):
+        return False
+    return bool(mentioned(header, [*listed("sides"), *listed("places")]) or term_within(header, requirement.modalities))
 
 
 def _needs_pointing(field: Field, kind: str, annotations: Annotations) -> bool:

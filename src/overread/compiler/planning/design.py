@@ -62,7 +62,7 @@ def task_id(proposal: Proposal, field: Field | None) -> str:
 
 
 def property_name(field: Field) -> str:
-    said = readable(header_of(field) or field.columns[0]).split()
+    said = readable(header_of(field).partition("(")[0] or field.columns[0]).split()
     return "_".join([word for word in said if key(word) != "attribute"] or said)
 
 
@@ -75,17 +75,21 @@ def _values(
     if "yes_no" in responses and (meaning.binary or not meaning.known) and (answers := yes_no(field)):
         return answers
     options = options_of(field, meaning.concept, requirement.modalities)
+    if proposal.target_field or proposal.region_field:
+        options = {cell: option for cell, option in options.items() if not _is_absence(option)}
     if proposal.target_field:
         recurring = _recurring(field, annotations)
-        return {
-            cell: name for cell, name in options.items() if cell not in recurring and key(name) not in keys("normal")
-        }
+        return {cell: name for cell, name in options.items() if cell not in recurring}
     counts = class_counts(field, options)
     kept = set(counts)
     scale = meaning.concept and vocabulary().concepts[meaning.concept].ordered
     if len(counts) > MOST_OPTIONS and not scale:
         kept = set(sorted(counts, key=lambda option: (-counts[option], option))[:MOST_OPTIONS])
     return {cell: options[cell] for cell in sorted(options) if options[cell] in kept}
+
+
+def _is_absence(option: str) -> bool:
+    return key(option) in keys("normal") or words(option)[:1] in (("no",), ("without",))
 
 
 def _recurring(field: Field, annotations: Annotations) -> set[str]:

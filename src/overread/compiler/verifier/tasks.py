@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from overread.compiler.catalogue import METRICS, catalogue
-from overread.compiler.knowledge.meaning import Meaning, header_of, is_prose, meaning_of
-from overread.compiler.knowledge.words import key, keys, listed, mentioned, words
+from overread.compiler.knowledge.meaning import Meaning, is_prose, meaning_of
+from overread.compiler.knowledge.words import key
 from overread.compiler.resolve import Skipped, resolve
-from overread.compiler.sources.annotations import Annotations, Field
+from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Rejection, Requirement, Task
 from overread.compiler.verifier.fields import field_faults
 from overread.compiler.verifier.mapping import Fault, mapping_faults
+from overread.compiler.verifier.scope import scope_faults
 from overread.compiler.verifier.wording import wording_faults
 
 # Two labels can agree on fewer images than this by chance.
@@ -35,7 +36,7 @@ def verify(
         *((each.rule, each.reason) for each in of_field),
         *_form(task, annotations),
         *mapping_faults(task, field, meaning, requirement.modalities),
-        *_scope(task, field, annotations, requirement),
+        *scope_faults(task, field, annotations, requirement),
         *_yield(task, annotations),
         *wording_faults(task, field, meaning, annotations),
         *_repeats(task, meaning, [other for other in others if other is not task], annotations, requirement),
@@ -72,23 +73,6 @@ def _form(task: Task, annotations: Annotations) -> Iterator[Fault]:
         yield "leaking", "Its region would tell the model the box that it is asked for."
 
 
-def _scope(task: Task, field: Field, annotations: Annotations, requirement: Requirement) -> Iterator[Fault]:
-    header = header_of(field)
-    if task.evidence.region_field and field.level != "lesion":
-        yield "wrong_scope", f"It is a label of the {field.level}, and the question would ask it of one finding."
-    several = len({unit.group for unit in annotations.units}) < len(annotations.units)
-    if field.level in ("patient", "study") and several and mentioned(header, listed("whole_patient")):
-        yield "wrong_scope", f"It is a label of the whole {field.level}, and need not hold for each of its images."
-    sided = [word for word in words(header) if word in keys("sides")]
-    rest = [word for word in words(header) if word not in keys("sides")]
-    paired = any(
-        other is not field and [word for word in words(other.name) if word not in keys("sides")] == rest
-        for other in annotations.fields.values()
-    )
-    if sided and paired and requirement.modalities and requirement.modalities <= set(listed("one_sided")):
-        yield "wrong_scope", "It is one side's label, and nothing says which image shows that side."
-
-
 def _yield(task: Task, annotations: Annotations) -> Iterator[Fault]:
     outcomes = [each for each in resolve(task, annotations) if not each.unit.problem]
     found = [each for each in outcomes if not isinstance(each, Skipped)]
@@ -111,7 +95,7 @@ def _repeats(
             yield "duplicate", f"Two tasks have the id {task.id}."
         elif theirs == task.evidence.answer_field and (task.protocol.response != "box" or task.type == other.type):
             yield "duplicate", f"It has the same answer field as {named}."
-        elif set(other.items.templates) & set(task.items.templates):
+        elif set(other.items.templates) & set(task.items.templates) and _alike(task.items.options, other.items.options):
             yield "duplicate", f"It asks the same question as {named}."
         elif mine and theirs in annotations.fields:
             pairs = [
@@ -125,6 +109,11 @@ def _repeats(
                 and _determines([pair[::-1] for pair in pairs])
             ):
                 yield "duplicate", f"It follows from {named}, which asks more."
+
+
+def _alike(options: Sequence[str], others: Sequence[str]) -> bool:
+    """One question over other options, such as frontal or lateral and then AP or PA, is another question."""
+    return not options or bool(set(map(key, options)) & set(map(key, others)))
 
 
 def _answers(task: Task, annotations: Annotations) -> dict[tuple[str, str], str]:

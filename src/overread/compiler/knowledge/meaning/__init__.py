@@ -1,6 +1,7 @@
 """What a field records, read from its header, its documentation and its values."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from overread.compiler.catalogue import TaskType
@@ -43,6 +44,8 @@ def meaning_of(field: Field, modalities: frozenset[str]) -> Meaning:
         found = from_values(field, modalities)
     if not found.known and (name := completed(header)):
         found = from_text(name, field, modalities, f'its header, read as "{name}"')
+    if found.type == "anatomy_identification" and modalities == {"dermoscopy"}:
+        return replace(found, shown_by=("photograph",))
     if field.marks == "feature":
         subject = found.subject if found.binary else readable(field.name)
         return Meaning("finding_attribute", subject=subject, binary=True, basis="its masks")

@@ -70,7 +70,11 @@ def matches_in(said: tuple[str, ...], field: Field, modalities: Set[str]) -> lis
             if concept.ordered and not fits and len(run) <= 4 and _has_words(field):
                 continue
             # Codes fit many scales by chance, so they cannot stand in for a telling header.
-            if concept.needs_values and (fits < FITS or not _has_words(field)):
+            suits = bool(modalities & set(concept.modalities))
+            if concept.needs_values and (
+                fits < FITS
+                or not (_has_words(field) or (suits and len(said) == 1 and concept.type == "assessment_category"))
+            ):
                 continue
             if (
                 len(run) <= 3
@@ -79,7 +83,6 @@ def matches_in(said: tuple[str, ...], field: Field, modalities: Set[str]) -> lis
                 and not (concept.hidden and place[0] == 0)
             ):
                 continue
-            suits = bool(modalities & set(concept.modalities))
             weight: float = len(run) + 4 * len(place) + 2 * (place[-1] == len(said) - 1)
             weight += (12 if _has_words(field) else 4) * fits + 3 * suits + 6 * (binary and bool(concept.present))
             weight -= 8 * bool(modalities and concept.modalities and not suits) + 3 * concept.needs_values

@@ -70,7 +70,7 @@ def by_head(text: str, field: Field, modalities: Set[str]) -> Meaning:
         return Meaning("severity_grading", subject=subject if head else f"the degree of {readable(text)}")
     held = from_values(field, modalities)
     if head == "finding_type" and held.type:
-        return held if len(said) == 1 or held.concept else replace(held, subject=subject)
+        return held if kind is None or held.concept else replace(held, subject=subject)
     if head in ("severity_grading", "assessment_category", "modality_identification") and held.concept:
         return held
     if head is None and not held.type and (described := _described(text, field, modalities)):
