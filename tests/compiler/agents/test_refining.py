@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -197,6 +198,14 @@ def test_a_failed_or_useless_model_leaves_the_rules_plan(server, annotations, ru
     assert with_model(server, lambda model: refine(rules, annotations, model, model_name="scripted")) == rules
     assert len(server.requests) == requests
     assert "The plan is the rules' alone" in caplog.text
+
+
+def test_a_dead_server_is_not_sent_every_task_when_no_field_is_open(server, annotations, rules):
+    known = replace(annotations, fields={name: annotations.fields[name] for name in ("Patient", "Shape", "Halo")})
+    spec = plan(known, GOAL, name="test")
+    server.script = lambda request: Fails(500)
+    assert len(spec.tasks) == 2 and with_model(server, lambda model: refine(spec, known, model)) == spec
+    assert [role(request) for request in server.requests] == ["requirement", "design"]
 
 
 def test_a_refused_key_is_the_users_to_mend(server, annotations, rules):

@@ -62,8 +62,11 @@ class _Panel:
         if fields := open_fields(spec, self.annotations, widened=bool(added)):
             spec = await self._step("further tasks", propose(spec, self.annotations, self.model, fields, added), spec)
         if spec.tasks and not self._hopeless:
-            worded = await asyncio.gather(*(self._reworded(task, spec) for task in spec.tasks))
-            spec = spec if self._hopeless else await self._reviewed(spec, worded)
+            # A model that has managed nothing yet is tried on one task before it is sent them all.
+            worded = [] if self.answered else [await self._reworded(spec.tasks[0], spec)]
+            if not self._hopeless:
+                worded += await asyncio.gather(*(self._reworded(task, spec) for task in spec.tasks[len(worded) :]))
+                spec = await self._reviewed(spec, worded)
         # `assemble` works these out from the words that the rules know, and so drops what the model read.
         beyond = [note for note in read.unsupported if note not in ruled.unsupported]
         unsupported = tuple(dict.fromkeys([*spec.requirement.unsupported, *beyond]))
