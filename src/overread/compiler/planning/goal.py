@@ -157,7 +157,11 @@ def narrow(requirement: Requirement, tasks: Sequence[Task], annotations: Annotat
     only = bool(mentioned(wanted, goal_words("only")))
     narrows = only or ((strong or specific or several) and not _is_broad(wanted))
     kept = chosen_by(wanted) if narrows and (types_named(wanted) or named_in(wanted)) else set(fields)
-    ruled_out = chosen_by(unwanted) - {task.id for task in named_in(wanted)}
+    # In "attributes, but not the margin" the name counts. In "attributes, but no other structures" the request does.
+    ruled_out = chosen_by(unwanted) - (chosen_by(wanted) if narrows else set()) | {
+        task.id for task in named_in(unwanted)
+    }
+    ruled_out -= {task.id for task in named_in(wanted)}
     left_out = {name: "The goal does not ask for it." for name in fields if name not in kept}
     left_out |= {name: "The goal rules it out." for name in fields if name in ruled_out}
     asked = tuple(dict.fromkeys(task.type for task in tasks if task.id not in left_out)) if left_out else ()

@@ -39,7 +39,7 @@ def meaning_of(field: Field, modalities: frozenset[str]) -> Meaning:
     clipped = all(len(word) <= 4 for word in plain_words(header))
     if field.documentation and (not found.known or (clipped and not _borne_out(found, field))):
         documented = _from_documentation(field, modalities)
-        found = documented if documented.known else found
+        found = documented if documented.concept or (documented.known and not found.concept) else found
     if not found.known and not yes_no(field):
         found = from_values(field, modalities)
     if not found.known and (name := completed(header)):

@@ -45,6 +45,8 @@ def from_text(text: str, field: Field, modalities: Set[str], basis: str) -> Mean
     of_organ = term and term[0].kind == "region" and not (shown and set(term[1]) <= set(shown.place))
     if found.type == "finding_attribute" and of_organ and len(said) <= 4 and not mentioned(text, listed("lesions")):
         return replace(found, type="anatomy_attribute", subject=f"the {readable(text)}", shown_by=())
+    if found.type == "anatomy_attribute" and mentioned(text, ["lesion"]):
+        return replace(found, type="finding_attribute", subject=f"the {readable(text)}")
     return found
 
 
