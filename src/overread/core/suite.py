@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
 from overread.core.benchmark import C, Item, R
 from overread.core.environment import Agent
 from overread.core.episode import Episode
@@ -144,6 +145,14 @@ class Suite(ABC, Generic[C, R, Options]):
     @abstractmethod
     def panel(self, episode: Episode, item: Item[C, R], files: Files, artefacts: Artefacts) -> Panel:
         """How the report shows one case."""
+
+    def exposure(self, item: Item[C, R]) -> Exposure:
+        """The case, for the audit's common checks."""
+        return Exposure()
+
+    def audit(self, items: Sequence[Item[C, R]], files: Files) -> list[Finding]:
+        """The faults of a benchmark that only this suite can know of."""
+        return []
 
     def baseline(self) -> Agent | None:
         """A classical method that sees only public data, if the suite has one."""

@@ -1,0 +1,42 @@
+"""What an audit finds, and what it needs to know of a case in any suite."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from overread.core.records import Record
+
+Severity = Literal["error", "warning", "info"]
+
+_MOST_EXAMPLES = 10
+
+
+class Finding(Record):
+    """An error makes scores wrong or data unsafe to share. A warning makes scores easy to misread."""
+
+    check: str
+    severity: Severity
+    count: int
+    message: str
+    examples: tuple[str, ...] = Field(default=(), description="Cases, by their names in the source.")
+    fix: str
+
+
+def found(check: str, severity: Severity, examples: Sequence[str], message: str, fix: str) -> list[Finding]:
+    """One finding that counts all of `examples`, or none if there are none."""
+    shown = tuple(examples[:_MOST_EXAMPLES])
+    finding = Finding(check=check, severity=severity, count=len(examples), message=message, examples=shown, fix=fix)
+    return [finding] if examples else []
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A case as the checks that are common to all suites see it."""
+
+    scans: Sequence[str] = ()  # The public pictures, volumes and slides, by their names in the benchmark.
+    question: str = ""  # The case's own public text, without its options.
+    options: Sequence[str] = ()
+    answer: str = ""  # The reference in words, where it has that form.
+    categorical: bool = False  # Whether the answer is one of a few classes.
