@@ -92,6 +92,13 @@ class Suite(ABC, Generic[C, R, Options]):
     reproducible: ClassVar[bool] = True
     # Options that hold for answers made elsewhere, whatever the defaults of a run are.
     submission_options: ClassVar[Mapping[str, JsonValue]] = {}
+    # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
+    dividing_options: ClassVar[Sequence[str] | None] = None
+    # Whether a judge changes metrics that have a value without one too.
+    judge_divides: ClassVar[bool] = False
+    # A leaderboard ranks by the first of these, then of `metrics`, that all its runs measured.
+    leading_metrics: ClassVar[Sequence[str]] = ()
+    stage_metrics: ClassVar[Sequence[str]] = ()
 
     def __init__(self, settings: Mapping[str, JsonValue], options: Options) -> None:
         self.settings = settings
@@ -153,6 +160,10 @@ class Suite(ABC, Generic[C, R, Options]):
     def audit(self, items: Sequence[Item[C, R]], files: Files) -> list[Finding]:
         """The faults of a benchmark that only this suite can know of."""
         return []
+
+    def classes(self, item: Item[C, R], score: Score) -> tuple[str, str] | None:
+        """The true class and the answered one ("" if none was), where the case is a choice among classes."""
+        return None
 
     def baseline(self) -> Agent | None:
         """A classical method that sees only public data, if the suite has one."""

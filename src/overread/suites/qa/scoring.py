@@ -106,5 +106,10 @@ def _lettered(item: QAItem, answer: str) -> str:
     return f"{LETTERS[options.index(answer)]}. {answer}" if answer in options else answer
 
 
+def unlettered(item: QAItem, answer: str) -> str:
+    """The option's own text, from a score's answer."""
+    return answer[3:] if answer[3:] in item.case.options and answer == _lettered(item, answer[3:]) else answer
+
+
 def _box_text(box: Box) -> str:
     return "[" + ", ".join(f"{round(number, 1):g}" for number in box) + "]"

@@ -19,7 +19,7 @@ from overread.suites.qa.controls import controls
 from overread.suites.qa.dependence import by_setting
 from overread.suites.qa.metrics import METRICS
 from overread.suites.qa.scene import QuestionScene, brief_text
-from overread.suites.qa.scoring import answered_box, score_item
+from overread.suites.qa.scoring import answered_box, score_item, unlettered
 from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, Donors, caption, note, shown_image
 from overread.suites.qa.types import ImageFile, QACase, QAItem, QAOptions, QAReference
 
@@ -31,6 +31,7 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
     reference_type = QAReference
     options_type = QAOptions
     default_turns = 5
+    dividing_options = ("setting",)
 
     @classmethod
     def across(cls, runs: Sequence[RunScores]) -> dict[str, Analysis]:
@@ -55,6 +56,11 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
         self, episode: Episode, items: Sequence[QAItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
         return [score_item(episode, item, self.options, judge) for item in items]
+
+    def classes(self, item: QAItem, score: Score) -> tuple[str, str] | None:
+        if item.case.type not in ("choice", "yes_no"):
+            return None
+        return item.reference.answer, unlettered(item, score.answer)
 
     def controls(self, items: Sequence[QAItem], files: Files) -> Controls:
         return controls(items, self.options)

@@ -26,7 +26,7 @@ from overread.suites.research.handed import Handed, outputs_of
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.routine import baseline_agent, control_agent
 from overread.suites.research.scene import MOST_OUTPUT_BYTES, ResearchScene
-from overread.suites.research.scoring import AGENTIC, FURTHER, OVERALL, score_cohort
+from overread.suites.research.scoring import AGENTIC, FURTHER, OVERALL, STAGES, score_cohort
 from overread.suites.research.tracks import Outputs, track_type
 from overread.suites.research.types import ResearchCase, ResearchItem, ResearchReference, ResearchSettings
 
@@ -41,6 +41,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     default_turns = 150
     reproducible = False
     submission_options = {"process_observed": False, "sandbox": "none"}
+    dividing_options = ("tier", "process_observed", "sandbox", "network", "gpu")
+    judge_divides = True
+    stage_metrics = tuple(STAGES)
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
         super().__init__(settings, options)

@@ -1,5 +1,6 @@
 """Holding one answer and its evidence against the reference, and saying what kind of miss a miss was."""
 
+import re
 from collections.abc import Sequence
 
 from overread.core.episode import Episode
@@ -119,6 +120,23 @@ def _kind_of_miss(
     if target.on_screen(frames):
         return "recognition", "the lesion was on screen, but was not marked"
     return "search", "the lesion was never on screen"
+
+
+def first_classes(reference: StudyReference, score: Score, settings: StudySettings) -> tuple[str, str] | None:
+    """The first question's true and answered option, read back from what `_described` wrote."""
+    first, *others = settings.questions
+    if (truth := reference.answers.get(first.key)) is None:
+        return None
+    if score.values.get(f"task_{first.key}" if others else "task") == 1:
+        return truth, truth
+    wrong = sorted((option for option in first.options if option != truth), key=len, reverse=True)
+    for option in wrong:
+        # An unanswered question leaves no gap, so an option that a later one shares needs all the answers after it.
+        shared = any(option in question.options for question in others)
+        rest = "".join(f", (?:{'|'.join(map(re.escape, q.options))})" for q in others) if shared else ""
+        if re.match(f"{re.escape(option)}{rest}(?:$|, | at )", score.answer):
+            return truth, option
+    return truth, ""
 
 
 def _described(reading: Reading) -> str:

@@ -30,7 +30,7 @@ from overread.suites.study.medium import Target
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options
 from overread.suites.study.scene import StudyScene
-from overread.suites.study.scoring import has_evidence, score_study
+from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyOptions, StudyReference, StudySettings
 from overread.suites.study.volumes import VOLUMES
@@ -45,6 +45,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     options_type = StudyOptions
     default_turns = 20
     submission_options = {"track": "C"}
+    dividing_options = ("track", "viewer", "bundle_sha256", "max_points")
+    leading_metrics = ("strict",)
 
     def __init__(self, settings: Mapping[str, JsonValue], options: StudyOptions) -> None:
         super().__init__(settings, options)
@@ -62,6 +64,9 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         [item] = items
         target = self._target(item, files) if episode.submission is not None else None
         return [score_study(episode, item, target, self._settings.of(item.case), self.options)]
+
+    def classes(self, item: StudyItem, score: Score) -> tuple[str, str] | None:
+        return first_classes(item.reference, score, self._settings.of(item.case))
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         return controls_of(items, files, self._medium, self._settings, self.options)

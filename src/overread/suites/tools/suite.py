@@ -27,6 +27,7 @@ from overread.suites.tools.rollout import Rollout
 from overread.suites.tools.scene import Disclosed, ToolScene
 from overread.suites.tools.scoring import metrics_of, score_rollout, score_step
 from overread.suites.tools.toolbox import Toolbox
+from overread.suites.tools.toolbox.arguments import ARGUMENTS
 from overread.suites.tools.types import ToolCase, ToolItem, ToolOptions, ToolReference, ToolSettings
 
 _DISCLOSURES = {
@@ -43,6 +44,8 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
     reference_type = ToolReference
     options_type = ToolOptions
     default_turns = 10
+    dividing_options = ("mode", "tools", "offer", "tool_model", "documents")
+    leading_metrics = ("tool_acc", "g_acc")
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ToolOptions) -> None:
         super().__init__(settings, options)
@@ -100,6 +103,12 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         return [
             score_step(rollout, step_of(episode.assignment)) if mode == "step" else score_rollout(rollout, mode, judge)
         ]
+
+    def classes(self, item: ToolItem, score: Score) -> tuple[str, str] | None:
+        if self.options.mode != "step" or "tool_acc" not in score.values:
+            return None
+        called = score.answer == score.expected or score.answer in ARGUMENTS
+        return score.expected, score.answer if called and score.failure != "premature_stop" else ""
 
     def controls(self, items: Sequence[ToolItem], files: Files) -> Controls:
         oracle, blind = controls(items, self.plan(items), self.options.mode)
