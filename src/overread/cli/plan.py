@@ -56,4 +56,5 @@ def command(
     """Work out which tasks a table of annotations supports, and write them down for you to edit."""
     with working():
         planned = overread.plan(table, goal=goal, out=out, images=images, **arguments(options, model, base_url))
-    say(planned.model_dump_json() if json else f"{planned}\nRead it, then run: overread lock {out}")
+    following = f"\nRead it, then run: overread lock {out}" if planned.tasks else ""
+    say(planned.model_dump_json() if json else f"{planned}{following}")

@@ -81,7 +81,11 @@ def _boxed(unit: Unit, name: str) -> list[tuple[Entry, Box]]:
 def _only_box(task: Task, unit: Unit) -> Candidate | Skipped:
     boxed = _boxed(unit, task.evidence.answer_field)
     if not boxed:
-        return Skipped(unit, "no box")
+        return (
+            _unopened(task, unit)
+            if unit.findings == 1
+            else Skipped(unit, "several findings" if unit.findings else "no box")
+        )
     if len({box for _, box in boxed}) > 1 or unit.findings > 1:
         return Skipped(unit, "several findings")
     return Candidate(unit, boxed[0][0], box=boxed[0][1])
@@ -90,7 +94,16 @@ def _only_box(task: Task, unit: Unit) -> Candidate | Skipped:
 def _outlined(task: Task, unit: Unit) -> Candidate | Skipped:
     """A volume or a slide is asked for a point in its mask, which has no box."""
     entry = next((entry for entry in unit.entries if entry.files.get(task.evidence.answer_field)), None)
-    return Candidate(unit, entry) if entry else Skipped(unit, "no mask")
+    return Candidate(unit, entry) if entry else _unopened(task, unit, "no mask")
+
+
+def _unopened(task: Task, unit: Unit, otherwise: str = "no box") -> Candidate | Skipped:
+    """A plan made without the images counts a mask that the row names. Nothing is built without an image."""
+    if unit.image is None and not unit.problem:
+        for entry in unit.entries:
+            if entry.cells.get(task.evidence.answer_field) == "present":
+                return Candidate(unit, entry)
+    return Skipped(unit, otherwise)
 
 
 def _named_boxes(task: Task, unit: Unit, names: str) -> Iterator[Candidate | Skipped]:

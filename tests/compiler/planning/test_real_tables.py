@@ -91,3 +91,10 @@ def test_planning_again_keeps_the_edited_specification(data, tmp_path):
     spec.write_text(edited := spec.read_text() + "# my note\n")
     overread.plan(table, goal="Locate lesions", out=spec)
     assert (tmp_path / "spec.1.yaml").read_text() == edited
+
+
+def test_breast_is_planned_without_its_images(data):
+    spec, _ = planned(*(data / "breast-lesions-usg").glob("*.xlsx"))
+    (detection,) = (task for task in spec.tasks if task.type == "detection")
+    # 256 rows, less 4 without a lesion and 7 with further ones.
+    assert (len(spec.tasks), detection.evidence.eligible) == (12, 245)

@@ -111,6 +111,8 @@ def _templates(
 ) -> tuple[str, ...]:
     entry, wording = catalogue()[proposal.type], data_of(__package__, "wording.toml")
     templates = entry.yes_no_templates if response == "yes_no" else entry.templates
+    if response == "box" and annotations.layout.medium != "picture":
+        templates = templates[:2]  # The answer is a point, so none may ask for an extent.
     if proposal.region_field:
         templates = tuple(f"{wording['pointing']} {template}" for template in templates)
     # A subject or an image's name that holds an option would give that option away.
