@@ -39,6 +39,14 @@ def read_nifti(path: Path) -> Volume:
     return Volume(values, Grid(shape, affine), warnings=tuple(warnings))
 
 
+def nifti_texts(path: Path) -> dict[str, str]:
+    """The header's fields of free text."""
+    with opened(path, "gzip" if first_bytes(path, 2) == b"\x1f\x8b" else "") as stream:
+        header = _header(stream, path)
+    names = (name for name in ("descrip", "aux_file", "intent_name", "db_name") if name in header)
+    return {name: header[name].item().decode(errors="replace") for name in names}
+
+
 def _header(stream: io.BufferedIOBase, path: Path) -> Any:
     from nibabel.nifti1 import Nifti1Header
     from nibabel.nifti2 import Nifti2Header
