@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
 
-_CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
+    Statistics = NDArray[Any] | sparray | spmatrix
+
+Value = Callable[[NDArray[np.float64]], float]
+
+CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
 
 
 def cluster_interval(
-    statistics: "NDArray[Any] | sparray | spmatrix",
+    statistics: "Statistics",
     groups: Sequence[str],
-    value: Callable[[NDArray[np.float64]], float],
+    value: Value,
     *,
     resamples: int = 2000,
     seed: int = 0,
@@ -30,28 +34,32 @@ def cluster_interval(
     Resamples whose value is NaN are ignored. The result is None if all are, or with fewer than two groups.
     It does not depend on the order of the cases, to the last bit.
     """
-    numbers = {name: number for number, name in enumerate(sorted(set(groups)))}
-    if len(numbers) < 2:
+    if len(set(groups)) < 2:
         return None
-    sums = _sum_by_group(statistics, np.array([numbers[name] for name in groups]))
+    return interval_of_sums(sum_by_group(statistics, groups), value, resamples=resamples, seed=seed)
+
+
+def interval_of_sums(sums: "csr_array", value: Value, *, resamples: int, seed: int) -> tuple[float, float] | None:
+    """`cluster_interval`, from the sums of two or more groups."""
     with np.errstate(divide="ignore", invalid="ignore"):
         values = np.array([value(summed) for summed in _resample(sums, resamples, seed)], dtype=np.float64)
     values = np.sort(values[~np.isnan(values)])
     if not values.size:
         return None
     # Order statistics, because interpolating beside an infinite value gives NaN.
-    cut = int(_tail(len(numbers)) * (values.size - 1))
+    cut = int(_tail(sums.shape[1]) * (values.size - 1))
     return float(values[cut]), float(values[-1 - cut])
 
 
-def _sum_by_group(statistics: "NDArray[Any] | sparray | spmatrix", group: NDArray[np.intp]) -> "csr_array":
+def sum_by_group(statistics: "Statistics", groups: Sequence[str]) -> "csr_array":
     """The sums as [d, groups]. Terms are added in sorted order, as rounding depends on the order."""
     from scipy.sparse import coo_array, csr_array
 
+    numbers = {name: number for number, name in enumerate(sorted(set(groups)))}
+    group, count = np.array([numbers[name] for name in groups]), len(numbers)
     cells = coo_array(statistics, dtype=np.float64)
     if cells.ndim != 2 or cells.shape[0] != len(group):
         raise ValueError(f"Expected statistics of {len(group)} cases by d, got shape {cells.shape}.")
-    count = int(group.max()) + 1
     places = cells.col.astype(np.int64) * count + group[cells.row]
     order = np.lexsort((cells.data, places))
     distinct, inverse = np.unique(places[order], return_inverse=True)
@@ -62,10 +70,11 @@ def _sum_by_group(statistics: "NDArray[Any] | sparray | spmatrix", group: NDArra
 def _resample(sums: "csr_array", resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
     generator = np.random.default_rng(seed)
     count = sums.shape[1]
-    chunk = max(1, _CHUNK_CELLS // max(sums.shape))
+    chunk = max(1, CHUNK_CELLS // max(sums.shape))
     for done in range(0, resamples, chunk):
         draws = generator.integers(count, size=(min(chunk, resamples - done), count))
-        weights = np.array([np.bincount(draw, minlength=count) for draw in draws], dtype=np.float64)
+        draws += count * np.arange(len(draws))[:, None]
+        weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float64)
         yield from np.ascontiguousarray((sums @ weights.T).T)
 
 

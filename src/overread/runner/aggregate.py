@@ -44,14 +44,14 @@ def _estimate(metric: Metric, applicable: Sequence[Scored], group_of: Callable[[
     scored = _scored(metric, applicable)
     value, interval = _value(metric, scored), None
     if value is not None:
-        matrix, pooled = _statistics(metric, [row.score for row in scored])
+        matrix, pooled = statistics(metric, [row.score for row in scored])
         groups = [row.episode if metric.per_episode else group_of(row.score.case) for row in scored]
         interval = cluster_interval(matrix, groups, pooled)
     unscored = len(applicable) - len(scored)
     return Estimate(
         value=value,
-        low=_tidy(interval[0]) if interval else None,
-        high=_tidy(interval[1]) if interval else None,
+        low=tidy(interval[0]) if interval else None,
+        high=tidy(interval[1]) if interval else None,
         n=len(scored),
         unscored=unscored,
         status="incomplete" if unscored else "complete",
@@ -71,10 +71,10 @@ def case_value(metric: Metric, score: Score) -> float | None:
 
 
 def _value(metric: Metric, rows: Sequence[Scored], pool: Pool | None = None) -> float | None:
-    return _tidy(metric.over([row.score for row in rows], pool))
+    return tidy(metric.over([row.score for row in rows], pool))
 
 
-def _statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[Any], float]]:
+def statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[Any], float]]:
     """The cases' tallies as a sparse matrix, and the metric as a function of its column totals."""
     from scipy.sparse import coo_array
 
@@ -86,6 +86,6 @@ def _statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[
     return matrix, metric.pool(keys)
 
 
-def _tidy(value: float) -> float | None:
+def tidy(value: float) -> float | None:
     """Without the last bits of rounding error, and None where the metric is undefined."""
     return round(value, 12) if math.isfinite(value) else None
