@@ -4,8 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from overread.api.auditing import audit
     from overread.api.authoring import author
     from overread.api.building import build, lock
+    from overread.api.bundling import bundle
     from overread.api.checkup import doctor
     from overread.api.demonstration import demo
     from overread.api.describing import info
@@ -33,8 +35,10 @@ _HOMES = {
     "Pace": "core.model",
     "Results": "core.results",
     "Unavailable": "errors",
+    "audit": "api.auditing",
     "author": "api.authoring",
     "build": "api.building",
+    "bundle": "api.bundling",
     "compile_benchmark": "api.planning",
     "demo": "api.demonstration",
     "doctor": "api.checkup",
@@ -63,8 +67,10 @@ __all__ = [
     "Pace",
     "Results",
     "Unavailable",
+    "audit",
     "author",
     "build",
+    "bundle",
     "compile_benchmark",
     "demo",
     "doctor",

@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from overread.cli import (
+    audit,
     author,
     build,
+    bundle,
     compile_,
     demo,
     doctor,
@@ -35,6 +37,8 @@ app = typer.Typer(
 for _module in (
     demo,
     import_,
+    bundle,
+    audit,
     plan,
     lock,
     build,

@@ -30,14 +30,25 @@ def summarise(
             estimates[metric.key] = Estimate(value=None, n=0, status=status, unit=metric.unit)
             continue
         estimates[metric.key] = _estimate(metric, applicable, group_of)
-        if (best := _value(metric, _scored(metric, oracle))) is not None:
+        if (best := value_of(metric, oracle)) is not None:
             ceiling[metric.key] = best
-        floors = [_value(metric, _scored(metric, policy)) for policy in blind]
-        if metric.guessing:
-            floors.append(_value(metric, _scored(metric, oracle), metric.guessing))
-        if known := [value for value in floors if value is not None]:
-            floor[metric.key] = max(known) if metric.higher_is_better else min(known)
+        if (least := floor_of(metric, oracle, blind)) is not None:
+            floor[metric.key] = least
     return TaskResults(metrics=estimates, controls=ControlValues(oracle=ceiling, blind=floor))
+
+
+def value_of(metric: Metric, rows: Sequence[Scored]) -> float | None:
+    """The metric over those of `rows` that were scored on it."""
+    return _value(metric, _scored(metric, rows))
+
+
+def floor_of(metric: Metric, oracle: Sequence[Scored], blind: Sequence[Sequence[Scored]]) -> float | None:
+    """The best that any blind policy, or random guessing, reaches."""
+    floors = [value_of(metric, policy) for policy in blind]
+    if metric.guessing:
+        floors.append(_value(metric, _scored(metric, oracle), metric.guessing))
+    known = [value for value in floors if value is not None]
+    return (max if metric.higher_is_better else min)(known, default=None)
 
 
 def _estimate(metric: Metric, applicable: Sequence[Scored], group_of: Callable[[str], str]) -> Estimate:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
@@ -15,6 +16,7 @@ from overread.core.score import Score
 from overread.core.submission import answer_text
 from overread.core.suite import Assignment, Controls, RunScores, Suite
 from overread.metrics.boxes import Box
+from overread.suites.qa.audit import audit, exposure
 from overread.suites.qa.controls import controls
 from overread.suites.qa.dependence import by_setting
 from overread.suites.qa.metrics import METRICS
@@ -31,6 +33,7 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
     reference_type = QAReference
     options_type = QAOptions
     default_turns = 5
+    portable_options = frozenset({"image_size", "box_convention", "box_order", "setting"})
     dividing_options = ("setting",)
 
     @classmethod
@@ -64,6 +67,12 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
 
     def controls(self, items: Sequence[QAItem], files: Files) -> Controls:
         return controls(items, self.options)
+
+    def exposure(self, item: QAItem) -> Exposure:
+        return exposure(item)
+
+    def audit(self, items: Sequence[QAItem], files: Files) -> list[Finding]:
+        return audit(items)
 
     def panel(self, episode: Episode, item: QAItem, files: Files, artefacts: Artefacts) -> Panel:
         marks = []

@@ -1,0 +1,1 @@
+"""What is wrong with a benchmark, found before anyone pays for a run. No check knows a suite."""

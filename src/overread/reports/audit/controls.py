@@ -1,0 +1,111 @@
+"""The ceiling and the floor, played through the real environment with no judge or model."""
+
+import math
+import os
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from overread.core.artefacts import Artefacts
+from overread.core.audit import Finding, found
+from overread.core.score import Metric
+from overread.reports.audit.record import NotCheckedError
+from overread.reports.audit.subject import grouped
+from overread.reports.wording import figure
+from overread.runner.aggregate import floor_of, value_of
+from overread.runner.concurrency import run_to_end
+from overread.runner.folder import RunFolder
+from overread.runner.plan import Plan
+from overread.runner.scoring import Scored, control_sheet
+from overread.runner.verdicts import Verdicts
+
+# A floor fitted on fewer cases says more about the fitting than about the task.
+_FEWEST = 20
+_HIGH_FLOOR = 0.8
+
+
+class ControlChecks:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @cached_property
+    def _sheets(self) -> list[list[Scored]]:
+        """The oracle's scores, then each blind policy's."""
+        controls, plan, at_once = self._plan.controls, copy(self._plan), min(4, os.cpu_count() or 1)
+        plan.suite = controls.suite or plan.suite
+
+        async def play(scratch: Path) -> list[list[Scored]]:
+            sheets, no_judge = [], Verdicts(RunFolder(scratch), None)
+            for agent in (controls.oracle, *controls.blind):
+                sheet = await control_sheet(plan, agent, Artefacts(scratch), no_judge, at_once=at_once)
+                await sheet.fill(at_once=at_once)
+                sheets.append(sheet.rows)
+            return sheets
+
+        with TemporaryDirectory(prefix="overread-audit-") as scratch:
+            return run_to_end(play(Path(scratch)), threads=at_once)
+
+    def oracle(self) -> list[Finding]:
+        rows = self._sheets[0]
+        failed = {self._name(row): row.fault.detail if row.fault else row.reason for row in rows if row.reason}
+        short: dict[str, str] = {}
+        for metric in self._plan.suite.metrics:
+            if _short(metric, rows):
+                # A pooled metric can fall short although no case does alone.
+                alone = {self._name(row): [row] for row in rows if _short(metric, [row])} or {"all cases": rows}
+                for name, own in alone.items():
+                    short.setdefault(name, f"{metric.key} {figure(value_of(metric, own), metric.unit)}")
+        fix = "Correct these references or leave the cases out."
+        return [
+            finding
+            for cases, message in (
+                (failed, "Cases cannot be played or scored, even with their own reference as the answer."),
+                (short, "The reference itself does not earn the best value on these cases, so no agent can."),
+            )
+            for finding in found("oracle", "error", [f"{name}: {why}" for name, why in cases.items()], message, fix)
+        ]
+
+    def blind(self) -> list[Finding]:
+        oracle, *blind = self._sheets
+        floors = {m.key: (m, f) for m in self._plan.suite.metrics if (f := floor_of(m, oracle, blind)) is not None}
+        if not floors:
+            raise NotCheckedError("no blind policy could be scored")
+        # The first metric that is a fraction of the best stands for the task.
+        headline = next((m for m, _ in floors.values() if m.unit is None and m.higher_is_better), None)
+        tasks = self._by_task(headline) if headline else []
+        high = [text for text, floor, cases in tasks if floor >= _HIGH_FLOOR and cases >= _FEWEST]
+        earned = ", ".join(f"{key} {figure(floor, metric.unit)}" for key, (metric, floor) in floors.items())
+        overall = Finding(
+            check="blind",
+            severity="info",
+            count=len(self._plan.items),
+            message=f"A policy that sees no image, fitted on these labels, earns: {earned}.",
+            examples=tuple(text for text, _, _ in tasks[:5] if len(tasks) > 1),
+            fix="Read every score against this floor, not against zero.",
+        )
+        message = f"On these tasks a policy that sees no image earns {_HIGH_FLOOR:.0%} or more of the best value."
+        return [overall, *found("blind", "warning", high, message, "Balance the answers, or report the tasks apart.")]
+
+    def _by_task(self, metric: Metric) -> list[tuple[str, float, int]]:
+        """Each task in words, with its floor and its number of cases. The highest floor comes first."""
+        oracle, *blind = (
+            grouped(rows, lambda row: self._plan.items[row.score.case].reference.task) for rows in self._sheets
+        )
+        tasks = []
+        for task, rows in oracle.items():
+            if (floor := floor_of(metric, rows, [policy[task] for policy in blind])) is not None:
+                cases = len({row.score.case for row in rows})
+                tasks.append((f"{task}: {metric.key} {figure(floor)} on {cases:,} cases", floor / metric.best, cases))
+        return sorted(tasks, key=lambda task: -task[1])
+
+    def _name(self, row: Scored) -> str:
+        return str(self._plan.items[row.score.case].reference.source_id)
+
+
+def _short(metric: Metric, rows: Sequence[Scored]) -> bool:
+    value = value_of(metric, rows)
+    if value is None or math.isclose(value, metric.best, abs_tol=1e-9):
+        return False
+    return (value < metric.best) == metric.higher_is_better

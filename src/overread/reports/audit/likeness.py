@@ -1,0 +1,131 @@
+"""Finding the same pixels again after they were compressed, resized or saved in another format.
+
+Medical images of one kind all look alike from afar. So a small signature only proposes candidates, and a pair
+counts once it agrees everywhere at a finer scale, down to its texture.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.fft import dctn
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
+
+from overread.errors import InputError
+from overread.imaging.pictures import fitted_size, stretch
+from overread.imaging.slides import is_slide_file
+from overread.imaging.sources import open_source
+from overread.imaging.volume import Volume
+
+Paths = tuple[Path, ...]
+
+_VIEW, _COARSE, _FINE, _TILE = 512, 24, 128, 8  # Pixels a side.
+_FREQUENCIES, _CANDIDATES, _RADIUS = 4, 12, 0.1
+_COARSE_AGREEMENT = 0.99
+# The largest local difference as a share of the range, and the median correlation of textured tiles.
+_LOCAL_DIFFERENCE, _TEXTURE_AGREEMENT = 0.06, 0.9
+
+
+@dataclass(frozen=True)
+class Signature:
+    paths: Paths
+    size: tuple[int, ...]
+    digest: bytes
+    coarse: NDArray[np.uint8]
+
+    @property
+    def unit(self) -> NDArray[np.float64]:
+        """The coarse image without its brightness and contrast."""
+        centred = self.coarse - self.coarse.mean()
+        return np.asarray(centred / (np.linalg.norm(centred) or 1.0))
+
+    @property
+    def key(self) -> NDArray[np.float64]:
+        return np.asarray(dctn(self.unit, norm="ortho")[:_FREQUENCIES, :_FREQUENCIES]).ravel()[1:].copy()
+
+
+def signatures(scans: Mapping[str, Paths]) -> dict[str, Signature]:
+    """Those of the scans that can be read."""
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        return {name: made for name, made in zip(scans, pool.map(_sign, scans.values()), strict=True) if made}
+
+
+def _sign(paths: Paths) -> Signature | None:
+    try:
+        image, size, digest = _view(paths)
+    except InputError:
+        return None
+    return Signature(paths, size, digest, np.asarray(image.resize((_COARSE, _COARSE), Image.Resampling.BILINEAR)))
+
+
+def _view(paths: Paths) -> tuple[Image.Image, tuple[int, ...], bytes]:
+    """One grey image that stands for a picture, a slide or a volume; the source's dimensions; a hash of the pixels."""
+    opened = open_source(paths[0] if len(paths) == 1 or is_slide_file(paths[0]) else paths).image
+    if isinstance(opened, Volume):
+        return _planes(opened), opened.values.shape, hashlib.sha256(opened.values.tobytes()).digest()
+    with opened as slide:
+        image = slide.render(0, 0, *slide.size, fitted_size(slide.size, _VIEW))
+        return image.convert("L"), slide.size, hashlib.sha256(repr(slide.size).encode() + image.tobytes()).digest()
+
+
+def _planes(volume: Volume) -> Image.Image:
+    """Four axial planes, taken in the patient's frame so that the order of the stored axes does not matter."""
+    (low, high), side = volume.grid.bounds_ras, min(_VIEW // 2, max(volume.values.shape))
+    across = (np.arange(side) + 0.5) / side
+    fractions = np.stack(np.meshgrid(across, across, [0.2, 0.4, 0.6, 0.8], indexing="ij"), axis=-1)
+    planes = np.moveaxis(volume.sample(low + fractions * (high - low)), 2, 0)
+    return stretch(np.block([[planes[0], planes[1]], [planes[2], planes[3]]]))
+
+
+def matches(ours: Mapping[str, Signature], theirs: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
+    """Pairs of names that hold the same pixels. Given one collection twice, the pairs within it."""
+    first = {signature.digest: name for name, signature in reversed(list(theirs.items()))}
+    distinct = [name for name in first.values() if np.ptp(theirs[name].coarse)]
+    tree = KDTree([theirs[name].key for name in distinct]) if distinct else None
+    view = lru_cache(maxsize=256)(lambda paths: _view(paths)[0])
+    for name, signature in ours.items():
+        if (twin := first.get(signature.digest)) and (ours is not theirs or twin != name):
+            yield name, twin
+            continue
+        if tree is None or not np.ptp(signature.coarse):
+            continue
+        # An approximate search keeps the time near linear. A copy is far nearer than anything else.
+        _, nearest = tree.query(signature.key, k=_CANDIDATES, eps=1, distance_upper_bound=_RADIUS)
+        unit = signature.unit
+        for other in (distinct[n] for n in np.asarray(nearest) if n < len(distinct)):
+            candidate = theirs[other]
+            if (ours is theirs and other >= name) or np.vdot(unit, candidate.unit) < _COARSE_AGREEMENT:
+                continue
+            if same_pixels(view(signature.paths), view(candidate.paths)):
+                yield name, other
+                break
+
+
+def same_pixels(first: Image.Image, second: Image.Image) -> bool:
+    difference, texture = _agreement(first, second)
+    return difference <= _LOCAL_DIFFERENCE and texture >= _TEXTURE_AGREEMENT
+
+
+def _agreement(first: Image.Image, second: Image.Image) -> tuple[float, float]:
+    # Half the smaller image's resolution is what survives compression and any resampling filter.
+    tiles = [max(2, min(_FINE, a // 2, b // 2) // _TILE) for a, b in zip(first.size, second.size, strict=True)]
+    size = (tiles[0] * _TILE, tiles[1] * _TILE)
+    a, b = (np.asarray(image.convert("F").resize(size, Image.Resampling.BILINEAR), float) for image in (first, second))
+    a, b = a - a.mean(), b - b.mean()
+    if not (a.any() and b.any()):
+        return 1.0, 0.0
+    b *= a.std() / b.std()
+    difference = np.abs(gaussian_filter(a - b, 0.7)).max() / np.ptp(a)
+    x, y = ((each - gaussian_filter(each, 2)).reshape(tiles[1], _TILE, tiles[0], _TILE) for each in (a, b))
+    xy, xx, yy = (product.mean(axis=(1, 3)) for product in (x * y, x * x, y * y))
+    textured = np.maximum(xx, yy) > 0.5**2  # Below half a grey level there is only rounding.
+    correlations = 2 * xy[textured] / (xx + yy)[textured]
+    return float(difference), float(np.median(correlations)) if textured.any() else 1.0

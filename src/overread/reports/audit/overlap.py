@@ -1,0 +1,186 @@
+"""The same image or patient in two places: twice in the benchmark, in two of its splits, or in other data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from overread.core.audit import Finding, found
+from overread.core.benchmark import MANIFEST
+from overread.errors import InputError
+from overread.imaging.dicom import is_dicom, scan
+from overread.imaging.slides import is_slide_file
+from overread.imaging.volumes import is_volume_file
+from overread.reports.audit.likeness import Paths, Signature, matches, signatures
+from overread.reports.audit.record import NotCheckedError
+from overread.reports.audit.subject import Row, Subject, grouped
+from overread.tables import visible_files
+
+_SPLIT_COLUMN = re.compile(r"(.*[ _-])?(split|fold|partition)", re.IGNORECASE)
+_SPLIT_VALUE = re.compile(r"train(ing)?|val(id(ation)?)?|dev|tun(e|ing)|test(ing)?|hold-?out", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Other:
+    """Data to compare with. `labels` says what to call each scan."""
+
+    root: Path
+    scans: Mapping[str, Paths]
+    labels: Mapping[str, str]
+    patients: frozenset[str] = frozenset()
+
+
+def open_other(root: Path) -> Other:
+    """A benchmark of any suite, or a folder of images."""
+    if (root / MANIFEST).is_file():
+        other = Subject(root)
+        names = [entry.name for entry in other.entries if entry.name.startswith("public/")]
+        labels = {name: f"case {other.case_of[name]}" if name in other.case_of else name for name in names}
+        return Other(root, {name: other.files.paths(name) for name in names}, labels, frozenset(_patients(other)))
+    files = visible_files(root, recursive=True)
+    dicom = {path for path in files if is_dicom(path)}
+    images = [path for path in files if path in dicom or is_slide_file(path) or is_volume_file(path)]
+    scans: dict[str, Paths] = {str(path.relative_to(root)): (path,) for path in images}
+    # A series counts as a volume, and each of its slices as a picture.
+    for series in scan(root).series if dicom else ():
+        if series.is_image and len(series.files) > 1:
+            scans[f"series {series.uid}"] = tuple(series.files)
+    if not scans:
+        raise InputError("is no benchmark and holds no images", file=root, fix="Give --against one of the two.")
+    return Other(root, scans, {name: name for name in scans})
+
+
+def _patients(subject: Subject) -> set[str]:
+    """The groups that name a patient. Where the source names none, the group is a file's hash."""
+    hashes = {entry.sha256[:24] for entry in subject.entries}
+    return {row.reference.group for row in subject.rows if row.reference.group[:24] not in hashes}
+
+
+class Overlap:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+
+    @cached_property
+    def signatures(self) -> dict[str, Signature]:
+        if not self._subject.case_of:
+            raise NotCheckedError("the benchmark has no images")
+        return signatures(
+            {name: paths for name, paths in self._subject.public.items() if name in self._subject.case_of}
+        )
+
+    @cached_property
+    def _image_of(self) -> dict[str, str]:
+        """For each scan, one name that all its copies share."""
+        parent = {name: name for name in self._subject.case_of}
+
+        def root(name: str) -> str:
+            while parent[name] != name:
+                parent[name] = parent[parent[name]]
+                name = parent[name]
+            return name
+
+        for name, twin in matches(self.signatures, self.signatures):
+            parent[root(name)] = root(twin)
+        return {name: root(name) for name in parent}
+
+    @cached_property
+    def _uses(self) -> list[list[Row]]:
+        """The cases that show each image."""
+        pairs = [(self._image_of[scan], row) for row in self._subject.rows for scan in row.shown.scans]
+        return [[row for _, row in group] for group in grouped(pairs, lambda pair: pair[0]).values()]
+
+    def unreadable(self) -> list[Finding]:
+        subject, read = self._subject, self.signatures
+        cases = [case for name, case in subject.case_of.items() if name in subject.public and name not in read]
+        message = "Images cannot be decoded, so they were compared with nothing."
+        return found("readable", "warning", cases, message, "Open them with `overread info` to see why.")
+
+    def duplicates(self) -> list[Finding]:
+        image_of, rows = self._image_of, [row for row in self._subject.rows if row.shown.scans]
+
+        def asked(row: Row) -> tuple[object, ...]:
+            question = " ".join(row.shown.question.casefold().split()) or row.reference.task
+            return question, frozenset(row.shown.options), *(image_of[scan] for scan in row.shown.scans)
+
+        repeats = [group for group in grouped(rows, asked).values() if len(group) > 1]
+        conflicting = [group for group in repeats if len({row.label for row in group}) > 1]
+        # Free text can say one thing in two ways. Classes cannot.
+        wrong = [group for group in conflicting if all(row.shown.categorical for row in group)]
+        reworded = [group for group in conflicting if not all(row.shown.categorical for row in group)]
+        agreeing = [group for group in repeats if len({row.label for row in group}) == 1]
+        shared = [group for group in self._uses if len({row.reference.group for row in group}) > 1]
+        same, keep = "Cases ask the same question of the same pixels", "Keep one case of each set."
+        patients = "The same pixels belong to several patients, so intervals are too narrow."
+        return [
+            *found("duplicates", "error", _sets(wrong), f"{same}, with conflicting answers.", keep),
+            *found("duplicates", "warning", _sets(reworded), f"{same}, with differently worded answers.", keep),
+            *found("duplicates", "warning", _sets(agreeing), f"{same}, and so count more than once.", keep),
+            *found("duplicates", "warning", _sets(shared), patients, "Give the copies one patient id."),
+        ]
+
+    def splits(self) -> list[Finding]:
+        subject, findings = self._subject, []
+        columns = _split_columns(subject)
+        lent = {name: paths for name, paths in subject.public.items() if name not in subject.case_of}
+        training = signatures(lent) if subject.case_of else {}
+        if not columns and not training:
+            raise NotCheckedError("there is no split column and no public training image")
+        fix, named = "Split by patient, after merging the copies of an image.", _patients(subject)
+        patients = grouped((row for row in subject.rows if row.reference.group in named), lambda r: r.reference.group)
+        for column in columns:
+            for what, groups in (("Patients", patients.values()), ("Images", self._uses if subject.case_of else [])):
+                crossing = [
+                    ", ".join(f"{rows[0].name} ({split})" for split, rows in sides.items())
+                    for group in groups
+                    if len(sides := _by_split(group, column)) > 1
+                ]
+                findings += found("splits", "error", crossing, f'{what} lie in more than one "{column}".', fix)
+        if training:
+            seen = [subject.case_of[name] for name, _ in matches(self.signatures, training)]
+            message = "Scored images are also among the benchmark's public training data."
+            findings += found("splits", "error", seen, message, "Take them out of the training data.")
+        return findings
+
+    def against(self, other: Other) -> list[Finding]:
+        subject = self._subject
+        ours = _patients(subject)
+        message = f"Patient ids also occur in {other.root}. If both number their own patients, this means nothing."
+        fix = "If they are the same people, leave them out of one side."
+        findings = found("shared_patients", "warning", sorted(ours & other.patients), message, fix)
+        theirs = signatures(other.scans) if subject.case_of else {}
+        if not theirs:
+            message = f"No pixels were compared with {other.root}: one side has no image that can be read."
+            return [*findings, *found("shared_images", "warning", [str(other.root)], message, "Import the images.")]
+        twins = dict(matches(self.signatures, theirs))
+        cases = sum(any(scan in twins for scan in row.shown.scans) for row in subject.rows)
+        examples = [f"{subject.case_of[name]} = {other.labels[twin]}" for name, twin in twins.items()]
+        message = (
+            f"{len(twins):,} of {len(subject.case_of):,} images are also in {other.root}. "
+            f"They are shown in {cases:,} of {len(subject.rows):,} cases."
+        )
+        fix = "Leave these cases out for any agent that was trained on that data, or split again by patient."
+        unread = [other.labels[name] for name in other.scans if name not in theirs]
+        return [
+            *findings,
+            *found("shared_images", "error", examples, message, fix),
+            *found("shared_images", "info", unread, f"Files in {other.root} cannot be read as images.", ""),
+        ]
+
+
+def _split_columns(subject: Subject) -> list[str]:
+    cells = {cell for row in subject.rows for cell in row.reference.subgroups.items() if cell[1].strip()}
+    return sorted(
+        column
+        for column, own in grouped(cells, lambda cell: cell[0]).items()
+        if len(own) > 1 and (_SPLIT_COLUMN.fullmatch(column) or all(_SPLIT_VALUE.fullmatch(v.strip()) for _, v in own))
+    )
+
+
+def _by_split(rows: list[Row], column: str) -> dict[str, list[Row]]:
+    sides = grouped(rows, lambda row: row.reference.subgroups.get(column, "").strip().casefold())
+    return {split: own for split, own in sides.items() if split}
+
+
+def _sets(groups: list[list[Row]]) -> list[str]:
+    return [" = ".join(sorted({row.name for row in group})[:6]) for group in groups]
