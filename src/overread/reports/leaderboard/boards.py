@@ -1,0 +1,170 @@
+"""Sorting runs into boards, within which their numbers can be compared."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from urllib.parse import quote, urlencode
+
+from overread.core.results import ControlValues, Estimate
+from overread.core.score import Metric
+from overread.core.suite import AnySuite
+from overread.reports import wording
+from overread.reports.leaderboard.table import Cell
+from overread.reports.stored import StoredRun
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run on a board. `number` is its place in the report, from 1."""
+
+    number: int
+    run: StoredRun
+    name: str
+
+    def link(self, filters: Mapping[str, str] | None = None) -> str:
+        """The address of the run's episodes that pass these filters."""
+        return f"#run-{self.number}" + (f"?{urlencode(filters, quote_via=quote)}" if filters else "")
+
+    @property
+    def heading(self) -> Cell:
+        labels = [label for label in wording.labels(self.run.results) if label != "synthetic data"]
+        return Cell(self.name, flag=", ".join(labels), link=self.link())
+
+
+@dataclass(frozen=True)
+class Board:
+    """Runs that took the same test."""
+
+    given: Sequence[Entry]
+    conditions: Sequence[str]
+
+    @property
+    def suite(self) -> AnySuite:
+        return self.given[0].run.plan.suite
+
+    @property
+    def benchmark(self) -> str:
+        return self.given[0].run.results.benchmark
+
+    @property
+    def caption(self) -> str:
+        return f"{self.benchmark}: {', '.join(self.conditions)}"
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """Those that any run measured, the leading ones first."""
+        declared = {metric.key: metric for entry in self.given for metric in entry.run.plan.suite.metrics}
+        ordered = [declared[key] for key in dict.fromkeys([*self.suite.leading_metrics, *declared]) if key in declared]
+        return [metric for metric in ordered if any(_measured(entry, metric) for entry in self.given)] or ordered[:1]
+
+    @cached_property
+    def lead(self) -> Metric:
+        return self.common(self.metrics) or self.metrics[0]
+
+    def common(self, metrics: Iterable[Metric]) -> Metric | None:
+        """The first of these that every system measured. A control does not decide what systems are ranked by."""
+        systems = [entry for entry in self.given if not entry.run.results.control] or self.given
+        return next((metric for metric in metrics if all(_measured(entry, metric) for entry in systems)), None)
+
+    def estimate(self, entry: Entry) -> Estimate:
+        return entry.run.results.metrics.get(self.lead.key) or Estimate(value=None, n=0)
+
+    def ranks(self, entry: Entry) -> bool:
+        """An incomplete score gets no rank: the cases that it lacks may be the hard ones."""
+        estimate = self.estimate(entry)
+        return not entry.run.results.control and estimate.status == "complete" and estimate.value is not None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Ranked runs, then incomplete ones, then controls; each best first."""
+
+        def place(entry: Entry) -> tuple[bool, bool, bool, float]:
+            value, sign = self.estimate(entry).value, -1 if self.lead.higher_is_better else 1
+            return not self.ranks(entry), entry.run.results.control, value is None, sign * (value or 0)
+
+        return sorted(self.given, key=place)
+
+    def bounds(self, metric: Metric, task: str | None = None) -> tuple[float | None, float | None]:
+        """The floor and the ceiling. Should runs disagree, the harder of each holds."""
+        results = [entry.run.results for entry in self.given]
+        controls: list[ControlValues] = [
+            each.controls if task is None else each.tasks[task].controls
+            for each in results
+            if task is None or task in each.tasks
+        ]
+        best = max if metric.higher_is_better else min
+        return (
+            best((each.blind[metric.key] for each in controls if metric.key in each.blind), default=None),
+            best((each.oracle[metric.key] for each in controls if metric.key in each.oracle), default=None),
+        )
+
+
+def boards_of(runs: Sequence[StoredRun]) -> list[Board]:
+    tests: dict[tuple[str, tuple[str, ...]], list[Entry]] = defaultdict(list)
+    for number, run in enumerate(runs, start=1):
+        tests[run.results.benchmark_hash, _conditions(run)].append(Entry(number, run, run.results.agent))
+    boards = []
+    for (_, conditions), entries in tests.items():
+        judges = list(dict.fromkeys(entry.run.results.judge for entry in entries))
+        named = [judge for judge in judges if judge]
+        # Under one judge, a run without any can join: its judged metrics show as not judged.
+        apart = len(named) > 1 or entries[0].run.plan.suite.judge_divides
+        for judge in judges if apart else named or judges:
+            members = [entry for entry in entries if not apart or entry.run.results.judge == judge]
+            said = [f"judge {judge}"] if judge else ["no judge"] if apart else []
+            boards.append(Board(_named(members), [*conditions, *said]))
+    return boards
+
+
+def _measured(entry: Entry, metric: Metric) -> bool:
+    estimate = entry.run.results.metrics.get(metric.key)
+    return estimate is not None and (estimate.value is not None or estimate.status == "incomplete")
+
+
+def _conditions(run: StoredRun) -> tuple[str, ...]:
+    suite, cases, total = run.plan.suite, len(run.plan.items), run.plan.benchmark.manifest.cases
+    options = {name: getattr(suite.options, name) for name in type(suite.options).model_fields} | run.results.options
+    dividing = options if suite.dividing_options is None else suite.dividing_options
+    return (
+        *(["synthetic data"] if run.results.synthetic else []),
+        f"version {run.results.benchmark_hash[:8]}",
+        f"{cases:,} cases" if cases == total else f"first {cases:,} of {total:,} cases",
+        *(_setting(name, options[name]) for name in dividing if options[name] is not None),
+    )
+
+
+def _setting(name: str, value: object) -> str:
+    return f"{name.replace('_', ' ')} {('yes' if value else 'no') if isinstance(value, bool) else value}"
+
+
+def _named(entries: Sequence[Entry]) -> list[Entry]:
+    """Runs of one agent are told apart by the settings in which they differ, else by their number."""
+    chosen = {entry.number: _chosen(entry.run) for entry in entries}
+    names = []
+    for entry in entries:
+        twins = [chosen[other.number] for other in entries if other.name == entry.name]
+        apart = [
+            _setting(name, value)
+            for name, value in chosen[entry.number].items()
+            if value is not None and any(twin.get(name) != value for twin in twins)
+        ]
+        names.append(", ".join([entry.name, *apart]))
+    return [
+        replace(entry, name=f"{name}, run {entry.number}" if names.count(name) > 1 else name)
+        for entry, name in zip(entries, names, strict=True)
+    ]
+
+
+def _chosen(run: StoredRun) -> dict[str, object]:
+    settings = run.record.settings
+    model = settings.model.model_dump(exclude={"name", "base_url", "price"}) if settings.model else {}
+    return {**model, **settings.options, **settings.budget.model_dump(), "repeats": settings.repeats}
+
+
+def unequal_settings(board: Board) -> list[str]:
+    """The budgets and options in which the board's systems differ. They are part of what is compared."""
+    settings = [entry.run.record.settings for entry in board.given if not entry.run.results.control]
+    chosen = [{**each.options, **each.budget.model_dump()} for each in settings]
+    names = dict.fromkeys(name for each in chosen for name in each)
+    return [name.replace("_", " ") for name in names if any(each.get(name) != chosen[0].get(name) for each in chosen)]
