@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from overread.api.building import build, lock
     from overread.api.bundling import bundle
     from overread.api.checkup import doctor
+    from overread.api.comparing import cases, compare, summary
     from overread.api.demonstration import demo
     from overread.api.describing import info
     from overread.api.exporting import export, export_items
@@ -39,6 +40,8 @@ _HOMES = {
     "author": "api.authoring",
     "build": "api.building",
     "bundle": "api.bundling",
+    "cases": "api.comparing",
+    "compare": "api.comparing",
     "compile_benchmark": "api.planning",
     "demo": "api.demonstration",
     "doctor": "api.checkup",
@@ -57,6 +60,7 @@ _HOMES = {
     "run": "api.running",
     "score": "api.scoring",
     "serve": "api.serving",
+    "summary": "api.comparing",
 }
 
 __all__ = [
@@ -71,6 +75,8 @@ __all__ = [
     "author",
     "build",
     "bundle",
+    "cases",
+    "compare",
     "compile_benchmark",
     "demo",
     "doctor",
@@ -89,6 +95,7 @@ __all__ = [
     "run",
     "score",
     "serve",
+    "summary",
 ]
 
 

@@ -10,6 +10,7 @@ from overread.cli import (
     author,
     build,
     bundle,
+    compare,
     compile_,
     demo,
     doctor,
@@ -37,6 +38,7 @@ app = typer.Typer(
 for _module in (
     demo,
     import_,
+    compare,
     bundle,
     audit,
     plan,

@@ -41,7 +41,10 @@ def paired_contrast(
     if groups < 2 or not math.isfinite(difference):
         return Contrast(difference)
     both = vstack([first, second], format="csr")
-    interval = interval_of_sums(both, lambda t: value(t[:width]) - value(t[width:]), resamples=resamples, seed=seed)
+    # The two systems' skews mostly cancel, and in simulation correcting for what is left covers less often.
+    interval = interval_of_sums(
+        both, lambda totals: value(totals[:width]) - value(totals[width:]), resamples=resamples, seed=seed, skewed=False
+    )
     return Contrast(difference, interval, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
 
 

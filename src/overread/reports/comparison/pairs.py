@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from overread.core.score import Metric
+from overread.core.score import Metric, mean
 from overread.metrics.bootstrap import Value, sum_by_group
 from overread.metrics.paired import Contrast, holm, paired_contrast, unpaired_contrast
 from overread.reports.comparison.records import LEVEL, MetricComparison, Pair
@@ -26,15 +26,17 @@ def paired(runs: Sequence[StoredRun], metric_key: str) -> list[Pair]:
 
 def compare_on(runs: Sequence[StoredRun], key: str) -> MetricComparison:
     """For a metric without an `obstacle`."""
-    metric, shared = metric_of(runs[0], key), shared_cases(runs, key)
+    metric = metric_of(runs[0], key)
     assert metric
+    # A mean can weigh repeats. A pooled metric may keep each repeat apart, as mAP does, so it needs the same ones.
+    shared = shared_cases(runs, key, same_repeats=metric.pool is not mean)
     places, cases = list(combinations(range(len(runs)), 2)), list(shared.plays[0])
     if not cases:
         values, contrasts = [math.nan] * len(runs), [Contrast(math.nan)] * len(places)
         sizes = [(0, 0)] * len(places)
     elif metric.per_episode:
         # One run's second repeat has no more to do with the other's second than with its first.
-        episodes = [[metric.over(play) for plays in run.values() for play in plays] for run in shared.plays]
+        episodes = [[metric.over(play) for plays in run.values() for play in plays.values()] for run in shared.plays]
         values = [math.fsum(its) / len(its) for its in episodes]
         contrasts = [unpaired_contrast(episodes[a], episodes[b]) for a, b in places]
         sizes = [(len(episodes[a]) + len(episodes[b]),) * 2 for a, b in places]
@@ -64,7 +66,7 @@ def _sums(metric: Metric, runs: Sequence[dict[str, Plays]], group_of: dict[str, 
         (position, group_of[case], common // len(plays), score)
         for position, run in enumerate(runs)
         for case, plays in run.items()
-        for play in plays
+        for play in plays.values()
         for score in play
     ]
     owners, groups, weights, scores = zip(*rows, strict=True)

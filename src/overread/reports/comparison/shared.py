@@ -10,7 +10,7 @@ from overread.reports.stored import StoredRun
 
 OUTSIDE_LIMIT = "outside_limit"
 
-Plays = list[list[Score]]
+Plays = dict[int, list[Score]]
 """A case's fully scored repeats in one run, each with a score per step."""
 
 
@@ -54,7 +54,8 @@ def obstacle(runs: Sequence[StoredRun], key: str) -> str | None:
         return "the runs' settings define it differently"
     if metrics[0].per_episode and len({frozenset(run.plan.items) for run in runs}) > 1:
         return "it is one value for a whole cohort, and the cohorts differ"
-    if metrics[0].judged and len(judges := judges_of(runs)) > 1:
+    judged = metrics[0].judged or (metrics[0].per_episode and runs[0].plan.suite.judge_divides)
+    if judged and len(judges := judges_of(runs)) > 1:
         return f"the judges or their settings differ ({', '.join(sorted(set(judges.values())))})"
     return None
 
@@ -68,15 +69,24 @@ def judges_of(runs: Sequence[StoredRun]) -> dict[str, str]:
     }
 
 
-def shared_cases(runs: Sequence[StoredRun], key: str | None) -> SharedCases:
-    """The cases that every run scored on this metric; without one, those that every run played and marked."""
+def shared_cases(runs: Sequence[StoredRun], key: str | None, *, same_repeats: bool = False) -> SharedCases:
+    """The cases that every run scored on this metric; without one, those that every run played and marked.
+
+    With `same_repeats`, a case keeps only the repeats that every run has of it.
+    """
     plays, reasons = zip(*(_plays(run, key) for run in runs), strict=True)
     kept = sorted(set.intersection(*map(set, plays)))
+    if same_repeats:
+        for case in kept:
+            common = sorted(set.intersection(*(set(its[case]) for its in plays)))
+            for its in plays:
+                its[case] = {repeat: its[case][repeat] for repeat in common}
+        kept = [case for case in kept if plays[0][case]]
     lost = set().union(*plays, *reasons).difference(kept)
 
     def reason(case: str) -> str:
         lacking = [why.get(case, OUTSIDE_LIMIT) for its, why in zip(plays, reasons, strict=True) if case not in its]
-        return OUTSIDE_LIMIT if OUTSIDE_LIMIT in lacking else min(lacking)
+        return OUTSIDE_LIMIT if OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
 
     dropped = dict(sorted(Counter(map(reason, lost)).items()))
     return SharedCases([{case: its[case] for case in kept} for its in plays], dropped)
@@ -91,7 +101,7 @@ def _plays(run: StoredRun, key: str | None) -> tuple[dict[str, Plays], dict[str,
             steps[row.score.case, row.repeat].append(row.score)
             if reason := row.score.unscored.get(key) if key else row.fault and row.fault.reason:
                 spoilt[row.score.case, row.repeat] = reason
-    plays = defaultdict(list)
-    for play in sorted(steps.keys() - spoilt.keys()):
-        plays[play[0]].append(steps[play])
+    plays: dict[str, Plays] = defaultdict(dict)
+    for case, repeat in sorted(steps.keys() - spoilt.keys()):
+        plays[case][repeat] = steps[case, repeat]
     return dict(plays), {case: reason for (case, _), reason in sorted(spoilt.items())}

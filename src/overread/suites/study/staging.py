@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -25,22 +26,27 @@ def node_tally(reference: StudyReference, repeat: int, said: str | None) -> Tall
 
 
 def stage_kappa(keys: Sequence[Key]) -> Callable[[Totals], float]:
-    """Over the patients whose nodes are all among `keys`. One unanswered node leaves its patient unstaged."""
+    """Over the patients whose nodes are all counted. One unanswered node leaves its patient unstaged.
+
+    When runs are compared, `keys` hold the answers of all of them, and only the totals tell which were given.
+    """
     nodes = defaultdict(list)
     for column, key in enumerate(keys):
-        nodes[key[:4]].append((column, key[5]))
-    columns, cells = [], []
-    for (_, _, truth, slides), answers in nodes.items():
-        if len(answers) == int(slides):
-            said = [answer for _, answer in answers]
-            # Patients are resampled whole, so any one node's total is its patient's weight.
-            columns.append(answers[0][0])
-            cells.append(
-                STAGES.index(truth) * (len(STAGES) + 1) + (STAGES.index(stage_of(said)) if all(said) else len(STAGES))
-            )
+        nodes[key[:4]].append(column)
+
+    @cache
+    def cell(given: tuple[int, ...]) -> int:
+        said = [keys[column][5] for column in given]
+        called = STAGES.index(stage_of(said)) if all(said) else len(STAGES)
+        return STAGES.index(keys[given[0]][2]) * (len(STAGES) + 1) + called
 
     def value(totals: Totals) -> float:
-        counts = np.bincount(np.array(cells, dtype=np.intp), totals[columns], minlength=len(STAGES) * (len(STAGES) + 1))
+        counts, weights = np.zeros(len(STAGES) * (len(STAGES) + 1)), totals.tolist()
+        for (_, _, _, slides), columns in nodes.items():
+            given = tuple(column for column in columns if weights[column])
+            if len(given) == int(slides):
+                # Patients are resampled whole, so any one node's total is its patient's weight.
+                counts[cell(given)] += weights[given[0]]
         return quadratic_kappa(counts.reshape(len(STAGES), -1))
 
     return value

@@ -1,0 +1,102 @@
+"""A comparison in plain words, for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from overread.reports.comparison.records import LEVEL, Comparison, MetricComparison, Pair
+from overread.reports.wording import figure
+
+_IDS_SHOWN = 8
+_FEWEST_DIFFERING = 6  # Five that all lean one way give p = 2 / 2**5, which is above the level.
+
+
+def lines(found: Comparison) -> Iterator[str]:
+    synthetic = ", synthetic data" if found.synthetic else ""
+    yield f"{found.benchmark} (version {found.benchmark_hash[:12]}{synthetic})"
+    for position, run in enumerate(found.runs):
+        yield f"  {_name(position)}  {run.label}{' (control agent)' if run.control else ''}"
+    for setting, values in found.settings.items():
+        yield f"Differs in {setting}: {_each([_short(value) for value in values])}"
+    for key, metric in found.metrics.items():
+        yield ""
+        yield from _metric(key, metric)
+    yield ""
+    yield from (f"Left out: {key}: {why}." for key, why in found.left_out.items())
+    yield from _cases(found)
+    yield from found.notes
+
+
+def verdict(pair: Pair, metric: MetricComparison) -> str:
+    if pair.difference is None:
+        return "no value"
+    if pair.p is None:
+        return "no test: needs --repeats" if metric.per_episode else "no test: one patient"
+    if pair.better is not None:
+        return f"{_name(pair.better)} is better"
+    if pair.differing == 0:
+        return "the same on every patient"
+    if pair.p < LEVEL:
+        return "no clear difference after correction"
+    if pair.differing is not None and pair.differing < _FEWEST_DIFFERING:
+        return f"too few patients differ to tell ({pair.differing})"
+    if pair.low is not None and pair.high is not None and (pair.low > 0 or pair.high < 0):
+        return "no clear difference: only the interval suggests one"
+    return "no clear difference"
+
+
+def _metric(key: str, metric: MetricComparison) -> Iterator[str]:
+    first = metric.pairs[0]
+    scope = "per episode" if metric.per_episode else f"{_count(first.n, 'case')}, {_count(first.groups, 'patient')}"
+    direction = "" if metric.higher_is_better else "; lower is better"
+    yield f"{key} ({scope}{direction}): {_each([figure(value, metric.unit) for value in metric.values])}"
+    if metric.dropped:
+        reasons = ", ".join(f"{reason.replace('_', ' ')} {count:,}" for reason, count in metric.dropped.items())
+        yield f"  Dropped {_count(sum(metric.dropped.values()), 'case')} that not every run scored: {reasons}"
+    rows = [["", "difference", "95% interval", "p", "Holm p", ""]]
+    for pair in metric.pairs:
+        interval = "no spread" if pair.low == pair.high else f"{_signed(pair.low)} to {_signed(pair.high)}"
+        cells = [_signed(pair.difference), "–" if pair.p is None else interval, _p(pair.p), _p(pair.p_adjusted)]
+        rows.append([f"{_name(pair.first)} - {_name(pair.second)}", *cells, verdict(pair, metric)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
+
+
+def _cases(found: Comparison) -> Iterator[str]:
+    for flips in found.flips:
+        first, second = _name(flips.first), _name(flips.second)
+        for one, other, ids in ((first, second, flips.only_first), (second, first, flips.only_second)):
+            more = f", and {len(ids) - _IDS_SHOWN:,} more (see --json)" if len(ids) > _IDS_SHOWN else ""
+            listed = f": {', '.join(ids[:_IDS_SHOWN])}{more}" if ids else ""
+            yield f"{found.passing.capitalize()} in {one} but not in {other}, {_count(len(ids), 'case')}{listed}"
+        if flips.shifted:
+            yield f"{first} and {second} differ in only some repeats on {_count(flips.shifted, 'case')}"
+    for position, run in enumerate(found.runs):
+        if its := run.consistency:
+            shares = f"all {its.repeats} repeats on {its.all_pass:.1%} of {_count(its.n, 'case')}"
+            yield f"{_name(position)} is {found.passing} in {shares}, and in at least one on {its.any_pass:.1%}"
+
+
+def _name(position: int) -> str:
+    # Letters would read as the study suite's tracks.
+    return f"#{position + 1}"
+
+
+def _each(texts: Sequence[str]) -> str:
+    return ", ".join(f"{_name(position)} {text}" for position, text in enumerate(texts))
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= 40 else f"{text[:37]}..."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _signed(value: float | None) -> str:
+    return "–" if value is None else f"{value + 0.0:+.3f}"
+
+
+def _p(value: float | None) -> str:
+    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
