@@ -10,6 +10,7 @@ from overread.core.results import ControlValues, Estimate
 from overread.core.score import Metric
 from overread.core.suite import AnySuite
 from overread.reports import wording
+from overread.reports.comparison.shared import judges_of
 from overread.reports.leaderboard.table import Cell
 from overread.reports.stored import StoredRun
 
@@ -104,16 +105,20 @@ def boards_of(runs: Sequence[StoredRun]) -> list[Board]:
     tests: dict[tuple[str, tuple[str, ...]], list[Entry]] = defaultdict(list)
     for number, run in enumerate(runs, start=1):
         tests[run.results.benchmark_hash, _conditions(run)].append(Entry(number, run, run.results.agent))
+    return [board for (_, conditions), entries in tests.items() for board in _by_judge(entries, conditions)]
+
+
+def _by_judge(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Board]:
+    """Under one judge, a run without any can join: its judged metrics show as not judged."""
+    judges = judges_of([entry.run for entry in entries])
+    named = [name for settings, name in judges.items() if settings]
+    if len(named) < 2 and not entries[0].run.plan.suite.judge_divides:
+        return [Board(_named(entries), [*conditions, *(f"judge {name}" for name in named)])]
     boards = []
-    for (_, conditions), entries in tests.items():
-        judges = list(dict.fromkeys(entry.run.results.judge for entry in entries))
-        named = [judge for judge in judges if judge]
-        # Under one judge, a run without any can join: its judged metrics show as not judged.
-        apart = len(named) > 1 or entries[0].run.plan.suite.judge_divides
-        for judge in judges if apart else named or judges:
-            members = [entry for entry in entries if not apart or entry.run.results.judge == judge]
-            said = [f"judge {judge}"] if judge else ["no judge"] if apart else []
-            boards.append(Board(_named(members), [*conditions, *said]))
+    for number, (settings, name) in enumerate(judges.items(), start=1):
+        members = [entry for entry in entries if settings in judges_of([entry.run])]
+        said = f"judge {name}" + (f" (settings {number})" if named.count(name) > 1 else "")
+        boards.append(Board(_named(members), [*conditions, said if settings else "no judge"]))
     return boards
 
 
@@ -130,12 +135,14 @@ def _conditions(run: StoredRun) -> tuple[str, ...]:
         *(["synthetic data"] if run.results.synthetic else []),
         f"version {run.results.benchmark_hash[:8]}",
         f"{cases:,} cases" if cases == total else f"first {cases:,} of {total:,} cases",
-        *(_setting(name, options[name]) for name in dividing if options[name] is not None),
+        *(_setting(name, options[name]) for name in dividing if options[name] not in (None, [], ())),
     )
 
 
 def _setting(name: str, value: object) -> str:
-    return f"{name.replace('_', ' ')} {('yes' if value else 'no') if isinstance(value, bool) else value}"
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    return f"{name.replace('_', ' ')} {' and '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _named(entries: Sequence[Entry]) -> list[Entry]:

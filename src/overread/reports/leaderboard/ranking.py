@@ -7,7 +7,7 @@ from overread.reports.comparison import paired
 from overread.reports.leaderboard.boards import Board, Entry, unequal_settings
 from overread.reports.leaderboard.table import Cell, Table, count_cell, estimate_cell, number_cell
 
-FLOOR, CEILING = "Floor (blind control)", "Ceiling (oracle control)"
+FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
 
 Ranks = Mapping[int, tuple[int, int]]
 
@@ -53,7 +53,7 @@ def headline(board: Board, ranks: Ranks) -> str:
     if floor is None:
         return said
     place = f", so this is {where}" if (where := standing(board, top)) else ""
-    return f"{said} Answering blind earns {wording.figure(floor, lead.unit)}{place}."
+    return f"{said} The best blind control earns {wording.figure(floor, lead.unit)}{place}."
 
 
 def ranking_table(board: Board, ranks: Ranks) -> Table:
@@ -73,7 +73,12 @@ def ranking_table(board: Board, ranks: Ranks) -> Table:
         [Cell(name), blank, number_cell(value, lead.unit), blank, blank]
         for name, value in ((CEILING, ceiling), (FLOOR, floor))
     )
-    notes = [f"{lead.label}: {lead.description} Each score has its 95% interval, from resampling patients."]
+    notes = [
+        f"{lead.label}: {lead.description}",
+        "An episode has one score, so intervals and tests need --repeats."
+        if lead.per_episode
+        else "Each score has its 95% interval, from resampling patients.",
+    ]
     if len(ranks) > 1:
         notes.append(
             'A rank such as "1 to 3" is a tie: a paired test on the same cases cannot tell those places apart '

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
 from overread.core.environment import Agent
 from overread.core.episode import Episode
 from overread.core.files import Files
@@ -27,6 +28,7 @@ from overread.suites.research.options import ResearchOptions
 from overread.suites.research.routine import baseline_agent, control_agent
 from overread.suites.research.scene import MOST_OUTPUT_BYTES, ResearchScene
 from overread.suites.research.scoring import AGENTIC, FURTHER, OVERALL, STAGES, score_cohort
+from overread.suites.research.trace import FIGURE, PLAN
 from overread.suites.research.tracks import Outputs, track_type
 from overread.suites.research.types import ResearchCase, ResearchItem, ResearchReference, ResearchSettings
 
@@ -41,7 +43,8 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     default_turns = 150
     reproducible = False
     submission_options = {"process_observed": False, "sandbox": "none"}
-    dividing_options = ("tier", "process_observed", "sandbox", "network", "gpu")
+    portable_options = frozenset({"tier", "process_observed", "sandbox", "network", "gpu"})
+    dividing_options = ("tier", "scorers", "process_observed", "sandbox", "network", "gpu")
     judge_divides = True
     stage_metrics = tuple(STAGES)
 
@@ -57,6 +60,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     @property
     def default_seconds(self) -> float:
         return self._settings.seconds or _HOUR
+
+    def holds_pixels(self, artefact: str) -> bool:
+        return artefact == FIGURE or (self._settings.track == "enhancement" and artefact != PLAN)
 
     def prepare(self, hidden: Sequence[Path]) -> None:
         require_sandbox(self.options, hidden)
@@ -83,6 +89,17 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         note = f"The blind floor: {note[0].lower()}{note[1:]} The controls go through every stage unjudged, "
         note += "so the floor of Agentic shows what routine alone earns."
         return Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
+
+    def exposure(self, item: ResearchItem) -> Exposure:
+        # Loaded late, since it draws on every track.
+        from overread.suites.research.audit import exposure_of
+
+        return exposure_of(item, self._settings.track)
+
+    def audit(self, items: Sequence[ResearchItem], files: Files) -> list[Finding]:
+        from overread.suites.research.audit import audit_cohort
+
+        return audit_cohort(items, files, self._settings)
 
     def baseline(self) -> Agent:
         return baseline_agent(self._track)

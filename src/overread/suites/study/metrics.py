@@ -10,7 +10,7 @@ from overread.suites.study.types import StudyItem, StudySettings
 _EVERYWHERE = (
     Metric("task", "Task", "The answer is right. With several questions, the share of them."),
     Metric("evidence", "Evidence", "All evidence holds; a negative case is called so, with no point."),
-    Metric("strict", "Strict", "Task, where Evidence passes."),
+    Metric("strict", "Strict", "The answer is right and its evidence holds: Task, where Evidence passes."),
     Metric("localization", "Localization", "Cases with an outlined lesion: the point is inside one."),
     Metric("grounded", "Grounded", "Strict, and the evidence lay in a frame that was shown before the answer."),
 )
