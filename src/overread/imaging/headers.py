@@ -32,7 +32,7 @@ _STOCK_COMMENT = re.compile(r"Complete NRRD|https?://teem|This NRRD file|on \d{4
 
 @dataclass(frozen=True)
 class HeaderWords:
-    """`fields` are names with their texts, and a name may recur. `attached` names the photographs of a slide's glass."""
+    """`fields` are names with their texts, and a name may recur. `attached` names a slide's photographs."""
 
     fields: tuple[Field, ...] = ()
     attached: tuple[str, ...] = ()

@@ -1,13 +1,13 @@
 """What the headers of public files tell. A finding names the field, and never its value."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from overread.core.audit import Finding, found
+from overread.core.audit import Finding
 from overread.core.files import Files
+from overread.core.flaws import Flaw, findings_of
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.headers import GPS, HeaderWords, header_words
@@ -22,23 +22,12 @@ _SAFE_NAME = re.compile(r"[A-Za-z_.:']{1,40}")
 
 def identifying(files: Files, names: Sequence[str], case_of: Mapping[str, str]) -> list[Finding]:
     """One finding per kind of identifier in the files `names`. `case_of` gives each file's case, by its source id."""
-    cases: dict[str, set[str]] = defaultdict(set)
-    fields: dict[str, set[str]] = defaultdict(set)
-    for name in dict.fromkeys(names):
-        for kind, field in _in_file(files, name):
-            cases[kind].add(case_of.get(name, name))
-            fields[kind].add(field)
-    return [
-        finding
-        for kind, rule in _RULES["findings"].items()
-        for finding in found(
-            f"identifiers_{kind}",
-            rule["severity"],
-            sorted(cases[kind]),
-            rule["message"].format(fields=", ".join(sorted(fields[kind]))),
-            rule["fix"],
-        )
-    ]
+    flaws = {
+        Flaw(f"identifiers_{kind}", case_of.get(name, name), field)
+        for name in dict.fromkeys(names)
+        for kind, field in _in_file(files, name)
+    }
+    return findings_of(flaws, _RULES["findings"])
 
 
 def header_texts(paths: Sequence[Path]) -> str:

@@ -54,14 +54,14 @@ class StudyControls:
         self._options = options
 
     def controls(self) -> Controls:
-        return Controls(self._oracle, [self._always(*policy) for policy in self._policies(*self._hits())], NOTE)
+        return Controls(self._oracle, [self._always(*policy) for policy in self._policies(*self.hits())], NOTE)
 
     def best_by_metric(self) -> list[Agent]:
         """The oracle, then the best blind policy for Task, Strict, Evidence and Localization.
 
         The order is fixed, so that joining several tasks' policies position by position gives each metric's best.
         """
-        sample, places, hits = self._hits()
+        sample, places, hits = self.hits()
         policies = self._policies(sample, places, hits)
         references = [item.reference for item in self._items.values()]
         negatives = [each.answers for each in references if self._settings.is_negative(each.answers)]
@@ -155,7 +155,7 @@ class StudyControls:
             policies.append(policy(_commonest(items, lambda i: self._settings.is_negative(i.reference.answers)), True))
         return [found for n, found in enumerate(policies) if found not in policies[:n]]
 
-    def _hits(self) -> tuple[list[StudyItem], list[Point], np.ndarray]:
+    def hits(self) -> tuple[list[StudyItem], list[Point], np.ndarray]:
         """Cases with a region, candidate places, and whether each place [rows] hits each case [columns]."""
         sample = []
         places: list[Point] = []

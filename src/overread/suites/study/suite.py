@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
 from overread.core.environment import Agent
 from overread.core.episode import Episode
 from overread.core.files import Files
@@ -23,6 +24,7 @@ from overread.errors import InputError
 from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.slicer import require_slicer
 from overread.suites.study.answers import read_submission
+from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.handover import files_for
@@ -45,6 +47,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     options_type = StudyOptions
     default_turns = 20
     submission_options = {"track": "C"}
+    portable_options = frozenset({"track", "viewer", "image_size"})
     dividing_options = ("track", "viewer", "bundle_sha256", "max_points")
     leading_metrics = ("strict",)
 
@@ -70,6 +73,12 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         return controls_of(items, files, self._medium, self._settings, self.options)
+
+    def exposure(self, item: StudyItem) -> Exposure:
+        return exposure_of(item, self._settings.of(item.case))
+
+    def audit(self, items: Sequence[StudyItem], files: Files) -> list[Finding]:
+        return audit_studies(items, files, self._medium, self._settings, self.options)
 
     def baseline(self) -> Agent:
         if self.options.track == "C":

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
@@ -19,6 +21,7 @@ from overread.core.submission import Answer, read_answers
 from overread.core.suite import Assignment, Controls, Played, RunScores, Suite
 from overread.errors import InputError
 from overread.suites.tools.analyses import between_modes, correlations, diagnostics
+from overread.suites.tools.audit import audit_tasks
 from overread.suites.tools.controls import NOTE, controls, step_of
 from overread.suites.tools.matching import reference_calls
 from overread.suites.tools.panel import panel_of
@@ -43,7 +46,9 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
     case_type = ToolCase
     reference_type = ToolReference
     options_type = ToolOptions
+    audit_options = {"allow_drafts": True}
     default_turns = 10
+    portable_options = frozenset({"mode", "tools", "offer", "image_size"})
     dividing_options = ("mode", "tools", "offer", "tool_model", "documents")
     leading_metrics = ("tool_acc", "g_acc")
 
@@ -59,6 +64,12 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         self._calls_tools = options.mode in ("auto", "gold")
         self._toolbox: Toolbox | None = None
         self._replaying = False
+
+    @property
+    def results_from(self) -> Literal["cases", "references", "services"]:
+        if not self._calls_tools:
+            return "cases"
+        return "references" if self.options.tools == "recorded" else "services"
 
     def connect(self, services: Services) -> None:
         if self._calls_tools and self.options.tools == "real":
@@ -116,6 +127,13 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         return Controls(
             oracle, [blind], NOTE, ToolSuite(self.settings, self.options.model_copy(update={"tools": "recorded"}))
         )
+
+    def exposure(self, item: ToolItem) -> Exposure:
+        scans = [item.case.image] if item.case.image else []
+        return Exposure(scans, item.case.question, answer=item.reference.answer)
+
+    def audit(self, items: Sequence[ToolItem], files: Files) -> list[Finding]:
+        return audit_tasks(items, files)
 
     def read_submission(self, path: Path) -> list[Answer]:
         return read_answers(path) if self.options.mode == "backbone" else read_predictions(path, self.options.mode)

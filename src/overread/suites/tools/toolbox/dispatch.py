@@ -63,7 +63,7 @@ class Toolbox:
         if isinstance(arguments, CalculatorArguments):
             return calculate(arguments.expression)
         if isinstance(arguments, SearchArguments):
-            query, k = _words(arguments.query, "query"), arguments.k
+            query, k = words_of(arguments.query, "query"), arguments.k
             return self._cached([name, self._options.documents or "serper", query, k], lambda: self._search(query, k))
         if image is None:
             raise Unavailable("tool_no_image", "the case's image is not in the benchmark")
@@ -74,7 +74,7 @@ class Toolbox:
         box, prompt = (0, 0, *picture.size), TEXTS["prompts"]["image"]
         if isinstance(arguments, RegionArguments):
             box = vision.region_of(arguments.bbox, picture.size)
-            prompt = TEXTS["prompts"]["region"].format(attribute=_words(arguments.attribute, "attribute"))
+            prompt = TEXTS["prompts"]["region"].format(attribute=words_of(arguments.attribute, "attribute"))
         key = [name, self._options.tool_model, content, box, prompt]
         return self._cached(key, lambda: self._describe(picture.crop(box), prompt))
 
@@ -120,7 +120,7 @@ class Toolbox:
             return self._library
 
 
-def _words(text: str, argument: str) -> str:
+def words_of(text: str, argument: str) -> str:
     words = " ".join(storable(text).split())
     if not 0 < len(words) <= _MAX_CHARACTERS:
         raise ToolError(f"{argument} must hold between 1 and {_MAX_CHARACTERS} characters.")
