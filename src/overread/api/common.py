@@ -19,6 +19,7 @@ from overread.core.results import Results, SubmissionProblems
 from overread.core.services import Services
 from overread.errors import InputError
 from overread.reports.page import report_page
+from overread.reports.stored import StoredRun
 from overread.runner.conclude import CONTROL_AGENTS, conclude
 from overread.runner.folder import REPORT, TOOL_CACHE, RunFolder
 from overread.runner.plan import Plan
@@ -114,7 +115,7 @@ def new_record(
 async def finish(plan: Plan, folder: RunFolder, record: RunRecord, pace: Pace, judge: Model | None) -> Results:
     """Score the run, and write its results and its page."""
     results = await conclude(plan, folder, record, pace, judge)
-    folder.write(REPORT, report_page([(folder, plan)]))
+    folder.write(REPORT, report_page([StoredRun(folder, plan)]))
     return results
 
 

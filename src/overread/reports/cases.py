@@ -1,163 +1,123 @@
-"""A run's cases as plain data for the page's script, with each picture stored once."""
+"""Which of a run's cases a page holds, and the counts by which all of them are filtered."""
 
-import base64
-import io
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Any
 
-from PIL import Image
-
-from overread.core.episode import Episode
-from overread.core.frame import FrameRecord
-from overread.core.panel import Mark, Picture
-from overread.core.submission import answer_text
-from overread.errors import InputError
-from overread.imaging.pictures import fit, read_picture
-from overread.reports.wording import figure
-from overread.runner.aggregate import case_value
-from overread.runner.folder import RunFolder
-from overread.runner.plan import Plan
+from overread.core.panel import Picture
+from overread.reports.cards import Card, Cards, verdict_text
+from overread.reports.gallery import Allowance, Gallery
+from overread.reports.stored import StoredRun
 from overread.runner.scoring import Scored
 
-_LONGEST_SIDE = 512
-_SPARE_UP_TO = 100_000_000
-_MOST_CHARACTERS = 20_000
+MOST_CASES, MOST_TEXT = 10_000, 30_000_000
+MOST_PICTURES, MOST_PICTURE_TEXT = 5_000, 60_000_000
+
+# Longest sides in pixels. Smaller previews let the budget reach more of a large run's cases.
+_FRAME_SIDE, _PICTURE_SIDE, _SMALL_SIDE, _SMALL_ABOVE_CASES = 1024, 512, 320, 2_000
+# So many cases of each group go first, so that a link to correct cases finds some among many failures.
+_EXAMPLES = 2
+
+Facets = tuple[tuple[str, str], ...]
 
 
-class Gallery:
-    """The page's pictures, as JPEG previews. The exact pixels that an agent saw stay in the run's frames."""
+@dataclass(frozen=True)
+class Cases:
+    """`data` is for the page's script, and `left_out` says in words what the budget had no room for."""
 
-    def __init__(self) -> None:
-        self.images: list[dict[str, str]] = []
-        self._characters = 0
-        self._positions: dict[str, int] = {}
-
-    def add(self, picture: Picture, *, spare: bool = False) -> dict[str, Any]:
-        """A `spare` picture is left out once the page is large."""
-        if picture.key not in self._positions:
-            self._positions[picture.key] = len(self.images)
-            full = spare and self._characters > _SPARE_UP_TO
-            note = f"The page is full. This frame is {picture.key[:12]}….png in the run's frames folder."
-            self.images.append(
-                {"problem": note} if full else _preview(picture, 2 * _LONGEST_SIDE if spare else _LONGEST_SIDE)
-            )
-            self._characters += len(self.images[-1].get("url", ""))
-        marks = [
-            {"whose": mark.whose, "points": [[round(x, 4), round(y, 4)] for x, y in mark.points]}
-            for mark in picture.marks
-        ]
-        return {"image": self._positions[picture.key], "caption": picture.caption, "marks": marks}
+    data: dict[str, Any]
+    verdicts: Counter[str]
+    left_out: str
 
 
-def _preview(picture: Picture, longest: int) -> dict[str, str]:
-    try:
-        image = fit(picture.load(), longest)
-    except InputError as error:
-        return {"problem": f"This image {error.cause}."}
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=80)
-    return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
+def page_cases(
+    runs: Sequence[StoredRun], subgroups: Sequence[Mapping[str, Mapping[str, str]]], gallery: Gallery | None
+) -> list[Cases]:
+    """Each run's cases, within one budget for the page. `subgroups` gives, per run and column, each case's value."""
+    text, pictures = Allowance(MOST_CASES, MOST_TEXT), Allowance(MOST_PICTURES, MOST_PICTURE_TEXT)
+    made = {}
+    # Small runs go first, since what they leave of their share goes to the large ones.
+    for done, n in enumerate(sorted(range(len(runs)), key=lambda n: len(runs[n].rows))):
+        among = len(runs) - done
+        made[n] = _cases(runs[n], subgroups[n], gallery, text.share(among), pictures.share(among))
+    return [made[n] for n in range(len(runs))]
 
 
-def case_views(folder: RunFolder, plan: Plan, rows: Sequence[Scored], gallery: Gallery) -> list[dict[str, Any]]:
-    """A card per case. A cohort's episode gets one of its own, before those of its cases."""
-    slots = {slot.id: slot for slot in plan.slots}
-    views = []
-    for name, grouped in groupby(rows, key=lambda row: row.episode):
-        episode, scored, cohort = folder.episode(slots[name]), list(grouped), slots[name].assignment.cohort
-        repeat = f" (repeat {episode.repeat + 1})" if episode.repeat else ""
-        if cohort:
-            view = _card(scored[0], episode, plan, whole=True) | {
-                "name": f"The whole episode{repeat}",
-                "verdict": "unscored" if scored[0].fault else episode.ending.replace("_", " "),
-                "passed": episode.ending == "submitted",
-                "question": _cut(episode.brief.text if episode.brief else ""),
-                "steps": _steps(episode, lambda _: (), folder, gallery),
-            }
-            views.append(view)
-        for row in scored:
-            item = plan.items[row.score.case]
-            panel = plan.suite.panel(episode, item, plan.benchmark.files, folder.artefacts)
-            view = _card(row, None if cohort else episode, plan, whole=False) | {
-                "name": ", ".join(filter(None, [item.reference.source_id, slots[name].assignment.part])) + repeat,
-                "comparison": asdict(panel.comparison) if panel.comparison else None,
-                "question": _cut(panel.question),
-                "pictures": [gallery.add(picture) for picture in panel.pictures],
-                "steps": _steps(episode, panel.marks_on, folder, gallery) if panel.marks_on else [],
-            }
-            views.append(view)
-    return views
+def _cases(
+    run: StoredRun,
+    subgroups: Mapping[str, Mapping[str, str]],
+    gallery: Gallery | None,
+    text: Allowance,
+    pictures: Allowance,
+) -> Cases:
+    rows, unshown, most_groups = run.rows, set(), 2 * text.count
 
+    def draw(longest: int, picture: Picture) -> dict[str, Any]:
+        if gallery and (placed := gallery.add(picture, longest, pictures)):
+            return placed
+        unshown.add(picture.key)
+        return {"marks": []}
 
-def _card(row: Scored, episode: Episode | None, plan: Plan, *, whole: bool) -> dict[str, Any]:
-    score, last = row.score, episode.replies[-1] if episode and episode.replies else None
-    values = [(m.label, case_value(m, score), m.unit) for m in plan.suite.metrics if m.per_episode == whole]
-    facts = {
-        "Reply": (_submitted(episode) if episode else "") or (last.text if last else ""),
-        "Read as": "" if whole else score.answer + (f"  (rule: {score.rule})" if score.answer and score.rule else ""),
-        "Reference": "" if whole else score.expected,
-        "Scores": ", ".join(f"{label} {figure(value, unit)}" for label, value, unit in values if value is not None),
-        "Unscored": f"{row.reason} {row.fault.detail if row.fault else ''}" if row.reason else "",
-        "Detail": episode.detail if episode else "",
+    def counted(card: Card) -> Card:
+        text.take(len(json.dumps(card, ensure_ascii=False, separators=(",", ":"))))
+        return card
+
+    side = _SMALL_SIDE if len(rows) > _SMALL_ABOVE_CASES else _PICTURE_SIDE
+    picture, frame = (partial(draw, longest) if gallery else None for longest in (side, _FRAME_SIDE))
+    maker = Cards(run.folder, run.plan, picture=picture, frame=frame)
+    firsts = {row.episode: row for row in reversed(rows) if maker.in_cohort(row)}
+    episodes = [counted(maker.whole(row)) for row in reversed(firsts.values()) if not text.spent]
+    facets = [_facets(run, row, subgroups) for row in rows]
+    cards, numbers = {}, dict[Facets, int]()
+    for n in _by_priority(rows, facets):
+        if text.spent:
+            break
+        cards[n] = counted(maker.case(rows[n]) | {"group": numbers.setdefault(facets[n], len(numbers))})
+    sizes = Counter(facets)
+    groups = [*numbers, *(group for group, _ in sizes.most_common() if group not in numbers)][:most_groups]
+    data = {
+        # A suite may have a more modest word for a pass.
+        "outcomes": {verdict_of(row): verdict_text(row) for row in rows},
+        "groups": [[dict(group), sizes[group]] for group in groups],
+        "counted": len(groups) == len(sizes),
+        "cards": [cards[n] for n in sorted(cards)],
+        "episodes": episodes,
     }
-    return {
-        "task": plan.items[score.case].reference.task,
-        "verdict": _verdict(row),
-        "passed": score.passed,
-        "truncated": row.truncated,
-        "pictures": [],
-        "facts": [[label, _cut(text)] for label, text in facts.items() if text],
-        "checks": [check.model_dump() for check in (score.episode_checks if whole else score.checks)],
-        "reasoning": _cut(last.reasoning) if last else "",
-    }
+    return Cases(data, Counter(map(verdict_of, rows)), _left_out(len(cards), len(rows), len(unshown)))
 
 
-def _submitted(episode: Episode) -> str:
-    fields = {name: value for name, value in (episode.submission or {}).items() if value is not None}
-    return json.dumps(fields, ensure_ascii=False) if fields.keys() - {"answer"} else answer_text(fields)
+def verdict_of(row: Scored) -> str:
+    return "unscored" if row.fault else "correct" if row.score.passed else row.score.failure or "wrong"
 
 
-def _steps(
-    episode: Episode, marks_on: Callable[[FrameRecord], Sequence[Mark]], folder: RunFolder, gallery: Gallery
-) -> list[dict[str, Any]]:
-    """The brief and each call, one entry per frame, with what the model said in that turn."""
-    said = {reply.turn: reply.text for reply in episode.replies}
-    events = [("The brief", "", episode.brief)] if episode.brief else []
-    for call in episode.calls:
-        # Code reads better as it was written than as a JSON string.
-        long = {name: value for name, value in call.arguments.items() if isinstance(value, str) and "\n" in value}
-        short = {name: value for name, value in call.arguments.items() if name not in long}
-        action = "\n".join([f"Turn {call.turn}: {call.tool} {json.dumps(short, ensure_ascii=False)}", *long.values()])
-        events.append((action, said.pop(call.turn, ""), call.result))
-    steps: list[dict[str, Any]] = []
-    for action, words, shown in events:
-        step = {"action": _cut(action), "said": _cut(words), "result": _cut(shown.text)}
-        for frame in shown.frames:
-            load = partial(_stored_frame, folder, frame)
-            steps.append(
-                step | {"picture": gallery.add(Picture(frame.sha256, load, marks=marks_on(frame)), spare=True)}
-            )
-        steps += [] if shown.frames else [step]
-    return steps
+def _facets(run: StoredRun, row: Scored, subgroups: Mapping[str, Mapping[str, str]]) -> Facets:
+    case, item = row.score.case, run.plan.items[row.score.case]
+    classes = None if row.fault else run.plan.suite.classes(item, row.score)
+    return (
+        ("task", item.reference.task),
+        ("verdict", verdict_of(row)),
+        *zip(("expected", "answer"), classes or (), strict=False),
+        *((f"by.{column}", values[case]) for column, values in subgroups.items() if case in values),
+    )
 
 
-def _stored_frame(folder: RunFolder, frame: FrameRecord) -> Image.Image:
-    return read_picture(folder.frame_path(frame.sha256)).image
+def _by_priority(rows: Sequence[Scored], facets: Sequence[Facets]) -> list[int]:
+    """A few cases of every group, then the failures, then the rest, each taken from the groups in turn."""
+    seen, keys = Counter[Facets](), []
+    for row, group in zip(rows, facets, strict=True):
+        keys.append((seen[group] >= _EXAMPLES, row.score.passed, seen[group]))
+        seen[group] += 1
+    return sorted(range(len(rows)), key=keys.__getitem__)
 
 
-def _verdict(row: Scored) -> str:
-    if row.fault:
-        return "unscored"
-    return (row.score.verdict or "correct") if row.score.passed else (row.score.failure or "wrong").replace("_", " ")
-
-
-def _cut(text: str) -> str:
-    """Keep both ends of a very long text, since the answer is usually at one of them."""
-    if len(text) <= _MOST_CHARACTERS:
-        return text
-    half = _MOST_CHARACTERS // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters are only in the episode's file …]\n{text[-half:]}"
+def _left_out(shown: int, cases: int, pictures: int) -> str:
+    parts = [f"{cases - shown:,} of the {cases:,} cases"] if shown < cases else []
+    parts += [f"{pictures:,} images of the cases shown"] if pictures else []
+    words = (
+        f"To stay quick, this page leaves out {' and '.join(parts)}. Cases that went wrong were kept first, so these "
+        "are no fair sample. Scores and counts cover every case, and so does cases.csv in the run's folder."
+    )
+    return words if parts else ""

@@ -1,128 +1,127 @@
-"use strict";
-// Everything that a user or a model wrote goes in as a text node, never as markup.
-const data = JSON.parse(document.getElementById("data").textContent);
+// The address holds the filter, as #run-N?key=value, so that links, Back and a reload all agree.
 const PAGE = 25;
-const SVG = "http://www.w3.org/2000/svg";
+const LABELS = { verdict: "Outcome", task: "Task", expected: "True class", answer: "Answered", search: "Search" };
+const number = (value) => value.toLocaleString("en");
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function shape(tag, attributes) {
-  const node = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  return node;
-}
-
-function markShape({ whose, points }) {
-  if (points.length > 1) return shape("polygon", { class: whose, points: points.join(" ") });
-  const [x, y] = points[0];
-  return shape("path", { class: whose, d: `M${x - 0.025} ${y}h0.05M${x} ${y - 0.025}v0.05` });
-}
-
-function legend(marks) {
-  const words = marks.map(({ whose, points }) =>
-    `${whose}: ${points.length === 1 ? "cross" : whose === "answer" ? "dashed" : "solid"}`);
-  return [...new Set(words)].join(", ");
-}
-
-function figure({ image, caption, marks }) {
-  const { url, problem } = data.images[image];
-  if (!url) return element("p", "warning", problem);
-  const overlay = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
-  overlay.append(...marks.map(markShape));
-  const pixels = Object.assign(new Image(), { src: url, alt: caption || "The case's image" });
-  const text = [caption, legend(marks)].filter(Boolean).join(" · ");
-  return element("figure", "", element("div", "picture", pixels, overlay), element("figcaption", "", text));
-}
-
-function stepper(steps) {
-  const slider = Object.assign(document.createElement("input"), { type: "range", min: 0, max: steps.length - 1 });
-  slider.setAttribute("aria-label", "Step");
-  const [count, stage] = [element("output", ""), element("div", "stage")];
-
-  function show(index) {
-    slider.value = index;
-    const position = slider.valueAsNumber;
-    const { action, said, result } = steps[position];
-    // A step without a frame of its own, such as a measurement, refers to the one before it.
-    const picture = steps.slice(0, position + 1).findLast((step) => step.picture)?.picture;
-    const words = [element("b", "action", action), element("pre", "said", said), element("pre", "result", result)];
-    count.value = `step ${position + 1} of ${steps.length}`;
-    stage.replaceChildren(element("div", "", ...(picture ? [figure(picture)] : [])), element("div", "", ...words));
-  }
-
-  const [back, next] = [["← Back", -1], ["Next →", 1]].map(([text, by]) =>
-    Object.assign(element("button", "", text), { type: "button", onclick: () => show(slider.valueAsNumber + by) }));
-  slider.addEventListener("input", () => show(slider.valueAsNumber));
-  const details = element("details", "steps", element("summary", "", `Step through the episode (${steps.length})`),
-    element("div", "controls", back, slider, next, count), stage);
-  const evidence = steps.findLastIndex((step) => step.picture?.marks.some((mark) => mark.whose === "answer"));
-  details.addEventListener("toggle", () => show(Math.max(evidence, 0)), { once: true });
-  return details;
-}
-
-function comparison({ rows, departure }) {
-  const row = (tag, className, cells) => element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
-  return element("table", "comparison", row("th", "", ["Step", "Agent", "Reference"]), ...rows.map((cells, n) =>
-    row("td", n === departure ? "departure" : "", [n === departure ? `${n + 1} ◀ first departure` : `${n + 1}`, ...cells])));
-}
-
-function card(view) {
-  const [kind, sign] = view.verdict === "unscored" ? ["unscored", "?"] : view.passed ? ["correct", "✓"] : ["", "✗"];
-  const heading = element("h3", "",
-    element("span", `verdict ${kind}`, `${sign} ${view.verdict}`),
-    element("span", "name", view.name),
-    ...[view.task, ...(view.truncated ? ["reply cut off"] : [])].map((text) => element("span", "label", text)));
-  const facts = view.facts.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
-  const checks = view.checks.map(({ name, passed, detail }) =>
-    element("li", "", element("b", passed ? "passed" : "failed", `${passed ? "✓" : "✗"} ${name}`), ` ${detail}`));
-  const text = element("div", "", heading, element("p", "question", view.question),
-    element("dl", "", ...facts), element("ul", "checks", ...checks));
-  if (view.comparison) text.append(comparison(view.comparison));
-  if (view.reasoning) {
-    text.append(element("details", "", element("summary", "", "Reasoning"), element("pre", "", view.reasoning)));
-  }
-  return element("article", "case", element("div", "", ...view.pictures.map(figure)), text,
-    ...(view.steps.length ? [stepper(view.steps)] : []));
-}
-
-function fillChoices(select, values) {
+function fillChoices(select, groups, spoken) {
   const counts = new Map();
-  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
-  select.append(new Option("all", ""), ...[...counts].sort().map(([value, n]) => new Option(`${value} (${n})`, value)));
+  for (const [{ [select.name]: value }, n] of groups) counts.set(value, (counts.get(value) ?? 0) + n);
+  select.append(new Option("all", ""));
+  for (const [value, n] of [...counts].sort()) select.append(new Option(`${spoken(select.name, value)} (${number(n)})`, value));
 }
 
-function browse(browser, views) {
-  const [form, list, more] = ["form", ".cases", ".more"].map((selector) => browser.querySelector(selector));
-  const { verdict, task, search } = form.elements;
-  let matching = views;
+function caseBrowser(root, { groups, cards, episodes, counted, outcomes }, id) {
+  const [form, chips, wholes, list, more] = ["form", ".chips", ".episodes", ".cases", ".more"].map((part) => root.querySelector(part));
+  const fields = ["verdict", "task", "search"].map((name) => form.elements[name]);
+  const words = (view) => view.words ??= [view.name, view.question, ...view.facts.map((fact) => fact[1])].join("\n").toLowerCase();
+  const spoken = (key, value) => (key === "verdict" && Object.hasOwn(outcomes, value) ? outcomes[value] : value) || "(none)";
+  let [filter, matching, absent] = [null, [], 0];
 
   function showMore() {
     list.append(...matching.slice(list.children.length, list.children.length + PAGE).map(card));
     more.hidden = list.children.length === matching.length;
-    form.querySelector("output").value = `showing ${list.children.length} of ${matching.length}`;
+    const others = filter.has("search") ? "were not searched: they" : "match, but";
+    form.querySelector("output").value = (matching.length ? `showing ${list.children.length} of ${number(matching.length)}` : "no case on this page matches")
+      + (absent ? `; ${counted ? "" : "at least "}${number(absent)} more ${others} are only in cases.csv` : "");
   }
 
-  function filter() {
-    const sought = search.value.toLowerCase();
-    const words = (view) => [view.name, view.question, ...view.facts.map((fact) => fact[1])].join("\n").toLowerCase();
-    matching = views.filter((view) =>
-      [["verdict", verdict], ["task", task]].every(([key, select]) => !select.value || view[key] === select.value)
-      && (!sought || words(view).includes(sought)));
+  function changed(key, value) {
+    const next = new URLSearchParams(filter);
+    if (value) next.set(key, value); else next.delete(key);
+    // Typing refines one search, so Back does not undo it letter by letter.
+    history[key === "search" && filter.has(key) ? "replaceState" : "pushState"](null, "", `#${id}?${next}`);
+    apply(next);
+  }
+
+  function chip([key, value]) {
+    const text = `${Object.hasOwn(LABELS, key) ? LABELS[key] : key.replace(/^by\./, "")}: ${spoken(key, value)}`;
+    const button = Object.assign(element("button", "", `${text} ✕`), { type: "button", onclick: () => changed(key, "") });
+    button.setAttribute("aria-label", `Remove the filter ${text}`);
+    return button;
+  }
+
+  function apply(next) {
+    if (filter?.toString() === next.toString()) return;
+    filter = next;
+    const sought = filter.get("search")?.toLowerCase();
+    const wanted = [...filter].filter(([key]) => key !== "search");
+    const fits = groups.map(([facets]) => wanted.every(([key, value]) => facets[key] === value));
+    const present = cards.filter((view) => fits[view.group]);
+    absent = groups.reduce((sum, [, n], group) => sum + (fits[group] ? n : 0), 0) - present.length;
+    matching = sought ? present.filter((view) => words(view).includes(sought)) : present;
+    for (const field of fields) field.value = filter.get(field.name) ?? "";
+    chips.replaceChildren(...wanted.map(chip));
+    wholes.replaceChildren(...(filter.size ? [] : episodes.map(card)));
     list.replaceChildren();
     showMore();
   }
 
-  fillChoices(verdict, views.map((view) => view.verdict));
-  fillChoices(task, views.map((view) => view.task));
-  form.addEventListener("input", filter);
+  function open(next) {
+    apply(next ?? filter ?? new URLSearchParams());
+    root.open = true;
+  }
+
+  for (const select of fields.slice(0, 2)) fillChoices(select, groups, spoken);
+  form.addEventListener("input", ({ target }) => changed(target.name, target.value));
   form.addEventListener("submit", (event) => event.preventDefault());
   more.addEventListener("click", showMore);
-  showMore();
+  root.querySelector("summary").addEventListener("click", () => filter || apply(new URLSearchParams()));
+  root.addEventListener("toggle", () => root.open && open());
+  if (root.open) open();
+  return { id, root, open, clear: () => filter && apply(new URLSearchParams()) };
 }
 
-document.querySelectorAll(".browser").forEach((browser, run) => browse(browser, data.runs[run]));
+const browsers = [...document.querySelectorAll(".browser")].map((root, n) => caseBrowser(root, data.runs[n], `run-${n + 1}`));
+
+function follow() {
+  const [, id, query] = location.hash.match(/^#(run-\d+)(?:\?(.*))?$/s) ?? [];
+  for (const browser of browsers) if (browser.id !== id) browser.clear();
+  const chosen = browsers.find((browser) => browser.id === id);
+  if (!chosen) return;
+  chosen.open(new URLSearchParams(query));
+  if (query === undefined) return;  // The browser itself scrolls to the run's heading.
+  chosen.root.scrollIntoView();
+  chosen.root.querySelector("summary").focus({ preventScroll: true });
+}
+
+function stepCase(current, by) {
+  const root = document.activeElement.closest(".browser") ?? document.activeElement.closest(".run")?.querySelector(".browser");
+  const inView = browsers.find((browser) => browser.root.getBoundingClientRect().bottom > 0);
+  const browser = browsers.find((each) => each.root === root) ?? inView ?? browsers.at(-1);
+  browser.open();
+  const shown = () => [...browser.root.querySelectorAll(".case")];
+  const position = current ? shown().indexOf(current) + by : shown().findIndex((each) => each.getBoundingClientRect().bottom > 0);
+  if (position === shown().length) browser.root.querySelector(".more").click();
+  shown()[position]?.focus({ preventScroll: true });
+  shown()[position]?.scrollIntoView();
+}
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, [type=search]")) return;
+  const current = event.target.closest(".case");
+  const [cases, frames] = [{ j: 1, k: -1 }[event.key], { ArrowRight: 1, ArrowLeft: -1 }[event.key]];
+  const steps = current?.querySelector(".steps");
+  if (cases) stepCase(current, cases);
+  else if (frames && steps) steps.step(frames);
+  else return;
+  event.preventDefault();
+});
+
+addEventListener("hashchange", follow);
+// A link to the address that is already shown fires no hashchange.
+addEventListener("click", ({ target }) => target.closest("a[href^='#run-']")?.getAttribute("href") === location.hash && follow());
+follow();
+
+const theme = Object.assign(document.getElementById("theme"), { hidden: false });
+theme.addEventListener("click", () => {
+  const { dataset } = document.documentElement;
+  dataset.theme = (dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches) ? "light" : "dark";
+});
+
+// Paper cannot be unfolded, so print opens every table. Cases print only where they are open.
+let unfolded = [];
+addEventListener("beforeprint", () => {
+  unfolded = [...document.querySelectorAll("details:not([open], .browser, .browser *)")];
+  for (const details of unfolded) details.open = true;
+});
+addEventListener("afterprint", () => unfolded.forEach((details) => { details.open = false; }));

@@ -1,0 +1,100 @@
+"use strict";
+// Everything that a user or a model wrote goes in as a text node, never as markup.
+const data = JSON.parse(document.getElementById("data").textContent);
+const SVG = "http://www.w3.org/2000/svg";
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function shape(tag, attributes) {
+  const node = document.createElementNS(SVG, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+function markShape({ whose, points }) {
+  if (points.length > 1) return shape("polygon", { class: whose, points: points.join(" ") });
+  const [x, y] = points[0];
+  const upright = `M${x - 0.025} ${y}h0.05M${x} ${y - 0.025}v0.05`;
+  const slanted = `M${x - 0.02} ${y - 0.02}l0.04 0.04m0 -0.04l-0.04 0.04`;
+  return shape("path", { class: whose, d: whose === "answer" ? upright : slanted });
+}
+
+function legend(marks) {
+  const words = marks.map(({ whose, points }) =>
+    `${whose}: ${points.length === 1 ? (whose === "answer" ? "+" : "×") : whose === "answer" ? "dashed" : "solid"}`);
+  return [...new Set(words)].join(", ");
+}
+
+function figure({ image, caption, marks }) {
+  const { url, note } = data.images[image] ?? { note: "This image is left out, to keep the page small." };
+  if (!url) return element("p", "absent", note);
+  const overlay = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
+  overlay.append(...marks.map(markShape));
+  const pixels = Object.assign(new Image(), { src: url, alt: caption || "The case's image" });
+  const text = [caption, legend(marks)].filter(Boolean).join(" · ");
+  return element("figure", "", element("div", "picture", pixels, overlay), element("figcaption", "", text));
+}
+
+function stepper(steps) {
+  const slider = Object.assign(document.createElement("input"), { type: "range", min: 0, max: steps.length - 1 });
+  slider.setAttribute("aria-label", "Step");
+  const [count, stage] = [element("output", ""), element("div", "stage")];
+
+  function show(index) {
+    slider.value = index;
+    const position = slider.valueAsNumber;
+    const { action, said, result } = steps[position];
+    // A step without a frame of its own, such as a measurement, refers to the one before it.
+    const picture = steps.slice(0, position + 1).findLast((step) => step.picture)?.picture;
+    const words = [element("b", "action", action), element("pre", "said", said), element("pre", "result", result)];
+    count.value = `step ${position + 1} of ${steps.length}`;
+    stage.replaceChildren(element("div", "", ...(picture ? [figure(picture)] : [])), element("div", "", ...words));
+  }
+
+  const [back, next] = [["← Back", -1], ["Next →", 1]].map(([text, by]) =>
+    Object.assign(element("button", "", text), { type: "button", onclick: () => show(slider.valueAsNumber + by) }));
+  slider.addEventListener("input", () => show(slider.valueAsNumber));
+  const details = element("details", "steps", element("summary", "", `Step through the episode (${steps.length})`),
+    element("div", "controls", back, slider, next, count), stage);
+  const evidence = steps.findLastIndex((step) => step.picture?.marks.some((mark) => mark.whose === "answer"));
+  const start = () => stage.firstChild || show(Math.max(evidence, 0));
+  details.addEventListener("toggle", start);
+  details.step = (by) => {
+    if (details.open) return show(slider.valueAsNumber + by);
+    details.open = true;
+    start();
+    details.scrollIntoView({ block: "nearest" });
+  };
+  return details;
+}
+
+function comparison({ rows, departure }) {
+  const row = (tag, className, cells) => element("tr", className, ...cells.map((cell) => element(tag, "", cell)));
+  return element("table", "comparison", row("th", "", ["Step", "Agent", "Reference"]), ...rows.map((cells, n) =>
+    row("td", n === departure ? "departure" : "", [n === departure ? `${n + 1} ◀ first departure` : `${n + 1}`, ...cells])));
+}
+
+function card(view) {
+  const [kind, sign] = view.verdict === "unscored" ? ["unscored", "?"] : view.passed ? ["correct", "✓"] : ["", "✗"];
+  const heading = element("h3", "",
+    element("span", `verdict ${kind}`, `${sign} ${view.verdict}`),
+    element("span", "name", view.name),
+    ...[view.task, ...(view.truncated ? ["reply cut off"] : [])].map((text) => element("span", "label", text)));
+  const facts = view.facts.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
+  const checks = view.checks.map(({ name, passed, detail }) =>
+    element("li", "", element("b", passed ? "passed" : "failed", `${passed ? "✓" : "✗"} ${name}`), ` ${detail}`));
+  const text = element("div", "", heading, element("p", "question", view.question),
+    element("dl", "", ...facts), element("ul", "checks", ...checks));
+  if (view.comparison) text.append(comparison(view.comparison));
+  if (view.reasoning) {
+    text.append(element("details", "", element("summary", "", "Reasoning"), element("pre", "", view.reasoning)));
+  }
+  const pictures = element("div", view.pictures.length > 1 ? "pictures several" : "pictures", ...view.pictures.map(figure));
+  const article = element("article", "case", pictures, text, ...(view.steps.length ? [stepper(view.steps)] : []));
+  return Object.assign(article, { tabIndex: -1 });
+}
