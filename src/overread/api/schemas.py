@@ -15,6 +15,7 @@ from overread.core.episode import Episode
 from overread.core.files import FileEntry
 from overread.core.plugins import load_plugin, plugin_names
 from overread.core.results import Results
+from overread.runner.bundle import BundleManifest
 from overread.runner.folder import Charge
 from overread.runner.scoring import Scored
 from overread.runner.settings import RunRecord
@@ -34,6 +35,7 @@ def schemas() -> dict[str, str]:
         "results": Results,
         "specification": Specification,
         "lock": Lock,
+        "bundle": BundleManifest,
         "build": BuildReport,
     }
     for name in plugin_names("suite"):

@@ -11,12 +11,14 @@ from overread.api.common import (
     maybe_model,
     model_settings,
     new_record,
+    outside_name,
 )
 from overread.core.benchmark import Benchmark
 from overread.core.disk import sha256_of
 from overread.core.model import ModelSettings, Pace
 from overread.core.plugins import load_plugin
-from overread.core.results import Results
+from overread.core.results import Results, SubmissionProblems
+from overread.runner import bundle
 from overread.runner.concurrency import run_to_end
 from overread.runner.folder import RECORD, RunFolder
 from overread.runner.plan import Plan
@@ -34,9 +36,16 @@ def score(
     options: Mapping[str, object] | None = None,
     pace: Pace | None = None,
 ) -> Results:
-    """Score answers that were made elsewhere, as a run called `name`. Every case of the benchmark counts."""
+    """Score answers that were made elsewhere, as a run called `name`. Every case of the benchmark counts.
+
+    A `submission` that ends in .zip is a result bundle, which brings its own mode, repeats and traces.
+    """
     judge, pace, path = model_settings(judge), pace or Pace(), as_path(submission)
     opened = Benchmark(as_path(benchmark))
+    if path.suffix.lower() == ".zip" and not path.is_dir():
+        with bundle.opened(path) as archive:
+            received = bundle.Received(archive, opened, options or {}, name and outside_name(name))
+            return _score_bundle(received, RunFolder(as_path(out), Secrets(judge)), judge, pace)
     plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).submission_options})
     episodes, files, problems = submitted_episodes(plan, path)
     settings = Settings(
@@ -54,6 +63,19 @@ def score(
                     folder.artefacts.keep(file)
                 for slot in plan.slots:
                     folder.keep_episode(slot, episodes[slot.id])
+                return await finish(plan, folder, record, pace, judging)
+
+    return run_to_end(work(), threads=pace.concurrency)
+
+
+def _score_bundle(received: bundle.Received, folder: RunFolder, judge: ModelSettings | None, pace: Pace) -> Results:
+    plan = received.plan
+
+    async def work() -> Results:
+        asked = new_record(plan, folder, received.settings, judge, SubmissionProblems())
+        with folder.secrets.masking(), folder.claimed(asked) as claimed:
+            async with maybe_model(judge, pace) as judging:
+                record = received.unpack(folder, claimed)
                 return await finish(plan, folder, record, pace, judging)
 
     return run_to_end(work(), threads=pace.concurrency)

@@ -12,7 +12,9 @@ from overread.cli.terminal import working
 @flags.with_options(flags.ANSWER_OPTIONS)
 def command(
     bench: flags.Bench,
-    submission: Annotated[Path, Argument(help='A JSONL file or table with "id" and "answer".')],
+    submission: Annotated[
+        Path, Argument(help='A JSONL file or table with "id" and "answer", or a result bundle (.zip).')
+    ],
     out: flags.RunOut,
     name: Annotated[str | None, Option(help="What to call the system that made the answers.")] = None,
     judge: flags.Judge = None,

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import JsonValue
 
@@ -92,6 +92,10 @@ class Suite(ABC, Generic[C, R, Options]):
     reproducible: ClassVar[bool] = True
     # Options that hold for answers made elsewhere, whatever the defaults of a run are.
     submission_options: ClassVar[Mapping[str, JsonValue]] = {}
+    # Options under which an audit can open a benchmark that a run would refuse.
+    audit_options: ClassVar[Mapping[str, JsonValue]] = {}
+    # Options that a bundle's sender chooses. None may name a file, a model or an address, or ease the scoring.
+    portable_options: ClassVar[frozenset[str]] = frozenset()
     # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
     dividing_options: ClassVar[Sequence[str] | None] = None
     # Whether a judge changes metrics that have a value without one too.
@@ -114,6 +118,15 @@ class Suite(ABC, Generic[C, R, Options]):
     def outside_code(self) -> str | None:
         """A file or folder named in the options whose code the tools run."""
         return None
+
+    @property
+    def results_from(self) -> Literal["cases", "references", "services"]:
+        """What the tools' results are made from, which decides whether they can be shared and repeated."""
+        return "cases"
+
+    def holds_pixels(self, artefact: str) -> bool:
+        """Whether the file that an episode keeps under this name is an image, rather than a mask or text."""
+        return False
 
     @property
     def default_seconds(self) -> float | None:

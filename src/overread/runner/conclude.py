@@ -134,4 +134,4 @@ def _scope_notes(plan: Plan, record: RunRecord) -> list[str]:
     notes = [f"Only {len(plan.items)} of the benchmark's {total} cases were run."] if len(plan.items) < total else []
     if record.settings.repeats > 1:
         notes.append(f"Each case was played {record.settings.repeats} times, and every play counts in n.")
-    return notes
+    return [*(record.outside.notes if record.outside else ()), *notes]

@@ -52,7 +52,10 @@ class _Check:
         self._plan = plan
         self._folder = folder
         self._settings = folder.record().settings
-        self._submitted = folder.record().submission is not None
+        outside = folder.record().outside
+        self._submitted = folder.record().submission is not None and not (outside and outside.repeatable)
+        self._frames_kept = outside is None or outside.pixels
+        self._only_checked = outside is not None and not outside.repeatable
         self._once_played: set[str] = set()
         with suppress(InputError):  # The recount reports scores that cannot be read.
             rows = load_lines(Scored, folder.root / SCORES)
@@ -70,7 +73,7 @@ class _Check:
             self.unfinished += 1
             return None
         # A submission may tell of calls that were made elsewhere, with other tools.
-        repeatable = self._plan.suite.reproducible and not (self._submitted and recorded.steps)
+        repeatable = self._plan.suite.reproducible and not (self._only_checked or (self._submitted and recorded.steps))
         if found := (repeatable and repeat_episode(self._plan, slot, recorded, self._settings)) or self._files(
             recorded
         ):
@@ -89,6 +92,8 @@ class _Check:
     def _frames(self, step: int, shown: Shown) -> Difference | None:
         for digest in (frame.sha256 for frame in shown.frames if frame.sha256 not in self.frames):
             path = self._folder.frame_path(digest)
+            if not (self._frames_kept or path.exists()):
+                continue
             try:
                 with Image.open(path, formats=["PNG"]) as image:
                     problem = "" if Frame(image).record.sha256 == digest else "its pixels do not match their hash"

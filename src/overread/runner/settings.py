@@ -24,11 +24,21 @@ class Settings(Record):
     repeats: int = Field(default=1, ge=1)
 
 
+class Outside(Record):
+    """What is known of a run that came as a bundle."""
+
+    versions: dict[str, str] = Field(description="The sender's.")
+    pixels: bool = Field(description="Whether its frames came with it.")
+    repeatable: bool = Field(description="Whether its tool calls can be repeated here.")
+    notes: tuple[str, ...]
+
+
 class RunRecord(Stored):
     settings: Settings
     benchmark_paths: tuple[str, ...] = Field(description="Relative to the run, then absolute.")
     judge: ModelSettings | None = None
     submission: SubmissionProblems | None = None
+    outside: Outside | None = None
     created: str
     versions: dict[str, str]
 
