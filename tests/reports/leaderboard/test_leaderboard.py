@@ -2,6 +2,7 @@ import csv
 from xml.etree import ElementTree
 
 import pytest
+from playwright.sync_api import expect
 from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, recall_score
 
@@ -148,3 +149,11 @@ def test_an_export_replaces_only_its_own_files(runs, tmp_path):
     with pytest.raises(InputError, match="not an Overread export"):
         export_leaderboard(runs, tmp_path)
     assert stale.read_text() == "mine"
+
+
+def test_a_count_leads_to_that_many_episodes(runs, tmp_path, browser):
+    page = browser.new_page()
+    page.goto(overread.report([run.folder.root for run in runs[:2]], out=tmp_path / "page.html", by="age").as_uri())
+    for filters, count in (("verdict=wrong", 17), ("task=lesion&expected=cyst&answer=", 2), ("by.age=20%20to%2028", 9)):
+        page.locator(f'.leaderboard a[href="#run-1?{filters}"]').dispatch_event("click")
+        expect(page.locator("#run-1 .case")).to_have_count(count)

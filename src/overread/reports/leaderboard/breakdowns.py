@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from overread.core.score import Metric
+from overread.reports.cases import verdict_of
 from overread.reports.leaderboard.boards import Board, Entry
 from overread.reports.leaderboard.ranking import CEILING, FLOOR
 from overread.reports.leaderboard.table import Cell, Table, count_cell, estimate_cell, number_cell
-from overread.runner.scoring import Scored
 
 _MOST_COLUMNS = 8
 _SHADING = "Shading runs from the floor (none) to the ceiling (strongest), and is left out where the two meet."
@@ -74,7 +74,7 @@ def _shaded(cell: Cell, metric: Metric, floor: float | None, ceiling: float | No
 
 
 def failure_table(board: Board) -> Table:
-    counts = [Counter(map(_outcome, entry.run.rows)) for entry in board.entries]
+    counts = [Counter(map(verdict_of, entry.run.rows)) for entry in board.entries]
     kinds = [kind for kind, _ in sum(counts, Counter[str]()).most_common()]
     kinds.sort(key=lambda kind: (kind != "correct", kind == "unscored"))
     rows = []
@@ -90,12 +90,6 @@ def failure_table(board: Board) -> Table:
     columns = [(passed if kind == "correct" else kind).replace("_", " ").capitalize() for kind in kinds]
     note = "Each play of a case counts once. Unscored ones failed for a reason that is not the system's."
     return upright(Table("failures", "What went wrong", note, ["System", *columns], rows), "Outcome")
-
-
-def _outcome(row: Scored) -> str:
-    if row.fault:
-        return "unscored"
-    return "correct" if row.score.passed else row.score.failure or "wrong"
 
 
 def cost_table(board: Board) -> Table | None:

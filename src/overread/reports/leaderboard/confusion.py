@@ -16,8 +16,8 @@ MOST_CLASSES = 20
 NOTE = (
     "Rows are the truth and columns the answer; shading is the share of the row. Sensitivity is the share of a "
     "class's cases that were called so. Specificity is the share of the other cases that were called something else. "
-    "No answer counts against both, and unscored cases are left out. Intervals are Wilson's at 95%, widened where "
-    "a patient's cases go together."
+    "A missing or unreadable answer counts against both. Unscored cases are left out. Intervals are Wilson's at 95%, "
+    "widened where a patient's cases go together."
 )
 
 

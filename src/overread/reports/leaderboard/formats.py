@@ -9,7 +9,7 @@ from overread.tables import csv_text
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": "--", "≤": r"$\leq$", "≥": r"$\geq$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": r"\textendash{}", "≤": r"$\leq$", "≥": r"$\geq$"}
     # After the end of a row, a bracket or a star would be read as its argument.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
 )
@@ -79,4 +79,4 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))

@@ -6,6 +6,7 @@ from overread.reports import wording
 from overread.reports.comparison import paired
 from overread.reports.leaderboard.boards import Board, Entry, unequal_settings
 from overread.reports.leaderboard.table import Cell, Table, count_cell, estimate_cell, number_cell
+from overread.reports.line import Line
 
 FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
 
@@ -25,13 +26,7 @@ def rank_ranges(board: Board) -> Ranks:
 
 def standing(board: Board, entry: Entry) -> str:
     """Where the run's interval lies against the floor."""
-    estimate, (floor, _) = board.estimate(entry), board.bounds(board.lead)
-    low, high = estimate.low, estimate.high
-    if floor is None or low is None or high is None or low == high:
-        return ""
-    if low <= floor <= high:
-        return "not distinct from the floor"
-    return "better than the floor" if (low > floor) == board.lead.higher_is_better else "worse than the floor"
+    return Line(board.lead, board.estimate(entry), *board.bounds(board.lead)).standing
 
 
 def headline(board: Board, ranks: Ranks) -> str:
@@ -81,7 +76,7 @@ def ranking_table(board: Board, ranks: Ranks) -> Table:
     ]
     if len(ranks) > 1:
         notes.append(
-            'A rank such as "1 to 3" is a tie: a paired test on the same cases cannot tell those places apart '
+            "A range of ranks is a tie: a paired test on the same cases cannot tell those places apart "
             "(5% level, Holm's correction over all pairs)."
         )
     if len(ranks) < len(rows):
