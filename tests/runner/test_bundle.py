@@ -202,3 +202,23 @@ def test_a_link_and_a_damaged_file_are_refused(sent, tmp_path):
         (tmp_path / "b.zip").write_bytes(content)
         with pytest.raises(InputError, match=message):
             overread.score(sent[0], tmp_path / "b.zip", out=tmp_path / "run")
+
+
+def public_half(bench, folder):
+    overread.bundle(bench, out=folder / "public.zip", pixels=True)
+    with zipfile.ZipFile(folder / "public.zip") as archive:
+        assert not any(name.startswith("private") for name in archive.namelist())
+        archive.extractall(folder / "public")
+    return folder / "public"
+
+
+def test_a_run_on_the_public_half_is_unscored_and_its_bundle_scores_as_a_whole_run_does(sent, cli, tmp_path):
+    bench = sent[0]
+    assert "--pixels" in cli("bundle", bench, "--out", tmp_path / "public.zip").stderr
+    public = public_half(bench, tmp_path)
+    played = overread.run(public, out=tmp_path / "run", agent=says_yes)
+    assert played.episodes.finished == 6 and not played.metrics
+    overread.bundle(tmp_path / "run", out=tmp_path / "run.zip")
+    assert overread.score(bench, tmp_path / "run.zip", out=tmp_path / "scored").metrics["accuracy"].value == 0.5
+    for command in (("run", public, "--agent", "oracle", "--out", tmp_path / "oracle"), ("rescore", tmp_path / "run")):
+        assert "only the public half" in cli(*command).stderr

@@ -5,10 +5,11 @@ import logging
 from pydantic import Field
 
 from overread.api.common import PathLike, as_path
+from overread.core.benchmark import MANIFEST, Benchmark
 from overread.core.disk import sha256_of
 from overread.core.records import Record
 from overread.errors import InputError
-from overread.runner.bundle import pack
+from overread.runner.bundle import pack, share
 from overread.runner.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -31,16 +32,35 @@ class Bundled(Record):
         return "\n".join([*lines, f"The owner scores it with `overread score BENCH {self.path} --out RUN`."])
 
 
-def bundle(run: PathLike, *, out: PathLike, pixels: bool = False, benchmark: PathLike | None = None) -> Bundled:
+class Shared(Record):
+    """What went into a benchmark's public half."""
+
+    path: str
+    sha256: str
+    cases: int
+    images: int
+
+    def __str__(self) -> str:
+        wrote = f"Wrote {self.path}: {self.cases} cases and {self.images} images, without references."
+        return f"{wrote}\nUnzipped, it is a folder for `overread run`."
+
+
+def bundle(
+    run: PathLike, *, out: PathLike, pixels: bool = False, benchmark: PathLike | None = None
+) -> Bundled | Shared:
     """Pack a run's answers, settings, prompts and traces for the benchmark's owner to `score`.
 
     It holds no scores or references, and images only with `pixels`.
+    Given a benchmark in place of a run, it packs the public half, on which others can make such a run.
     `benchmark` is needed only if the benchmark's folder has moved.
     """
     folder, target = RunFolder(as_path(run)), as_path(out)
     if target.suffix.lower() != ".zip":
         raise InputError("is not the name of a ZIP file", file=target, fix="End it in .zip.")
-    plan = folder.plan(as_path(benchmark) if benchmark else None)
+    if (folder.root / MANIFEST).is_file():
+        images = share(whole := Benchmark(folder.root), target, pixels=pixels)
+        return Shared(path=str(target), sha256=sha256_of([target]), cases=whole.manifest.cases, images=images)
+    plan = folder.plan(as_path(benchmark) if benchmark else None, or_public_half=True)
     manifest = pack(plan, folder, target, pixels=pixels)
     if manifest.settings.agent in ("oracle", "blind"):
         log.warning("This control answers from the references, so its bundle gives them away.")

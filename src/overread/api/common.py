@@ -20,7 +20,7 @@ from overread.core.services import Services
 from overread.errors import InputError
 from overread.reports.page import report_page
 from overread.reports.stored import StoredRun
-from overread.runner.conclude import CONTROL_AGENTS, conclude
+from overread.runner.conclude import CONTROL_AGENTS, conclude, unscored
 from overread.runner.folder import REPORT, TOOL_CACHE, RunFolder
 from overread.runner.plan import Plan
 from overread.runner.settings import RunRecord, Settings
@@ -51,7 +51,7 @@ def set_up(
     budget: Budget,
 ) -> tuple[Plan, Settings]:
     """The episodes to play and the settings that name them, whoever will drive them."""
-    opened = Benchmark(as_path(benchmark))
+    opened = Benchmark(as_path(benchmark), or_public_half=True)
     asked = checked(
         Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
     )
@@ -114,6 +114,8 @@ def new_record(
 
 async def finish(plan: Plan, folder: RunFolder, record: RunRecord, pace: Pace, judge: Model | None) -> Results:
     """Score the run, and write its results and its page."""
+    if plan.benchmark.public_only:
+        return unscored(plan, folder, record)
     results = await conclude(plan, folder, record, pace, judge)
     folder.write(REPORT, report_page([StoredRun(folder, plan)]))
     return results

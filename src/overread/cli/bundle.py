@@ -9,7 +9,7 @@ from overread.cli.terminal import say, working
 
 
 def command(
-    run: Annotated[Path, Argument(help="A run's folder.")],
+    run: Annotated[Path, Argument(help="A run's folder; or a benchmark's, to share its public half.")],
     out: Annotated[Path, Option(metavar="FILE.zip", help="The bundle to write.")],
     pixels: Annotated[
         bool, Option("--pixels", help="Include the frames that the agent saw, and outputs that are images.")

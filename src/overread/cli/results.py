@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from overread import Results
 
 
+def print_rows(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say(("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip())
+
+
 def print_table(results: "Results") -> None:
     from overread.reports import wording
 
@@ -23,9 +29,8 @@ def print_table(results: "Results") -> None:
         )
         value, interval = wording.value_text(estimate), wording.interval_text(estimate)
         rows.append([key, value, interval, floor, ceiling, str(estimate.n), wording.incomplete_text(estimate)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say(("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip())
+    if results.metrics:
+        print_rows(rows)
     for heading, text in wording.tallies(results).items():
         say(f"{heading}: {text}")
     for note in results.notes:
@@ -38,7 +43,8 @@ def print_results(results: "Results", run: Path, *, as_json: bool) -> None:
         typer.echo(results.model_dump_json(indent=2))
     else:
         print_table(results)
-        say(f"Report: {run / 'report.html'}")
+        if (run / "report.html").exists():
+            say(f"Report: {run / 'report.html'}")
     if not results.complete:
         say(
             "Some cases are unscored. Repeat `run` or `serve` to play them, or `rescore` to ask the judge again.",

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar, cast
 
 from pydantic import Field, JsonValue
 
@@ -19,6 +19,8 @@ MANIFEST = "benchmark.yaml"
 CASES = "public/cases.jsonl"
 REFERENCES = "private/references.jsonl"
 FILES = "private/files.jsonl"
+# Only in a public half that was shared alone.
+PUBLIC_FILES = "public/files.jsonl"
 
 
 class Case(Record):
@@ -88,13 +90,32 @@ def read_manifest(root: Path) -> Manifest:
     return parse(Manifest, read_yaml(root / MANIFEST), file=root / MANIFEST)
 
 
+def _needs_references(root: Path) -> InputError:
+    fix = "Play it with `overread run` in a mode that discloses nothing, and send the owner an `overread bundle`."
+    return InputError("is only the public half of a benchmark, and this needs the references", file=root, fix=fix)
+
+
+class _Withheld:
+    """Stands in for a reference that is not here. It names its case, and refuses all else."""
+
+    def __init__(self, case: str, root: Path) -> None:
+        self.id = self.source_id = case
+        self._root = root
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _needs_references(self._root)
+
+
 class Benchmark:
     """An opened benchmark folder whose lists match their hashes."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, or_public_half: bool = False) -> None:
         self.manifest = read_manifest(root)
         self.root = root.resolve()
-        for name in (CASES, REFERENCES, FILES):
+        self.public_only = (root / PUBLIC_FILES).is_file() and not (root / REFERENCES).exists()
+        if self.public_only and not or_public_half:
+            raise _needs_references(root)
+        for name in (CASES,) if self.public_only else (CASES, REFERENCES, FILES):
             if not (root / name).is_file():
                 raise InputError("is missing", file=root / name, fix="Import the benchmark again.")
             if sha256_of([root / name]) != self.manifest.hashes.get(name):
@@ -103,11 +124,16 @@ class Benchmark:
 
     @cached_property
     def files(self) -> Files:
+        if self.public_only:  # It came from someone else, so it may name no file outside itself.
+            listed = load_lines(FileEntry, self.root / PUBLIC_FILES)
+            return Files(self.root, (entry.model_copy(update={"sources": ()}) for entry in listed))
         return Files(self.root, load_lines(FileEntry, self.root / FILES))
 
     def items(self, case_type: type[C], reference_type: type[R]) -> list[Item[C, R]]:
         """Every case with its reference, in the stored order."""
         cases = load_lines(case_type, self.root / CASES)
+        if self.public_only:
+            return [Item(case, cast(R, _Withheld(case.id, self.root))) for case in cases]
         references = load_lines(reference_type, self.root / REFERENCES)
         if [case.id for case in cases] != [reference.id for reference in references]:
             raise InputError(f"does not list the same ids as {CASES}", file=self.root / REFERENCES)

@@ -13,7 +13,7 @@ from overread.agents.models import open_model
 from overread.agents.secrets import Secrets
 from overread.core.artefacts import Artefacts
 from overread.core.model import Model, ModelSettings, Pace
-from overread.core.results import EpisodeCounts, Results, TaskResults
+from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults
 from overread.core.suite import Played
 from overread.errors import InputError
 from overread.runner.aggregate import summarise
@@ -53,6 +53,30 @@ async def conclude(plan: Plan, folder: RunFolder, record: RunRecord, pace: Pace,
     results = _results(plan, folder, record, [rows, *control_rows], notes)
     folder.write(SCORES, "".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))
     folder.write(CASES, case_table(plan, folder, rows, results))
+    folder.write(RESULTS, results)
+    return results
+
+
+def unscored(plan: Plan, folder: RunFolder, record: RunRecord) -> Results:
+    """All that can be said of a run on a benchmark's public half."""
+    manifest, planned = plan.benchmark.manifest, len(plan.slots)
+    errored = sum(bool(folder.episode(slot).fault) for slot in plan.slots)
+    note = "Not scored: only the public half is here. Send its owner the file that `overread bundle` makes of this run."
+    results = Results(
+        benchmark=manifest.name,
+        benchmark_hash=manifest.digest,
+        suite=manifest.suite,
+        agent=record.settings.agent,
+        synthetic=manifest.provenance.synthetic,
+        options=record.settings.options,
+        episodes=EpisodeCounts(planned=planned, finished=planned - errored, errored=errored),
+        metrics={},
+        controls=ControlValues(oracle={}, blind={}),
+        tasks={},
+        failures={},
+        usage=folder.usage("agent"),
+        notes=(note, *_scope_notes(plan, record)),
+    )
     folder.write(RESULTS, results)
     return results
 

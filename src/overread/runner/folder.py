@@ -47,14 +47,15 @@ class RunFolder:
             raise InputError(cause, file=self.root, fix="Make one with `overread run` or `overread score`.")
         return load(RunRecord, self.root / RECORD)
 
-    def plan(self, benchmark_path: Path | None = None) -> Plan:
+    def plan(self, benchmark_path: Path | None = None, *, or_public_half: bool = False) -> Plan:
         """The run's plan, on the very benchmark that it was played on."""
         record = self.record()
         known = [self.root.resolve() / path for path in record.benchmark_paths]
         fix = "Give its folder with --benchmark."
         candidates = [benchmark_path] if benchmark_path else [path for path in known if path.is_dir()]
         for path in candidates:
-            if (benchmark := Benchmark(path)).manifest.digest == record.settings.benchmark_hash:
+            benchmark = Benchmark(path, or_public_half=or_public_half)
+            if benchmark.manifest.digest == record.settings.benchmark_hash:
                 settings = record.settings
                 return Plan(benchmark, settings.options, limit=settings.limit, repeats=settings.repeats)
         if candidates:

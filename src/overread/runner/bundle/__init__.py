@@ -4,5 +4,6 @@ from overread.runner.bundle.archive import opened
 from overread.runner.bundle.manifest import BundleManifest
 from overread.runner.bundle.packing import pack
 from overread.runner.bundle.receiving import Received
+from overread.runner.bundle.sharing import share
 
-__all__ = ["BundleManifest", "Received", "opened", "pack"]
+__all__ = ["BundleManifest", "Received", "opened", "pack", "share"]

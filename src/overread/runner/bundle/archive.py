@@ -23,23 +23,23 @@ _AGAIN = "Ask its sender to make it again with `overread bundle`."
 _DAMAGE = (BadZipFile, OSError, EOFError, ValueError, NotImplementedError, zlib.error)
 
 
-def require_replaceable(target: Path) -> None:
+def require_replaceable(target: Path, *, first: str = MANIFEST) -> None:
     if not target.exists():
         return
     if target.is_file() and is_zipfile(target):
         with _reading(target), ZipFile(target) as earlier:
-            if earlier.namelist()[:1] == [MANIFEST]:
+            if earlier.namelist()[:1] == [first]:
                 return
     raise InputError("exists and is not an Overread bundle", file=target, fix="Choose a new file.")
 
 
-def write_archive(target: Path, manifest: str, members: Mapping[str, Path]) -> None:
+def write_archive(target: Path, manifest: tuple[str, bytes], members: Mapping[str, Path]) -> None:
     """Nothing is compressed, since compressed bytes change with the library."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with ZipFile(partial, "w") as archive:
-            archive.writestr(_entry(MANIFEST, 0), manifest)
+            archive.writestr(_entry(manifest[0], 0), manifest[1])
             for name, path in sorted(members.items()):
                 with path.open("rb") as source, archive.open(_entry(name, path.stat().st_size), "w") as sink:
                     shutil.copyfileobj(source, sink)

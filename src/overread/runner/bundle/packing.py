@@ -9,7 +9,7 @@ from overread.core.episode import Episode, Shown
 from overread.errors import InputError, some
 from overread.runner.bundle.archive import require_replaceable, write_archive
 from overread.runner.bundle.disclosure import withheld
-from overread.runner.bundle.manifest import BundleManifest, without_address, without_text
+from overread.runner.bundle.manifest import MANIFEST, BundleManifest, without_address, without_text
 from overread.runner.bundle.paths import LocalPaths
 from overread.runner.folder import NOT_RUN, RunFolder
 from overread.runner.plan import Plan
@@ -56,7 +56,8 @@ def pack(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bundle
             pixels=pixels,
             files={name: sha256_of([members[name]]) for name in sorted(members)},
         )
-        write_archive(target, folder.secrets.mask(manifest.model_dump_json(indent=1)) + "\n", members)
+        text = folder.secrets.mask(manifest.model_dump_json(indent=1)) + "\n"
+        write_archive(target, (MANIFEST, text.encode()), members)
     return manifest
 
 
