@@ -8,8 +8,10 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import overread
 from overread import InputError, Pace
+from overread.reports.comparison import paired
 from overread.reports.leaderboard import export_leaderboard, leaderboard
 from overread.reports.leaderboard.sections import sections_of
+from overread.reports.leaderboard.wins import wins
 from overread.reports.stored import StoredRun
 from tests.support.benchmarks import number_of, qa_benchmark, score_answers, yes_no_benchmark
 from tests.support.server import Fails
@@ -55,6 +57,12 @@ def test_runs_that_a_paired_test_cannot_separate_share_their_ranks(runs):
     ]
     assert [cell.value for cell in column(section.ranking, "Accuracy").values()][:2] == pytest.approx([1, 34 / 36])
     assert "cannot tell it from second" in section.headline
+
+
+def test_wins_are_those_that_compare_finds(runs):
+    for metric in runs[0].plan.suite.metrics[:2]:
+        found = [(pair.better, pair.first) for pair in paired(runs, metric.key) if pair.better is not None]
+        assert wins(runs, metric) == found == [(1, 0), (2, 0), (3, 0)]
 
 
 def test_matrix_sensitivity_and_specificity_agree_with_scikit_learn(runs):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from overread.reports import wording
-from overread.reports.comparison import paired
 from overread.reports.leaderboard.boards import Board, Entry, unequal_settings
 from overread.reports.leaderboard.table import Cell, Table, count_cell, estimate_cell, number_cell
+from overread.reports.leaderboard.wins import wins
 from overread.reports.line import Line
 
 FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
@@ -17,10 +17,9 @@ def rank_ranges(board: Board) -> Ranks:
     """By run's number: the best and the worst place that the paired tests leave open."""
     ranked = [entry for entry in board.entries if board.ranks(entry)]
     best, worst = [1] * len(ranked), [len(ranked)] * len(ranked)
-    for pair in paired([entry.run for entry in ranked], board.lead.key) if len(ranked) > 1 else ():
-        if pair.better is not None:
-            worst[pair.better] -= 1
-            best[pair.second if pair.better == pair.first else pair.first] += 1
+    for winner, loser in wins([entry.run for entry in ranked], board.lead):
+        worst[winner] -= 1
+        best[loser] += 1
     return {entry.number: (best[place], worst[place]) for place, entry in enumerate(ranked)}
 
 
