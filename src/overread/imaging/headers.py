@@ -76,11 +76,13 @@ def _read(path: Path, keywords: Collection[str]) -> HeaderWords:
 
 
 def _dicom(dataset: Any, keywords: Collection[str]) -> Iterator[Field]:
-    from pydicom.datadict import DicomDictionary
+    from pydicom.datadict import dictionary_has_tag, get_entry
 
     # By tag, since decoding every element would cost several times as much as reading the header.
     for tag in list(dataset.keys()):
-        kind, _, _, _, keyword = DicomDictionary.get(int(tag), ("",) * 5)
+        if not dictionary_has_tag(tag):
+            continue
+        kind, _, _, _, keyword = get_entry(tag)
         if kind == "SQ":
             items = dataset[tag].value or ()
             if keyword in keywords and items:

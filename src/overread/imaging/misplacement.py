@@ -25,8 +25,8 @@ _AIR_HU = -900
 _BACKGROUND = 0.02
 _BLACK, _GLASS, _GLASS_CHROMA = 3, 210, 10
 _NEARLY_ALL = 0.9
-# A region's difference from its surroundings, in standard deviations.
-_INVISIBLE, _PLAIN = 0.3, 1.5
+# A mirror image must stand out from its surroundings this well, and this much better than the region does.
+_PLAIN, _CLEARER = 0.8, 0.5
 
 
 @dataclass(frozen=True)
@@ -121,16 +121,17 @@ def _judged(points: Floats, contains: Callable[[Floats], Bools], scan: _Scan) ->
     # Each point moved by about the region's radius, where that leaves the region.
     moved = points + np.random.default_rng(1).normal(size=points.shape) * points.std(axis=0)
     around = moved[~contains(moved)]
-    if _contrast(scan.values(points), scan.values(around)) < _INVISIBLE and any(
-        _contrast(scan.values(mirror(points)), scan.values(mirror(around))) > _PLAIN for mirror in fitting
-    ):
+    own = _contrast(scan.values(points), scan.values(around))
+    there = (_contrast(scan.values(mirror(points)), scan.values(mirror(around))) for mirror in fitting)
+    if any(contrast > _PLAIN and contrast - own > _CLEARER for contrast in there):
         return "mirrored"
     return "blank" if scan.blank(points).mean() > 0.5 else None
 
 
 def _contrast(inside: NDArray[Any], around: NDArray[Any]) -> float:
-    """The difference of the means over their joint spread. NaN on too few points."""
-    inside, around = inside[~np.isnan(inside)], around[~np.isnan(around)]
+    """Cliff's delta without its sign: 1 if every value inside is above, or below, all around. NaN on few points."""
+    inside, around = inside[~np.isnan(inside)], np.sort(around[~np.isnan(around)])
     if min(len(inside), len(around)) < _FEWEST_POINTS:
         return np.nan
-    return float(abs(inside.mean() - around.mean()) / (np.hypot(inside.std(), around.std()) or 1e-12))
+    ranks = np.searchsorted(around, inside, side="left") + np.searchsorted(around, inside, side="right")
+    return float(abs(ranks.mean() / len(around) - 1))

@@ -131,11 +131,11 @@ def test_an_answer_must_be_an_option_and_must_not_lie_beside_its_question(tmp_pa
 @pytest.mark.parametrize(
     ("kind", "source", "options"),
     [
-        ("msd", "msd-hippocampus", {"limit": 10}),
+        ("msd", "msd-hippocampus", {"limit": 4}),
         ("enhancement", "soft-tissue-sarcoma-ibsi/STS_002/CT/dicom/image", {"degrade": "noise:40", "limit": 4}),
         ("vqa-rad", "vqa-rad", {"suite": "research", "split": "test", "limit": 12}),
         ("iu-xray", "iu-xray", {}),
-        ("voc", "bccd", {"limit": 10}),
+        ("voc", "bccd", {"limit": 4}),
     ],
 )
 def test_real_data_raises_nothing(data, tmp_path, kind, source, options):

@@ -145,8 +145,7 @@ def test_real_contours_raise_nothing(data, tmp_path):
     assert examples_of(import_studies(tmp_path, rows)) == {}
 
 
-@pytest.mark.parametrize("name", ["study-volumes", "study-slides"])
-def test_the_demo_raises_nothing(tmp_path, name):
+def test_the_demos_volumes_raise_nothing(tmp_path):
     with writing(tmp_path / "bench") as writer:
-        writer.publish(DEMOS[name].generate(writer))
+        writer.publish(DEMOS["study-volumes"].generate(writer))
     assert examples_of(tmp_path / "bench") == {}

@@ -14,7 +14,9 @@ from overread.suites.research.types import ResearchItem, ResearchSettings, Track
 
 
 def exposure_of(item: ResearchItem, track: TrackName) -> Exposure:
-    scans, truth = [file for file in item.case.files.values() if not is_text(file)], item.reference.truth
+    # A bare array has no header, and is no image that the common checks can open.
+    scans = [file for file in item.case.files.values() if not is_text(file) and not file.endswith(".npy")]
+    truth = item.reference.truth
     if track != "vqa":
         return Exposure(scans, answer=str(truth.get("findings", "")))
     asked, answer = Asked.model_validate(item.case.documents[QUESTION]), str(truth["answer"])

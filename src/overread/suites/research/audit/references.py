@@ -100,7 +100,7 @@ def _report(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterato
 
 
 def _vqa(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
-    options, answer = checked(Asked, item.case.documents[QUESTION]).options, str(item.reference.truth["answer"])
+    options, answer = Asked.model_validate(item.case.documents[QUESTION]).options, str(item.reference.truth["answer"])
     if not answer.strip():
         yield "reference_empty"
     elif options and answer not in (*options, *options.values()):
