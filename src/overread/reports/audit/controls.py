@@ -72,8 +72,9 @@ class ControlChecks:
         floors = {m.key: (m, f) for m in self._plan.suite.metrics if (f := floor_of(m, oracle, blind)) is not None}
         if not floors:
             raise NotCheckedError("no blind policy could be scored")
-        # The first metric that is a fraction of the best stands for the task.
-        headline = next((m for m, _ in floors.values() if m.unit is None and m.higher_is_better), None)
+        # The first metric that is a fraction and has a value per case stands for the task.
+        fractions = (metric for metric, _ in floors.values() if metric.unit is None and metric.higher_is_better)
+        headline = next((metric for metric in fractions if not metric.per_episode), None)
         tasks = self._by_task(headline) if headline else []
         high = [text for text, floor, cases in tasks if floor >= _HIGH_FLOOR and cases >= _FEWEST]
         earned = ", ".join(f"{key} {figure(floor, metric.unit)}" for key, (metric, floor) in floors.items())

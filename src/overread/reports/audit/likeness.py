@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -18,20 +19,24 @@ from PIL import Image
 from scipy.fft import dctn
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
+from scipy.stats import rankdata
 
 from overread.errors import InputError
-from overread.imaging.pictures import fitted_size, stretch
+from overread.imaging.dicom import is_dicom
+from overread.imaging.pictures import fit, fitted_size, read_picture, stretch
 from overread.imaging.slides import is_slide_file
 from overread.imaging.sources import open_source
 from overread.imaging.volume import Volume
 
 Paths = tuple[Path, ...]
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".jp2")
 _VIEW, _COARSE, _FINE, _TILE = 512, 24, 128, 8  # Pixels a side.
-_FREQUENCIES, _CANDIDATES, _RADIUS = 4, 12, 0.1
+_FREQUENCIES, _CANDIDATES, _RADIUS = 4, 12, 0.04
 _COARSE_AGREEMENT = 0.99
-# The largest local difference as a share of the range, and the median correlation of textured tiles.
-_LOCAL_DIFFERENCE, _TEXTURE_AGREEMENT = 0.06, 0.9
+# The largest local difference as a share of the range, with the least median correlation of textured tiles.
+# Resampling moves edges and keeps texture. JPEG does the opposite. Neighbouring slices differ in both.
+_SAME = ((0.09, 0.975), (0.01, 0.9))
 
 
 @dataclass(frozen=True)
@@ -68,21 +73,36 @@ def _sign(paths: Paths) -> Signature | None:
 
 def _view(paths: Paths) -> tuple[Image.Image, tuple[int, ...], bytes]:
     """One grey image that stands for a picture, a slide or a volume; the source's dimensions; a hash of the pixels."""
+    if len(paths) == 1 and (paths[0].suffix.lower() in _PICTURES or is_dicom(paths[0])):
+        with suppress(InputError):  # Several frames are a volume or a slide.
+            image = read_picture(paths[0]).image
+            return fit(image.convert("L"), _VIEW), image.size, _digest(image.size, image)
     opened = open_source(paths[0] if len(paths) == 1 or is_slide_file(paths[0]) else paths).image
     if isinstance(opened, Volume):
         return _planes(opened), opened.values.shape, hashlib.sha256(opened.values.tobytes()).digest()
     with opened as slide:
         image = slide.render(0, 0, *slide.size, fitted_size(slide.size, _VIEW))
-        return image.convert("L"), slide.size, hashlib.sha256(repr(slide.size).encode() + image.tobytes()).digest()
+        return image.convert("L"), slide.size, _digest(slide.size, image)
+
+
+def _digest(size: tuple[int, int], image: Image.Image) -> bytes:
+    return hashlib.sha256(repr(size).encode() + image.convert("L").tobytes()).digest()
 
 
 def _planes(volume: Volume) -> Image.Image:
-    """Four axial planes, taken in the patient's frame so that the order of the stored axes does not matter."""
-    (low, high), side = volume.grid.bounds_ras, min(_VIEW // 2, max(volume.values.shape))
+    """Two axial planes, and two maximum projections so that a lesion between the planes counts too.
+
+    They are taken in the patient's frame, so the order of the stored axes does not matter.
+    """
+    (low, high), side = volume.grid.bounds_ras, min(_FINE, max(volume.values.shape))
     across = (np.arange(side) + 0.5) / side
-    fractions = np.stack(np.meshgrid(across, across, [0.2, 0.4, 0.6, 0.8], indexing="ij"), axis=-1)
-    planes = np.moveaxis(volume.sample(low + fractions * (high - low)), 2, 0)
-    return stretch(np.block([[planes[0], planes[1]], [planes[2], planes[3]]]))
+    cube = volume.sample(low + np.stack(np.meshgrid(across, across, across, indexing="ij"), axis=-1) * (high - low))
+    planes = [cube[..., side // 3], cube[..., 2 * side // 3]]
+    sheet = np.block([planes, [np.fmax.reduce(cube, axis=axis) for axis in (1, 2)]]).astype(float)
+    sheet -= np.fmin.reduce(sheet, axis=None)
+    levels = np.rint(np.nan_to_num(sheet / (np.fmax.reduce(sheet, axis=None) or 1.0)) * 4096)
+    # Ranks, because between air and bone soft tissue would get only a few of 256 greys.
+    return stretch(rankdata(levels).reshape(levels.shape))
 
 
 def matches(ours: Mapping[str, Signature], theirs: Mapping[str, Signature]) -> Iterator[tuple[str, str]]:
@@ -111,7 +131,7 @@ def matches(ours: Mapping[str, Signature], theirs: Mapping[str, Signature]) -> I
 
 def same_pixels(first: Image.Image, second: Image.Image) -> bool:
     difference, texture = _agreement(first, second)
-    return difference <= _LOCAL_DIFFERENCE and texture >= _TEXTURE_AGREEMENT
+    return any(difference <= most and texture >= least for most, least in _SAME)
 
 
 def _agreement(first: Image.Image, second: Image.Image) -> tuple[float, float]:
@@ -123,7 +143,7 @@ def _agreement(first: Image.Image, second: Image.Image) -> tuple[float, float]:
     if not (a.any() and b.any()):
         return 1.0, 0.0
     b *= a.std() / b.std()
-    difference = np.abs(gaussian_filter(a - b, 0.7)).max() / np.ptp(a)
+    difference = np.abs(gaussian_filter(a - b, 1.5)).max() / np.ptp(a)
     x, y = ((each - gaussian_filter(each, 2)).reshape(tiles[1], _TILE, tiles[0], _TILE) for each in (a, b))
     xy, xx, yy = (product.mean(axis=(1, 3)) for product in (x * y, x * x, y * y))
     textured = np.maximum(xx, yy) > 0.5**2  # Below half a grey level there is only rounding.

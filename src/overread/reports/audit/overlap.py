@@ -105,19 +105,26 @@ class Overlap:
 
         repeats = [group for group in grouped(rows, asked).values() if len(group) > 1]
         conflicting = [group for group in repeats if len({row.label for row in group}) > 1]
-        # Free text can say one thing in two ways. Classes cannot.
-        wrong = [group for group in conflicting if all(row.shown.categorical for row in group)]
-        reworded = [group for group in conflicting if not all(row.shown.categorical for row in group)]
+        wrong = [group for group in conflicting if self._contradict(group)]
+        reworded = [group for group in conflicting if not self._contradict(group)]
         agreeing = [group for group in repeats if len({row.label for row in group}) == 1]
         shared = [group for group in self._uses if len({row.reference.group for row in group}) > 1]
         same, keep = "Cases ask the same question of the same pixels", "Keep one case of each set."
         patients = "The same pixels belong to several patients, so intervals are too narrow."
         return [
             *found("duplicates", "error", _sets(wrong), f"{same}, with conflicting answers.", keep),
-            *found("duplicates", "warning", _sets(reworded), f"{same}, with differently worded answers.", keep),
+            *found("duplicates", "warning", _sets(reworded), f"{same}, or nearly, and their answers differ.", keep),
             *found("duplicates", "warning", _sets(agreeing), f"{same}, and so count more than once.", keep),
             *found("duplicates", "warning", _sets(shared), patients, "Give the copies one patient id."),
         ]
+
+    def _contradict(self, rows: list[Row]) -> bool:
+        """Free text can say one thing in two ways, and near copies can differ by a mark that the question is about."""
+        read = self.signatures
+        exact = grouped(
+            rows, lambda row: tuple(read[scan].digest if scan in read else scan for scan in row.shown.scans)
+        )
+        return any(len({row.label for row in same if row.shown.categorical}) > 1 for same in exact.values())
 
     def splits(self) -> list[Finding]:
         subject, findings = self._subject, []
@@ -148,7 +155,11 @@ class Overlap:
         message = f"Patient ids also occur in {other.root}. If both number their own patients, this means nothing."
         fix = "If they are the same people, leave them out of one side."
         findings = found("shared_patients", "warning", sorted(ours & other.patients), message, fix)
-        theirs = signatures(other.scans) if subject.case_of else {}
+        theirs = {}
+        if subject.case_of:
+            # A benchmark names a file by its content, so one that both hold need not be decoded again.
+            known = {name: self.signatures[name] for name in other.scans if name in self.signatures}
+            theirs = known | signatures({name: paths for name, paths in other.scans.items() if name not in known})
         if not theirs:
             message = f"No pixels were compared with {other.root}: one side has no image that can be read."
             return [*findings, *found("shared_images", "warning", [str(other.root)], message, "Import the images.")]

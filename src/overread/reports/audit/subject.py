@@ -10,6 +10,7 @@ from typing import TypeVar
 from overread.core.audit import Exposure
 from overread.core.benchmark import FILES, Benchmark, Reference
 from overread.core.files import FileEntry
+from overread.core.plugins import load_plugin
 from overread.core.records import load_lines
 from overread.errors import InputError
 from overread.runner.plan import Plan
@@ -48,7 +49,8 @@ def one_per_patient(rows: Iterable[Row]) -> list[Row]:
 
 class Subject:
     def __init__(self, root: Path) -> None:
-        self.plan = Plan(Benchmark(root), {})
+        opened = Benchmark(root)
+        self.plan = Plan(opened, load_plugin("suite", opened.manifest.suite).audit_options)
         self.files = self.plan.benchmark.files
         self.entries = load_lines(FileEntry, root / FILES)
         self.rows = [Row(item.reference, self.plan.suite.exposure(item)) for item in self.plan.items.values()]
