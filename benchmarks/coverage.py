@@ -106,7 +106,7 @@ def main() -> None:
     print(f"{asked.trials} trials a row: a rate near 5% or 95% has a standard error of ", end="")
     print(f"{100 * math.sqrt(0.05 * 0.95 / asked.trials):.1f} points.\n")
     print(
-        "| Metric | Patients | Cases each | Correlation | Accuracy | One run | Difference | False positives | Disagree |"
+        "| Metric | Patients | Cases each | Correlation | Accuracy | One run | Difference | False positive | Disagree |"
     )
     print("|---" * 9 + "|")
     for d in DESIGNS:

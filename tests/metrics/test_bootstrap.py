@@ -20,9 +20,20 @@ def test_the_interval_agrees_with_scipy_on_whole_groups():
     generator = np.random.default_rng(0)
     scores = generator.normal(size=(400, 1)) + generator.normal(size=(400, 3))
     groups = [str(case // 3) for case in range(1200)]
-    peer = stats.bootstrap((scores.mean(axis=1),), np.mean, method="percentile", rng=generator)
+    peer = stats.bootstrap((scores.mean(axis=1),), np.mean, method="BCa", rng=generator)
     ours = cluster_interval(with_count(scores.ravel()), groups, mean, resamples=9999)
     assert ours == pytest.approx(tuple(peer.confidence_interval), abs=0.006)
+
+
+def test_skewed_scores_move_the_interval_as_scipys_bca_does():
+    scores = np.random.default_rng(0).lognormal(sigma=1.5, size=300)
+    bca, plain = (
+        stats.bootstrap((scores,), np.mean, method=method, rng=0).confidence_interval
+        for method in ("BCa", "percentile")
+    )
+    ours = cluster_interval(with_count(scores), list(map(str, range(300))), mean, resamples=9999)
+    assert ours == pytest.approx(tuple(bca), rel=0.03)
+    assert ours != pytest.approx(tuple(plain), rel=0.03)
 
 
 def test_clustered_cases_are_covered_95_times_in_100():

@@ -76,7 +76,7 @@ def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> li
         "Dropped cases change the values, so they may differ from each run's own results.": any(
             metric.dropped for metric in metrics
         ),
-        "The runs differ in repeats. A mean weighs each case equally; a pooled metric uses the repeats that all have.": (
+        "The runs differ in repeats. A mean weighs each case equally; a pooled metric uses the shared repeats.": (
             len({run.record.settings.repeats for run in runs}) > 1
         ),
         f"With fewer than {_FEW_PATIENTS} patients an interval is rough. Go by p.": any(
