@@ -20,7 +20,10 @@ def test_the_demo_is_labelled_repeatable_and_lies_between_its_controls(cli, tmp_
     for results in json.loads(first.stdout)["runs"]:
         key, headline = next(iter(results["metrics"].items()))
         assert results["synthetic"] and results["controls"]["oracle"][key] == 1.0
-        assert results["controls"]["blind"][key] < headline["value"] <= 1.0
+        assert results["controls"]["blind"][key] < headline["value"] < 1.0
+    shown = json.loads(first.stdout)
+    assert {results["suite"] for results in shown["runs"]} == {"qa", "study", "research", "tools"}
+    assert {"Age", "Scanner"} <= shown["compiled"]["rejected"].keys() and len(shown["compiled"]["runs"]) == 3
     assert "synthetic data" in (tmp_path / "demo/report.html").read_text()
 
 

@@ -1,18 +1,23 @@
 """`demo`: the whole product on generated data, with no key and no network."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import yaml
+from pydantic import Field
+
 from overread.api.common import PathLike, as_path
+from overread.api.planning import compile_benchmark
 from overread.api.reporting import report
 from overread.api.running import run
+from overread.core.benchmark import MANIFEST, read_manifest
 from overread.core.disk import require_vacant, write_atomically
 from overread.core.model import ModelSettings
 from overread.core.records import Record
 from overread.core.results import Results
 from overread.core.writer import writing
-from overread.datasets.synthetic import DEMOS
+from overread.datasets.synthetic import DEMOS, ultrasound
 from overread.errors import InputError
 from overread.runner.play import Progress
 from overread.sandbox import SandboxSettings, require_sandbox
@@ -22,9 +27,19 @@ log = logging.getLogger(__name__)
 _MARKER = "SYNTHETIC.txt"
 
 
+class Compilation(Record):
+    """What the compiler made of the demo's table."""
+
+    benchmark: str
+    tasks: tuple[str, ...] = Field(description="The columns that became tasks.")
+    rejected: dict[str, str] = Field(description="The rule that refused each other column.")
+    runs: tuple[str, ...] = Field(description="The folders of the runs on it.")
+
+
 class Demonstration(Record):
     report: str
     runs: tuple[Results, ...]
+    compiled: Compilation
 
 
 def demo(
@@ -33,25 +48,51 @@ def demo(
     model: str | ModelSettings | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Demonstration:
-    """Generate a small benchmark per suite, run a classical method (and `model`, if given), and report."""
+    """Generate a small benchmark per suite and compile another, run classical methods (and `model`), and report."""
     root = as_path(out)
     if not (root / _MARKER).is_file():
         require_vacant(root, holding="a demo")
     write_atomically(root / _MARKER, "Everything in this folder is generated. No image shows a patient.\n")
     runs: dict[Path, Results] = {}
+
+    def play(
+        benchmark: Path, agents: Mapping[str, str], options: Mapping[str, object], model: str | ModelSettings | None
+    ) -> None:
+        for name, agent in agents.items():
+            folder = benchmark.with_name(name)
+            runs[folder] = run(benchmark, out=folder, agent=agent, options=options, on_progress=on_progress)
+        if model:
+            label = model if isinstance(model, str) else model.name
+            folder = benchmark.with_name("".join(char if char.isalnum() else "-" for char in label))
+            runs[folder] = run(benchmark, out=folder, model=model, options=options, on_progress=on_progress)
+
     for name, each in DEMOS.items():
-        with writing(root / name / "benchmark") as writer:
-            benchmark = writer.publish(each.generate(writer)).root
-        folder = root / name / "classical"
+        with writing(benchmark := root / name / "benchmark") as writer:
+            writer.publish(each.generate(writer))
         # The baseline's code is ours and may run unconfined. A model's may not.
         unconfined = each.runs_code and not _has_sandbox()
         options = {**each.options, **({"sandbox": "none"} if unconfined else {})}
-        runs[folder] = run(benchmark, out=folder, agent=each.agent, options=options, on_progress=on_progress)
-        if model and not unconfined:
-            label = model if isinstance(model, str) else model.name
-            folder = root / name / "".join(char if char.isalnum() else "-" for char in label)
-            runs[folder] = run(benchmark, out=folder, model=model, options=options, on_progress=on_progress)
-    return Demonstration(report=str(report(list(runs), out=root / "report.html")), runs=tuple(runs.values()))
+        play(benchmark, {"classical": each.agent}, options, None if unconfined else model)
+
+    table, benchmark = ultrasound.generate(root / "compiler/source"), root / "compiler/benchmark"
+    planned = compile_benchmark(table, goal=ultrasound.GOAL, images=table.parent, out=benchmark).plan
+    _label_synthetic(benchmark)
+    play(benchmark, ultrasound.READERS, {}, model)
+    compiled = Compilation(
+        benchmark=str(benchmark),
+        tasks=tuple(task.answer_field for task in planned.tasks),
+        rejected={rejection.field: rejection.rule for rejection in planned.rejected},
+        runs=tuple(str(folder) for folder in runs if folder.parent == benchmark.parent),
+    )
+    page = report(list(runs), out=root / "report.html")
+    return Demonstration(report=str(page), runs=tuple(runs.values()), compiled=compiled)
+
+
+def _label_synthetic(benchmark: Path) -> None:
+    """The compiler cannot know that a table was generated. Provenance is no part of a benchmark's identity."""
+    manifest = read_manifest(benchmark).model_dump(mode="json")
+    manifest["provenance"]["synthetic"] = True
+    write_atomically(benchmark / MANIFEST, yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True))
 
 
 def _has_sandbox() -> bool:

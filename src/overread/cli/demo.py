@@ -1,12 +1,16 @@
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, echo
 
 import overread
 from overread.cli import flags
-from overread.cli.results import print_table
+from overread.cli.results import print_rows
 from overread.cli.terminal import progress, say, working
+
+if TYPE_CHECKING:
+    from overread.api.demonstration import Demonstration
 
 
 def command(
@@ -21,8 +25,24 @@ def command(
     if json:
         echo(shown.model_dump_json(indent=2))
     else:
-        for results in shown.runs:
-            print_table(results)
-            say("")
-        say(f"Report: {shown.report}")
+        _summarise(shown)
     raise Exit(0 if all(results.complete for results in shown.runs) else 1)
+
+
+def _summarise(shown: "Demonstration") -> None:
+    from overread.reports.wording import figure, incomplete_text
+
+    rows = [["suite", "benchmark", "agent", "metric", "blind floor", "score", "oracle", ""]]
+    for results in shown.runs:
+        key, estimate = next(iter(results.metrics.items()))
+        values = (results.controls.blind.get(key), estimate.value, results.controls.oracle.get(key))
+        agent = results.agent.removeprefix("overread.datasets.synthetic.")
+        rows.append([results.suite, results.benchmark, agent, key, *map(figure, values), incomplete_text(estimate)])
+    say("All of this data is synthetic, so the scores say nothing about medicine.")
+    print_rows(rows)
+    compiled = shown.compiled
+    say(f"\nThe compiler made tasks of these columns: {', '.join(compiled.tasks)}.")
+    say(f"It rejected: {', '.join(f'{field} ({rule})' for field, rule in compiled.rejected.items())}.")
+    say(f"\nReport: {shown.report}\n\nTry next:")
+    say(f"  overread audit {shlex.quote(compiled.benchmark)}")
+    say(f"  overread compare {shlex.join(compiled.runs)}")

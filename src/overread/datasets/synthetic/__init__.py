@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from overread.core.benchmark import Description
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.synthetic import qa, research, study, tools
+from overread.datasets.synthetic import qa, research, study, tools, ultrasound
 
 
 @dataclass(frozen=True)
@@ -28,4 +28,4 @@ DEMOS = {
     ),
 }
 
-__all__ = ["DEMOS"]
+__all__ = ["DEMOS", "ultrasound"]

@@ -1,4 +1,4 @@
-"""Noisy volumes with one bright ball near the middle of each, as a segmentation task of the `research` suite."""
+"""Noisy volumes with one bright ball and a vessel in each, as a segmentation task of the `research` suite."""
 
 import tempfile
 from pathlib import Path
@@ -24,7 +24,9 @@ def generate(writer: BenchmarkWriter) -> Description:
     with tempfile.TemporaryDirectory() as name:
         for number in range(CASES):
             ball = np.linalg.norm(ras - random.uniform(25, 35, 3), axis=-1) < random.uniform(17, 24)
-            image = (100 + 60 * ball + random.normal(0, 20, grid.shape)).astype(np.int16)
+            # A vessel as bright as the ball passes by, and a reader that goes by intensity takes it in.
+            vessel = np.linalg.norm(ras[..., :2] - random.uniform(12, 20, 2), axis=-1) < 6
+            image = (100 + 60 * (ball | vessel) + random.normal(0, 20, grid.shape)).astype(np.int16)
             for folder, values in (("imagesTr", image), ("labelsTr", ball.astype(np.uint8))):
                 content, suffix = stripped(Volume(values, grid))
                 write_atomically(Path(name) / folder / f"phantom-{number}{suffix}", content)

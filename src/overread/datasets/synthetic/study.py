@@ -61,7 +61,8 @@ def _tissue(random: np.random.Generator, diseased: bool) -> dict[str, tuple[byte
     tissue = np.hypot((x - 512) / 470, (y - 384) / 330) < 1
     centre = random.uniform((250, 220), (770, 550))
     lesion = (np.hypot(x - centre[0], y - centre[1]) < random.uniform(25, 60)) & diseased
-    nuclei = np.kron(random.random((192, 256)), np.ones((4, 4))) < 0.08 + lesion * random.uniform(0.15, 0.7)
+    # Some lesions are too sparse for a reader that seeks the darkest patch.
+    nuclei = np.kron(random.random((192, 256)), np.ones((4, 4))) < 0.08 + lesion * random.uniform(0.05, 0.55)
     colours = np.array([(244, 244, 246), (232, 170, 200), (92, 52, 140)], dtype=np.uint8)
     files = {}
     for name, pixels in {"stain": colours[tissue * (1 + nuclei)], "mask": lesion}.items():
