@@ -49,7 +49,7 @@ DESIGNS = (
     Design("accuracy", 20, 8, 0.5, 0.7),
     Design("macro_f1", 100, 4, 0.5, 0.7),
     Design("macro_f1", 30, 8, 0.2, 0.8),
-    # Too few patients, or too few errors, for any bootstrap.
+    # The limits: very few patients, and very few errors.
     Design("accuracy", 10, 4, 0.5, 0.7),
     Design("accuracy", 30, 1, 0.0, 0.95),
 )

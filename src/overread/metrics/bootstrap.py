@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray, spmatrix
 
-    Statistics = NDArray[Any] | sparray | spmatrix
+    Statistics: TypeAlias = NDArray[Any] | sparray | spmatrix
 
 Value = Callable[[NDArray[np.float64]], float]
 
