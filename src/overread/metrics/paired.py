@@ -30,7 +30,13 @@ class Contrast:
 
 
 def paired_contrast(
-    first: "csr_array", second: "csr_array", value: Value, *, resamples: int = 2000, seed: int = 0
+    first: "csr_array",
+    second: "csr_array",
+    value: Value,
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+    interval: bool = True,
 ) -> Contrast:
     """Compare two systems' sums [d, groups] over the same groups. The interval resamples groups for both at once."""
     from scipy.sparse import vstack
@@ -40,12 +46,17 @@ def paired_contrast(
         difference = value(first.sum(axis=1)) - value(second.sum(axis=1))
     if groups < 2 or not math.isfinite(difference):
         return Contrast(difference)
-    both = vstack([first, second], format="csr")
-    # The two systems' skews mostly cancel, and in simulation correcting for what is left covers less often.
-    interval = interval_of_sums(
-        both, lambda totals: value(totals[:width]) - value(totals[width:]), resamples=resamples, seed=seed, skewed=False
-    )
-    return Contrast(difference, interval, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
+
+    def gap(totals: NDArray[np.float64]) -> float:
+        return value(totals[:width]) - value(totals[width:])
+
+    ends = None
+    if interval:
+        # The two systems' skews mostly cancel, and in simulation correcting for what is left covers less often.
+        ends = interval_of_sums(
+            vstack([first, second], format="csr"), gap, resamples=resamples, seed=seed, skewed=False
+        )
+    return Contrast(difference, ends, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
 
 
 def swap_test(

@@ -16,15 +16,18 @@ from overread.reports.stored import StoredRun
 from overread.runner.aggregate import statistics, tidy
 
 
-def paired(runs: Sequence[StoredRun], metric_key: str) -> list[Pair]:
-    """Each pair, first < second, on the cases that all runs scored. Empty if they cannot be compared on the metric."""
+def paired(runs: Sequence[StoredRun], metric_key: str, *, intervals: bool = True) -> list[Pair]:
+    """Each pair, first < second, on the cases that all runs scored. Empty if they cannot be compared on the metric.
+
+    The intervals take most of the time, and a ranking does not need them.
+    """
     require_comparable(runs)
     if len(runs) < 2 or obstacle(runs, metric_key):
         return []
-    return list(compare_on(runs, metric_key).pairs)
+    return list(compare_on(runs, metric_key, intervals=intervals).pairs)
 
 
-def compare_on(runs: Sequence[StoredRun], key: str) -> MetricComparison:
+def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -> MetricComparison:
     """For a metric without an `obstacle`."""
     metric = metric_of(runs[0], key)
     assert metric
@@ -44,7 +47,7 @@ def compare_on(runs: Sequence[StoredRun], key: str) -> MetricComparison:
         group_of = {case: runs[0].plan.items[case].reference.group for case in cases}
         sums, value = _sums(metric, shared.plays, group_of)
         values = [value(its.sum(axis=1)) for its in sums]
-        contrasts = [paired_contrast(sums[a], sums[b], value) for a, b in places]
+        contrasts = [paired_contrast(sums[a], sums[b], value, interval=intervals) for a, b in places]
         sizes = [(len(cases), len(set(group_of.values())))] * len(places)
     adjusted = holm([contrast.p for contrast in contrasts])
     return MetricComparison(
