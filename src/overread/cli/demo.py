@@ -30,13 +30,13 @@ def command(
 
 
 def _summarise(shown: "Demonstration") -> None:
-    from overread.reports.wording import figure, incomplete_text
+    from overread.reports.wording import agent_name, figure, incomplete_text
 
     rows = [["suite", "benchmark", "agent", "metric", "blind floor", "score", "oracle", ""]]
     for results in shown.runs:
         key, estimate = next(iter(results.metrics.items()))
         values = (results.controls.blind.get(key), estimate.value, results.controls.oracle.get(key))
-        agent = results.agent.removeprefix("overread.datasets.synthetic.")
+        agent = agent_name(results)
         rows.append([results.suite, results.benchmark, agent, key, *map(figure, values), incomplete_text(estimate)])
     say("All of this data is synthetic, so the scores say nothing about medicine.")
     print_rows(rows)

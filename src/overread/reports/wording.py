@@ -1,5 +1,6 @@
 """How figures are written, the same on the page and in the terminal."""
 
+import re
 from overread.core.episode import Usage
 from overread.core.results import Estimate, Results
 
@@ -36,6 +37,11 @@ def incomplete_text(estimate: Estimate) -> str:
 def usage_text(usage: Usage) -> str:
     cost = "" if usage.cost is None else f", cost {usage.cost:,.4f}"
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
+
+
+def agent_name(results: Results) -> str:
+    """A Python agent goes by its module and function, without the packages around them."""
+    return re.sub(r"^(?:[A-Za-z_]\w*\.)+(?=[A-Za-z_]\w*:[A-Za-z_]\w*$)", "", results.agent)
 
 
 def labels(results: Results) -> list[str]:

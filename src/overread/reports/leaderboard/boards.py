@@ -13,6 +13,7 @@ from overread.reports import wording
 from overread.reports.comparison.shared import judges_of
 from overread.reports.leaderboard.table import Cell
 from overread.reports.stored import StoredRun
+from overread.reports.wording import agent_name
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Board:
 def boards_of(runs: Sequence[StoredRun]) -> list[Board]:
     tests: dict[tuple[str, tuple[str, ...]], list[Entry]] = defaultdict(list)
     for number, run in enumerate(runs, start=1):
-        tests[run.results.benchmark_hash, _conditions(run)].append(Entry(number, run, run.results.agent))
+        tests[run.results.benchmark_hash, _conditions(run)].append(Entry(number, run, agent_name(run.results)))
     return [board for (_, conditions), entries in tests.items() for board in _by_judge(entries, conditions)]
 
 
