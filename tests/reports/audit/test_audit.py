@@ -169,7 +169,7 @@ def test_detectable_difference_follows_the_paired_formula():
     # 2.8016 * sqrt(0.2 / 1000); five cases a patient give a design effect of 1 + 4 * 0.5.
     assert detectable_difference([1] * 1000) == pytest.approx(0.03962, abs=1e-5)
     assert detectable_difference([5] * 600) == pytest.approx(0.03962, abs=1e-5)
-    assert detectable_difference([1] * 3) == 1
+    assert detectable_difference([1] * 3) == detectable_difference([200] * 5, correlation=0) == 1
 
 
 @pytest.mark.parametrize("name", ["study-volumes", "research", "tools"])

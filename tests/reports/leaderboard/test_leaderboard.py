@@ -95,6 +95,13 @@ def test_subgroups_ignore_case_bin_numbers_and_flag_small_groups(runs):
     assert column(age, "38 to 46")["weak"].value == pytest.approx(5 / 9)
 
 
+def test_a_group_with_open_questions_has_no_commonest_class(tmp_path):
+    choices = [{"options": CLASSES, "answer": CLASSES[n == 0], "site": "AB"[n > 3]} for n in range(5)]
+    score_answers(qa_benchmark(tmp_path, [*choices, {"answer": "left lobe", "site": "B"}]), ["cyst"] * 6)
+    [table] = sections_of([StoredRun.open(tmp_path / "run")], ["site"])[0].subgroups
+    assert [column(table, site)["Commonest class"].value for site in "AB"] == [3 / 4, None]
+
+
 def test_a_missing_column_lists_those_present(runs, tmp_path, cli):
     with pytest.raises(InputError, match='"Scanner", "age"'):
         leaderboard(runs, by=["vendor"])

@@ -82,12 +82,13 @@ class ControlChecks:
             check="blind",
             severity="info",
             count=len(self._plan.items),
-            message=f"A policy that sees no image, fitted on these labels, earns: {earned}.",
+            message=f"The best blind control, fitted on these references, earns: {earned}.",
             examples=tuple(text for text, _, _ in tasks[:5] if len(tasks) > 1),
             fix="Read every score against this floor, not against zero.",
         )
-        message = f"On these tasks a policy that sees no image earns {_HIGH_FLOOR:.0%} or more of the best value."
-        return [overall, *found("blind", "warning", high, message, "Balance the answers, or report the tasks apart.")]
+        message = f"On these tasks a blind control earns {_HIGH_FLOOR:.0%} or more of the best value."
+        fix = "Balance the answers, add harder cases, or report the tasks apart."
+        return [overall, *found("blind", "warning", high, message, fix)]
 
     def _by_task(self, metric: Metric) -> list[tuple[str, float, int]]:
         """Each task in words, with its floor and its number of cases. The highest floor comes first."""

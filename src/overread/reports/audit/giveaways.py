@@ -96,7 +96,7 @@ def by_question(subject: Subject) -> list[Finding]:
 
 def _with_scans(subject: Subject) -> dict[str, list[Row]]:
     if not subject.case_of:
-        raise NotCheckedError("the benchmark has no images")
+        raise NotCheckedError("no case has a picture, volume or slide")
     if not subject.classified:
         raise NotCheckedError("no answer is one of a few classes")
     return subject.classified

@@ -64,7 +64,7 @@ class Overlap:
     @cached_property
     def signatures(self) -> dict[str, Signature]:
         if not self._subject.case_of:
-            raise NotCheckedError("the benchmark has no images")
+            raise NotCheckedError("no case has a picture, volume or slide")
         return signatures(
             {name: paths for name, paths in self._subject.public.items() if name in self._subject.case_of}
         )

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from overread.core.score import Metric
 from overread.core.suite import AnyItem
 from overread.errors import InputError
 from overread.reports.leaderboard.boards import Board
@@ -98,10 +99,11 @@ def subgroup_table(board: Board, column: str) -> Table | None:
     rows.append([Cell("Cases"), *(count_cell(sizes[label]) for label in labels)])
     note = f"A score from fewer than {_FEW_PATIENTS} patients is flagged. Groups can differ in how hard they are. "
     note += "The floor is not computed for each group: add a run of --agent blind to see the blind control in each."
-    commonest = [_commonest(board, members) for members in _split(board.entries[0].run.rows, label_of).values()]
+    groups = _split(board.entries[0].run.rows, label_of).values()
+    commonest = [_commonest(board, metric, members) for members in groups]
     if any(share is not None for share in commonest):
         rows.append([Cell("Commonest class"), *map(number_cell, commonest)])
-        note += " Commonest class is the share of choices that each task's most frequent answer gets right there."
+        note += " Commonest class is the share that each task's most frequent answer gets right, in a group of choices."
     table = Table(f"by-{column}", f"{metric.label} by {column}", note, ["System", *labels], rows)
     return upright(table, column)
 
@@ -113,12 +115,15 @@ def _split(rows: Sequence[Scored], label_of: Mapping[str, str]) -> dict[str, lis
     return groups
 
 
-def _commonest(board: Board, rows: Sequence[Scored]) -> float | None:
+def _commonest(board: Board, metric: Metric, rows: Sequence[Scored]) -> float | None:
+    """None if the group's score also counts other kinds of case, since the two could not be compared."""
     plan = board.entries[0].run.plan
     by_task: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         item = plan.items[row.score.case]
         if classes := plan.suite.classes(item, row.score):
             by_task[item.reference.task][classes[0]] += 1
+        elif metric.key in row.score.values:
+            return None
     total = sum(counts.total() for counts in by_task.values())
     return sum(max(counts.values()) for counts in by_task.values()) / total if total else None
