@@ -83,6 +83,15 @@ def function_driver(agent: Agent) -> Driver:
     return drive
 
 
+def play_here(agent: Agent, referee: Referee, assignment: str) -> None:
+    """Play in this thread, which must have no running loop. Nothing cuts the agent off, so it is for controls."""
+    try:
+        if inspect.iscoroutine(result := agent(Environment(referee, assignment))):
+            asyncio.run(result)
+    except (EpisodeOver, Exception, SystemExit) as error:  # noqa: BLE001  (an agent may raise anything)
+        _blame(referee, error)
+
+
 def _blame(referee: Referee, error: BaseException) -> None:
     if isinstance(error, Unavailable):
         referee.abandon(error)

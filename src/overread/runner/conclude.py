@@ -1,26 +1,22 @@
 """Turning a run's episodes into `results.json`, `scores.jsonl` and `cases.csv`."""
 
 import logging
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
-from copy import copy
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from overread.agents.models import open_model
 from overread.agents.secrets import Secrets
-from overread.core.artefacts import Artefacts
 from overread.core.model import Model, ModelSettings, Pace
 from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults
 from overread.core.suite import Played
 from overread.errors import InputError
 from overread.runner.aggregate import summarise
+from overread.runner.batches import BatchScores, Entry, MapBatches, again, in_process, whole_run
 from overread.runner.case_table import case_table
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
-from overread.runner.scoring import Scored, Sheet, control_sheet
+from overread.runner.scoring import Scored
 from overread.runner.settings import RunRecord
 from overread.runner.verdicts import Verdicts
 
@@ -29,26 +25,32 @@ log = logging.getLogger(__name__)
 CONTROL_AGENTS = ("oracle", "blind", "baseline")
 
 
-async def conclude(plan: Plan, folder: RunFolder, record: RunRecord, pace: Pace, judge: Model | None) -> Results:
+async def conclude(
+    plan: Plan,
+    folder: RunFolder,
+    record: RunRecord,
+    pace: Pace,
+    judge: Model | None,
+    map_batches: MapBatches | None = None,
+) -> Results:
     """Score every episode and write the results. Without `judge`, the recorded one is opened if it is needed."""
-    at_once = min(pace.concurrency, os.cpu_count() or 1)
-    controls = plan.controls
-    verdicts, control_plan = Verdicts(folder, record.judge), copy(plan)
-    control_plan.suite = controls.suite or plan.suite
-    control_judge = verdicts if controls.judged else Verdicts(folder, None)
-    sheets = [Sheet(plan, plan.slots, folder.episode, folder.artefacts, verdicts)]
-    with TemporaryDirectory(prefix="overread-controls-") as scratch:
-        for agent in (controls.oracle, *controls.blind):
-            sheets.append(
-                await control_sheet(control_plan, agent, Artefacts(Path(scratch)), control_judge, at_once=at_once)
-            )
-        for sheet in sheets:
-            await sheet.fill(at_once=at_once)
-        if record.judge and verdicts.open_questions:
-            await _consult(verdicts, judge, record.judge, pace)
-            for sheet in sheets:
-                await sheet.fill(at_once=at_once)
-    rows, *control_rows = (sheet.rows for sheet in sheets)
+    map_batches = map_batches or in_process(plan, folder, record.judge, at_once=pace.concurrency)
+    controls, verdicts = plan.controls, Verdicts(folder, record.judge)
+    scored: dict[Entry, Sequence[Scored]] = {}
+
+    def take(scores: BatchScores) -> None:
+        scored.update(scores.rows)
+        verdicts.open_questions.update(scores.open_questions)
+
+    await map_batches(whole_run(plan), take)
+    if record.judge and verdicts.open_questions:
+        await _consult(verdicts, judge, record.judge, pace)
+        waiting = [entry for entry, rows in scored.items() if any(row.reason and not row.fault for row in rows)]
+        await map_batches(again(waiting, verdicts.failed), take)
+    sheets: list[list[Scored]] = [[] for _ in range(2 + len(controls.blind))]
+    for entry in sorted(scored):
+        sheets[entry[1]] += scored[entry]
+    rows, *control_rows = sheets
     notes = [controls.blind_note, *plan.suite.notes(list(plan.items.values())), *_control_notes(control_rows)]
     results = _results(plan, folder, record, [rows, *control_rows], notes)
     folder.write(SCORES, "".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))

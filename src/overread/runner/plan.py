@@ -1,6 +1,7 @@
 """From a benchmark and settings to the list of episodes to play."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,6 +48,13 @@ class Plan:
     @cached_property
     def controls(self) -> Controls:
         return self.suite.controls(list(self.items.values()), self.benchmark.files)
+
+    @cached_property
+    def for_controls(self) -> "Plan":
+        """This plan, with the set-up of the suite that its controls play."""
+        plan = copy(self)
+        plan.suite = self.controls.suite or self.suite
+        return plan
 
     def items_of(self, slot: Slot) -> list[AnyItem]:
         return [self.items[case.id] for case in slot.assignment.cases]

@@ -1,12 +1,16 @@
 """Scoring a run's episodes, and its controls beside them."""
 
 import asyncio
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import gettempdir
+from uuid import uuid4
 
-from overread.agents.function import function_driver
+from overread.agents.function import function_driver, play_here
 from overread.core.artefacts import Artefacts
-from overread.core.environment import Agent, Budget, as_fault
+from overread.core.environment import Agent, Budget, Referee, as_fault
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
 from overread.core.records import Record
@@ -103,6 +107,22 @@ class _ControlRecorder:
 
     def keep_usage(self, usage: Usage) -> None:
         pass
+
+
+def score_control(plan: Plan, slot: Slot, agent: Agent, judge: Verdicts) -> list[Scored]:
+    """Play a control through the real environment with no budget, and score it. Its episode is not kept."""
+    scratch = Path(gettempdir(), f"overread-control-{uuid4().hex}")  # Made only if the control leaves a file.
+    artefacts = Artefacts(scratch)
+    try:
+        referee = Referee(plan.suite.scene(slot.assignment, plan.public), Budget(), _ControlRecorder(artefacts))
+        play_here(agent, referee, slot.assignment.id)
+        episode = referee.episode(slot.assignment.id, slot.repeat)
+        # A control that crashed is our fault, and must not lower a floor or ceiling unnoticed.
+        if episode.ending == "agent_error":
+            episode = episode.model_copy(update={"fault": Fault(reason="harness_error", detail=episode.detail)})
+        return score_episode(plan, slot, episode, judge, artefacts)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 async def control_sheet(plan: Plan, agent: Agent, artefacts: Artefacts, judge: Verdicts, *, at_once: int) -> Sheet:

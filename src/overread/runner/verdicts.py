@@ -7,6 +7,7 @@ and the cases that had any are scored again. Failures are not cached, so the nex
 import hashlib
 import json
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import JsonValue
@@ -34,12 +35,12 @@ class Verdict(Stored):
 
 
 class Verdicts:
-    def __init__(self, folder: RunFolder, judge: ModelSettings | None) -> None:
+    def __init__(self, folder: RunFolder, judge: ModelSettings | None, failed: Mapping[str, str] | None = None) -> None:
         self.open_questions: dict[str, Question[Any]] = {}
         self.appointed = judge is not None
         self._folder = folder
         self._judge = without_secrets(judge)
-        self._failed: dict[str, str] = {}
+        self.failed = dict(failed or {})
 
     def verdict(self, question: Question[V]) -> V:
         if self._judge is None:
@@ -52,7 +53,7 @@ class Verdicts:
         if path.exists():
             return parse(question.verdict_type, load(Verdict, path).verdict, file=path)
         self.open_questions[name] = question
-        raise Unavailable(self._failed.get(name, "judge_unavailable"))
+        raise Unavailable(self.failed.get(name, "judge_unavailable"))
 
     async def ask(self, model: Model, *, at_once: int) -> None:
         in_a_row = 0
@@ -66,9 +67,9 @@ class Verdicts:
             try:
                 verdict = await ask_judge(model, question, lambda usage: self._folder.keep_usage(usage, "judge"))
             except Unavailable as fault:
-                if fault.reason not in self._failed.values():
+                if fault.reason not in self.failed.values():
                     log.warning("The judge failed: %s", self._folder.secrets.mask(str(fault)))
-                self._failed[name] = fault.reason
+                self.failed[name] = fault.reason
                 in_a_row += fault.reason != "judge_invalid"
             else:
                 in_a_row = 0
