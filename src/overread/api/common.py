@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from platform import python_version
 
 from overread.agents.blocking import blocking_model
 from overread.agents.models import open_model
 from overread.agents.secrets import without_secrets
+from overread.api.paths import PathLike as PathLike
+from overread.api.paths import as_path as as_path
 from overread.core.benchmark import Benchmark
 from overread.core.environment import Budget
 from overread.core.model import Model, ModelSettings, Pace
@@ -24,8 +25,6 @@ from overread.runner.conclude import CONTROL_AGENTS, conclude, unscored
 from overread.runner.folder import REPORT, TOOL_CACHE, RunFolder
 from overread.runner.plan import Plan
 from overread.runner.settings import RunRecord, Settings
-
-PathLike = str | os.PathLike[str]
 
 _RECORDED_PACKAGES = (
     "overread",
@@ -126,7 +125,3 @@ async def finish_judged(
 ) -> Results:
     async with maybe_model(judge, pace) as judging:
         return await finish(plan, folder, record, pace, judging)
-
-
-def as_path(path: PathLike) -> Path:
-    return Path(path).expanduser()

@@ -1,6 +1,6 @@
 """`info`: how Overread reads an image and its mask."""
 
-from overread.api.common import PathLike, as_path
+from overread.api.paths import PathLike, as_path
 from overread.core.records import Record
 from overread.errors import InputError
 from overread.imaging.masks import read_mask, region_statistics
