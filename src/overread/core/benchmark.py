@@ -43,7 +43,7 @@ C = TypeVar("C", bound=Case)
 R = TypeVar("R", bound=Reference)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Item(Generic[C, R]):
     """A case with its reference."""
 

@@ -1,8 +1,10 @@
 """The base of every stored record, and how a file that does not fit one is reported."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import BinaryIO, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -57,20 +59,47 @@ def parse(kind: type[R], content: object, *, file: Path, place: str = "") -> R:
 
 def load(kind: type[R], path: Path) -> R:
     """Read a JSON file that Overread wrote."""
-    return parse(kind, _read(path), file=path)
+    with _reading(path) as file:
+        return parse(kind, file.read(), file=path)
 
 
 def load_lines(kind: type[R], path: Path) -> list[R]:
     """Read a JSONL file that Overread wrote."""
-    lines = enumerate(_read(path).split(b"\n"), start=1)
-    return [parse(kind, line, file=path, place=f"line {number}") for number, line in lines if line.strip()]
+    return list(each_line(kind, path))
 
 
-def _read(path: Path) -> bytes:
+def each_line(kind: type[R], path: Path) -> Iterator[R]:
+    """`load_lines`, a line at a time."""
+    with _reading(path) as file:
+        for number, line in enumerate(file, start=1):
+            if line.strip():
+                yield slim(parse(kind, line.removesuffix(b"\n"), file=path, place=f"line {number}"))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[BinaryIO]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", file=path) from error
+
+
+def slim(record: R) -> R:
+    """Let a frozen record, and those in it, share their sets of given fields with others: half of their memory."""
+    if isinstance(record, Record):
+        object.__setattr__(record, "__pydantic_fields_set__", _shared(frozenset(record.model_fields_set)))
+        for value in vars(record).values():
+            for part in value if type(value) is tuple else (value,):
+                # `isinstance` is slow on pydantic's classes.
+                if type(type(part)) is type(Record):
+                    slim(part)
+    return record
+
+
+@lru_cache(maxsize=256)
+def _shared(names: frozenset[str]) -> set[str]:
+    return set(names)
 
 
 def storable(text: str) -> str:

@@ -3,12 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
-from overread.core.records import load, load_lines
+from overread.core.records import each_line, load
 from overread.core.results import Results
 from overread.errors import InputError
 from overread.runner.folder import RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
-from overread.runner.scoring import Scored
+from overread.runner.scoring import Scored, Sharing
 from overread.runner.settings import RunRecord
 
 
@@ -38,7 +38,7 @@ class StoredRun:
     @cached_property
     def rows(self) -> list[Scored]:
         """One per case and episode, in the order of the plan."""
-        return load_lines(Scored, self._concluded(SCORES))
+        return list(map(Sharing().row, each_line(Scored, self._concluded(SCORES))))
 
     def _concluded(self, name: str) -> Path:
         if not (path := self.folder.root / name).is_file():

@@ -1,13 +1,14 @@
 """From per-case scores to each metric's value, interval, floor and ceiling."""
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from overread.core.results import ControlValues, Estimate, TaskResults
-from overread.core.score import NOT_MEASURED, Metric, Pool, Score
+from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score
 from overread.metrics.bootstrap import cluster_interval
 from overread.runner.scoring import Scored
 
@@ -89,11 +90,17 @@ def statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[
     """The cases' tallies as a sparse matrix, and the metric as a function of its column totals."""
     from scipy.sparse import coo_array
 
-    cells = [(row, *cell) for row, score in enumerate(scores) for cell in metric.tally(score)]
-    keys = sorted({name for _, name, _ in cells})
-    column = {name: position for position, name in enumerate(keys)}
-    places = np.array([(row, column[name]) for row, name, _ in cells], dtype=np.intp).reshape(-1, 2)
-    matrix = coo_array(([count for _, _, count in cells], tuple(places.T)), shape=(len(scores), len(keys)))
+    # Typed arrays, since a tuple for each cell would outweigh the scores themselves.
+    rows, columns, counts, numbers = array("q"), array("q"), array("d"), dict[Key, int]()
+    for row, score in enumerate(scores):
+        for name, count in metric.tally(score):
+            rows.append(row)
+            columns.append(numbers.setdefault(name, len(numbers)))
+            counts.append(count)
+    keys = sorted(numbers)
+    place = np.argsort(np.array([numbers[name] for name in keys], dtype=np.intp))
+    cells = np.array(rows), place[np.array(columns)]
+    matrix = coo_array((np.array(counts), cells), shape=(len(scores), len(keys)))
     return matrix, metric.pool(keys)
 
 

@@ -5,6 +5,9 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from overread.core.judge import Question
@@ -50,17 +53,17 @@ def score_batch(
     """Score the run's episodes, and play and score the controls'. It blocks, and asks no judge."""
     verdicts, unjudged = Verdicts(folder, judge, batch.failed), Verdicts(folder, None)
     rows = {}
-    for position, sheet in batch.entries:
-        if stop and stop.is_set():
-            break
-        slot = plan.slots[position]
-        if sheet == RUN:
-            rows[position, sheet] = score_episode(plan, slot, folder.episode(slot), verdicts, folder.artefacts)
-        else:
-            controls = plan.controls
-            agent = (controls.oracle, *controls.blind)[sheet - ORACLE]
-            its_judge = verdicts if controls.judged else unjudged
-            rows[position, sheet] = score_control(plan.for_controls, slot, agent, its_judge)
+    with TemporaryDirectory(prefix="overread-controls-") as name:
+        scratch = Path(name)
+        for position, sheet in takewhile(lambda _: not (stop and stop.is_set()), batch.entries):
+            slot = plan.slots[position]
+            if sheet == RUN:
+                rows[position, sheet] = score_episode(plan, slot, folder.episode(slot), verdicts, folder.artefacts)
+            else:
+                controls = plan.controls
+                agent = (controls.oracle, *controls.blind)[sheet - ORACLE]
+                its_judge = verdicts if controls.judged else unjudged
+                rows[position, sheet] = score_control(plan.for_controls, slot, agent, its_judge, scratch)
     return BatchScores(rows, verdicts.open_questions)
 
 
@@ -84,6 +87,11 @@ def whole_run(plan: Plan) -> Iterator[Batch]:
     sheets = range(ORACLE + 1 + len(plan.controls.blind))
     for positions in _cut(range(len(plan.slots))):
         yield Batch([(n, sheet) for n in positions for sheet in ((RUN,) if plan.slots[n].repeat else sheets)])
+
+
+def controls_alone(plan: Plan) -> Iterator[Batch]:
+    for batch in whole_run(plan):
+        yield Batch([entry for entry in batch.entries if entry[1] != RUN])
 
 
 def again(entries: Sequence[Entry], failed: Mapping[str, str]) -> Iterator[Batch]:

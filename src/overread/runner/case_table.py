@@ -9,13 +9,13 @@ from overread.runner.aggregate import case_value
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 from overread.runner.scoring import Scored
-from overread.tables import csv_text
+from overread.tables import csv_lines
 
 # Excel cuts a cell at 32,767 characters and spills the rest into new rows. The episode has the whole reply.
 _MOST_CHARACTERS = 30_000
 
 
-def case_table(plan: Plan, folder: RunFolder, rows: Sequence[Scored], results: Results) -> str:
+def case_table(plan: Plan, folder: RunFolder, rows: Sequence[Scored], results: Results) -> Iterator[str]:
     means = [
         metric
         for metric in plan.suite.metrics
@@ -42,4 +42,4 @@ def case_table(plan: Plan, folder: RunFolder, rows: Sequence[Scored], results: R
             cells += [episode.turns, episode.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
             yield [cell[:_MOST_CHARACTERS] if isinstance(cell, str) else cell for cell in cells]
 
-    return csv_text(columns, lines())
+    return csv_lines(columns, lines())

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from overread.agents.models import open_model
@@ -12,12 +12,13 @@ from overread.core.results import ControlValues, EpisodeCounts, Results, TaskRes
 from overread.core.suite import Played
 from overread.errors import InputError
 from overread.runner.aggregate import summarise
-from overread.runner.batches import BatchScores, Entry, MapBatches, again, in_process, whole_run
+from overread.runner.batches import BatchScores, MapBatches, again, in_process, whole_run
 from overread.runner.case_table import case_table
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
 from overread.runner.scoring import Scored
 from overread.runner.settings import RunRecord
+from overread.runner.sheets import Sheets
 from overread.runner.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
@@ -35,25 +36,21 @@ async def conclude(
 ) -> Results:
     """Score every episode and write the results. Without `judge`, the recorded one is opened if it is needed."""
     map_batches = map_batches or in_process(plan, folder, record.judge, at_once=pace.concurrency)
-    controls, verdicts = plan.controls, Verdicts(folder, record.judge)
-    scored: dict[Entry, Sequence[Scored]] = {}
+    sheets, verdicts = Sheets(plan), Verdicts(folder, record.judge)
 
     def take(scores: BatchScores) -> None:
-        scored.update(scores.rows)
+        sheets.take(scores)
         verdicts.open_questions.update(scores.open_questions)
 
     await map_batches(whole_run(plan), take)
     if record.judge and verdicts.open_questions:
         await _consult(verdicts, judge, record.judge, pace)
-        waiting = [entry for entry, rows in scored.items() if any(row.reason and not row.fault for row in rows)]
-        await map_batches(again(waiting, verdicts.failed), take)
-    sheets: list[list[Scored]] = [[] for _ in range(2 + len(controls.blind))]
-    for entry in sorted(scored):
-        sheets[entry[1]] += scored[entry]
-    rows, *control_rows = sheets
-    notes = [controls.blind_note, *plan.suite.notes(list(plan.items.values())), *_control_notes(control_rows)]
-    results = _results(plan, folder, record, [rows, *control_rows], notes)
-    folder.write(SCORES, "".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))
+        await map_batches(again(list(sheets.waiting), verdicts.failed), take)
+    sheets.settle()
+    rows = sheets.rows
+    notes = [plan.controls.blind_note, *plan.suite.notes(list(plan.items.values())), *_control_notes(sheets)]
+    results = _results(plan, folder, record, rows, sheets.controls, notes)
+    folder.write(SCORES, (row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))
     folder.write(CASES, case_table(plan, folder, rows, results))
     folder.write(RESULTS, results)
     return results
@@ -93,19 +90,23 @@ async def _consult(verdicts: Verdicts, judge: Model | None, settings: ModelSetti
         log.warning("Judged metrics stay unscored: %s", Secrets(settings).mask(str(error)))
 
 
-def _control_notes(control_rows: Sequence[Sequence[Scored]]) -> list[str]:
-    left_out = {row.score.case for rows in control_rows for row in rows if row.reason}
-    note = f"The floor or ceiling is incomplete: a control could not be scored on {len(left_out)} of the cases."
-    first = next((row.fault for rows in control_rows for row in rows if row.fault), None)
-    if first:
-        log.warning("A control could not be played (%s): %s", first.reason, first.detail)
-    return [note] if left_out else []
+def _control_notes(sheets: Sheets) -> list[str]:
+    if fault := sheets.control_fault:
+        log.warning("A control could not be played (%s): %s", fault.reason, fault.detail)
+    note = f"The floor or ceiling is incomplete: a control could not be scored on {len(sheets.left_out)} of the cases."
+    return [note] if sheets.left_out else []
 
 
 def _results(
-    plan: Plan, folder: RunFolder, record: RunRecord, sheets: Sequence[Sequence[Scored]], notes: Sequence[str]
+    plan: Plan,
+    folder: RunFolder,
+    record: RunRecord,
+    rows: Sequence[Scored],
+    controls: Sequence[Mapping[str, Sequence[Scored]]],
+    notes: Sequence[str],
 ) -> Results:
-    def summary(scores: Sequence[Scored], oracle: Sequence[Scored], *blind: Sequence[Scored]) -> TaskResults:
+    def summary(scores: Sequence[Scored], tasks: Collection[str]) -> TaskResults:
+        oracle, *blind = ([row for task in tasks for row in control[task]] for control in controls)
         return summarise(
             plan.suite.metrics,
             scores,
@@ -114,12 +115,10 @@ def _results(
             group_of=lambda case: str(plan.items[case].reference.group),
         )
 
-    by_task: dict[str, list[list[Scored]]] = defaultdict(lambda: [[] for _ in sheets])
-    for position, sheet in enumerate(sheets):
-        for row in sheet:
-            by_task[plan.items[row.score.case].reference.task][position].append(row)
-    overall = summary(*sheets)
-    rows, manifest = sheets[0], plan.benchmark.manifest
+    by_task: dict[str, list[Scored]] = {task: [] for control in controls for task in control}
+    for row in rows:
+        by_task.setdefault(plan.items[row.score.case].reference.task, []).append(row)
+    overall, manifest = summary(rows, by_task), plan.benchmark.manifest
     errored = len({row.episode for row in rows if row.fault})
     return Results(
         benchmark=manifest.name,
@@ -133,7 +132,7 @@ def _results(
         episodes=EpisodeCounts(planned=len(plan.slots), finished=len(plan.slots) - errored, errored=errored),
         metrics=overall.metrics,
         controls=overall.controls,
-        tasks={task: summary(*by_task[task]) if len(by_task) > 1 else overall for task in sorted(by_task)},
+        tasks={task: summary(by_task[task], [task]) if len(by_task) > 1 else overall for task in sorted(by_task)},
         failures=dict(Counter(row.score.failure for row in rows if row.score.failure).most_common()),
         truncated=len({row.episode for row in rows if row.truncated}),
         unscored=dict(Counter(reason for row in rows if (reason := row.reason)).most_common()),

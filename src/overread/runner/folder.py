@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -33,6 +33,12 @@ class Charge(Record):
 
     role: Role
     usage: Usage
+
+
+def pieces_of(content: Record | str | Iterator[str]) -> Iterable[str]:
+    if isinstance(content, Record):
+        return (content.model_dump_json(indent=2) + "\n",)
+    return (content,) if isinstance(content, str) else content
 
 
 class RunFolder:
@@ -109,18 +115,18 @@ class RunFolder:
         for name in (RESULTS, SCORES, CASES, REPORT, LEDGER, RECORD):
             (self.root / name).unlink(missing_ok=True)
 
-    def write(self, name: str, content: Record | str) -> None:
-        text = content if isinstance(content, str) else content.model_dump_json(indent=2) + "\n"
-        write_atomically(self.root / name, self.secrets.mask(text))
+    def write(self, name: str, content: Record | str | Iterator[str]) -> None:
+        """Write a record, a text, or a long text's lines as they come."""
+        write_atomically(self.root / name, map(self.secrets.mask, pieces_of(content)))
 
     def episode(self, slot: Slot) -> Episode:
         """The slot's episode. One that has not been played counts as errored."""
-        path = self.root / EPISODES / f"{slot.id}.json"
-        if not path.exists():
-            return slot.episode(ending="errored", fault=Fault(reason=NOT_RUN))
+        path = self.root.joinpath(EPISODES, f"{slot.id}.json")
         try:
             return load(Episode, path)
         except InputError as error:
+            if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
+                return slot.episode(ending="errored", fault=Fault(reason=NOT_RUN))
             error.fix = error.fix or "Delete this file and repeat the `run` command to play the case again."
             raise
 

@@ -14,7 +14,7 @@ from overread.core.suite import AnyItem, AnySuite, Assignment, Controls
 from overread.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Slot:
     """One episode to play: an assignment, and which repeat of it."""
 

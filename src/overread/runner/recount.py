@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from overread.errors import InputError
 from overread.runner.conclude import conclude
 from overread.runner.concurrency import run_to_end
 from overread.runner.difference import Difference, first_change
-from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder
+from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder, pieces_of
 from overread.runner.plan import Plan
 from overread.runner.scoring import Scored
 
@@ -29,8 +29,8 @@ class _Unwritten(RunFolder):
         super().__init__(root)
         self.texts: dict[str, str] = {}
 
-    def write(self, name: str, content: Record | str) -> None:
-        self.texts[name] = self.secrets.mask(content if isinstance(content, str) else content.model_dump_json())
+    def write(self, name: str, content: Record | str | Iterator[str]) -> None:
+        self.texts[name] = self.secrets.mask("".join(pieces_of(content)))
 
 
 class _NoJudge:

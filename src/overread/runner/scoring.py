@@ -1,23 +1,16 @@
 """Scoring a run's episodes, and its controls beside them."""
 
-import asyncio
-import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import gettempdir
-from uuid import uuid4
 
-from overread.agents.function import function_driver, play_here
+from overread.agents.function import play_here
 from overread.core.artefacts import Artefacts
 from overread.core.environment import Agent, Budget, Referee, as_fault
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
-from overread.core.records import Record
+from overread.core.records import Record, slim
 from overread.core.score import NOT_JUDGED, NOT_MEASURED, NOT_OBSERVED, Score
-from overread.runner.concurrency import for_each
 from overread.runner.plan import Plan, Slot
-from overread.runner.play import play_slot
 from overread.runner.verdicts import Verdicts
 
 
@@ -36,16 +29,44 @@ class Scored(Record):
         return next((reason for reason in self.score.unscored.values() if reason not in NOT_MEASURED), None)
 
 
+class Sharing:
+    """Keeps one copy of what many rows have alike. Most cases earn one of a few sets of values."""
+
+    _MOST = 4096
+
+    def __init__(self) -> None:
+        self._figures: dict[str, Scored] = {}
+
+    def figures(self, row: Scored) -> Scored:
+        """A row with no more than a metric reads, which so names no case."""
+        score = row.score
+        key = repr((score.values, score.unscored, score.stratum))
+        if key not in self._figures:
+            if len(self._figures) == self._MOST:
+                self._figures.clear()
+            bare = Score.model_construct(
+                case="", passed=False, values=score.values, unscored=score.unscored, stratum=score.stratum
+            )
+            self._figures[key] = slim(Scored(episode="", repeat=0, score=bare))
+        return self._figures[key]
+
+    def row(self, row: Scored) -> Scored:
+        """The same row, in less memory."""
+        alike = self.figures(row).score
+        vars(row.score).update(values=alike.values, unscored=alike.unscored)
+        return slim(row)
+
+
 def score_episode(plan: Plan, slot: Slot, episode: Episode, judge: Verdicts, artefacts: Artefacts) -> list[Scored]:
     """The suite's scores, with the rules that hold for every suite applied to them."""
     items, fault = plan.items_of(slot), episode.fault
-    nothing = slot.episode(ending="no_answer")
+    nothing = partial(slot.episode, ending="no_answer")
     try:
-        scores = plan.suite.score(nothing if fault else episode, items, plan.benchmark.files, judge, artefacts)
+        scores = plan.suite.score(nothing() if fault else episode, items, plan.benchmark.files, judge, artefacts)
     except Exception as error:  # noqa: BLE001  (one unreadable reference must not cost the whole run)
         cause = as_fault(error)
         fault = Fault(reason=cause.reason, detail=cause.detail)
-        scores = plan.suite.score(nothing, items, plan.benchmark.files, judge, artefacts)
+        scores = plan.suite.score(nothing(), items, plan.benchmark.files, judge, artefacts)
     judged = {metric.key for metric in plan.suite.metrics if metric.judged}
     scored = []
     for score in scores:
@@ -58,49 +79,21 @@ def score_episode(plan: Plan, slot: Slot, episode: Episode, judge: Verdicts, art
             update = {"failure": episode.ending}
         else:
             update = {"failure": "truncated"} if episode.truncated and not score.passed else {}
-        score = score.model_copy(update=update)
+        score = score.model_copy(update=update) if update else score
         observed = sorted(key for key in judged & score.values.keys() if score.unscored.get(key) != NOT_OBSERVED)
         unjudged = dict.fromkeys(() if judge.appointed else observed, NOT_JUDGED)
-        score = score.model_copy(update={"unscored": score.unscored | unjudged})
+        score = score.model_copy(update={"unscored": score.unscored | unjudged}) if unjudged else score
         scored.append(
             Scored(episode=slot.id, repeat=slot.repeat, fault=fault, truncated=episode.truncated, score=score)
         )
     return scored
 
 
-@dataclass
-class Sheet:
-    """One agent's scores over some slots."""
-
-    plan: Plan
-    slots: Sequence[Slot]
-    episode: Callable[[Slot], Episode]
-    artefacts: Artefacts
-    judge: Verdicts
-    _scored: dict[str, list[Scored]] = field(default_factory=dict)
-
-    @property
-    def rows(self) -> list[Scored]:
-        return [row for slot in self.slots for row in self._scored[slot.id]]
-
-    async def fill(self, *, at_once: int) -> None:
-        """Score the slots that are not yet scored, or that were waiting for a verdict."""
-
-        def one(slot: Slot) -> None:
-            self._scored[slot.id] = score_episode(self.plan, slot, self.episode(slot), self.judge, self.artefacts)
-
-        def wanting(slot: Slot) -> bool:
-            rows = self._scored.get(slot.id)
-            return rows is None or any(row.reason and not row.fault for row in rows)
-
-        await for_each(filter(wanting, self.slots), lambda slot: asyncio.to_thread(one, slot), at_once=at_once)
-
-
-@dataclass
 class _ControlRecorder:
-    """A control's frames are not kept, and its files only until it is scored."""
+    """A control's frames are not kept, and its files only in a folder that the caller removes."""
 
-    artefacts: Artefacts
+    def __init__(self, scratch: Path) -> None:
+        self.artefacts = Artefacts(scratch)
 
     def keep_frame(self, frame: Frame) -> None:
         pass
@@ -109,35 +102,15 @@ class _ControlRecorder:
         pass
 
 
-def score_control(plan: Plan, slot: Slot, agent: Agent, judge: Verdicts) -> list[Scored]:
+def score_control(plan: Plan, slot: Slot, agent: Agent, judge: Verdicts, scratch: Path) -> list[Scored]:
     """Play a control through the real environment with no budget, and score it. Its episode is not kept."""
-    scratch = Path(gettempdir(), f"overread-control-{uuid4().hex}")  # Made only if the control leaves a file.
-    artefacts = Artefacts(scratch)
+    recorder = _ControlRecorder(scratch)
+    referee = Referee(plan.suite.scene(slot.assignment, plan.public), Budget(), recorder)
     try:
-        referee = Referee(plan.suite.scene(slot.assignment, plan.public), Budget(), _ControlRecorder(artefacts))
         play_here(agent, referee, slot.assignment.id)
-        episode = referee.episode(slot.assignment.id, slot.repeat)
-        # A control that crashed is our fault, and must not lower a floor or ceiling unnoticed.
-        if episode.ending == "agent_error":
-            episode = episode.model_copy(update={"fault": Fault(reason="harness_error", detail=episode.detail)})
-        return score_episode(plan, slot, episode, judge, artefacts)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-async def control_sheet(plan: Plan, agent: Agent, artefacts: Artefacts, judge: Verdicts, *, at_once: int) -> Sheet:
-    """Play a control through the real environment, once per assignment and with no budget."""
-    slots = [Slot(assignment) for assignment in plan.assignments]
-    episodes: dict[str, Episode] = {}
-    driver = function_driver(agent)
-
-    async def one(slot: Slot) -> None:
-        episode = await play_slot(plan, slot, driver, Budget(), _ControlRecorder(artefacts))
-        # A control that crashed is our fault, and must not lower a floor or ceiling unnoticed.
-        crash = (
-            {"fault": Fault(reason="harness_error", detail=episode.detail)} if episode.ending == "agent_error" else {}
-        )
-        episodes[slot.id] = episode.model_copy(update=crash)
-
-    await for_each(slots, one, at_once=at_once)
-    return Sheet(plan, slots, lambda slot: episodes[slot.id], artefacts, judge)
+        episode = referee.episode(slot.assignment.id, slot.repeat)
+    # A control that crashed is our fault, and must not lower a floor or ceiling unnoticed.
+    if episode.ending == "agent_error":
+        episode = episode.model_copy(update={"fault": Fault(reason="harness_error", detail=episode.detail)})
+    return score_episode(plan, slot, episode, judge, recorder.artefacts)

@@ -1,6 +1,6 @@
 """The one reader of the tables, JSON and YAML that users save, and the one writer of CSV for them."""
 
-from overread.tables.export import csv_text
+from overread.tables.export import csv_lines, csv_text
 from overread.tables.json_file import read_json
 from overread.tables.paths import resolve_path, visible_files
 from overread.tables.reader import open_table, read_table, sheet_names
@@ -12,6 +12,7 @@ __all__ = [
     "Row",
     "Table",
     "cell_text",
+    "csv_lines",
     "csv_text",
     "open_table",
     "read_json",

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Number, Real
 
 _FORMULA = re.compile(r"[\t\r]|\s*+[=+\-@]")
@@ -15,12 +15,16 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
     Numbers stay plain, negative ones included. None and NaN are blank.
     """
-    lines = [_line(columns)]
-    for row in rows:
+    return "".join(csv_lines(columns, rows))
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """`csv_text`, a row at a time."""
+    yield _line(columns)
+    for number, row in enumerate(rows, start=2):
         if len(row) != len(columns):
-            raise ValueError(f"expected {len(columns)} cells in row {len(lines) + 1}, got {len(row)}")
-        lines.append(_line(row))
-    return "".join(lines)
+            raise ValueError(f"expected {len(columns)} cells in row {number}, got {len(row)}")
+        yield _line(row)
 
 
 def _line(cells: Sequence[object]) -> str:
@@ -28,11 +32,13 @@ def _line(cells: Sequence[object]) -> str:
 
 
 def _cell(value: object) -> str:
-    if value is None or (isinstance(value, Real) and not isinstance(value, int) and math.isnan(value)):
+    if type(value) is int:
+        return str(value)
+    if value is None or (not isinstance(value, str | int) and isinstance(value, Real) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"
     text = str(value)
-    if not isinstance(value, Number) and _FORMULA.match(text):
+    if _FORMULA.match(text) and not isinstance(value, Number):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,29 +1,27 @@
 """The ceiling and the floor, played through the real environment with no judge or model."""
 
 import math
-import os
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from overread.core.artefacts import Artefacts
 from overread.core.audit import Finding, found
 from overread.core.score import Metric
 from overread.reports.audit.record import NotCheckedError
 from overread.reports.audit.subject import grouped
 from overread.reports.wording import figure
 from overread.runner.aggregate import floor_of, value_of
+from overread.runner.batches import Entry, controls_alone, in_process
 from overread.runner.concurrency import run_to_end
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
-from overread.runner.scoring import Scored, control_sheet
-from overread.runner.verdicts import Verdicts
+from overread.runner.scoring import Scored
 
 # A floor fitted on fewer cases says more about the fitting than about the task.
 _FEWEST = 20
 _HIGH_FLOOR = 0.8
+_THREADS = 4
 
 
 class ControlChecks:
@@ -33,19 +31,16 @@ class ControlChecks:
     @cached_property
     def _sheets(self) -> list[list[Scored]]:
         """The oracle's scores, then each blind policy's."""
-        controls, plan, at_once = self._plan.controls, copy(self._plan), min(4, os.cpu_count() or 1)
-        plan.suite = controls.suite or plan.suite
-
-        async def play(scratch: Path) -> list[list[Scored]]:
-            sheets, no_judge = [], Verdicts(RunFolder(scratch), None)
-            for agent in (controls.oracle, *controls.blind):
-                sheet = await control_sheet(plan, agent, Artefacts(scratch), no_judge, at_once=at_once)
-                await sheet.fill(at_once=at_once)
-                sheets.append(sheet.rows)
-            return sheets
-
+        plan, scored = self._plan, dict[Entry, Sequence[Scored]]()
         with TemporaryDirectory(prefix="overread-audit-") as scratch:
-            return run_to_end(play(Path(scratch)), threads=at_once)
+            map_batches = in_process(plan, RunFolder(Path(scratch)), None, at_once=_THREADS)
+
+            async def play() -> None:
+                await map_batches(controls_alone(plan), lambda batch: scored.update(batch.rows))
+
+            run_to_end(play(), threads=_THREADS)
+        sheets = grouped(sorted(scored), lambda entry: entry[1]).values()
+        return [[row for entry in entries for row in scored[entry]] for entries in sheets]
 
     def oracle(self) -> list[Finding]:
         rows = self._sheets[0]
