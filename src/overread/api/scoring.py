@@ -61,8 +61,7 @@ def score(
             async with maybe_model(judge, pace) as judging:
                 for file in files:
                     folder.artefacts.keep(file)
-                for slot in plan.slots:
-                    folder.keep_episode(slot, episodes[slot.id])
+                folder.keep_episodes((slot, episodes.pop(slot.id)) for slot in plan.slots)
                 return await finish(plan, folder, record, pace, judging)
 
     return run_to_end(work(), threads=pace.concurrency)

@@ -54,6 +54,8 @@ class Controls:
     # Where set, they play this set-up of the suite instead.
     suite: "AnySuite | None" = None
     judged: bool = True
+    # Where set, the blind policies play this one, which scores alike but need draw nothing.
+    blind_suite: "AnySuite | None" = None
 
 
 @dataclass(frozen=True)

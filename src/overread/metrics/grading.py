@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from overread.metrics.answers import extract_choice, extract_prose, extract_text, extract_yes_no
 from overread.metrics.text import same_answer
 
 AnswerKind = Literal["choice", "yes_no", "open", "text"]
+_SHORT = 16
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class Graded:
 
 
 def grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str] = ()) -> Graded:
+    # Controls, and many models, give the same few letters and words on thousands of cases.
+    return (_remembered if len(reply) <= _SHORT else _grade)(reply, kind, truth, tuple(options))
+
+
+def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str]) -> Graded:
     if kind == "choice":
         choice = extract_choice(reply, options)
         said = "" if choice.value is None else options[choice.value]
@@ -36,3 +43,6 @@ def grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str] = ())
     if found.value and same_answer(found.value, truth):
         return Graded(found.value, True, found.rule, None)
     return Graded("" if found.failure else found.value or "", False, found.rule, found.failure)
+
+
+_remembered = lru_cache(maxsize=1 << 13)(_grade)

@@ -52,7 +52,8 @@ def score_batch(
 ) -> BatchScores:
     """Score the run's episodes, and play and score the controls'. It blocks, and asks no judge."""
     verdicts, unjudged = Verdicts(folder, judge, batch.failed), Verdicts(folder, None)
-    rows = {}
+    controls, rows = plan.controls, {}
+    agents, control_judge = (controls.oracle, *controls.blind), verdicts if controls.judged else unjudged
     with TemporaryDirectory(prefix="overread-controls-") as name:
         scratch = Path(name)
         for position, sheet in takewhile(lambda _: not (stop and stop.is_set()), batch.entries):
@@ -60,10 +61,8 @@ def score_batch(
             if sheet == RUN:
                 rows[position, sheet] = score_episode(plan, slot, folder.episode(slot), verdicts, folder.artefacts)
             else:
-                controls = plan.controls
-                agent = (controls.oracle, *controls.blind)[sheet - ORACLE]
-                its_judge = verdicts if controls.judged else unjudged
-                rows[position, sheet] = score_control(plan.for_controls, slot, agent, its_judge, scratch)
+                played = plan.for_controls if sheet == ORACLE else plan.for_blind
+                rows[position, sheet] = score_control(played, slot, agents[sheet - ORACLE], control_judge, scratch)
     return BatchScores(rows, verdicts.open_questions)
 
 

@@ -3,7 +3,9 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +26,7 @@ RECORD, RESULTS, SCORES, CASES, REPORT = "run.json", "results.json", "scores.jso
 LEDGER, EPISODES, FRAMES, VERDICTS = "usage.jsonl", "episodes", "frames", "verdicts"
 ARTEFACTS, TOOL_CACHE = "artefacts", "tool-cache"
 NOT_RUN = "not_run"
+_WRITERS = 8
 
 Role = Literal["agent", "judge"]
 
@@ -132,6 +135,13 @@ class RunFolder:
 
     def keep_episode(self, slot: Slot, episode: Episode) -> None:
         self.write(f"{EPISODES}/{slot.id}.json", episode)
+
+    def keep_episodes(self, played: Iterable[tuple[Slot, Episode]]) -> None:
+        """Write several at a time, since each waits for the disk."""
+        remaining = iter(played)
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            while group := list(islice(remaining, 32 * _WRITERS)):
+                list(pool.map(lambda pair: self.keep_episode(*pair), group))
 
     def frame_path(self, sha256: str) -> Path:
         return self.root / FRAMES / sha256[:2] / f"{sha256}.png"

@@ -9,7 +9,7 @@ from typing import Any
 from overread.core.benchmark import Benchmark
 from overread.core.episode import Episode
 from overread.core.plugins import load_plugin
-from overread.core.records import checked
+from overread.core.records import checked, slim
 from overread.core.suite import AnyItem, AnySuite, Assignment, Controls
 from overread.errors import InputError
 
@@ -27,7 +27,7 @@ class Slot:
 
     def episode(self, **fields: Any) -> Episode:
         """An episode for this slot that no environment recorded."""
-        return Episode(assignment=self.assignment.id, repeat=self.repeat, **fields)
+        return slim(Episode(assignment=self.assignment.id, repeat=self.repeat, **fields))
 
 
 class Plan:
@@ -52,8 +52,15 @@ class Plan:
     @cached_property
     def for_controls(self) -> "Plan":
         """This plan, with the set-up of the suite that its controls play."""
+        return self._set_up_as(self.controls.suite)
+
+    @cached_property
+    def for_blind(self) -> "Plan":
+        return self._set_up_as(self.controls.blind_suite or self.controls.suite)
+
+    def _set_up_as(self, suite: AnySuite | None) -> "Plan":
         plan = copy(self)
-        plan.suite = self.controls.suite or self.suite
+        plan.suite = suite or self.suite
         return plan
 
     def items_of(self, slot: Slot) -> list[AnyItem]:

@@ -1,8 +1,8 @@
 """The oracle, and a blind policy of the commonest answer and position. Both go through the viewer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice, product
 
 import numpy as np
 
@@ -157,21 +157,29 @@ class StudyControls:
 
     def hits(self) -> tuple[list[StudyItem], list[Point], np.ndarray]:
         """Cases with a region, candidate places, and whether each place [rows] hits each case [columns]."""
-        sample = []
+        outlined = [item for item in self._items.values() if item.reference.region][:_SAMPLE]
         places: list[Point] = []
-        for item in [item for item in self._items.values() if item.reference.region][:_SAMPLE]:
+        for item, target in islice(self._readable(outlined), _CANDIDATES):
+            low, high = np.array(self._medium.extent(item.case.anchor))
+            places.append(tuple(((np.array(target.inner_point()) - low) / (high - low)).tolist()))
+        if places:
+            places = [(0.5,) * len(places[0]), tuple(np.median(places, axis=0).tolist()), *places]
+        sample, hits = [], []
+        for item, target in self._readable(outlined):
+            low, high = np.array(self._medium.extent(item.case.anchor))
+            sample.append(item)
+            hits.append(target.contains(list(map(tuple, (low + np.array(places) * (high - low)).tolist()))))
+        return sample, places, np.array(hits, dtype=bool).T
+
+    def _readable(self, items: Sequence[StudyItem]) -> Iterator[tuple[StudyItem, Target]]:
+        """One mask at a time, since a sample of them may not fit in memory."""
+        for item in items:
             try:
                 target = self._target(item)
             except InputError:
                 continue
-            sample.append((item, target))
-            if target and len(places) < _CANDIDATES:
-                low, high = np.array(self._medium.extent(item.case.anchor))
-                places.append(tuple(((np.array(target.inner_point()) - low) / (high - low)).tolist()))
-        if places:
-            places = [(0.5,) * len(places[0]), tuple(np.median(places, axis=0).tolist()), *places]
-        hits = [target.contains([self._at(item, place) for place in places]) for item, target in sample if target]
-        return [item for item, _ in sample], places, np.array(hits, dtype=bool).T
+            if target:
+                yield item, target
 
 
 def _commonest(
@@ -182,10 +190,8 @@ def _commonest(
     for item in filter(among, items):
         for pair in item.reference.answers.items():
             weights[pair] += 1 / sizes[item.reference.stratum] if balanced else 1
-    best = sorted(
-        weights,
-        key=lambda pair: (round(weights[pair], 9), sum(pair in i.reference.answers.items() for i in items), pair),
-    )
+    counts = Counter(pair for item in items for pair in item.reference.answers.items())
+    best = sorted(weights, key=lambda pair: (round(weights[pair], 9), counts[pair], pair))
     return dict(sorted(dict(best).items()))
 
 

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -36,6 +38,7 @@ from overread.suites.study.scoring import first_classes, has_evidence, score_stu
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyOptions, StudyReference, StudySettings
 from overread.suites.study.volumes import VOLUMES
+from overread.suites.study.volumes.undrawn import UndrawnViewer
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +75,12 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         return first_classes(item.reference, score, self._settings.of(item.case))
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
-        return controls_of(items, files, self._medium, self._settings, self.options)
+        controls = controls_of(items, files, self._medium, self._settings, self.options)
+        if self._medium is not VOLUMES:
+            return controls
+        undrawn = copy(self)
+        undrawn._medium = replace(VOLUMES, viewer=UndrawnViewer)
+        return replace(controls, blind_suite=undrawn)
 
     def exposure(self, item: StudyItem) -> Exposure:
         return exposure_of(item, self._settings.of(item.case))

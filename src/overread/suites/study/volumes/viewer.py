@@ -26,8 +26,12 @@ from overread.suites.study.volumes.viewport import Viewport
 
 
 class VolumeViewer(Viewer):
+    display_type = Display
+
     def __init__(self, case: StudyCase, public: Files, options: StudyOptions) -> None:
-        self.port = Viewport(Display(case, public, _slicer(options)), case.evidence_series, options.image_size)
+        self.port = Viewport(
+            self.display_type(case, public, _slicer(options)), case.evidence_series, options.image_size
+        )
         self._display, self._screen = self.port.display, self.port.screen
 
     def tools(self) -> Sequence[Tool]:
