@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from overread.imaging.aligned import Taps, plane_of, stretched
 from overread.imaging.geometry import Floats, Grid
 from overread.imaging.volume import Volume
 
@@ -20,6 +21,8 @@ Grey = NDArray[np.uint8]
 # the patient's right and front are on the left, and the front and head on top.
 AXES: dict[Plane, tuple[int, int, int]] = {"axial": (0, 1, 2), "coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
 PLANES = tuple(AXES)
+# Three blends (7 each), scaling and windowing in either way of drawing add up to under 40 roundings of a 32-bit number.
+_ROUNDING = 40 * 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,50 @@ Slicer = Callable[[Volume, SliceView, Window], Grey]
 
 def draw_slice(volume: Volume, view: SliceView, window: Window) -> Grey:
     """Linear interpolation."""
-    return window.grey(volume.sample(view.pixels_ras()), inverted=volume.inverted)
+    with np.errstate(over="ignore", invalid="ignore"):
+        quick = _draw_aligned(volume, view, window)
+    return window.grey(volume.sample(view.pixels_ras()), inverted=volume.inverted) if quick is None else quick
+
+
+def _draw_aligned(volume: Volume, view: SliceView, window: Window) -> Grey | None:
+    """The same pixels as sampling each one, or None for an oblique grid and for values that 32 bits cannot settle.
+
+    Rows and columns are interpolated apart, in 32 bits. The few pixels that land within the rounding error of the
+    step between two greys are then sampled one by one.
+    """
+    grid, runs_along = volume.grid, volume.grid.affine_ras[:3, :3] != 0
+    if np.count_nonzero(runs_along) != 3 or not window.width > 0:
+        return None
+    across, down, through = (int(runs_along[axis].argmax()) for axis in AXES[view.plane])
+    # The screen's diagonal crosses every row and column.
+    diagonal = view.ras_of(np.repeat(np.arange(view.size)[:, None] + 0.5, 2, axis=1))
+    indices, voxels = grid.index_of(diagonal), grid.nearest_voxels(diagonal)[0]
+    inside = (voxels >= 0) & (voxels < grid.shape)
+    rows, columns = np.flatnonzero(inside[:, down]), np.flatnonzero(inside[:, across])
+    grey = np.zeros((view.size, view.size), np.uint8)
+    if not (rows.size and columns.size and inside[0, through]):
+        return grey
+    depth, ys, xs = (
+        Taps.at(indices[places, axis], grid.shape[axis])
+        for places, axis in ((rows[:1], through), (rows, down), (columns, across))
+    )
+    plane, largest = plane_of(volume.values.transpose(through, down, across), depth, ys, xs)
+    gain = (-255 if volume.inverted else 255) / window.width
+    doubt = _ROUNDING * ((largest + abs(window.level)) * abs(gain) + 255)
+    if not (doubt < 0.1 and max(largest, window.width) < 1e30 and window.width > 1e-30):
+        return None
+    plane *= np.float32(gain)
+    plane += np.float32(128 - window.level * gain - doubt)
+    levels = stretched(plane, ys, xs)
+    lower = levels.clip(0.5, 255.5, out=levels).astype(np.uint8)
+    levels += np.float32(2 * doubt)
+    y, x = np.divmod(np.flatnonzero(lower != levels.astype(np.uint8)), columns.size)
+    if y.size:
+        unsettled = indices[rows[y]]
+        unsettled[:, across] = indices[columns[x], across]
+        lower[y, x] = window.grey(volume.interpolated(unsettled), inverted=volume.inverted)
+    grey[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = lower
+    return grey
 
 
 def fused(base: Grey, overlay: Grey, opacity: float) -> NDArray[np.uint8]:

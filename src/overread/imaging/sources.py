@@ -8,7 +8,7 @@ from overread.errors import InputError
 from overread.imaging.dicom import Scan, is_dicom_picture, scan
 from overread.imaging.slides import Slide, is_slide_file, open_slide, slide_files
 from overread.imaging.volume import Volume
-from overread.imaging.volumes import read_volume, volume_files
+from overread.imaging.volumes import read_volume, read_volume_and_files
 from overread.tables import resolve_path, visible_files
 
 
@@ -33,8 +33,7 @@ def open_source(path: Path | tuple[Path, ...], scan: Callable[[Path], Scan] = sc
         path = inside[0]
     if path.is_file() and (is_slide_file(path) or is_dicom_picture(path)):
         return Source(open_slide(path), slide_files(path))
-    files = volume_files(path)
-    return Source(read_volume(path), files)
+    return Source(*read_volume_and_files(path))
 
 
 def _one_series(path: Path, scan: Callable[[Path], Scan]) -> tuple[Path, ...]:

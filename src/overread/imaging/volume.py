@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from overread.imaging.geometry import Grid
+from overread.imaging.geometry import Floats, Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +27,16 @@ class Volume:
 
     def sample(self, points_ras: ArrayLike, *, linear: bool = True) -> NDArray[np.float32]:
         """The values at RAS positions [..., 3], interpolated or of the nearest voxel. NaN outside the volume."""
-        from scipy.ndimage import map_coordinates
-
         voxels, inside = self.grid.nearest_voxels(points_ras)
         sampled = np.full(inside.shape, np.nan, dtype=np.float32)
         if linear:
-            indices = self.grid.index_of(points_ras)[inside].T
-            sampled[inside] = map_coordinates(self.values, indices, output=np.float32, order=1, mode="nearest")
+            sampled[inside] = self.interpolated(self.grid.index_of(points_ras)[inside])
         else:
             sampled[inside] = self.values[tuple(voxels[inside].T)]
         return sampled
+
+    def interpolated(self, indices: Floats) -> NDArray[np.float32]:
+        """The values at fractional indices [n, 3]. Beyond the outermost voxels' centres, their values carry on."""
+        from scipy.ndimage import map_coordinates
+
+        return np.asarray(map_coordinates(self.values, indices.T, output=np.float32, order=1, mode="nearest"))

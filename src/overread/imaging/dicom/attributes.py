@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 @cache
-def _entry(keyword: str) -> tuple[BaseTag, str]:
+def dictionary_entry(keyword: str) -> tuple[BaseTag, str]:
+    """The tag and VR, which pydicom would find anew at each use."""
     from pydicom.datadict import dictionary_VR
     from pydicom.tag import Tag
 
@@ -23,7 +24,7 @@ def _entry(keyword: str) -> tuple[BaseTag, str]:
 
 
 def _values(dataset: Dataset, keyword: str) -> Sequence[Any]:
-    tag, vr = _entry(keyword)
+    tag, vr = dictionary_entry(keyword)
     element = dataset.get_item(tag)
     if element is None:
         return ()

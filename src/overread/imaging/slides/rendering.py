@@ -7,11 +7,13 @@ under three cells remain for each pixel of the image, and one resampling with a 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from PIL import Image
 
 from overread.imaging.slides.source import Level, Size, Source
+from overread.imaging.slides.threads import resized
 
 # Levels are rarely an exact power of two apart, and a level 1% too coarse looks the same.
 _LEVEL_SLACK = 1.01
@@ -53,7 +55,7 @@ def render(source: Source, x: float, y: float, width: float, height: float, size
     if across and down:
         method = Image.Resampling.LANCZOS if min(step_x, step_y) > 1 else Image.Resampling.BICUBIC
         box = (across.start, down.start, across.stop, down.stop)
-        shown = _cells(source, index, across, down).resize((len(across.pixels), len(down.pixels)), method, box)
+        shown = resized(_cells(source, index, across, down), (len(across.pixels), len(down.pixels)), method, box)
         image.paste(shown, (across.pixels.start, down.pixels.start))
     return image
 
@@ -86,9 +88,17 @@ def _span(origin: float, step: float, count: int, slide: int, extent: int, scale
 
 def _cells(source: Source, index: int, across: _Span, down: _Span) -> Image.Image:
     block_width, block_height = source.levels[index].block
-    cells = Image.new("RGB", (len(across.cells), len(down.cells)))
-    for row, y, height in down.blocks(block_height):
-        for column, x, width in across.blocks(block_width):
-            cells.paste(source.read(index, x, y, width, height).reduce((across.cell, down.cell)), (column, row))
+    rows, columns = list(down.blocks(block_height)), list(across.blocks(block_width))
+
+    def reduced(x: int, y: int, width: int, height: int) -> Image.Image:
+        block = source.read(index, x, y, width, height)
+        return block if across.cell == down.cell == 1 else block.reduce((across.cell, down.cell))
+
+    if len(rows) == len(columns) == 1:
+        cells = reduced(columns[0][1], rows[0][1], columns[0][2], rows[0][2])
+    else:
+        cells = Image.new("RGB", (len(across.cells), len(down.cells)))
+        for (row, y, height), (column, x, width) in product(rows, columns):
+            cells.paste(reduced(x, y, width, height), (column, row))
     padding = ((down.before, down.after), (across.before, across.after), (0, 0))
     return Image.fromarray(np.pad(np.asarray(cells), padding, mode="edge")) if np.any(padding) else cells

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -10,11 +12,16 @@ import openslide
 from PIL import Image
 
 from overread.errors import InputError
+from overread.imaging.kept import Kept
 from overread.imaging.slides.calibration import pixel_microns, positive
 from overread.imaging.slides.slide import Slide
 from overread.imaging.slides.source import CACHE_BYTES, WHITE, Colour, Size, flattened, levels_of
+from overread.imaging.slides.threads import shared
 
 _FILTER_REACH = 2
+# Their tiles lie on a plain grid. Other formats overlap theirs, or place them between pixels.
+_GRIDDED = ("aperio", "generic-tiff")
+_TILE_SIDES = range(128, 1025)
 
 
 def vendor_of(path: Path) -> str | None:
@@ -40,6 +47,7 @@ class VendorSource:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._slide = _open(path)
+        self._tiles = Kept[Image.Image](CACHE_BYTES)
         self._downsamples = self._slide.level_downsamples
         # Vendors' own properties can hold the label's barcode.
         self.properties = {key: value for key, value in self._slide.properties.items() if key.startswith("openslide.")}
@@ -64,6 +72,33 @@ class VendorSource:
         return None
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Image.Image:
+        tile = [int(self.properties.get(f"openslide.level[{level}].tile-{side}", 0)) for side in ("width", "height")]
+        gridded = self.properties.get("openslide.vendor") in _GRIDDED and all(side in _TILE_SIDES for side in tile)
+        if gridded and self._downsamples[level].is_integer():
+            # Reading the block whole then reports the fault, at a place that does not depend on the threads' order.
+            with suppress(InputError):
+                return self._from_tiles(level, x, y, (width, height), (tile[0], tile[1]))
+        return self._region(level, x, y, width, height)
+
+    def _from_tiles(self, level: int, x: int, y: int, size: Size, tile: Size) -> Image.Image:
+        """OpenSlide keeps decoded tiles too, but paints and converts them again for every read, on one core."""
+
+        def fetch(corner: tuple[int, int]) -> Image.Image:
+            pixels = self._region(level, *corner, *tile)
+            self._tiles.put((level, corner), pixels, 4 * tile[0] * tile[1])
+            return pixels
+
+        starts = (range(at - at % side, at + length, side) for at, length, side in zip((x, y), size, tile, strict=True))
+        corners = [(left, top) for left, top in product(*starts)]
+        tiles = {corner: kept for corner in corners if (kept := self._tiles.get((level, corner))) is not None}
+        missing = [corner for corner in corners if corner not in tiles]
+        tiles.update(zip(missing, shared(fetch, missing), strict=True))
+        block = Image.new("RGB", size, None)
+        for (left, top), pixels in tiles.items():
+            block.paste(pixels, (left - x, top - y))
+        return block
+
+    def _region(self, level: int, x: int, y: int, width: int, height: int) -> Image.Image:
         downsample = self._downsamples[level]
         # OpenSlide takes whole level-0 positions, which may fall between a level's pixels. The box undoes that.
         margin = 0 if downsample.is_integer() else _FILTER_REACH
@@ -81,6 +116,7 @@ class VendorSource:
         return flattened(block, self.background).resize((width, height), Image.Resampling.BICUBIC, box)
 
     def close(self) -> None:
+        self._tiles.clear()
         self._slide.close()
 
 

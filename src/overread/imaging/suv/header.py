@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from overread.errors import InputError
+from overread.imaging.dicom.attributes import dictionary_entry
 
 if TYPE_CHECKING:
-    from pydicom import Dataset
+    from pydicom import DataElement, Dataset
 
 _FIX = "Export the series again with that attribute right, or give a volume that is already in SUV."
+# Their meaning depends on neither the character set nor the byte order.
+_PLAIN_TEXT = ("CS", "DA", "DS", "DT", "IS", "TM")
 
 
 def refusal(cause: str, fix: str = _FIX) -> InputError:
@@ -21,10 +24,15 @@ def refusal(cause: str, fix: str = _FIX) -> InputError:
 
 @dataclass(frozen=True)
 class Header:
-    """`scopes` are searched in order. Assumptions made while reading are added to `warnings`."""
+    """`scopes` are searched in order. Assumptions made while reading are added to `warnings`.
+
+    The slices of a series share `converted`, so that bytes which they all repeat are parsed once.
+    """
 
     scopes: tuple[Dataset, ...]
     warnings: list[str] = field(default_factory=list)
+    converted: dict[tuple[str, bytes], DataElement] = field(default_factory=dict)
+    _found: dict[str, Any] = field(default_factory=dict, init=False)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -32,12 +40,26 @@ class Header:
 
     def value(self, keyword: str) -> Any:
         """None where the attribute is absent or empty."""
-        for scope in self.scopes:
+        if keyword not in self._found:
             try:
-                if keyword in scope and not scope[keyword].is_empty:
-                    return scope[keyword].value
+                self._found[keyword] = self._search(keyword)
             except (ValueError, TypeError, OverflowError) as error:
                 raise refusal(f"{keyword} cannot be read ({error})") from error
+        return self._found[keyword]
+
+    def _search(self, keyword: str) -> Any:
+        tag, vr = dictionary_entry(keyword)
+        for scope in self.scopes:
+            if (stored := scope.get_item(tag)) is None:
+                continue
+            if stored.is_raw and stored.VR in (vr, None) and vr in _PLAIN_TEXT:
+                if (key := (keyword, stored.value)) not in self.converted:
+                    self.converted[key] = scope[tag]
+                element = self.converted[key]
+            else:
+                element = scope[tag]
+            if not element.is_empty:
+                return element.value
         return None
 
     def text(self, keyword: str) -> str:
@@ -59,7 +81,7 @@ class Header:
         return number
 
     def within(self, item: Dataset) -> Header:
-        return Header((item,), self.warnings)
+        return Header((item,), self.warnings, self.converted)
 
     def private(self, group: int, creator: str, element: int) -> str:
         """A private attribute as text; implicit-VR files give it as bytes.
@@ -88,14 +110,15 @@ def as_number(value: Any, name: str) -> float:
 
 def headers_of(datasets: Sequence[Dataset], warnings: list[str]) -> list[Header]:
     """One header for each stored frame, in the order given."""
-    headers = []
+    headers: list[Header] = []
+    converted: dict[tuple[str, bytes], DataElement] = {}
     for dataset in datasets:
         count = int(Header((dataset,)).number("NumberOfFrames") or 1)
         frames = dataset.get("PerFrameFunctionalGroupsSequence") or []
         if frames and len(frames) != count:
             raise refusal(f"PerFrameFunctionalGroupsSequence has {len(frames)} items for {count} frames")
         shared = tuple(_macros(dataset.get("SharedFunctionalGroupsSequence") or []))
-        headers += [Header((*_macros(frames[n : n + 1]), *shared, dataset), warnings) for n in range(count)]
+        headers += [Header((*_macros(frames[n : n + 1]), *shared, dataset), warnings, converted) for n in range(count)]
     return headers
 
 

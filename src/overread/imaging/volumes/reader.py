@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from overread.imaging.dicom.files import is_dicom, naming
 from overread.imaging.dicom.folders import files_under
 from overread.imaging.dicom.selection import stack_of
 from overread.imaging.dicom.stack import Stack, listed
+from overread.imaging.kept import Kept, state_of
 from overread.imaging.volume import Volume
 from overread.imaging.volumes.archive import read_archive
 from overread.imaging.volumes.metaimage import metaimage_header, read_metaimage
@@ -31,6 +33,9 @@ _READERS: dict[str, Callable[[Path], Volume]] = {
     ".npz": read_archive,
 }
 _HEADERS = {".nrrd": nrrd_header, ".nhdr": nrrd_header, ".mha": metaimage_header, ".mhd": metaimage_header}
+_BYTES_PER_FILE = 1024
+
+KEPT_SERIES = Kept[tuple[Volume, tuple[Path, ...]]](256 * 2**20)
 
 
 def is_volume_file(path: Path) -> bool:
@@ -43,12 +48,40 @@ def read_volume(source: Path | Sequence[Path]) -> Volume:
 
     The values are read-only and indexed [i, j, k] as stored; for DICOM that is [column, row, slice].
     """
+    return read_volume_and_files(source)[0]
+
+
+def read_volume_and_files(source: Path | Sequence[Path]) -> tuple[Volume, tuple[Path, ...]]:
+    """`read_volume` and `volume_files` in one pass. A DICOM series is kept for as long as its files are unchanged."""
     paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
     if not paths:
         raise InputError("no files were given for the volume")
     with naming(_common(paths)):
-        found = _locate(paths)
-        return _checked(read_series(found) if isinstance(found, Stack) else _reader(found)(found))
+        before = _state(paths)
+        if before is None or (kept := KEPT_SERIES.get(before)) is None:
+            found = _locate(paths)
+            if not isinstance(found, Stack):
+                return _checked(_reader(found)(found)), _with_data(found)
+            kept = _checked(read_series(found)), _files(found)
+            if before is not None and _state(paths) == before:
+                KEPT_SERIES.put(before, kept, kept[0].values.nbytes + _BYTES_PER_FILE * len(before))
+        return _lent(kept[0]), kept[1]
+
+
+def _state(paths: list[Path]) -> tuple[object, ...] | None:
+    # A folder's other files count too, since they can bring a warning or a refusal.
+    return state_of([paths[0], *files_under(paths[0])] if len(paths) == 1 and paths[0].is_dir() else paths)
+
+
+def _lent(volume: Volume) -> Volume:
+    """A volume through which the kept one cannot be changed."""
+    if isinstance(owner := volume.values.base, np.ndarray):
+        owner.flags.writeable = False
+    return replace(volume, values=volume.values.view(), grid=deepcopy(volume.grid))
+
+
+def _files(stack: Stack) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(frame.path for frame in stack.frames))
 
 
 def volume_files(source: Path) -> tuple[Path, ...]:
@@ -56,7 +89,7 @@ def volume_files(source: Path) -> tuple[Path, ...]:
     with naming(source):
         found = _locate([source])
         if isinstance(found, Stack):
-            return tuple(dict.fromkeys(frame.path for frame in found.frames))
+            return _files(found)
         for file in (files := _with_data(found)):
             require_content(file)
         return files

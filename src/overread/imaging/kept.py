@@ -1,0 +1,65 @@
+"""Keeping what was read last, in memory only."""
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+# The coarsest file systems count time in steps of 2 s, within which a second change would leave no trace.
+SETTLED_NS = 3 * 10**9
+_ENTRY_BYTES = 1024
+
+
+class Kept(Generic[T]):
+    """The values that were used last, up to `most_bytes` in all. Threads may share it."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes, self._bytes = most_bytes, 0
+        self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> T | None:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: T, size: int) -> None:
+        size += _ENTRY_BYTES
+        with self._lock:
+            if size > self._most_bytes or key in self._entries:
+                return
+            self._entries[key] = (value, size)
+            self._bytes += size
+            while self._bytes > self._most_bytes:
+                self._bytes -= self._entries.popitem(last=False)[1][1]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._bytes = 0
+
+
+def state_of(paths: Iterable[Path]) -> tuple[object, ...] | None:
+    """What differs after any change to these files. None if one is unreadable, or changed too lately to tell."""
+    latest, states = time.time_ns() - SETTLED_NS, []
+    for path in paths:
+        try:
+            # Opening proves the right to read, and makes NFS ask its server, which `stat` alone does not.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                status = os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except (OSError, ValueError):
+            return None
+        if status.st_ctime_ns > latest:
+            return None
+        states.append((str(path), status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return tuple(states)

@@ -1,0 +1,24 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openslide
+import pytest
+from PIL import Image
+
+from overread.imaging.slides import open_slide, threads
+
+
+@pytest.mark.parametrize("method", [Image.Resampling.LANCZOS, Image.Resampling.BICUBIC])
+@pytest.mark.parametrize("box", [(3.3, 7.71, 690.2, 555.5), (5, 9, 305, 269), (0, 0.5, 130.1, 600)])
+def test_resizing_in_parts_gives_the_pixels_of_resizing_at_once(method, box, monkeypatch):
+    monkeypatch.setattr(threads, "_THREADS", 3)
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (600, 700, 3), dtype=np.uint8))
+    assert threads.resized(image, (300, 260), method, box).tobytes() == image.resize((300, 260), method, box).tobytes()
+
+
+def test_threads_that_share_a_slide_each_see_what_openslide_reads(data):
+    path, corners = data / "whole-slide/CMU-1-Small-Region.svs", [(0, 0), (901, 1003), (950, 1100), (1720, 2467)] * 2
+    with open_slide(path) as slide, openslide.OpenSlide(path) as peer, ThreadPoolExecutor(4) as pool:
+        views = pool.map(lambda corner: slide.render(*corner, 500, 500, (500, 500)), corners)
+        for corner, view in zip(corners, views, strict=True):
+            assert view.tobytes() == peer.read_region(corner, 0, (500, 500)).convert("RGB").tobytes()
