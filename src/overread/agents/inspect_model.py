@@ -1,10 +1,13 @@
 """Any of Inspect's models behind our `Model` protocol."""
 
 import base64
+import json
 import os
+import pickle
 import time
 from collections.abc import Sequence
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
 from inspect_ai.model import (
@@ -27,6 +30,7 @@ from inspect_ai.tool import ToolInfo, ToolParams
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents.faults import CONTEXT_LIMIT, cannot_open, fault_of
 from overread.agents.lenient_http import LenientClient
+from overread.agents.warm_up import cool_down
 from overread.core.episode import Stop, Usage
 from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
@@ -78,9 +82,10 @@ class InspectModel:
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
         conversation = [_native(message) for message in messages]
+        offered = [_tool_info(tool.name, tool.description, json.dumps(tool.schema)) for tool in tools]
         began = time.monotonic()
         try:
-            output = await self._model.generate(conversation, [_tool_info(tool) for tool in tools])
+            output = await self._model.generate(conversation, offered)
         except Exception as error:
             fault = fault_of(self._settings, error, has_replied=self._has_replied)
             if isinstance(fault, Unavailable) and fault.reason == CONTEXT_LIMIT:
@@ -94,6 +99,7 @@ class InspectModel:
         return self._as_reply(output, waited=max(0.0, elapsed - (output.time or elapsed)))
 
     async def close(self) -> None:
+        cool_down()
         await self._model.api.aclose()
 
     def _as_reply(self, output: ModelOutput, waited: float) -> Reply:
@@ -128,8 +134,17 @@ def _is_third_party(url: str | None) -> bool:
     return bool(url) and not str(urlsplit(url).hostname).endswith((".openai.com", ".azure.com"))
 
 
-def _tool_info(tool: Tool) -> ToolInfo:
-    return ToolInfo(name=tool.name, description=tool.description, parameters=ToolParams.model_validate(tool.schema))
+class _Parameters(ToolParams):
+    """Inspect copies every schema twice a request. A pickle takes half the time of `deepcopy`."""
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return cast(Self, pickle.loads(pickle.dumps(self)))
+
+
+# Keyed by text, since a tool would keep its scene's volumes alive.
+@lru_cache(maxsize=256)
+def _tool_info(name: str, description: str, schema: str) -> ToolInfo:
+    return ToolInfo(name=name, description=description, parameters=_Parameters.model_validate(json.loads(schema)))
 
 
 def _native(message: Message) -> ChatMessage:
@@ -145,7 +160,11 @@ def _convert(message: Message) -> ChatMessage:
         content = [*(ContentImage(image=f"data:image/png;base64,{png}") for png in encoded)]
         content.append(ContentText(text=message.text))
     if message.answers:
-        return ChatMessageTool(content=content, tool_call_id=message.answers.id, function=message.answers.tool)
+        result = ChatMessageTool(content=content, tool_call_id=message.answers.id, function=message.answers.tool)
+        if message.frames:
+            # From an id, which no server is sent, Inspect derives another by hashing the images in every turn.
+            result.id = None
+        return result
     if message.role == "assistant":
         calls = [InspectCall(call.id, call.tool, dict(call.arguments)) for call in message.calls]
         return ChatMessageAssistant(content=content, tool_calls=calls or None)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from overread.agents import Driver
 from overread.agents.react import ToolsAsText, final_answer
 from overread.core.environment import EpisodeOver, Referee
-from overread.core.model import Message, Model, ModelSettings, ToolCall
+from overread.core.model import Message, Model, ModelSettings, Reply, ToolCall
 from overread.core.scene import Observation
 from overread.core.texts import text_of
 from overread.errors import Unavailable
@@ -32,8 +32,8 @@ def model_driver(model: Model, settings: ModelSettings) -> Driver:
 
 
 async def _converse(model: Model, settings: ModelSettings, referee: Referee) -> None:
-    # Reading, rendering and tools run in threads, so that they never hold up other episodes' requests.
-    brief = await asyncio.to_thread(referee.brief)
+    # Reading, tools, encoding and recording run in threads, so that they never hold up other episodes' requests.
+    brief = await asyncio.to_thread(lambda: _encoded(referee.brief()))
     # With nothing to call but `submit`, the reply itself is the answer.
     tools = list(referee.tools.values()) if len(referee.tools) > 1 else []
     messages = [Message("system", settings.system_prompt)] if settings.system_prompt else []
@@ -45,21 +45,30 @@ async def _converse(model: Model, settings: ModelSettings, referee: Referee) -> 
         if settings.keep_images:
             _drop_old_frames(messages, settings.keep_images)
         reply = await model.reply(messages, tools)
-        referee.replied(reply)
-        messages.append(reply.message)
-        if reply.unmarked and referee.needs_marked_answer and reply.message.text.strip():
-            refusal = referee.refuse("NoAction", {}, "no_action", text_of(__package__, "no_action.jinja"))
-            messages.append(Message("user", refusal.text))
-        elif not reply.message.calls:
-            if tools and not reply.raw and _holds_unparsed_call(reply.message.text, referee):
-                detail = (
-                    "a well-formed tool call came back as text: the server's tool-call parser is off or does not fit"
-                )
-                raise Unavailable("unparsed_tool_call", detail)
-            referee.submit({"answer": answer_in(reply.message.text, referee, settings)})
-            return
-        for call in reply.message.calls:
-            messages.append(await asyncio.to_thread(_carry_out, call, referee))
+        messages += await asyncio.to_thread(_act_on, reply, referee, settings)
+
+
+def _act_on(reply: Reply, referee: Referee, settings: ModelSettings) -> list[Message]:
+    """Record the reply and carry it out. Gives the messages that it adds, or raises `EpisodeOver`."""
+    referee.replied(reply)
+    said = reply.message
+    if reply.unmarked and referee.needs_marked_answer and said.text.strip():
+        refusal = referee.refuse("NoAction", {}, "no_action", text_of(__package__, "no_action.jinja"))
+        return [said, Message("user", refusal.text)]
+    if said.calls:
+        return [said, *(_carry_out(call, referee) for call in said.calls)]
+    if len(referee.tools) > 1 and not reply.raw and _holds_unparsed_call(said.text, referee):
+        detail = "a well-formed tool call came back as text: the server's tool-call parser is off or does not fit"
+        raise Unavailable("unparsed_tool_call", detail)
+    referee.submit({"answer": answer_in(said.text, referee, settings)})
+    raise EpisodeOver
+
+
+def _encoded(shown: Observation) -> Observation:
+    """A frame that the run already holds has no PNG yet, and would get it on the event loop."""
+    for frame in shown.frames:
+        _ = frame.png
+    return shown
 
 
 def _speaks_react(settings: ModelSettings) -> bool:
@@ -95,7 +104,7 @@ def _carry_out(call: ToolCall, referee: Referee) -> Message:
     if call.problem:
         result = referee.refuse(call.tool, call.arguments, "bad_arguments", call.problem)
     else:
-        result = referee.call(call.tool, call.arguments)
+        result = _encoded(referee.call(call.tool, call.arguments))
     return Message("tool", result.text, result.frames, answers=call)
 
 

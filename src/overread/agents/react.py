@@ -44,10 +44,17 @@ class ToolsAsText:
 
 
 def _spoken(message: Message) -> Message:
+    if not (message.answers or message.calls):
+        return message
+    # Made once, so that its frames are not encoded again in every turn.
+    if not isinstance(message.native, Message):
+        message.native = _as_text(message)
+    return message.native
+
+
+def _as_text(message: Message) -> Message:
     if message.answers:
         return Message("user", f"Response: {message.text}", message.frames)
-    if not message.calls:
-        return message
     call = message.calls[0]
     written = f"Action: {call.tool}\nAction Input: {json.dumps(call.arguments, ensure_ascii=False)}"
     return Message("assistant", message.text or written)

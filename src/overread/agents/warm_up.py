@@ -1,6 +1,9 @@
 """Inspect imports for seconds during its first request. This gets that done before any agent's clock runs."""
 
+import asyncio
+import gc
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +26,22 @@ def _silent() -> type[ModelAPI]:
 
 
 async def warm_up() -> None:
-    await get_model("overread-warm-up/silent", memoize=False).generate("")
+    # In a task of its own, or every later task would inherit the transcript that this starts, and fill it for ever.
+    await asyncio.create_task(get_model("overread-warm-up/silent", memoize=False).generate(""))
     if "openai" in sys.modules:
         import_module("openai.resources")
+    _freeze_once()
+
+
+@cache
+def _freeze_once() -> None:
+    """A full collection walks all that was imported, and stalls every request for some tenths of a second.
+
+    Only once, since freezing again and again would hide garbage for good.
+    """
+    gc.freeze()
+
+
+def cool_down() -> None:
+    """Let the collector see the caller's objects again."""
+    gc.unfreeze()

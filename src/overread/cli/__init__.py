@@ -1,6 +1,5 @@
 """The command line. Each command turns its flags into one call of a public function, and prints the result."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -62,6 +61,8 @@ for _module in (
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version  # Slow to import, and only this flag needs it.
+
         typer.echo(f"overread {version('overread')}")
         raise typer.Exit
 

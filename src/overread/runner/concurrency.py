@@ -31,7 +31,8 @@ async def for_each(values: Iterable[T], work: Callable[[T], Awaitable[None]], *,
 
     async def worker() -> None:
         for value in remaining:
-            await work(value)
+            # Inspect keeps each request, images and all, in a context variable. That goes when this task ends.
+            await asyncio.ensure_future(work(value))
 
     try:
         async with asyncio.TaskGroup() as group:
