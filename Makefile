@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-EXTRAS := local,monai,ocr,slicer,dev
+EXTRAS := cluster,local,monai,ocr,slicer,dev
 
 .PHONY: demo test lint schemas constraints
 

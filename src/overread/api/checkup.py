@@ -7,12 +7,13 @@ from typing import Literal
 from overread.agents.models import open_model
 from overread.agents.probes import Finding, probe
 from overread.agents.secrets import Secrets
-from overread.api.common import model_settings, versions
+from overread.api.common import model_settings
 from overread.core.model import ModelSettings, Pace
 from overread.core.plugins import load_plugin, plugin_names
 from overread.core.records import Record, checked
 from overread.errors import InputError, missing_extra
 from overread.runner.concurrency import run_to_end
+from overread.runner.settings import versions
 from overread.sandbox import SandboxSettings, check_sandbox
 
 _EXTRAS = {

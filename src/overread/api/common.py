@@ -2,12 +2,9 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
-from platform import python_version
 
-from overread.agents.blocking import blocking_model
 from overread.agents.models import open_model
 from overread.agents.secrets import without_secrets
 from overread.api.paths import PathLike as PathLike
@@ -17,26 +14,16 @@ from overread.core.environment import Budget
 from overread.core.model import Model, ModelSettings, Pace
 from overread.core.records import checked
 from overread.core.results import Results, SubmissionProblems
-from overread.core.services import Services
 from overread.errors import InputError
 from overread.reports.page import report_page
 from overread.reports.stored import StoredRun
+from overread.runner.batches import MapBatches
+from overread.runner.cluster import maybe_cluster
 from overread.runner.conclude import CONTROL_AGENTS, conclude, unscored
-from overread.runner.folder import REPORT, TOOL_CACHE, RunFolder
+from overread.runner.folder import REPORT, RunFolder
 from overread.runner.plan import Plan
-from overread.runner.settings import RunRecord, Settings
-
-_RECORDED_PACKAGES = (
-    "overread",
-    "inspect-ai",
-    "numpy",
-    "pillow",
-    "sacrebleu",
-    "transformers",
-    "torch",
-    "simpleitk",
-    "slicer-core",
-)
+from overread.runner.play import equip
+from overread.runner.settings import RunRecord, Settings, versions
 
 
 def set_up(
@@ -55,8 +42,7 @@ def set_up(
         Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
     )
     plan = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
-    plan.suite.connect(Services(as_path(out) / TOOL_CACHE, blocking_model))
-    plan.suite.prepare([opened.root, as_path(out).resolve(), *opened.files.source_folders()])
+    equip(plan, as_path(out))
     turns, seconds = budget.max_turns or plan.suite.default_turns, budget.max_seconds or plan.suite.default_seconds
     budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
     return plan, asked.model_copy(update={"options": plan.suite.options.model_dump(mode="json"), "budget": budget})
@@ -81,14 +67,6 @@ async def maybe_model(settings: ModelSettings | None, pace: Pace) -> AsyncIterat
             yield model
 
 
-def versions() -> dict[str, str]:
-    found = {"python": python_version()}
-    for package in _RECORDED_PACKAGES:
-        with suppress(PackageNotFoundError):
-            found[package] = version(package)
-    return found
-
-
 def benchmark_paths(plan: Plan, folder: RunFolder) -> tuple[str, ...]:
     """The relative path survives moving both folders together, and the absolute one moving the run alone."""
     return os.path.relpath(plan.benchmark.root, folder.root.resolve()), str(plan.benchmark.root)
@@ -111,11 +89,19 @@ def new_record(
     )
 
 
-async def finish(plan: Plan, folder: RunFolder, record: RunRecord, pace: Pace, judge: Model | None) -> Results:
-    """Score the run, and write its results and its page."""
+async def finish(
+    plan: Plan,
+    folder: RunFolder,
+    record: RunRecord,
+    pace: Pace,
+    judge: Model | None,
+    map_batches: MapBatches | None = None,
+) -> Results:
+    """Score the run, and write its results and its page. Workers are started unless `map_batches` reaches some."""
     if plan.benchmark.public_only:
         return unscored(plan, folder, record)
-    results = await conclude(plan, folder, record, pace, judge)
+    async with nullcontext() if map_batches else maybe_cluster(plan, folder, pace) as cluster:
+        results = await conclude(plan, folder, record, pace, judge, cluster.map_batches if cluster else map_batches)
     folder.write(REPORT, report_page([StoredRun(folder, plan)]))
     return results
 

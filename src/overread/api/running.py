@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from overread.agents.function import agent_code, agent_name, function_driver, load_agent
+from overread.agents.function import agent_code, agent_name, function_driver
 from overread.agents.loop import model_driver
 from overread.agents.secrets import Secrets, without_secrets
 from overread.api.common import PathLike, as_path, finish, maybe_model, model_settings, new_record, set_up
@@ -10,11 +10,11 @@ from overread.core.environment import Agent, Budget
 from overread.core.model import ModelSettings, Pace
 from overread.core.results import Results
 from overread.errors import InputError
+from overread.runner.cluster import maybe_cluster, player_for
 from overread.runner.conclude import CONTROL_AGENTS
 from overread.runner.concurrency import run_to_end
 from overread.runner.folder import RunFolder
-from overread.runner.plan import Plan
-from overread.runner.play import Playing, Progress
+from overread.runner.play import Playing, Progress, named_agent
 
 
 def run(
@@ -35,6 +35,7 @@ def run(
 
     `agent` is "oracle", "blind", "baseline", "package.module:function" or the function itself.
     `options` are the suite's own settings, such as `{"box_convention": "thousand"}`.
+    `Pace(workers=N)` or `Pace(cluster=ADDRESS)` plays and scores on Dask workers.
     """
     model, judge, pace = model_settings(model), model_settings(judge), pace or Pace()
     if (model is None) == (agent is None):
@@ -44,10 +45,11 @@ def run(
     plan, settings = set_up(
         benchmark, out=out, agent=name, options=options, limit=limit, repeats=repeats, budget=budget
     )
-    function = _function(agent, plan) if agent else None
+    function = agent if callable(agent) else named_agent(agent, plan) if agent else None
     code = agent_code(function) if function and agent not in CONTROL_AGENTS else None
     settings = settings.model_copy(update={"agent_code": code, "model": without_secrets(model)})
     folder = RunFolder(as_path(out), Secrets(model, judge))
+    player = player_for(agent, model, folder.secrets) if pace.distributed else None
 
     async def work() -> Results:
         asked = new_record(plan, folder, settings, judge)
@@ -55,13 +57,16 @@ def run(
             playing = Playing(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
             async with (
                 maybe_model(judge, pace) as judging,
-                maybe_model(model if playing.slots else None, pace) as opened,
+                maybe_model(model if playing.slots and not player else None, pace) as opened,
+                maybe_cluster(plan, folder, pace, player if playing.slots else None) as cluster,
             ):
-                if opened and model:
+                if cluster:
+                    await playing.play_with(cluster.play, cluster.spent)
+                elif opened and model:
                     await playing.play(model_driver(opened, model))
                 elif function:
                     await playing.play(function_driver(function))
-                return await finish(plan, folder, record, pace, judging)
+                return await finish(plan, folder, record, pace, judging, cluster.map_batches if cluster else None)
 
     return run_to_end(work(), threads=pace.concurrency)
 
@@ -72,15 +77,3 @@ def _countable(budget: Budget, model: ModelSettings | None, pace: Pace) -> Budge
     if budget.max_tokens and not model:
         raise InputError("a token limit needs a model: a Python agent's tokens cannot be counted")
     return budget
-
-
-def _function(agent: str | Agent, plan: Plan) -> Agent:
-    if callable(agent):
-        return agent
-    if agent == "baseline":
-        if baseline := plan.suite.baseline():
-            return baseline
-        raise InputError(f'the suite "{plan.suite.name}" has no baseline', fix="Its floor is --agent blind.")
-    if agent in CONTROL_AGENTS:
-        return plan.controls.oracle if agent == "oracle" else plan.controls.blind[0]
-    return load_agent(agent)

@@ -30,6 +30,8 @@ JudgeBaseUrl = Annotated[str | None, Option(metavar="URL", help="Where the judge
 Concurrency = Annotated[int | None, Option(min=1, help="Episodes and model calls at once. [default: 8]")]
 Retries = Annotated[int | None, Option(min=0, help="Further attempts after a server's failure. [default: 4]")]
 Timeout = Annotated[int | None, Option(min=1, help="Seconds to wait for one request. [default: 600]")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Work in this many local processes.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 
 Limit = Annotated[int | None, Option(min=1, help="Run only this many cases: always the same, shuffled ones.")]
 Repeats = Annotated[int, Option(min=1, help="Play each case this many times.")]

@@ -15,13 +15,17 @@ def command(
     judge_base_url: flags.JudgeBaseUrl = None,
     benchmark: flags.MovedBench = None,
     concurrency: flags.Concurrency = None,
+    workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
     json: flags.Json = False,
 ) -> None:
     """Score a run's episodes again, without its model."""
     with working():
-        pace = flags.record(overread.Pace, concurrency=concurrency, retries=retries, timeout=timeout)
+        pace = flags.record(
+            overread.Pace, concurrency=concurrency, workers=workers, cluster=cluster, retries=retries, timeout=timeout
+        )
         results = overread.rescore(
             run, judge=flags.judge_settings(judge, judge_base_url), benchmark=benchmark, pace=pace
         )

@@ -37,6 +37,8 @@ def command(
     stop_at_cost: Annotated[float | None, Option(help="Pause the run once this much is spent. Needs --price.")] = None,
     server_moved: Annotated[bool, Option("--server-moved", help="Resume with another --base-url.")] = False,
     concurrency: flags.Concurrency = None,
+    workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
     json: flags.Json = False,
@@ -69,6 +71,8 @@ def command(
             pace=flags.record(
                 overread.Pace,
                 concurrency=concurrency,
+                workers=workers,
+                cluster=cluster,
                 retries=retries,
                 timeout=timeout,
                 stop_at_cost=stop_at_cost,

@@ -21,6 +21,8 @@ def command(
     judge_base_url: flags.JudgeBaseUrl = None,
     options: dict[str, object] | None = None,
     concurrency: flags.Concurrency = None,
+    workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
     json: flags.Json = False,
@@ -34,6 +36,13 @@ def command(
             name=name,
             judge=flags.judge_settings(judge, judge_base_url),
             options=options,
-            pace=flags.record(overread.Pace, concurrency=concurrency, retries=retries, timeout=timeout),
+            pace=flags.record(
+                overread.Pace,
+                concurrency=concurrency,
+                workers=workers,
+                cluster=cluster,
+                retries=retries,
+                timeout=timeout,
+            ),
         )
     print_results(results, out, as_json=json)

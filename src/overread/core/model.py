@@ -1,11 +1,12 @@
 """What the rest of Overread needs from a language model, whoever provides it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, field_validator, model_validator
 
 from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
@@ -48,6 +49,25 @@ class Pace(Record):
     timeout: int = Field(default=600, ge=1, description="Seconds to wait for one attempt.")
     server_moved: bool = Field(default=False, description="Resume although the model is at another address.")
     stop_at_cost: float | None = Field(default=None, gt=0, description="Start no episode once this is spent.")
+    workers: int | None = Field(default=None, ge=1, description="Play and score in this many local processes.")
+    cluster: str | None = Field(default=None, description="Play and score on the workers of this Dask scheduler.")
+
+    @field_validator("cluster")
+    @classmethod
+    def _is_scheduler_address(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"(\w+://)?[^\s/@]+:\d{1,5}", address):
+            raise ValueError("must be a scheduler's address with its port, as in tcp://HOST:8786")
+        return address
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if self.workers and self.cluster:
+            raise ValueError("give either --workers or --cluster")
+        return self
+
+    @property
+    def distributed(self) -> bool:
+        return bool(self.workers or self.cluster)
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 
 from overread.agents import Driver
-from overread.core.environment import Budget, Recorder, Referee
+from overread.agents.blocking import blocking_model
+from overread.agents.function import load_agent
+from overread.core.environment import Agent, Budget, Recorder, Referee
 from overread.core.episode import Episode, Usage
 from overread.core.model import Pace
-from overread.errors import Unavailable
+from overread.core.services import Services
+from overread.errors import InputError, Unavailable
 from overread.runner.concurrency import for_each
-from overread.runner.folder import NOT_RUN, RunFolder
+from overread.runner.folder import NOT_RUN, TOOL_CACHE, RunFolder
 from overread.runner.plan import Plan, Slot
 
 log = logging.getLogger(__name__)
@@ -30,6 +34,22 @@ class Progress:
     errored: int
     planned: int
     usage: Usage
+
+
+def equip(plan: Plan, out: Path) -> None:
+    """Make the suite ready to be played, or refuse what would fail in every episode."""
+    plan.suite.connect(Services(out / TOOL_CACHE, blocking_model))
+    plan.suite.prepare([plan.benchmark.root, out.resolve(), *plan.benchmark.files.source_folders()])
+
+
+def named_agent(name: str, plan: Plan) -> Agent:
+    if name == "baseline":
+        if baseline := plan.suite.baseline():
+            return baseline
+        raise InputError(f'the suite "{plan.suite.name}" has no baseline', fix="Its floor is --agent blind.")
+    if name in ("oracle", "blind"):
+        return plan.controls.oracle if name == "oracle" else plan.controls.blind[0]
+    return load_agent(name)
 
 
 async def play_slot(plan: Plan, slot: Slot, driver: Driver, budget: Budget, recorder: Recorder | None) -> Episode:
@@ -67,10 +87,17 @@ class Playing:
         self._warned: dict[str, int] = {}
 
     async def play(self, driver: Driver) -> None:
+        await self.play_with(lambda slot: play_slot(self._plan, slot, driver, self._budget, self._folder))
+
+    async def play_with(
+        self, play: Callable[[Slot], Awaitable[Episode]], spent: Callable[[], Usage] | None = None
+    ) -> None:
+        """`spent` gives the run's whole usage, where that can be more than the episodes that come back hold."""
+
         async def one(slot: Slot) -> None:
-            episode = await play_slot(self._plan, slot, driver, self._budget, self._folder)
+            episode = await play(slot)
             await asyncio.to_thread(self._folder.keep_episode, slot, episode)
-            self._count(slot, episode)
+            self._count(slot, episode, spent() if spent else self._progress.usage + episode.usage)
 
         self._watch(self._progress)
         at_once = min(self._pace.concurrency, len(self.slots))
@@ -84,10 +111,10 @@ class Playing:
         cap = self._pace.stop_at_cost
         return f"the cost reached --stop-at-cost {cap:g}" if cap and (self._progress.usage.cost or 0) >= cap else ""
 
-    def _count(self, slot: Slot, episode: Episode) -> None:
+    def _count(self, slot: Slot, episode: Episode, usage: Usage) -> None:
         before, fault = self._progress, episode.fault
         errored = before.errored + bool(fault)
-        self._progress = Progress(before.done + 1, errored, before.planned, before.usage + episode.usage)
+        self._progress = Progress(before.done + 1, errored, before.planned, usage)
         self._watch(self._progress)
         if self._failures_in_a_row < GIVE_UP_AFTER and not (fault and fault.reason == "bad_file"):
             self._failures_in_a_row = self._failures_in_a_row + 1 if fault else 0

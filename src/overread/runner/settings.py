@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from platform import python_version
 
 from pydantic import Field, JsonValue
 
@@ -9,6 +12,18 @@ from overread.core.environment import Budget
 from overread.core.model import ModelSettings
 from overread.core.records import Record, Stored
 from overread.core.results import SubmissionProblems
+
+_RECORDED_PACKAGES = (
+    "overread",
+    "inspect-ai",
+    "numpy",
+    "pillow",
+    "sacrebleu",
+    "transformers",
+    "torch",
+    "simpleitk",
+    "slicer-core",
+)
 
 
 class Settings(Record):
@@ -69,3 +84,11 @@ def _flat(values: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[s
 
 def _shown(value: JsonValue) -> str:
     return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def versions() -> dict[str, str]:
+    found = {"python": python_version()}
+    for package in _RECORDED_PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found

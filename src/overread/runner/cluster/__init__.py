@@ -1,0 +1,37 @@
+"""Playing and scoring on Dask workers. Dask is imported only once a run asks for them.
+
+The client keeps the run's lock, decides what runs where, asks the judge, and writes every episode and result.
+A worker returns its episodes; it writes only usage and files that are named by their content.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from overread.core.model import Pace
+from overread.runner.cluster.job import Job, Player, player_for, require_dask
+from overread.runner.folder import RunFolder
+from overread.runner.plan import Plan
+
+if TYPE_CHECKING:
+    from overread.runner.cluster.work import ClusterWork
+
+__all__ = ["maybe_cluster", "player_for"]
+
+
+@asynccontextmanager
+async def maybe_cluster(
+    plan: Plan, folder: RunFolder, pace: Pace, player: Player | None = None
+) -> AsyncIterator["ClusterWork | None"]:
+    """The workers that `pace` asks for, if any. The folder must be locked, and hold its record."""
+    if not pace.distributed:
+        yield None
+        return
+    require_dask()
+    from overread.runner.cluster.connection import connected
+    from overread.runner.cluster.crew import Crew
+    from overread.runner.cluster.work import ClusterWork
+
+    job = Job.of(plan, folder, pace, player)
+    async with connected(pace) as connection, Crew(connection, job) as crew:
+        yield ClusterWork(crew, plan, folder)

@@ -1,0 +1,67 @@
+"""Reaching a scheduler: the user's, or one of our own on loopback."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from overread.core.model import Pace
+from overread.errors import InputError
+from overread.runner.cluster.local import LocalWorkers
+
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Any
+    address: str
+    check: Callable[[], None] = lambda: None
+
+    async def workers(self, timeout: float) -> set[str]:
+        self.check()
+        try:
+            async with asyncio.timeout(timeout):
+                return set(await self.client.nthreads())
+        except Exception as error:
+            fix = "Finished work is kept, and the same command carries on."
+            raise InputError(f"the scheduler at {self.address} no longer answers", fix=fix) from error
+
+
+@asynccontextmanager
+async def connected(pace: Pace) -> AsyncIterator[Connection]:
+    async with AsyncExitStack() as stack:
+        # What Dask has to say of lost workers and connections, the crew says in the run's terms.
+        dask_log = logging.getLogger("distributed")
+        stack.callback(dask_log.setLevel, dask_log.level)
+        dask_log.setLevel(logging.CRITICAL)
+        if pace.workers:
+            local = await stack.enter_async_context(LocalWorkers(pace.workers))
+            client = await stack.enter_async_context(_client(local.address, local.security))
+            yield Connection(client, local.address, local.check)
+        else:
+            address = str(pace.cluster)
+            yield Connection(await stack.enter_async_context(_client(address, None)), address)
+
+
+@asynccontextmanager
+async def _client(address: str, security: object) -> AsyncIterator[Any]:
+    client = None
+    try:
+        try:
+            timeout = 60 if security else _CONNECT_SECONDS
+            client = Client(address, asynchronous=True, set_as_default=False, security=security, timeout=timeout)
+            async with asyncio.timeout(2 * timeout):
+                await client
+        except Exception as error:
+            cause = f"no Dask scheduler can be reached at {address} ({str(error) or type(error).__name__})"
+            raise InputError(cause, fix="Give the address that it prints, as in tcp://HOST:8786.") from error
+        yield client
+    finally:
+        if client:
+            with suppress(Exception):
+                await asyncio.wait_for(client.close(), _CONNECT_SECONDS)
