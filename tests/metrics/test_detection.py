@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from overread.metrics.boxes import box_iou
 from overread.metrics.detection import Detection, Target, average_precision, froc_score, match
 
 BOX = (0, 0, 10, 10)
@@ -42,3 +43,27 @@ def test_froc_on_paper():
     # Two images allow 0.25, 0.5, 1, 2, 4, 8 and 16 false boxes.
     hits, false = np.array([1.0, 2, 3]), np.array([0.0, 1, 5])
     assert froc_score(hits, false, 4, 2) == pytest.approx((1 + 1 + 2 + 2 + 2 + 3 + 3) / 4 / 7)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_crowded_boxes_match_as_in_a_plain_search(seed):
+    random, iou = np.random.default_rng(seed), (0.1, 0.5, 1)[seed % 3]
+
+    def box():
+        x, y, width, height = random.integers(1, 4, 4).tolist()
+        return str(random.integers(2)), (x, y, x + width, y + height)
+
+    def overlap(found, target):
+        return box_iou(found.box, target.box) * (found.label == target.label)
+
+    targets = [Target(*box(), "difficult" if random.random() < 0.2 else None) for _ in range(12)]
+    found = [Detection(*box(), random.integers(3) / 2) for _ in range(30)]
+    free, expected = [target for target in targets if not target.ignored], {}
+    best = [max(overlap(one, target) for target in free) for one in found]
+    for row in sorted(range(30), key=lambda n: (-found[n].score, -best[n], found[n].box)):
+        share, place = max(((overlap(found[row], target), n) for n, target in enumerate(free)), default=(0, 0))
+        ignored = any(overlap(found[row], target) >= iou for target in targets if target.ignored)
+        expected[row] = "hit" if share >= iou else "ignored" if ignored else "false"
+        if share >= iou:
+            del free[place]
+    assert dict(enumerate(match(found, targets, iou))) == expected

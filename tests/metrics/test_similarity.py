@@ -33,3 +33,12 @@ def test_nothing_beats_the_reference_itself():
 def test_what_has_no_ssim_is_refused(image, span):
     with pytest.raises(ValueError, match="expected"):
         ssim(image, image, data_range=span)
+
+
+@pytest.mark.parametrize("shape", [(11, 11), (26, 27), (27, 26), (12, 522), (43, 523), (530, 13), (15, 1100)])
+def test_images_that_end_anywhere_in_a_block_score_as_in_scikit_image(shape):
+    random = np.random.default_rng(shape)
+    clean = np.asfortranarray(random.uniform(-1000, 1000, shape))
+    noisy = (clean + random.normal(0, 200, shape))[::-1].copy()[::-1]
+    expected = structural_similarity(clean, noisy, data_range=2000, gaussian_weights=True, use_sample_covariance=False)
+    assert ssim(noisy, clean, data_range=2000) == pytest.approx(expected, abs=1e-12)

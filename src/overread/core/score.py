@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -92,11 +93,17 @@ class Metric:
 
     def over(self, scores: Sequence[Score], pool: Pool | None = None) -> float:
         """The value over these cases, by the metric's own pool unless another is given. NaN if there are none."""
-        cells: dict[Key, list[float]] = defaultdict(list)
-        for key, count in (cell for score in scores for cell in self.tally(score)):
-            cells[key].append(count)
-        keys = sorted(cells)
-        return (pool or self.pool)(keys)(np.array([math.fsum(cells[key]) for key in keys])) if keys else math.nan
+        first: dict[Key, float] = {}
+        further: dict[Key, list[float]] = defaultdict(list)
+        for key, count in chain.from_iterable(map(self.tally, scores)):
+            if key in first:
+                further[key].append(count)
+            else:
+                first[key] = count
+        first |= {key: math.fsum([first[key], *counts]) for key, counts in further.items()}
+        # Strings sort several times faster than tuples, and leave next to nothing for the second sort to move.
+        keys = sorted(sorted(first, key="\0".join))
+        return (pool or self.pool)(keys)(np.array([first[key] for key in keys], np.float64)) if keys else math.nan
 
 
 def index_of(labels: Sequence[object]) -> NDArray[np.intp]:

@@ -4,9 +4,11 @@ Boxes are xyxy in pixels with exclusive maxima, so an area has no +1. Curves hav
 score: detections with equal scores are accepted together, and no order among them can matter.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import chain
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,8 +24,7 @@ _RECALLS = np.linspace(0.0, 1.0, 101)
 FALSE_PER_IMAGE = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
-@dataclass(frozen=True)
-class Detection:
+class Detection(NamedTuple):
     label: str
     box: Box
     score: float
@@ -42,8 +43,9 @@ def overlaps(boxes: ArrayLike, others: ArrayLike, *, crowd: ArrayLike = False) -
     """IoU as [boxes, others]. Where the other is a `crowd`, it is the share of the box that lies inside it."""
     a = np.asarray(boxes, dtype=np.float64).reshape(-1, 1, 4)
     b = np.asarray(others, dtype=np.float64).reshape(1, -1, 4)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=-1)
-    own, other = ((box[..., 2:] - box[..., :2]).prod(axis=-1) for box in (a, b))
+    width, height = (np.minimum(a[..., n + 2], b[..., n + 2]) - np.maximum(a[..., n], b[..., n]) for n in (0, 1))
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    own, other = ((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]) for box in (a, b))
     whole = np.where(crowd, own, own + other - shared)
     ratios: Counts = np.divide(shared, whole, out=np.zeros_like(shared), where=whole > 0)
     return ratios
@@ -57,20 +59,25 @@ def match(detections: Sequence[Detection], targets: Sequence[Target], iou: float
     """
     if not detections or not targets:
         return ["false"] * len(detections)
+    labels, boxes, scores = zip(*detections, strict=True)
     crowd = [target.ignored == "crowd" for target in targets]
-    overlap = overlaps([found.box for found in detections], [target.box for target in targets], crowd=crowd)
-    overlap *= np.array([[found.label == target.label for target in targets] for found in detections])
-    ignored = np.array([target.ignored is not None for target in targets])
-    free, best = ~ignored, (overlap * ~ignored).max(axis=1)
+    overlap = overlaps(np.fromiter(chain(*boxes), np.float64), [target.box for target in targets], crowd=crowd)
+    offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
     outcomes: list[Outcome] = ["false"] * len(detections)
-    for row in sorted(range(len(detections)), key=lambda n: (-detections[n].score, -best[n], detections[n].box)):
-        offered = overlap[row] * free
-        # Of equal overlaps pycocotools takes the last.
-        taken = len(targets) - 1 - int(offered[::-1].argmax())
-        if offered[taken] >= iou:
-            free[taken], outcomes[row] = False, "hit"
-        elif (overlap[row, ignored] >= iou).any():
+    rows, columns = np.nonzero(overlap >= iou)
+    for row, column, share in zip(rows.tolist(), columns.tolist(), overlap[rows, columns].tolist(), strict=True):
+        if labels[row] != targets[column].label:
+            continue
+        if targets[column].ignored:
             outcomes[row] = "ignored"
+        else:
+            offers[row].append((share, column))
+    taken = set()
+    for row in sorted(offers, key=lambda n: (-scores[n], -max(offers[n])[0], boxes[n])):
+        if free := [offer for offer in offers[row] if offer[1] not in taken]:
+            # Of equal overlaps pycocotools takes the last.
+            taken.add(max(free)[1])
+            outcomes[row] = "hit"
     return outcomes
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from overread.metrics.surfaces import PERCENTILE, directed_distances, surface_of
 
 Box = tuple[slice, ...]
 
@@ -13,9 +15,6 @@ Box = tuple[slice, ...]
 _MOST_BOXES = 2**16
 # A header's 32-bit spacing must not decide whether a distance of exactly the tolerance is within it.
 _ROUNDING = 1 + 1e-6
-_PERCENTILE = 95
-_BLOCKS = (16, 8, 4, 2, 1)
-_FEW_VOXELS = 4096
 
 
 @dataclass(frozen=True)
@@ -86,6 +85,8 @@ def _whole(values: ArrayLike, name: str) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind == "b":
         return array.view(np.uint8)
+    if array.dtype.kind == "u" and array.itemsize < 8:
+        return array
     if array.dtype.kind not in "iuf" or (array.size and not 0 <= array.min() <= float(array.max()) < 2**63):
         raise ValueError(f"expected the {name} to hold finite labels from 0 up")
     if array.dtype.kind != "f":
@@ -99,14 +100,21 @@ def _whole(values: ArrayLike, name: str) -> NDArray[Any]:
 def _boxes(array: NDArray[Any]) -> dict[int, Box]:
     from scipy.ndimage import find_objects
 
-    if not (largest := int(array.max())):
-        return {}
-    if largest > _MOST_BOXES:
-        return {int(label): _boxes((array == label).view(np.uint8))[1] for label in np.unique(array) if label}
     if array.flags.f_contiguous and not array.flags.c_contiguous:
         # NIfTI's order, which is several times slower to walk as it stands.
         return {label: box[::-1] for label, box in _boxes(array.T).items()}
-    return {label: box for label, box in enumerate(find_objects(array, largest), start=1) if box}
+    shadow = array.max(axis=0, keepdims=True)
+    if not (largest := int(shadow.max())):
+        return {}
+    if largest > _MOST_BOXES:
+        return {int(label): _boxes((array == label).view(np.uint8))[1] for label in np.unique(array) if label}
+    # A maximum is far quicker than `find_objects`, which is therefore spared the empty margins.
+    crop = (slice(0, len(array)), *find_objects((shadow > 0).view(np.uint8))[0][1:])
+    return {
+        label: tuple(slice(by.start + part.start, by.start + part.stop) for by, part in zip(crop, box, strict=True))
+        for label, box in enumerate(find_objects(array[crop], largest), start=1)
+        if box
+    }
 
 
 def _around(boxes: Sequence[Box]) -> Box:
@@ -120,75 +128,9 @@ def _compare(
     sizes = int(np.count_nonzero(predicted)), int(np.count_nonzero(true))
     if not all(sizes):
         return LabelScores(0.0, worst, 0.0, *sizes) if any(sizes) else LabelScores(1.0, 0.0, 1.0, *sizes)
-    ours, theirs = _surface(predicted), _surface(true)
+    ours, theirs = surface_of(predicted), surface_of(true)
     limit = tolerance * _ROUNDING
-    directed = _distances(ours, theirs, spacing, limit), _distances(theirs, ours, spacing, limit)
-    hd95 = max(float(np.percentile(distances, _PERCENTILE)) for distances in directed)
+    directed = directed_distances(ours, theirs, spacing, limit), directed_distances(theirs, ours, spacing, limit)
+    hd95 = max(float(np.percentile(distances, PERCENTILE)) for distances in directed)
     near = float(np.mean(np.concatenate(directed) <= limit))
     return LabelScores(dice(predicted, true), hd95, near, *sizes)
-
-
-def _surface(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    interior = inside.copy(order="K")
-    for axis in range(inside.ndim):
-        kept, neighbours = np.moveaxis(interior, axis, 0), np.moveaxis(inside, axis, 0)
-        kept[1:] &= neighbours[:-1]
-        kept[:-1] &= neighbours[1:]
-        kept[0] = kept[-1] = False
-    return inside & ~interior
-
-
-def _distances(
-    start: NDArray[np.bool_], end: NDArray[np.bool_], spacing: NDArray[np.float64], limit: float
-) -> NDArray[np.float64]:
-    """From each voxel of `start` to the nearest of `end`: exact where it bears on the percentile or on `limit`.
-
-    A search far from a large surface is slow. So one voxel stands for each block of them, and bounds the distances of
-    the others. Only those whose bounds leave the result open go on to smaller blocks.
-    """
-    from scipy.spatial import KDTree
-
-    voxels = _voxels(start)
-    points, tree = voxels * spacing, KDTree(_voxels(end) * spacing, leafsize=32, balanced_tree=False)
-    low, high = np.zeros(len(points)), np.where(end[tuple(voxels.T)], 0, np.inf)
-    rank = (len(points) - 1) * _PERCENTILE // 100
-    # One rank to spare on each side covers the rounding of NumPy's own.
-    below, above = max(rank - 1, 0), min(rank + 2, len(points) - 1)
-    for side in _BLOCKS if len(points) > _FEW_VOXELS else (1,):
-        least, most = np.partition(low, below)[below], np.partition(high, above)[above]
-        matters = ((high >= least) & (low <= most)) | ((low <= limit) & (high >= limit))
-        undecided = np.flatnonzero(matters & (low < high))
-        blocks = np.ravel_multi_index(tuple(voxels[undecided].T // side), start.shape)
-        _, first, block = np.unique(blocks, return_index=True, return_inverse=True)
-        leaders, reach = points[undecided[first]], high[undecided[first]] / spacing.min()
-        # At worst, a search visits all the surface within its reach. Past this, visiting every voxel is cheaper.
-        if end.ndim > 1 and np.isfinite(reach).all() and np.minimum(reach**2, tree.n).sum() > end.size:
-            high[undecided] = _swept(voxels[undecided], end, spacing)
-            break
-        distance, slack = tree.query(leaders)[0][block], np.linalg.norm(points[undecided] - leaders[block], axis=1)
-        low[undecided] = np.maximum(low[undecided], distance - slack)
-        high[undecided] = np.minimum(high[undecided], distance + slack)
-    return np.asarray(high, dtype=np.float64)
-
-
-def _swept(voxels: NDArray[np.intp], end: NDArray[np.bool_], spacing: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Exact distances from a distance transform of each slice, which needs far less memory than one of the volume."""
-    from scipy.ndimage import distance_transform_edt
-
-    axis = int(np.argmin(end.shape))
-    within, in_plane = tuple(np.delete(voxels, axis, axis=1).T), np.delete(spacing, axis)
-    squares = np.full(len(voxels), np.inf)
-    for index, plane in enumerate(np.moveaxis(end, axis, 0)):
-        if plane.any():
-            nearest = distance_transform_edt(~plane, in_plane, return_distances=False, return_indices=True)
-            across = sum(
-                ((found[within] - at) * mm) ** 2 for found, at, mm in zip(nearest, within, in_plane, strict=True)
-            )
-            np.minimum(squares, across + ((voxels[:, axis] - index) * spacing[axis]) ** 2, out=squares)
-    return np.asarray(np.sqrt(squares), dtype=np.float64)
-
-
-def _voxels(inside: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """As `np.argwhere`, which is far slower on a sparse volume."""
-    order: Literal["C", "F"] = "F" if inside.flags.f_contiguous else "C"
-    return np.column_stack(np.unravel_index(np.flatnonzero(inside.ravel(order)), inside.shape, order=order))

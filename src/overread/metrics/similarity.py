@@ -3,43 +3,76 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
 
 WINDOW = 11
 """The side of SSIM's window in pixels, and so of the smallest image."""
 BEST_PSNR = 99.0
 
 _SIGMA, _K1, _K2 = 1.5, 0.01, 0.03
+# Windows that one matrix product filters along an axis. A strip of this many rows stays in the processor's cache.
+_BLOCK = 16
+# On a wider strip OpenBLAS starts threads, which makes it ten times slower when the cores are busy.
+_MOST_COLUMNS = 512
 
 
 def ssim(prediction: ArrayLike, reference: ArrayLike, *, data_range: float) -> float:
     """Wang et al.'s index, from -1 to 1: Gaussian weights, population covariance, and only windows that fit."""
-    from scipy.ndimage import gaussian_filter
-
-    x, y = _scaled(prediction, reference, data_range)
+    x, y = _checked(prediction, reference, data_range)
     if x.ndim != 2 or min(x.shape) < WINDOW:
         raise ValueError(f"expected 2D images of at least {WINDOW} pixels a side, but got {x.shape}")
-    edge = WINDOW // 2
-    mean_x, mean_y, squares, product = (
-        gaussian_filter(image, _SIGMA, radius=edge)[edge:-edge, edge:-edge] for image in (x, y, x * x + y * y, x * y)
-    )
-    cross, power = mean_x * mean_y, mean_x**2 + mean_y**2
-    luminance = (2 * cross + _K1**2) / (power + _K1**2)
-    structure = (2 * (product - cross) + _K2**2) / (np.maximum(squares - power, 0) + _K2**2)
-    # The bounds hold in exact arithmetic. Rounding breaks them for values far outside the range.
-    return float(np.mean(luminance * np.clip(structure, -1, 1)))
+    height, width = (side - WINDOW + 1 for side in x.shape)
+    parts = (np.s_[:, left : left + _MOST_COLUMNS + WINDOW - 1] for left in range(0, width, _MOST_COLUMNS))
+    return float(sum(_summed_over_strips(x[part], y[part], data_range) for part in parts) / (height * width))
 
 
 def psnr(prediction: ArrayLike, reference: ArrayLike, *, data_range: float) -> float:
     """In decibels, at most `BEST_PSNR`, which equal images get."""
-    x, y = _scaled(prediction, reference, data_range)
-    error = float(np.mean((x - y) ** 2))
+    x, y = _checked(prediction, reference, data_range)
+    error = float(np.mean((x / data_range - y / data_range) ** 2))
     return min(-10 * math.log10(error), BEST_PSNR) if error else BEST_PSNR
 
 
-def _scaled(
-    prediction: ArrayLike, reference: ArrayLike, data_range: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _summed_over_strips(x: Floats, y: Floats, data_range: float) -> float:
+    height, width = (side - WINDOW + 1 for side in x.shape)
+    band = _band()
+    # x, y, x² + y² and xy, with zeros on the right up to a whole number of blocks.
+    strip = np.zeros((4, _BLOCK + WINDOW - 1, math.ceil(width / _BLOCK) * _BLOCK + WINDOW - 1))
+    down = np.empty((4, _BLOCK, strip.shape[2]))
+    blocks = sliding_window_view(down, _BLOCK + WINDOW - 1, axis=2)[:, :, ::_BLOCK].transpose(0, 2, 3, 1)
+    total = 0.0
+    for top in range(0, height, _BLOCK):
+        rows = min(_BLOCK, height - top)
+        for image, scaled in ((x, strip[0]), (y, strip[1])):
+            np.divide(image[top : top + rows + WINDOW - 1], data_range, out=scaled[: rows + WINDOW - 1, : x.shape[1]])
+        np.multiply(strip[0], strip[0], out=strip[2])
+        strip[2] += np.multiply(strip[1], strip[1], out=strip[3])
+        np.multiply(strip[0], strip[1], out=strip[3])
+        np.matmul(band, strip, out=down)
+        total += _summed_index(*(band @ blocks).reshape(4, -1, _BLOCK)[:, :width, :rows])
+    return total
+
+
+def _band() -> Floats:
+    """The Gaussian filter as a matrix, with a row for each window. BLAS is quicker, zeros and all, than a filter."""
+    weights = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / _SIGMA) ** 2)
+    band = np.zeros((_BLOCK, _BLOCK + WINDOW - 1))
+    band[np.arange(_BLOCK)[:, None], np.arange(_BLOCK)[:, None] + np.arange(WINDOW)] = weights / weights.sum()
+    return band
+
+
+def _summed_index(mean_x: Floats, mean_y: Floats, squares: Floats, product: Floats) -> float:
+    cross, power = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
+    luminance = (2 * cross + _K1**2) / (power + _K1**2)
+    structure = (2 * (product - cross) + _K2**2) / ((squares - power).clip(0, np.inf) + _K2**2)
+    # The bounds hold in exact arithmetic. Rounding breaks them for values far outside the range.
+    return float((luminance * structure.clip(-1, 1)).sum())
+
+
+def _checked(prediction: ArrayLike, reference: ArrayLike, data_range: float) -> tuple[Floats, Floats]:
     if not 0 < data_range < math.inf:
         raise ValueError(f"expected a positive data range, but got {data_range}")
     x, y = np.asarray(prediction, dtype=np.float64), np.asarray(reference, dtype=np.float64)
@@ -47,4 +80,4 @@ def _scaled(
         raise ValueError(f"expected two images of one shape, but got {x.shape} and {y.shape}")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise ValueError("expected finite values, but got NaN or infinity")
-    return x / data_range, y / data_range
+    return x, y

@@ -31,7 +31,7 @@ def read_table(path: Path, *, sheet: str | None = None, expect: Sequence[str] = 
     `expect` lists column names that the caller hopes for. It is only a hint for choosing the header row,
     the delimiter and the sheet; `Table.require` is what insists on a column.
     """
-    with _collector_paused():
+    with collector_paused():
         return _read(path, sheet, expect)
 
 
@@ -41,7 +41,7 @@ def sheet_names(path: Path) -> list[str]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     # Rows all stay alive, so scanning them for garbage as they pile up takes half the time and frees nothing.
     enabled = gc.isenabled()
     gc.disable()

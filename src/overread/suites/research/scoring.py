@@ -11,6 +11,7 @@ from overread.suites.research.handed import Handed
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.stages import WEIGHTS, Process, delivery_stages, process_stages
 from overread.suites.research.trace import Trace
+from overread.suites.research.tracks.contract import Marked, Outputs
 from overread.suites.research.types import ResearchSettings
 
 STAGES = {"s1": "Plan", "s2": "Set-up", "s3": "Validate", "s4": "Inference", "s5": "Submit"}
@@ -34,20 +35,27 @@ FURTHER = (
 )
 
 
+def case_score(case: str, outputs: Outputs, marked: Marked) -> Score:
+    score = Score(
+        case=case,
+        passed=not marked.problem,
+        verdict="valid",
+        values={},
+        failure=("invalid" if outputs else "missing") if marked.problem else None,
+        answer=marked.answer,
+        expected=marked.expected,
+        checks=(Check(name="output", passed=False, detail=marked.problem),) if marked.problem else (),
+    )
+    # Validation would copy every cell of the track's own tallies, and detection has three for each box.
+    values = {key: value if isinstance(value, list) else float(value) for key, value in marked.values.items()}
+    return score.model_copy(update={"values": values})
+
+
 def score_cohort(
     episode: Episode, handed: Handed, settings: ResearchSettings, options: ResearchOptions, judge: Judge
 ) -> list[Score]:
     scores = [
-        Score(
-            case=item.case.id,
-            passed=not marked.problem,
-            verdict="valid",
-            values=marked.values,
-            failure=("invalid" if outputs else "missing") if marked.problem else None,
-            answer=marked.answer,
-            expected=marked.expected,
-            checks=(Check(name="output", passed=False, detail=marked.problem),) if marked.problem else (),
-        )
+        case_score(item.case.id, outputs, marked)
         for item, outputs, marked in zip(handed.items, handed.outputs, handed.marked, strict=True)
     ]
     facts = Facts(

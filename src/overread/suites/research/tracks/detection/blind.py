@@ -41,12 +41,14 @@ def _cover(rows: Counts, iou: float) -> list[tuple[list[float], int]]:
     near = [np.flatnonzero(overlaps(candidate, boxes)[0] >= iou) for candidate in candidates]
     free = np.ones(len(boxes), dtype=bool)
     chosen: list[tuple[list[float], int]] = []
-    while len(chosen) < _PER_CLASS:
-        gains = [len(set(images[reached[free[reached]]].tolist())) for reached in near]
-        best = int(np.argmax(gains))
-        if not gains[best]:
-            break
+    # A gain can only fall, so only the leader's needs to be up to date.
+    gains = np.array([len(reached) for reached in near])
+    while len(chosen) < _PER_CLASS and gains.any():
+        best = int(gains.argmax())
         reached = near[best][free[near[best]]]
+        if (gain := len(set(images[reached].tolist()))) < gains[best]:
+            gains[best] = gain
+            continue
         free[reached[np.unique(images[reached], return_index=True)[1]]] = False
-        chosen.append((candidates[best].tolist(), gains[best]))
+        chosen.append((candidates[best].tolist(), gain))
     return chosen

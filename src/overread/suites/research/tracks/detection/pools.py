@@ -4,48 +4,64 @@ A key is (repeat, class, what is counted, score). Each repeat has its own curves
 """
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from overread.core.score import Key, Tally, Totals
 from overread.metrics.detection import Counts, Detection, Outcome, average_precision, froc_score
 
-Matched = Sequence[tuple[Detection, Outcome]]
+
+def tallies(
+    repeat: int, found: Sequence[Detection], outcomes: Sequence[Outcome], wanted: Mapping[str, int]
+) -> tuple[dict[str, Tally], Tally]:
+    """One image's tally for each class of `wanted`, which counts the targets, and for all boxes together."""
+    run = str(repeat)
+    by_class: dict[str, Tally] = {name: [((run, name, "targets", ""), float(count))] for name, count in wanted.items()}
+    together: Tally = [((run, "", "images", ""), 1.0), ((run, "", "targets", ""), float(sum(wanted.values())))]
+    for kind in ("false", "hit"):
+        boxes = [(repr(box.score), box.label) for box, outcome in zip(found, outcomes, strict=True) if outcome == kind]
+        boxes.sort(key=itemgetter(0))
+        for score, label in boxes:
+            _count(together, (run, "", kind, score))
+            if label in by_class:
+                _count(by_class[label], (run, label, kind, score))
+    return by_class, together
 
 
-def curve_tally(repeat: int, label: str, matched: Matched, targets: int) -> Tally:
-    counts = Counter((outcome, repr(found.score)) for found, outcome in matched if outcome != "ignored")
-    tally: Tally = [((str(repeat), label, *key), float(count)) for key, count in sorted(counts.items())]
-    return [((str(repeat), label, "targets", ""), float(targets)), *tally]
-
-
-def froc_tally(repeat: int, matched: Matched, targets: int) -> Tally:
-    return [((str(repeat), "", "images", ""), 1.0), *curve_tally(repeat, "", matched, targets)]
+def _count(tally: Tally, key: Key) -> None:
+    """Equal keys must come one after the other."""
+    tally.append((key, tally.pop()[1] + 1.0 if tally[-1][0] == key else 1.0))
 
 
 class _Curve:
     """Where one curve's counts lie among the totals. The sorting is done once, not in every resample."""
 
-    def __init__(self, keys: Sequence[Key], columns: Sequence[int]) -> None:
-        self.column = {keys[n][2]: n for n in columns if not keys[n][3]}
-        hits, false = (
-            sorted((-float(keys[n][3]), n) for n in columns if keys[n][2] == kind) for kind in ("hit", "false")
-        )
+    def __init__(self, keys: Sequence[Key], columns: Mapping[str, Sequence[int]]) -> None:
+        self.column = {kind: found[0] for kind, found in columns.items()}
+        (self._hits, hits), (self._false, false) = (_ranked(keys, columns.get(kind, ())) for kind in ("hit", "false"))
         # Only a score with a hit can be a best point of the curve.
-        self._false_so_far = np.searchsorted([s for s, _ in false], [s for s, _ in hits], side="right")
-        self._hits, self._false = (np.array([n for _, n in part], dtype=np.intp) for part in (hits, false))
+        self._false_so_far = np.searchsorted(false, hits, side="right")
 
     def counts(self, totals: Totals) -> tuple[Counts, Counts, float]:
         false = np.append(0.0, totals[self._false].cumsum())[self._false_so_far]
         return totals[self._hits].cumsum(), false, totals[self.column["targets"]]
 
 
+def _ranked(keys: Sequence[Key], columns: Sequence[int]) -> tuple[NDArray[np.intp], Counts]:
+    """The columns by falling score, and their negated scores."""
+    negated = -np.array([float(keys[n][3]) for n in columns])
+    order = negated.argsort(kind="stable")
+    return np.array(columns, dtype=np.intp)[order], negated[order]
+
+
 def _curves(keys: Sequence[Key]) -> list[list[_Curve]]:
-    columns: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for position, key in enumerate(keys):
-        columns[key[0]][key[1]].append(position)
+    columns: dict[str, dict[str, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for position, (repeat, label, kind, _) in enumerate(keys):
+        columns[repeat][label][kind].append(position)
     return [[_Curve(keys, found) for found in repeat.values()] for repeat in columns.values()]
 
 

@@ -4,10 +4,12 @@ import codecs
 import json
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, with_config
+from typing_extensions import TypedDict
 
 from overread.core.records import Record, problems
 from overread.metrics.boxes import Box
@@ -19,6 +21,7 @@ MAX_NAME = 200
 MAX_BYTES = 2 << 20
 
 
+@lru_cache(maxsize=4096)
 def fold(label: str) -> str:
     """Class names match whatever their letter case and spacing."""
     return " ".join(unicodedata.normalize("NFC", label).casefold().split())
@@ -60,15 +63,17 @@ class Truth(Record):
         return [Detection(fold(box.label), box.box, 1.0) for box in self.boxes if not box.ignored]
 
 
-class _SubmittedBox(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, str_strip_whitespace=True)
+# Dictionaries, which Pydantic builds in half the time of models.
+_Labelled = TypedDict("_Labelled", {"class": Annotated[str, Field(min_length=1, max_length=MAX_NAME)]})
 
-    label: str = Field(alias="class", min_length=1, max_length=MAX_NAME)
+
+@with_config(ConfigDict(strict=True, allow_inf_nan=False, str_strip_whitespace=True))
+class _SubmittedBox(_Labelled):
     x1: float
     y1: float
     x2: float
     y2: float
-    score: float = Field(default=1.0, ge=0, le=1)
+    score: NotRequired[Annotated[float, Field(ge=0, le=1)]]
 
 
 class _Submitted(BaseModel):
@@ -81,7 +86,7 @@ def read_prediction(path: Path | None, truth: Truth) -> tuple[list[Detection], s
         return [], f"{PREDICTION} is missing"
     try:
         with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
+            content = stream.read(min(path.stat().st_size, MAX_BYTES) + 1)
         if len(content) > MAX_BYTES:
             return [], f"{PREDICTION} is larger than {MAX_BYTES >> 20} MiB"
         boxes = _Submitted.model_validate_json(content.removeprefix(codecs.BOM_UTF8)).boxes
@@ -89,12 +94,15 @@ def read_prediction(path: Path | None, truth: Truth) -> tuple[list[Detection], s
         return [], f"{PREDICTION} cannot be read ({error.strerror})"
     except ValidationError as error:
         return [], f"{PREDICTION}: {problems(error)}"
+    found, width, height = [], truth.width, truth.height
     for number, box in enumerate(boxes):
-        if not (0 <= box.x1 < box.x2 <= truth.width and 0 <= box.y1 < box.y2 <= truth.height):
-            rule = f"0 <= x1 < x2 <= {truth.width} and 0 <= y1 < y2 <= {truth.height}"
-            return [], f"{PREDICTION}: boxes.{number}: {[box.x1, box.y1, box.x2, box.y2]} does not meet {rule}"
-    # Adding zero turns -0.0 into 0.0, so that equal scores have one spelling.
-    return [Detection(fold(box.label), (box.x1, box.y1, box.x2, box.y2), box.score + 0.0) for box in boxes], ""
+        x1, y1, x2, y2 = corners = box["x1"], box["y1"], box["x2"], box["y2"]
+        if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
+            rule = f"0 <= x1 < x2 <= {width} and 0 <= y1 < y2 <= {height}"
+            return [], f"{PREDICTION}: boxes.{number}: {list(corners)} does not meet {rule}"
+        # Adding zero turns -0.0 into 0.0, so that equal scores have one spelling.
+        found.append(Detection(fold(box["class"]), corners, box.get("score", 1.0) + 0.0))
+    return found, ""
 
 
 def prediction_file(detections: Iterable[Detection]) -> dict[str, bytes]:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files as resources
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -17,10 +18,11 @@ from overread.core.score import Key, Metric, Tally
 from overread.core.texts import text_of
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
+from overread.metrics.boxes import Box
 from overread.metrics.detection import Detection, match
 from overread.suites.research.tracks.contract import Marked, Outputs, Predictor, Track
 from overread.suites.research.tracks.detection.blind import placed, usual_boxes
-from overread.suites.research.tracks.detection.pools import curve_tally, froc, froc_tally, mean_ap
+from overread.suites.research.tracks.detection.pools import froc, mean_ap, tallies
 from overread.suites.research.tracks.detection.records import (
     IMAGE,
     MAX_BOXES,
@@ -32,6 +34,7 @@ from overread.suites.research.tracks.detection.records import (
     read_prediction,
 )
 from overread.suites.research.types import ResearchItem
+from overread.tables.reader import collector_paused
 
 _SHOWN_BOXES = 50
 
@@ -68,36 +71,33 @@ class DetectionTrack(Track):
     def mark(
         self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
     ) -> list[Marked]:
-        return [self._mark(_truth(item), given, repeat) for item, given in zip(items, outputs, strict=True)]
+        with collector_paused():
+            return [self._mark(_truth(item), given, repeat) for item, given in zip(items, outputs, strict=True)]
 
     def _mark(self, truth: Truth, outputs: Outputs, repeat: int) -> Marked:
         found, problem = read_prediction(outputs.get(PREDICTION), truth)
-        matched = list(zip(found, match(found, truth.targets, self._iou), strict=True))
-        wanted = Counter(box.label for box in truth.required)
-        by_class = {
-            key: curve_tally(repeat, label, [pair for pair in matched if pair[0].label == label], wanted[label])
-            for label, key in self._keys.items()
-        }
+        outcomes, required = match(found, truth.targets, self._iou), truth.required
+        wanted = dict.fromkeys(self._keys, 0) | Counter(box.label for box in required)
+        by_class, together = tallies(repeat, found, outcomes, wanted)
         values: dict[str, float | Tally] = {
-            "task": [cell for tally in by_class.values() for cell in tally],
-            "froc": froc_tally(repeat, matched, wanted.total()),
-            **by_class,
+            "task": [cell for label in self._keys for cell in by_class[label]],
+            "froc": together,
+            **{key: by_class[label] for label, key in self._keys.items()},
         }
-        hits = sum(outcome == "hit" for _, outcome in matched)
         return Marked(
             values,
             problem=problem,
-            answer="" if problem else self._summary(found) + (f"; {hits} matched" if found else ""),
-            expected=self._summary(truth.required),
+            answer="" if problem else self._summary(found) + (f"; {outcomes.count('hit')} matched" if found else ""),
+            expected=self._summary(required),
             notes={
                 "missing": PREDICTION not in outputs,
-                "said": sorted((box.label, box.box) for box in found),
-                "true": sorted((box.label, box.box) for box in truth.required),
+                "said": [(box.label, box.box) for box in found],
+                "true": [(box.label, box.box) for box in required],
             },
         )
 
     def _summary(self, boxes: Sequence[Detection]) -> str:
-        counts = Counter(self._names.get(box.label, "of no listed class") for box in boxes)
+        counts = Counter([self._names.get(box.label, "of no listed class") for box in boxes])
         return ", ".join(f"{count} {name}" for name, count in sorted(counts.items())) or "no boxes"
 
     def published(self, marked: Sequence[Marked]) -> float:
@@ -125,7 +125,7 @@ class DetectionTrack(Track):
             return False, f"no box has one of the task's classes; they have {some(sorted({n for n, _ in boxes}))}"
         if max(max(box) for box in listed) <= 1:
             return False, "every box lies within the first pixel, as fractions of the image would"
-        if all(n["said"] == valid[0]["said"] for n in valid) and any(n["true"] != valid[0]["true"] for n in valid):
+        if _alike(notes["said"] for notes in valid) and not _alike(notes["true"] for notes in valid):
             return False, f"all {len(valid)} predictions hold the same boxes"
         return True, f"{len(valid)} predictions hold {len(listed)} boxes of the task's classes"
 
@@ -154,6 +154,10 @@ class DetectionTrack(Track):
 
 def _truth(item: ResearchItem) -> Truth:
     return checked(Truth, item.reference.truth)
+
+
+def _alike(images: Iterable[Sequence[tuple[str, Box]]]) -> bool:
+    return all(one == other for one, other in pairwise(map(sorted, images)))
 
 
 def _metric_keys(labels: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from overread.core.panel import Mark, Picture
 from overread.imaging.geometry import Grid
 from overread.imaging.mask import Mask
 from overread.imaging.outlines.tracing import trace
-from overread.imaging.slices import SliceView, automatic_window, draw_slice, view_of
+from overread.imaging.slices import automatic_window, draw_slice, view_of
 from overread.imaging.volume import Volume
 
 _SIZE = 384
@@ -35,12 +35,13 @@ def picture_of(
         volume = image()
         return Image.fromarray(draw_slice(volume, view, automatic_window(volume)))
 
-    marks = [*_outlines("reference", Mask(reference, grid), view), *_outlines("answer", Mask(predicted, grid), view)]
+    voxels, within = grid.nearest_voxels(view.pixels_ras())
+    held = tuple(np.where(within, along, 0) for along in np.moveaxis(voxels, -1, 0))
+    marks = [*_outlines("reference", within & reference[held]), *_outlines("answer", within & predicted[held])]
     return Picture(f"{key} axial {view.position_mm}", load, f"{name}, axial at {view.position_mm:.1f} mm", marks)
 
 
-def _outlines(whose: Literal["reference", "answer"], mask: Mask, view: SliceView) -> list[Mark]:
-    inside = mask.contains(view.pixels_ras())
+def _outlines(whose: Literal["reference", "answer"], inside: NDArray[np.bool_]) -> list[Mark]:
     polygons = sorted(trace(inside, 0, 0), key=lambda polygon: -polygon.area) if inside.any() else []
     rings = [ring for polygon in polygons for ring in (polygon.exterior, *polygon.interiors)]
     return [Mark(whose, [(x / _SIZE, y / _SIZE) for x, y, *_ in ring.coords]) for ring in rings[:_MOST_RINGS]]
