@@ -1,4 +1,4 @@
-"""The peer of `overread info`: `python _sitk_info.py SERIES RTSTRUCT ROI`, for axial PET in Bq/mL. It checks nothing."""
+"""The peer of `overread info`: `python _sitk_info.py SERIES RTSTRUCT ROI`, for axial PET in Bq/mL. No checks."""
 
 import json
 import sys

@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -60,6 +61,7 @@ def test_a_file_that_leaves_or_joins_the_folder_is_noticed(series, tmp_path):
     settle()
     with pytest.raises(InputError, match="is empty"):
         read_volume(tmp_path)
+    assert gc.isenabled()
 
 
 def test_files_written_a_moment_ago_are_not_kept(tmp_path, monkeypatch):

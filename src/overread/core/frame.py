@@ -64,6 +64,6 @@ def _plain_png(image: Image.Image) -> bytes:
     lines[:, 0], lines[0, 1:] = _PNG_FILTER_UP, rows[0]
     np.subtract(rows[1:], rows[:-1], out=lines[1:, 1:])
     header = struct.pack(">2I5B", *image.size, 8, _PNG_COLOUR_TYPES[image.mode], 0, 0, 0)
-    chunks = (b"IHDR" + header, b"IDAT" + deflate_encode(lines.data, level=1), b"IEND")
+    chunks = (b"IHDR" + header, b"IDAT" + deflate_encode(lines.tobytes(), level=1), b"IEND")
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"".join((b"\x89PNG\r\n\x1a\n", *framed))

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from overread.imaging.suv.header import Header, refusal
 
@@ -60,6 +61,7 @@ def _time(text: str, name: str) -> timedelta:
     raise refusal(f'{name} holds "{text}", which is not a time of day')
 
 
+@lru_cache(maxsize=16)
 def _date(text: str) -> datetime | None:
     """None also for placeholders such as 00000000 and 00010101."""
     try:

@@ -33,6 +33,7 @@ class Header:
     warnings: list[str] = field(default_factory=list)
     converted: dict[tuple[str, bytes], DataElement] = field(default_factory=dict)
     _found: dict[str, Any] = field(default_factory=dict, init=False)
+    _inner: dict[int, Header] = field(default_factory=dict, init=False)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -81,7 +82,9 @@ class Header:
         return number
 
     def within(self, item: Dataset) -> Header:
-        return Header((item,), self.warnings, self.converted)
+        if id(item) not in self._inner:
+            self._inner[id(item)] = Header((item,), self.warnings, self.converted)
+        return self._inner[id(item)]
 
     def private(self, group: int, creator: str, element: int) -> str:
         """A private attribute as text; implicit-VR files give it as bytes.

@@ -1,7 +1,9 @@
 """Choosing the reader for a source, and the checks that every volume passes."""
 
+import gc
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -59,13 +61,35 @@ def read_volume_and_files(source: Path | Sequence[Path]) -> tuple[Volume, tuple[
     with naming(_common(paths)):
         before = _state(paths)
         if before is None or (kept := KEPT_SERIES.get(before)) is None:
-            found = _locate(paths)
-            if not isinstance(found, Stack):
+            with _uncollected():
+                found = _series_or_file(paths)
+            if isinstance(found, Path):
                 return _checked(_reader(found)(found)), _with_data(found)
-            kept = _checked(read_series(found)), _files(found)
+            kept = found
             if before is not None and _state(paths) == before:
                 KEPT_SERIES.put(before, kept, kept[0].values.nbytes + _BYTES_PER_FILE * len(before))
         return _lent(kept[0]), kept[1]
+
+
+def _series_or_file(paths: list[Path]) -> tuple[Volume, tuple[Path, ...]] | Path:
+    found = _locate(paths)
+    return (_checked(read_series(found)), _files(found)) if isinstance(found, Stack) else found
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Searching a series' short-lived header objects for cycles takes a third of the time of reading it.
+
+    Only the thread that paused the collector resumes it, so overlapping reads cannot keep it off.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _state(paths: list[Path]) -> tuple[object, ...] | None:
