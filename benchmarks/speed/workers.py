@@ -19,7 +19,7 @@ from PIL import Image
 import overread
 from benchmarks.speed import Row, race
 
-CASES, SIDE, RADIUS = 64, 256, 3
+CASES, SIDE, RADIUS = 112, 256, 3
 
 
 def reader(environment) -> None:

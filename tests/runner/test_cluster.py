@@ -56,6 +56,11 @@ def assert_same(one, other):
         assert (one / name).read_text() == (other / name).read_text()
 
 
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
 def truthful(request):
     return "no" if number_of(request.text) % 2 else "yes"
 
@@ -95,7 +100,6 @@ def test_a_judged_run_resumes_across_modes_within_its_cost_limit(pace, server, t
 
 def test_a_submission_is_scored_alike(bench, pace):
     for name, how in (("one", Pace()), ("many", pace())):
-        (bench.parent / name).mkdir()
         score_answers(bench, ["yes", "yes", "?"], name, pace=how)
     one, many = (json.loads((bench.parent / name / "results.json").read_text()) for name in ("one", "many"))
     assert one | {"agent": ""} == many | {"agent": ""} and one["metrics"]["accuracy"]["value"] == 1 / 8
@@ -262,6 +266,31 @@ def test_a_case_that_kills_every_worker_is_unscored_and_its_neighbours_are_not(b
     assert "worker_died" in cases_of(tmp_path / "run")["q3"].values()
 
 
+def test_a_worker_that_wakes_after_it_was_given_up_on_changes_nothing(bench, pace, shared, tmp_path):
+    frozen, addresses = tmp_path / "frozen", {pid: address for address, pid in shared.run(os.getpid).items()}
+
+    def agent(environment):
+        with suppress(FileExistsError):
+            frozen.symlink_to(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGSTOP)
+            return environment.submit("late")
+        return environment.submit("yes")
+
+    def give_up():
+        until(frozen.is_symlink)
+        shared.sync(shared.cluster.scheduler.remove_worker, addresses[int(frozen.readlink().name)], stimulus_id="test")
+
+    def wake(progress):
+        if progress.done == progress.planned:
+            sleeper = psutil.Process(int(frozen.readlink().name))
+            sleeper.resume()
+            until(lambda: not alive(sleeper))
+
+    threading.Thread(target=give_up, daemon=True).start()
+    overread.run(bench, out=tmp_path / "run", agent=agent, pace=pace(), on_progress=wake)
+    assert [episode["submission"]["answer"] for episode in episodes_of(tmp_path / "run")] == ["yes"] * 8
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_local_workers_listen_on_loopback_and_end_with_the_client(bench, tmp_path, ending, monkeypatch):
     code = "import os, time\ndef read(env):\n    print('noise'); open('began', 'w').close()\n"
@@ -276,16 +305,12 @@ def test_local_workers_listen_on_loopback_and_end_with_the_client(bench, tmp_pat
     finally:
         client.send_signal(ending)
     printed, said = client.communicate(timeout=120)
-
-    def alive(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.status() != psutil.STATUS_ZOMBIE
-
     until(lambda: not any(map(alive, children)))
     assert client.returncode == (130 if ending == signal.SIGINT else -ending)
     assert not printed and "noise" in said and "Traceback" not in said
     (tmp_path / "go").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    assert overread.run(bench, out="run", agent="held:read").episodes.finished == 8
+    resumed = Pace(workers=1) if ending == signal.SIGKILL else Pace()
+    assert overread.run(bench, out="run", agent="held:read", pace=resumed).episodes.finished == 8
     del sys.modules["held"]

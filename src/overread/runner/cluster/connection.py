@@ -36,9 +36,9 @@ class Connection:
 async def connected(pace: Pace) -> AsyncIterator[Connection]:
     async with AsyncExitStack() as stack:
         # What Dask has to say of lost workers and connections, the crew says in the run's terms.
-        dask_log = logging.getLogger("distributed")
-        stack.callback(dask_log.setLevel, dask_log.level)
-        dask_log.setLevel(logging.CRITICAL)
+        for dask_log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(dask_log.setLevel, dask_log.level)
+            dask_log.setLevel(logging.CRITICAL)
         if pace.workers:
             local = await stack.enter_async_context(LocalWorkers(pace.workers))
             client = await stack.enter_async_context(_client(local.address, local.security))

@@ -1,19 +1,20 @@
 """A run's episodes and scoring as tasks, tried again when their worker dies."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
 from overread.core.episode import Episode, Fault, Usage
+from overread.core.judge import Question
 from overread.runner.batches import RUN, Batch, BatchScores, Entry
 from overread.runner.cluster.crew import Crew, WorkerLost
 from overread.runner.concurrency import for_each
 from overread.runner.folder import LEDGER, Charge, RunFolder
 from overread.runner.plan import Plan, Slot
-from overread.runner.scoring import score_episode
+from overread.runner.scoring import Scored, score_episode
 from overread.runner.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ class ClusterWork:
             try:
                 take(await self._crew.do(batch, most=_BATCHES_PER_WORKER))
             except WorkerLost:
-                rows, questions = {}, {}
+                rows: dict[Entry, Sequence[Scored]] = {}
+                questions: dict[str, Question[Any]] = {}
                 for entry in batch.entries:
                     scores = await self._alone(Batch([entry], batch.failed)) or self._unscorable(entry)
                     rows.update(scores.rows)
