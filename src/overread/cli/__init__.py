@@ -1,5 +1,7 @@
 """The command line. Each command turns its flags into one call of a public function, and prints the result."""
 
+import gc
+import sys
 from typing import Annotated
 
 import typer
@@ -77,4 +79,9 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="overread")
+    try:
+        app(prog_name="overread")
+    finally:
+        # Collecting Dask's objects at exit takes a third of a second. The agent's own objects are on the workers.
+        if "distributed" in sys.modules:
+            gc.freeze()

@@ -55,7 +55,8 @@ class Pace(Record):
     @field_validator("cluster")
     @classmethod
     def _is_scheduler_address(cls, address: str | None) -> str | None:
-        if address is not None and not re.fullmatch(r"(\w+://)?[^\s/@]+:\d{1,5}", address):
+        parts = re.fullmatch(r"(?:\w+://)?[^\s/@]+:(\d{1,5})", address or "")
+        if address is not None and not (parts and 0 < int(parts[1]) < 2**16):
             raise ValueError("must be a scheduler's address with its port, as in tcp://HOST:8786")
         return address
 

@@ -99,6 +99,9 @@ class Playing:
             await asyncio.to_thread(self._folder.keep_episode, slot, episode)
             self._count(slot, episode, spent() if spent else self._progress.usage + episode.usage)
 
+        if self._pace.concurrency < min(workers := self._pace.workers or 0, len(self.slots)):
+            idle = workers - self._pace.concurrency
+            log.warning("%d of the %d workers get no episode to play. Give --concurrency %d.", idle, workers, workers)
         self._watch(self._progress)
         at_once = min(self._pace.concurrency, len(self.slots))
         await for_each(takewhile(lambda _: not self._reason_to_stop(), self.slots), one, at_once=at_once)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from overread.core.model import Pace
 from overread.runner.cluster.job import Job, Player, player_for, require_dask
+from overread.runner.cluster.processes import WorkerProcesses
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 
@@ -28,10 +29,11 @@ async def maybe_cluster(
         yield None
         return
     require_dask()
-    from overread.runner.cluster.connection import connected
-    from overread.runner.cluster.crew import Crew
-    from overread.runner.cluster.work import ClusterWork
+    async with WorkerProcesses(pace.workers or 0) as processes:
+        from overread.runner.cluster.connection import connected
+        from overread.runner.cluster.crew import Crew
+        from overread.runner.cluster.work import ClusterWork
 
-    job = Job.of(plan, folder, pace, player)
-    async with connected(pace) as connection, Crew(connection, job) as crew:
-        yield ClusterWork(crew, plan, folder)
+        job = Job.of(plan, folder, pace, player)
+        async with connected(pace, processes) as connection, Crew(connection, job) as crew:
+            yield ClusterWork(crew, plan, folder)

@@ -12,6 +12,7 @@ from distributed import Client
 from overread.core.model import Pace
 from overread.errors import InputError
 from overread.runner.cluster.local import LocalWorkers
+from overread.runner.cluster.processes import WorkerProcesses
 
 _CONNECT_SECONDS = 5
 
@@ -33,16 +34,16 @@ class Connection:
 
 
 @asynccontextmanager
-async def connected(pace: Pace) -> AsyncIterator[Connection]:
+async def connected(pace: Pace, processes: WorkerProcesses) -> AsyncIterator[Connection]:
     async with AsyncExitStack() as stack:
         # What Dask has to say of lost workers and connections, the crew says in the run's terms.
         for dask_log in map(logging.getLogger, ("distributed", "distributed.client")):
             stack.callback(dask_log.setLevel, dask_log.level)
             dask_log.setLevel(logging.CRITICAL)
         if pace.workers:
-            local = await stack.enter_async_context(LocalWorkers(pace.workers))
+            local = await stack.enter_async_context(LocalWorkers(processes))
             client = await stack.enter_async_context(_client(local.address, local.security))
-            yield Connection(client, local.address, local.check)
+            yield Connection(client, local.address, processes.check)
         else:
             address = str(pace.cluster)
             yield Connection(await stack.enter_async_context(_client(address, None)), address)

@@ -26,7 +26,7 @@ from overread.runner.cluster.worker import Answer, attend, engage
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS, _SCHEDULER_SECONDS, _REMINDER_SECONDS = 0.2, 120, 60
+_LOOK_SECONDS, _STARTING_LOOK_SECONDS, _SCHEDULER_SECONDS, _REMINDER_SECONDS = 0.2, 0.05, 120, 60
 _FAILED_STARTS = 3
 
 
@@ -153,7 +153,7 @@ class Crew:
             if not present and self._job.pace.cluster and time.monotonic() - reminded >= _REMINDER_SECONDS:
                 reminded = time.monotonic()
                 log.info("Waiting for a worker to join %s.", self._job.pace.cluster)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_LOOK_SECONDS if self._started or self._job.pace.cluster else _STARTING_LOOK_SECONDS)
 
     async def _engage(self, hand: _Hand) -> None:
         (self._leases / hand.lease).touch()
