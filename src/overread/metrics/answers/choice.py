@@ -1,6 +1,5 @@
 """Reading which option a reply chooses."""
 
-import re
 from collections.abc import Sequence
 
 from overread.errors import InputError
@@ -8,25 +7,25 @@ from overread.metrics.answers.claims import Claim, claims
 from overread.metrics.answers.extracted import Extracted, agreed
 from overread.metrics.answers.mentions import Options
 from overread.metrics.answers.statements import CORRECTION, read_reply
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 
 _OPENING = (
     rf"""[ ("'\[<{{:]{{0,4}}+(?:{any_of("hedges")},? ){{0,2}}"""
     rf"""(?:(?i:an?|the) |{any_of("labels")}:? ?)?[("'\[]?"""
 )
-_BARE_LETTER = re.compile(rf"""{_OPENING}([A-Za-z])[ .,:!)\]>}}"']*+""")
-_LETTER_AND_TEXT = re.compile(rf"{_OPENING}([A-Za-z])(?:[.:)\]]{{1,2}}| -| (?=\()) ?(.++)")
-_LEADS = re.compile(_OPENING)
-_OPENS_LINE = re.compile(rf"(?:\A|\n)(?:\d{{1,2}}[.)] )?{_OPENING}\Z")
-_ENDS_LINE = re.compile(r"""[ .!)\]"']{0,4}(?:\n|\Z)""")
-_ENDS_CLAUSE = re.compile(r"""[)\]"']{0,2}(?:[.,;!\n]|\Z| ?[(—]| - | (?:because|since|as|due to)\b)""")
-_SUBJECT = re.compile(rf"""[)\]"']{{0,2}}(?:\?| {any_of("links", "remarks")})""")
-_CONCLUDES = re.compile(rf"{any_of('conclusions')}:?\s{{0,2}}{_OPENING}\Z")
-_ENDORSED = re.compile(rf"""[)\]"']{{0,2}}(?: ?[:(—-])? ?(?:(?i:this) )?{any_of("endorsements")}""")
-_INCIDENTAL = re.compile(any_of("incidental"))
-_WHOLE = re.compile(rf"{any_of('wholes')} \Z")
-_SECOND_CLAUSE = re.compile(rf"[.,;] \w|\n| and | with |{any_of('contrasts')}")
-_DISCUSSION = re.compile(any_of("discussions"))
+_BARE_LETTER = lazy(rf"""{_OPENING}([A-Za-z])[ .,:!)\]>}}"']*+""")
+_LETTER_AND_TEXT = lazy(rf"{_OPENING}([A-Za-z])(?:[.:)\]]{{1,2}}| -| (?=\()) ?(.++)")
+_LEADS = lazy(_OPENING)
+_OPENS_LINE = lazy(rf"(?:\A|\n)(?:\d{{1,2}}[.)] )?{_OPENING}\Z")
+_ENDS_LINE = lazy(r"""[ .!)\]"']{0,4}(?:\n|\Z)""")
+_ENDS_CLAUSE = lazy(r"""[)\]"']{0,2}(?:[.,;!\n]|\Z| ?[(—]| - | (?:because|since|as|due to)\b)""")
+_SUBJECT = lazy(rf"""[)\]"']{{0,2}}(?:\?| {any_of("links", "remarks")})""")
+_CONCLUDES = lazy(rf"{any_of('conclusions')}:?\s{{0,2}}{_OPENING}\Z")
+_ENDORSED = lazy(rf"""[)\]"']{{0,2}}(?: ?[:(—-])? ?(?:(?i:this) )?{any_of("endorsements")}""")
+_INCIDENTAL = lazy(any_of("incidental"))
+_WHOLE = lazy(rf"{any_of('wholes')} \Z")
+_SECOND_CLAUSE = lazy(rf"[.,;] \w|\n| and | with |{any_of('contrasts')}")
+_DISCUSSION = lazy(any_of("discussions"))
 
 
 def extract_choice(reply: str, options: Sequence[str]) -> Extracted[int]:

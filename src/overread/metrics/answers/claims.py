@@ -6,32 +6,32 @@ from typing import NamedTuple
 
 from overread.metrics.answers.mentions import Mention
 from overread.metrics.answers.refusal import REFUSAL
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 
 _MARKS = r"""[ ,:()\[\]"'/&+=—-]{0,6}+"""
-_JOINT = re.compile(
+_JOINT = lazy(
     rf"{_MARKS}(?:\.{_MARKS})?(?P<word>(?:and/or|or|and|vs\.?|versus|或者?|和){_MARKS})?"
     rf"(?:{any_of('hedges')} )?(?:(?:an?|the|{any_of('labels')}) )?{_MARKS}",
     re.IGNORECASE,
 )
-_REJECTED = re.compile(
+_REJECTED = lazy(
     rf"""[)\]"']{{0,2}}(?:(?: ?[:(—?-] ?|\. (?=\w++[.:]))(?:(?:this|it|that) )?| )?"""
     rf"(?:(?:{any_of('links', 'hedges')}|much|very|far) ){{0,3}}(?P<word>{any_of('rejections')})",
     re.IGNORECASE,
 )
-_BARE_NOT = re.compile(r"[ (:—-]{1,3}not (?!seen|present|identified|correct|likely|visible|supported)", re.IGNORECASE)
-_REMARK = re.compile(rf"\)? {any_of('remarks')}")
-_SCOPE = re.compile(
+_BARE_NOT = lazy(r"[ (:—-]{1,3}not (?!seen|present|identified|correct|likely|visible|supported)", re.IGNORECASE)
+_REMARK = lazy(rf"\)? {any_of('remarks')}")
+_SCOPE = lazy(
     rf"(?P<opens>{any_of('negations', 'suppositions')})"
     rf"|[.!?;](?!\d)|\n|{any_of('contrasts', 'new_clauses')}|(?:,| and) (?={any_of('resumptions')})|[)—]| - "
     rf"|, (?:the )?(?={any_of('conclusions')})|(?<=[^\x00-\x7f]),"
 )
 # A heading such as "Less likely:" denies the whole list under it.
-_DENIED_LIST = re.compile(
+_DENIED_LIST = lazy(
     rf"(?P<opens>(?m:^)(?:\w{{1,20}} ){{0,2}}{any_of('negations')}(?: \w{{1,20}}){{0,2}}:\n++)"
     rf"|\n\n|:\n|{any_of('conclusions')}"
 )
-_REFUSED = re.compile(rf"(?P<opens>{REFUSAL.pattern})|{any_of('contrasts')}")
+_REFUSED = lazy(rf"(?P<opens>{REFUSAL.pattern})|{any_of('contrasts')}")
 
 
 class Claim(NamedTuple):

@@ -1,18 +1,16 @@
 """Reading a short open answer, or free text such as a report."""
 
-import re
-
 from overread.metrics.answers.extracted import Extracted
 from overread.metrics.answers.markup import plain
 from overread.metrics.answers.reasoning import strip_reasoning
 from overread.metrics.answers.refusal import only_refuses
 from overread.metrics.answers.statements import explicit_answer, nothing_said
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 from overread.metrics.tokens import tokenise
 
 # A new line that is a sentence or a labelled part explains; a shorter one continues a list.
-_EXPLANATION = re.compile(rf"{any_of('discussions')} ?:|\n(?=[^\n:]{{1,30}}:|(?:\S++ ){{3}}[^\n]*[.!?])")
-_NO_STATEMENT = re.compile(any_of("non_statements"))
+_EXPLANATION = lazy(rf"{any_of('discussions')} ?:|\n(?=[^\n:]{{1,30}}:|(?:\S++ ){{3}}[^\n]*[.!?])")
+_NO_STATEMENT = lazy(any_of("non_statements"))
 
 
 def extract_text(reply: str) -> Extracted[str]:

@@ -5,28 +5,28 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from overread.metrics.answers.markup import plain
-from overread.metrics.answers.vocabulary import WORD, any_of
+from overread.metrics.answers.vocabulary import WORD, any_of, lazy
 from overread.metrics.tokens import Token, fold, scan, tokenise
 
-_LETTER = re.compile(
+_LETTER = lazy(
     rf"(?<!{WORD})(?<![°&+^])(?<!\w['-])(?<!\b[A-Za-z]\.)(?<!N/)[A-Za-z]"
     rf"(?!{WORD}|['-]\w|[+&]|\.[A-Za-z]\b|\.? {any_of('species')})"
 )
-_LABELLED = re.compile(rf"{any_of('labels')}:? ?[(\[]?\Z")
-_NAMED = re.compile(rf"{any_of('lettered_things')}[ .:]{{0,2}}[(\[]?\Z")
-_INTRODUCED = re.compile(rf"(?:\A|[^\w ]|(?!{WORD})\w|{any_of('before_letter')}) ?\Z")
-_LISTED = re.compile(r",? (?:or|and) |, |/")
+_LABELLED = lazy(rf"{any_of('labels')}:? ?[(\[]?\Z")
+_NAMED = lazy(rf"{any_of('lettered_things')}[ .:]{{0,2}}[(\[]?\Z")
+_INTRODUCED = lazy(rf"(?:\A|[^\w ]|(?!{WORD})\w|{any_of('before_letter')}) ?\Z")
+_LISTED = lazy(r",? (?:or|and) |, |/")
 _STOP = rf"""["']?(?: ?(?:[.,:;!?()\[\]{{}}/<&+—\n]|\Z|(?!{WORD})\w)| ?- )"""
-_ENDS = re.compile(rf"{_STOP}| {any_of('after_letter', 'after_letter_i')}")
-_ENDS_I = re.compile(rf"{_STOP}| {any_of('after_letter_i')}")
-_NEW_SENTENCE = re.compile(r" (?:The|This|It|There|Because)\b")
-_LOWER_CASE_LABEL = re.compile(r"[.:)](?:\s|\Z)|\n| because| (?:or|and) [a-z]\b")
-_BREAK = re.compile(r"[.,;:!?]\s|\n")
-_ALTERED_BEFORE = re.compile(rf"(?:[<>]=? ?|\d ?(?:-|/|to) ?(?=\d)|{any_of('before_text')} )")
-_ALTERED_AFTER = re.compile(rf"(?<={WORD})(?:{WORD}|\+|-(?![\w-])|-{any_of('after_text')})|(?<=\d)(?:[-/]| to )\d")
-_MEASURE = re.compile(rf"[ -]?(?:%|{any_of('units')})")
-_ITEM_NUMBER = re.compile(r"^\d++[.)] \S", re.MULTILINE)
-_DETERMINER = re.compile(rf" (?!{any_of('after_no')})\w|\. ?\d")
+_ENDS = lazy(rf"{_STOP}| {any_of('after_letter', 'after_letter_i')}")
+_ENDS_I = lazy(rf"{_STOP}| {any_of('after_letter_i')}")
+_NEW_SENTENCE = lazy(r" (?:The|This|It|There|Because)\b")
+_LOWER_CASE_LABEL = lazy(r"[.:)](?:\s|\Z)|\n| because| (?:or|and) [a-z]\b")
+_BREAK = lazy(r"[.,;:!?]\s|\n")
+_ALTERED_BEFORE = lazy(rf"(?:[<>]=? ?|\d ?(?:-|/|to) ?(?=\d)|{any_of('before_text')} )")
+_ALTERED_AFTER = lazy(rf"(?<={WORD})(?:{WORD}|\+|-(?![\w-])|-{any_of('after_text')})|(?<=\d)(?:[-/]| to )\d")
+_MEASURE = lazy(rf"[ -]?(?:%|{any_of('units')})")
+_ITEM_NUMBER = lazy(r"^\d++[.)] \S", re.MULTILINE)
+_DETERMINER = lazy(rf" (?!{any_of('after_no')})\w|\. ?\d")
 
 
 class Mention(NamedTuple):

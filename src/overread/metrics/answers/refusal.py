@@ -1,14 +1,12 @@
 """Telling a refusal from an answer."""
 
-import re
-
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 from overread.metrics.tokens import fold
 
-REFUSAL = re.compile(any_of("declines", "unknowns"))
-_DECLINE = re.compile(any_of("declines"))
-_COURTESY = re.compile(any_of("courtesies"))
-_CLAUSE_BREAK = re.compile(rf"[.!?;](?!\d)|\n|{any_of('contrasts')}|, (?=(?:it|this|there) )")
+REFUSAL = lazy(any_of("declines", "unknowns"))
+_DECLINE = lazy(any_of("declines"))
+_COURTESY = lazy(any_of("courtesies"))
+_CLAUSE_BREAK = lazy(rf"[.!?;](?!\d)|\n|{any_of('contrasts')}|, (?=(?:it|this|there) )")
 
 
 def only_refuses(text: str, *, report: bool = False) -> bool:

@@ -12,12 +12,12 @@ from overread.metrics.answers.extracted import Extracted, T, conflict
 from overread.metrics.answers.markup import plain
 from overread.metrics.answers.reasoning import strip_reasoning
 from overread.metrics.answers.refusal import REFUSAL
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 from overread.metrics.tokens import fold
 
 _IS = r"(?:is|would[ ]be|should[ ]be|must[ ]be)\b"
 _THE = r"(?:\b(?:the|my)[ ])?(?:\b(?:correct|best)[ ])?"
-_MARKER = re.compile(
+_MARKER = lazy(
     rf"""
       (?P<answer_tag> <(?:final_)?answer> | <\|begin_of_box\|> )
     | (?P<boxed> \\(?:boxed|fbox)[ ]?\{{ )
@@ -33,15 +33,15 @@ _MARKER = re.compile(
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _STRENGTH = {"answer_tag": 2, "boxed": 2, "json": 2, "final_answer": 2, "answer_label": 1, "answer_phrase": 0}
-_CLOSING_TAG = re.compile(r"</(?:final_)?answer>|<\|end_of_box\|>", re.IGNORECASE)
-_JSON_VALUE = re.compile(
+_CLOSING_TAG = lazy(r"</(?:final_)?answer>|<\|end_of_box\|>", re.IGNORECASE)
+_JSON_VALUE = lazy(
     r""" "(?P<string>(?:[^"\\]|\\.)*+)" | '(?P<quoted>[^']*+)' | \{[^}]*+ | \[[^:}]*\] | [^,}\n]*+ """,
     re.VERBOSE,
 )
-_BEFORE_NEW_QUESTION = re.compile(r"[^\n?]{1,60}+(?=\n++(?:Question|User): )")
-_BRACE = re.compile(r"[{}]")
-_SUPPOSED = re.compile(rf"{any_of('suppositions')}(?:(?!{any_of('contrasts')})[^.!?;:\n])*+\Z")
-CORRECTION = re.compile(any_of("corrections"))
+_BEFORE_NEW_QUESTION = lazy(r"[^\n?]{1,60}+(?=\n++(?:Question|User): )")
+_BRACE = lazy(r"[{}]")
+_SUPPOSED = lazy(rf"{any_of('suppositions')}(?:(?!{any_of('contrasts')})[^.!?;:\n])*+\Z")
+CORRECTION = lazy(any_of("corrections"))
 
 
 @dataclass(frozen=True)

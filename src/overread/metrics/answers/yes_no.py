@@ -5,35 +5,33 @@ import re
 from overread.metrics.answers.extracted import Extracted, agreed, conflict
 from overread.metrics.answers.refusal import REFUSAL
 from overread.metrics.answers.statements import CORRECTION, read_reply
-from overread.metrics.answers.vocabulary import any_of
+from overread.metrics.answers.vocabulary import any_of, lazy
 
-_WHOLE = re.compile(rf"\W*+(?:(?P<yes>{any_of('yes', 'whole_yes')})|{any_of('no', 'whole_no')})[^\w?]*+")
-_WORD = re.compile(
+_WHOLE = lazy(rf"\W*+(?:(?P<yes>{any_of('yes', 'whole_yes')})|{any_of('no', 'whole_no')})[^\w?]*+")
+_WORD = lazy(
     rf"""(?P<yes>{any_of("yes")})(?!["']?\?|-\w)
     | (?:{any_of("no")}|\A(?:不是|没有|否))
       (?![.][ ]?\d|["']?\?)(?=["']?(?:[ ]?(?:[.,;:!()/—\n]|-[ ]|--|\Z)|[ ]{any_of("after_no")}))""",
     re.VERBOSE,
 )
-_BOTH = re.compile(
+_BOTH = lazy(
     r"""\b(?:yes["']?,? and ["']?no|no["']?(?: and | or | ?/ ?)["']?yes)\b(?! \w)"""
     r"""|\byes["']?(?: or | ?/ ?)["']?no\b""",
     re.IGNORECASE,
 )
-_LEAD = re.compile(rf"\W*+(?:{any_of('hedges')}\W*+)?")
-_INTRODUCED = re.compile(
+_LEAD = lazy(rf"\W*+(?:{any_of('hedges')}\W*+)?")
+_INTRODUCED = lazy(
     rf"(?:[.!?;,/—\n]|{any_of('verdict_labels')}:"
     rf"""|{any_of("before_yes_no", "hedges", "contrasts", "yes", "no")}:?)[ "'(]{{0,3}}\Z"""
 )
-_SUPPOSED = re.compile(
+_SUPPOSED = lazy(
     rf"(?:{any_of('suppositions')}(?:(?!{any_of('contrasts')})[^.!?;\n])*+"
     r"""|(?:not|n't) (?:say |be )?["']?"""
     r"""|(?i:\bthere (?:is|may be|seems to be|appears to be)|\blittle or) )\Z"""
 )
-_NEXT_LINE = re.compile(rf"\n(?!\n{{0,3}}{any_of('yes', 'no')}\W?(?:\n|\Z))")
-_EVASION = re.compile(
-    r"[ ,.!]{0,3}(?:(?:sorry|I|I'm|it|it's|there is),? ){0,2}" + any_of("declines", "unknowns", "offers")
-)
-_DISCLAIMER = re.compile(r"[.!] ")
+_NEXT_LINE = lazy(rf"\n(?!\n{{0,3}}{any_of('yes', 'no')}\W?(?:\n|\Z))")
+_EVASION = lazy(r"[ ,.!]{0,3}(?:(?:sorry|I|I'm|it|it's|there is),? ){0,2}" + any_of("declines", "unknowns", "offers"))
+_DISCLAIMER = lazy(r"[.!] ")
 
 
 def extract_yes_no(reply: str) -> Extracted[bool]:
