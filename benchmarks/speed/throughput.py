@@ -34,14 +34,14 @@ def studies(folder: Path, count: int) -> Path:
     return folder / "bench"
 
 
-def timed_run(bench: Path, out: Path, url: str) -> tuple[float, float, float, float]:
+def timed_run(bench: Path, out: Path, url: str, workers: int | None = None) -> tuple[float, float, float, float]:
     """Seconds of all of `run`; then of its playing: on the wall, of the process's CPU, and of the event loop's."""
     marks, began = [], time.perf_counter()
     results = overread.run(
         bench,
         out=out,
         model=overread.ModelSettings(name=MODEL, base_url=url),
-        pace=overread.Pace(concurrency=EPISODES, retries=0),
+        pace=overread.Pace(concurrency=EPISODES, retries=0, workers=workers),
         # The loop calls this before the first case is opened, and after each episode is on the disk.
         on_progress=lambda _: marks.append((time.perf_counter(), time.process_time(), time.thread_time())),
     )
@@ -60,7 +60,10 @@ def rows() -> Iterator[Row]:
         # A new process, as a command has: it pays for its imports, and finds nothing cached.
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             whole, wall, cpu, loop = fresh.submit(timed_run, bench, Path(scratch) / "run", url).result()
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            _, shared, _, _ = fresh.submit(timed_run, bench, Path(scratch) / "workers", url, 2).result()
     work = f"{EPISODES} viewer episodes of {TURNS} turns at once"
     spent = f"{cpu:.0f} s of CPU, {loop:.0f} s of it in the event loop"
     yield Row(f"{work}, first case opened to last episode stored ({spent})", peer, wall, ideal, 0.85)
     yield Row(f"{work}, all of `run`: also imports, controls, scores and the page", peer, whole, ideal)
+    yield Row(f"{work}, with `--workers 2`, to the last episode stored", peer, shared, ideal)

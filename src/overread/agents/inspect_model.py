@@ -30,8 +30,10 @@ from inspect_ai.tool import ToolInfo, ToolParams
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents.faults import CONTEXT_LIMIT, cannot_open, fault_of
 from overread.agents.lenient_http import LenientClient
+from overread.agents.stand_ins import require_sent, stand_in, standing_in
 from overread.agents.warm_up import cool_down
 from overread.core.episode import Stop, Usage
+from overread.core.frame import Frame
 from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.errors import InputError, Unavailable
@@ -69,7 +71,8 @@ class InspectModel:
         if elsewhere:
             # Inspect takes an unknown name for a new OpenAI model and uses the Responses API, which few servers have.
             arguments.setdefault("responses_api", False)
-        if elsewhere or provider == "openai-api":
+        self._own_client = elsewhere or provider == "openai-api"
+        if self._own_client:
             arguments["http_client"] = LenientClient(timeout=pace.timeout + 1)
         try:
             self._model = get_model(
@@ -81,16 +84,19 @@ class InspectModel:
             raise cannot_open(settings, error) from error
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
-        conversation = [_native(message) for message in messages]
-        offered = [_tool_info(tool.name, tool.description, json.dumps(tool.schema)) for tool in tools]
+        conversation = [_native(message, self._own_client) for message in messages]
+        offered = [_tool_info(tool.name, tool.description, json.dumps(tool.schema), self._own_client) for tool in tools]
+        frames = [frame for message in messages for frame in message.frames] if self._own_client else []
         began = time.monotonic()
         try:
-            output = await self._model.generate(conversation, offered)
+            with standing_in(frames) as unsent:
+                output = await self._model.generate(conversation, offered)
         except Exception as error:
             fault = fault_of(self._settings, error, has_replied=self._has_replied)
             if isinstance(fault, Unavailable) and fault.reason == CONTEXT_LIMIT:
                 return Reply(Message("assistant", fault.detail), stop="context_limit")
             raise fault from error
+        require_sent(unsent)
         # A server that aborts a request may still answer 200, with no content and a finish reason of its own.
         if output.empty or (output.stop_reason == "unknown" and not (output.completion or output.message.tool_calls)):
             raise Unavailable("server_error", output.error or "the server's response holds no reply")
@@ -141,24 +147,42 @@ class _Parameters(ToolParams):
         return cast(Self, pickle.loads(pickle.dumps(self)))
 
 
+class _SharedParameters(ToolParams):
+    """For the OpenAI-compatible providers, which only read a schema and so need no copy."""
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self
+
+
+class _StandIn(ContentImage):
+    """An image that only our own HTTP client can send."""
+
+
 # Keyed by text, since a tool would keep its scene's volumes alive.
 @lru_cache(maxsize=256)
-def _tool_info(name: str, description: str, schema: str) -> ToolInfo:
-    return ToolInfo(name=name, description=description, parameters=_Parameters.model_validate(json.loads(schema)))
+def _tool_info(name: str, description: str, schema: str, shared: bool) -> ToolInfo:
+    parameters = (_SharedParameters if shared else _Parameters).model_validate(json.loads(schema))
+    return ToolInfo(name=name, description=description, parameters=parameters)
 
 
-def _native(message: Message) -> ChatMessage:
-    if message.native is None:
-        message.native = _convert(message)
-    return cast(ChatMessage, message.native)
+def _native(message: Message, stand_ins: bool) -> ChatMessage:
+    native = cast(ChatMessage | None, message.native)
+    # The message may have been made ready for another model.
+    if native is None or (message.frames and isinstance(native.content[0], _StandIn) != stand_ins):
+        native = message.native = _convert(message, stand_ins)
+    return native
 
 
-def _convert(message: Message) -> ChatMessage:
+def _image(frame: Frame, stand_ins: bool) -> ContentImage:
+    if stand_ins:
+        return _StandIn(image=f"data:image/png;base64,{stand_in(frame)}")
+    return ContentImage(image=f"data:image/png;base64,{base64.b64encode(frame.png).decode()}")
+
+
+def _convert(message: Message, stand_ins: bool) -> ChatMessage:
     content: str | list[Content] = message.text
     if message.frames:
-        encoded = (base64.b64encode(frame.png).decode() for frame in message.frames)
-        content = [*(ContentImage(image=f"data:image/png;base64,{png}") for png in encoded)]
-        content.append(ContentText(text=message.text))
+        content = [*(_image(frame, stand_ins) for frame in message.frames), ContentText(text=message.text)]
     if message.answers:
         result = ChatMessageTool(content=content, tool_call_id=message.answers.id, function=message.answers.tool)
         if message.frames:

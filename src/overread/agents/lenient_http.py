@@ -5,8 +5,15 @@ from typing import Any
 
 from openai import DefaultAsyncHttpxClient
 
+from overread.agents.stand_ins import filled
+
 
 class LenientClient(DefaultAsyncHttpxClient):
+    def build_request(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(options.get("content"), bytes):
+            options["content"] = filled(options["content"])
+        return super().build_request(*arguments, **options)
+
     async def send(self, request: Any, **options: Any) -> Any:
         response = await super().send(request, **options)
         if options.get("stream") or not response.is_success or b'"tool_calls"' not in response.content:

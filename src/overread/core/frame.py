@@ -1,5 +1,6 @@
 """An image as an agent sees it."""
 
+import base64
 import hashlib
 import io
 import struct
@@ -45,6 +46,10 @@ class Frame:
         buffer = io.BytesIO()
         self._image.save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
+
+    @cached_property
+    def png_base64(self) -> bytes:
+        return base64.b64encode(self.png)
 
     @cached_property
     def record(self) -> FrameRecord:
