@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint schemas constraints
+.PHONY: demo test lint check-install schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -17,6 +17,10 @@ lint: .venv/.full
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+
+# Installs the last commit from a wheel and from a git URL, outside the checkout, and runs the demo in each.
+check-install:
+	PYTHON=$(PYTHON) sh scripts/check-install.sh
 
 schemas: .venv/.base
 	$(BIN)/python -m overread.api.schemas docs/schemas

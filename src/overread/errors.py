@@ -1,5 +1,7 @@
 """The errors that every layer shares. They sit below all layers, since the table reader raises them too."""
 
+import json
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,8 +32,21 @@ class InputError(Exception):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
-    fix = f"In Overread's folder, run: pip install '.[{extra}]'"
+    from importlib.metadata import distributions  # Slow to import, and `overread --help` loads this module.
+
+    origin = next((each.read_text("direct_url.json") for each in distributions(name="overread")), None)
+    fix = install_advice(extra, origin)
     return InputError(f'{feature} need the "{extra}" extra, which is not installed', fix=fix)
+
+
+def install_advice(extra: str, direct_url: str | None) -> str:
+    """How to add an extra from where this copy came, as its installer recorded. No package index has Overread."""
+    origin = json.loads(direct_url or "{}")
+    if "url" not in origin or "dir_info" in origin:
+        return f"In Overread's folder, run: pip install '.[{extra}]'"
+    url, vcs = origin["url"], origin.get("vcs_info")
+    source = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+    return f"Run: pip install {shlex.quote(f'overread[{extra}] @ {source}')}"
 
 
 class Unavailable(Exception):
