@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from pydicom.pixels import apply_windowing
+from pydicom.uid import ImplicitVRLittleEndian
 
 from overread.errors import InputError
 from overread.imaging.dicom import is_dicom_picture, read_dicom_picture
@@ -42,6 +43,17 @@ def test_a_voi_table_comes_before_a_window(tmp_path, vr):
     table.add_new("LUTData", vr, entries.tolist() if vr == "US" else entries.tobytes())
     pixels = shown(tmp_path, image(RAMP, VOILUTSequence=[table], WindowCenter=1, WindowWidth=1))
     assert pixels.tolist() == [[0, 0, 81], [162, 242, 242]]
+
+
+@pytest.mark.parametrize(("kind", "intercept", "first"), [(np.uint16, -1024, -924), (np.int16, 40_000, 40_100)])
+def test_a_voi_table_starts_at_a_signed_value_if_the_rescale_can_give_one(tmp_path, kind, intercept, first):
+    table = item()
+    table.add_new("LUTDescriptor", "SS" if first < 0 else "US", [300, first, 12])
+    table.add_new("LUTData", "OW", (np.arange(300, dtype="<u2") * 13).tobytes())
+    dataset = image(RAMP.astype(kind), RescaleSlope=1, RescaleIntercept=intercept, VOILUTSequence=[table])
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.save_as(tmp_path / "a.dcm", enforce_file_format=True)
+    assert np.asarray(read_dicom_picture(tmp_path / "a.dcm")).tolist() == [[0, 0, 81], [162, 242, 242]]
 
 
 def test_padding_does_not_set_the_range(tmp_path):

@@ -14,6 +14,7 @@ from overread.imaging.dicom.attributes import (
     frame_count,
     functional_group,
     is_image,
+    items,
     number,
     numbers,
     sop_class_name,
@@ -21,7 +22,7 @@ from overread.imaging.dicom.attributes import (
 )
 from overread.imaging.dicom.files import naming, read_dataset, read_header
 from overread.imaging.dicom.frames import has_geometry
-from overread.imaging.dicom.pixels import GREY, frame_size, look_up, rescale, stored_values
+from overread.imaging.dicom.pixels import GREY, can_be_negative, frame_size, look_up, rescale, stored_values
 from overread.imaging.geometry import Floats
 
 if TYPE_CHECKING:
@@ -76,7 +77,8 @@ def _values_of_interest(values: Floats, stored: NDArray[Any], dataset: Dataset) 
     """Brightness from 0 to 1: by the first table, else the first window, else the range of the values."""
     holder = functional_group(dataset, 0, "FrameVOILUTSequence")
     if (table := first_item(holder, "VOILUTSequence")) is not None:
-        mapped, highest = look_up(values, table, dataset)
+        signed = not items(dataset, "ModalityLUTSequence") and can_be_negative(dataset, *rescale(dataset, 0))
+        mapped, highest = look_up(values, table, dataset, signed=signed)
         return mapped.astype(np.float64) / highest
     centres, width = numbers(holder, "WindowCenter"), number(holder, "WindowWidth", 0)
     if centres and width > 0:

@@ -66,14 +66,30 @@ def rescale(dataset: Dataset, frame: int) -> tuple[float, float]:
     return number(holder, "RescaleSlope", 1.0), number(holder, "RescaleIntercept", 0.0)
 
 
-def look_up(values: NDArray[Any], table: Dataset, dataset: Dataset) -> tuple[NDArray[np.uint16], int]:
-    """Map values through a modality or VOI table of `dataset`. Also gives the highest output it allows."""
+def can_be_negative(dataset: Dataset, slope: float = 1.0, intercept: float = 0.0) -> bool:
+    """Whether any value that the stored bits can hold is negative after this rescale."""
+    count = 2 ** int(number(dataset, "BitsStored", 16))
+    lowest = -count // 2 if number(dataset, "PixelRepresentation", 0) else 0
+    return min(lowest * slope, (lowest + count - 1) * slope) + intercept < 0
+
+
+def look_up(
+    values: NDArray[Any], table: Dataset, dataset: Dataset, *, signed: bool | None = None
+) -> tuple[NDArray[np.uint16], int]:
+    """Map values through a modality or VOI table of `dataset`. Also gives the highest output it allows.
+
+    The table's first input is signed if `values` can be (PS3.3, C.11.2.1.1): by default, if the stored ones are.
+    """
     descriptor = [int(part) for part in numbers(table, "LUTDescriptor")]
     if len(descriptor) != 3 or "LUTData" not in table:
         raise InputError("has a look-up table without its descriptor or data")
     count, first, bits = descriptor[0] % 65536 or 65536, descriptor[1], descriptor[2]
-    if first >= 32768 and number(dataset, "PixelRepresentation", 0):
+    signed = can_be_negative(dataset) if signed is None else signed
+    if signed and first >= 32768:
         first -= 65536
+    elif not signed and first < 0 and dataset.original_encoding[0]:
+        # Where the file states no VR, pydicom takes the sign from the stored values.
+        first += 65536
     content = table.LUTData
     if isinstance(content, bytes):
         wide = ">u2" if dataset.original_encoding[1] is False else "<u2"
