@@ -61,6 +61,19 @@ def test_each_kind_gives_back_the_voxels_of_each_segment(read, kind, omit):
         read(dataset, roi=None)
 
 
+def test_a_label_map_without_a_padding_value_may_number_a_structure_zero(read):
+    dataset = segmentation(kind="LABELMAP", omit_empty_frames=False)
+    del dataset.PixelPaddingValue
+    # Background, tumour and node become 2, 0 and 1.
+    dataset.PixelData = ((np.frombuffer(dataset.PixelData, np.uint8) + 2) % 3).tobytes()
+    for segment in dataset.SegmentSequence:
+        segment.SegmentNumber = (segment.SegmentNumber + 2) % 3
+    dataset.SegmentSequence[0].SegmentLabel = "Rest"
+    assert (on_grid(read(dataset), IMAGE) == (LABELS == 1)).all()
+    with pytest.raises(InputError, match=r'structures: "Tumour", "Node"\.'):
+        read(dataset, roi=None)
+
+
 def test_compressed_frames_are_decoded(read):
     dataset = segmentation(kind="FRACTIONAL")
     # GDCM's encoder aborts the process on these frames.

@@ -21,6 +21,8 @@ from overread.imaging.volume import Volume
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+_BACKGROUND = ("125040", "DCM")
+
 
 def read_seg(dataset: Dataset, image: Volume, roi: str | None, file: Path) -> Mask:
     require_same_frame(dataset.get("FrameOfReferenceUID"), image, file)
@@ -48,9 +50,10 @@ def _parts(dataset: Dataset, warnings: list[str]) -> Iterator[tuple[int, int, ND
     """Frame number, segment number and pixels [row, column], for each segment that a frame shows."""
     kind = str(dataset.get("SegmentationType") or "missing").strip().upper()
     if kind == "LABELMAP":
-        background = int(dataset.get("PixelPaddingValue") or 0)
+        background = _background(dataset)
         for frame, pixels in enumerate(_frames(dataset)):
-            yield from ((frame, int(value), pixels == value) for value in np.unique(pixels[pixels != background]))
+            shown = np.unique(pixels[~np.isin(pixels, background, kind="sort")])
+            yield from ((frame, int(value), pixels == value) for value in shown)
         return
     if kind not in ("BINARY", "FRACTIONAL"):
         raise InputError(f"its SegmentationType is {kind}, where BINARY, FRACTIONAL or LABELMAP is expected")
@@ -64,6 +67,22 @@ def _parts(dataset: Dataset, warnings: list[str]) -> Iterator[tuple[int, int, ND
             warnings.append(f"The SEG is fractional; voxels count from half of its maximum, {full}.")
         if (inside := pixels >= max(full, 1) / 2).any():
             yield frame, int(number), inside
+
+
+def _background(dataset: Dataset) -> list[int]:
+    """A label map describes every value that it holds, so zero may be a structure (PS3.3, C.8.20.2.3.3)."""
+    if (padding := dataset.get("PixelPaddingValue")) is not None:
+        return [int(padding)]
+    described = {
+        int(segment.SegmentNumber): _is_background(segment) for segment in dataset.get("SegmentSequence") or []
+    }
+    return [number for number, background in ({0: True} | described).items() if background]
+
+
+def _is_background(segment: Dataset) -> bool:
+    types = segment.get("SegmentedPropertyTypeCodeSequence") or []
+    coded = any((code.get("CodeValue"), code.get("CodingSchemeDesignator")) == _BACKGROUND for code in types)
+    return coded or str(segment.get("SegmentLabel") or "").strip().casefold() == "background"
 
 
 def _frames(dataset: Dataset) -> Iterator[NDArray[Any]]:
