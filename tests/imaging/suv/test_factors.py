@@ -39,8 +39,9 @@ def test_uncorrected_enhanced_frames_have_their_own_moments():
     assert minutes(enhanced(DecayCorrected="NO")) == approx([65, 75])
 
 
-def test_a_real_world_mapping_replaces_the_rescale():
-    assert list(suv_factors([enhanced("g/ml{SUVbw}", [(2, 1), (1, 3)])]).factors) == [0.5, 3]
+@pytest.mark.parametrize("unit", ["g/ml{SUVbw}", "{SUVbw}g/ml"])
+def test_a_real_world_mapping_replaces_the_rescale(unit):
+    assert list(suv_factors([enhanced(unit, [(2, 1), (1, 3)])]).factors) == [0.5, 3]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What a slice's rescaled values measure."""
 
 import math
+import re
 from typing import NamedTuple
 
 from overread.imaging.suv.header import Header, as_number, refusal
@@ -112,7 +113,9 @@ def _mapped(header: Header) -> Quantity:
     mappings = {}
     for item in header.value("RealWorldValueMappingSequence"):
         for code in map(header.within, item.get("MeasurementUnitsCodeSequence") or []):
-            mappings[code.text("CodeValue") or code.text("LongCodeValue")] = header.within(item)
+            unit = code.text("CodeValue") or code.text("LongCodeValue")
+            # Earlier editions of the standard put the annotation first: {SUVbw}g/ml.
+            mappings[re.sub(r"^(\{.+\})(.+)$", r"\2\1", unit)] = header.within(item)
     known = next((code for code in _CODES if code in mappings), None)
     if known is None:
         stated = ", ".join(mappings) or "missing"
