@@ -80,6 +80,12 @@ def test_serper_is_asked_once_and_its_key_is_not_stored(tmp_path, mock_serper):
     assert not any(KEY in path.read_text() for path in (tmp_path / "cache").iterdir())
 
 
+def test_spent_credits_are_named_as_a_likely_cause(tmp_path, mock_serper):
+    mock_serper.status, mock_serper.page = 400, {"message": "Not enough credits", "statusCode": 400}
+    with pytest.raises(Unavailable, match="credits"):
+        searcher(tmp_path)("gout")
+
+
 @pytest.mark.parametrize("status", [200, 403, 500])
 def test_a_failure_of_serper_is_the_tools_and_hides_the_key(tmp_path, mock_serper, status):
     mock_serper.status, mock_serper.page = status, {"message": f"bad key {KEY}"}

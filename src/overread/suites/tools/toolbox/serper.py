@@ -15,6 +15,8 @@ KEY_NAME = "SERPER_API_KEY"
 ENDPOINT = "https://google.serper.dev/search"
 _SECONDS = 30
 _MAX_BYTES = 4 << 20
+# Serper reports an account without credits as a bad request.
+_ADVICE = {400: "; has the account any credits left?"} | dict.fromkeys((401, 403), f"; check {KEY_NAME}")
 
 
 class _Entry(BaseModel):
@@ -43,7 +45,7 @@ def search_web(query: str, k: int) -> list[Hit]:
             page = _Page.model_validate_json(response.read(_MAX_BYTES))
     except HTTPError as error:
         error.close()
-        advice = f"; check {KEY_NAME}" if error.code in (401, 403) else ""
+        advice = _ADVICE.get(error.code, "")
         raise Unavailable("tool_search", f"Serper answered with status {error.code}{advice}") from None
     except (OSError, HTTPException, ValueError) as error:
         raise Unavailable("tool_search", f"Serper gave no usable answer ({type(error).__name__})") from None
