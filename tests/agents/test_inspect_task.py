@@ -4,6 +4,7 @@ import json
 import inspect_ai
 import pytest
 from inspect_ai.agent import react
+from inspect_ai.log._samples import sample_active
 from inspect_ai.solver import generate, solver
 
 import overread
@@ -145,6 +146,19 @@ def test_a_solvers_own_answer_counts_and_its_crash_or_spent_limit_scores_zero(tm
     results = results_of(tmp_path)
     assert results.failures == {"agent_error": 1, "token_limit": 1}
     assert results.metrics["accuracy"].value == pytest.approx(1 / 3) == means_of(log)["accuracy"]
+
+
+def test_a_sample_that_a_person_stops_is_not_the_agents_failure(tmp_path, evaluate):
+    @solver
+    def stopped():
+        async def solve(state, generate):
+            sample_active().interrupt("score")  # What the button in Inspect's display calls.
+            await asyncio.sleep(60)
+
+        return solve
+
+    evaluate(overread.inspect_task(yes_no_benchmark(tmp_path, 1), out=tmp_path / "run"), solver=stopped())
+    assert episodes_of(tmp_path / "run")[0]["fault"]["reason"] == "interrupted"
 
 
 def test_a_cancelled_evaluation_leaves_its_cases_to_be_played(tmp_path, server, evaluate):

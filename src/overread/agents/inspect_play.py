@@ -105,6 +105,9 @@ class Play:
         elif isinstance(event, ToolEvent) and event.error and event.error.type == "parsing":
             if self._take_asked(event.function):
                 self.referee.refuse(event.function, event.arguments, "bad_arguments", event.error.message)
+        elif isinstance(event, SampleLimitEvent) and event.type == "operator" and event.limit is None:
+            # A person stopped the sample. An approver that ends one for what the agent did states a limit.
+            self.referee.abandon(Unavailable("interrupted", event.message))
         elif isinstance(event, SampleLimitEvent):
             self._limit = _LIMITS.get(event.type, "no_answer")
         elif isinstance(event, ErrorEvent):
