@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from overread.metrics.classification import balanced_accuracy, class_f1, quadratic_kappa
-
-SCORES = [balanced_accuracy, quadratic_kappa]
+from overread.metrics.classification import class_f1, quadratic_kappa
 
 
 def confusion(true, predicted, classes=4):
@@ -25,7 +23,6 @@ def test_scores_agree_with_scikit_learn(seed):
     averaged = {"labels": present, "average": "macro"}
     by_class = class_f1(counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)[:-1])
     assert by_class[present].mean() == pytest.approx(metrics.f1_score(true, predicted, **averaged))
-    assert balanced_accuracy(counts) == pytest.approx(metrics.recall_score(true, predicted, **averaged))
     kappa = metrics.cohen_kappa_score(true, predicted % 4, labels=range(4), weights="quadratic")
     assert quadratic_kappa(confusion(true, predicted % 4)) == pytest.approx(kappa)
 
@@ -39,14 +36,12 @@ def test_withholding_any_answer_never_raises_kappa():
                 assert quadratic_kappa(confusion(true, withheld, 3)) <= kappa + 1e-12
 
 
-@pytest.mark.parametrize("score", SCORES)
 @pytest.mark.parametrize("true", [[0, 1, 3], [2, 2]])
-def test_full_agreement_scores_one(score, true):
-    assert score(confusion(true, true)) == 1
+def test_full_agreement_scores_one(true):
+    assert quadratic_kappa(confusion(true, true)) == 1
 
 
-@pytest.mark.parametrize("score", SCORES)
-def test_no_cases_give_nan_and_a_square_matrix_is_refused(score):
-    assert math.isnan(score(np.zeros((2, 3))))
+def test_no_cases_give_nan_and_a_square_matrix_is_refused():
+    assert math.isnan(quadratic_kappa(np.zeros((2, 3))))
     with pytest.raises(ValueError, match="k by k"):
-        score(np.eye(2))
+        quadratic_kappa(np.eye(2))

@@ -19,16 +19,6 @@ def class_f1(hits: ArrayLike, true: ArrayLike, predicted: ArrayLike) -> NDArray[
     return np.asarray(2 * np.asarray(hits) / np.where(occurrences > 0, occurrences, np.inf), dtype=np.float64)
 
 
-def balanced_accuracy(counts: ArrayLike) -> float:
-    """Mean recall over the classes present in the references. No answer is a miss."""
-    matrix = _checked(counts)
-    true = matrix.sum(axis=1)
-    present = true > 0
-    if not present.any():
-        return math.nan
-    return float(np.mean(matrix.diagonal()[present] / true[present]))
-
-
 def quadratic_kappa(counts: ArrayLike) -> float:
     """Cohen's kappa with quadratic weights, for classes in their natural order.
 

@@ -1,16 +1,12 @@
 """`report.html`: one file that opens from disk, with no network."""
 
-import base64
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from overread.core.pages import is_page, render_page
 from overread.core.results import Analysis, ControlValues, Estimate
 from overread.core.suite import RunScores
 from overread.reports import wording
@@ -20,24 +16,11 @@ from overread.reports.leaderboard import STYLE, leaderboard, subgroup_labels
 from overread.reports.line import Line
 from overread.reports.stored import StoredRun
 
-_SIGNATURE = '<meta name="generator" content="Overread">'
-_TEMPLATES = Environment(
-    loader=PackageLoader("overread.reports"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+_GENERATOR = "Overread"
 
 
 def is_report(path: Path) -> bool:
-    """Whether the file may be replaced: Overread wrote it, or it is empty."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(500)
-    return not start or _SIGNATURE.encode() in start
+    return is_page(path, _GENERATOR)
 
 
 def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bool = True) -> str:
@@ -46,9 +29,11 @@ def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bo
     subgroups = [{column: subgroup_labels(run.plan.items, column) for column in by} for run in runs]
     for section, cases in zip(sections, page_cases(runs, subgroups, gallery if images else None), strict=True):
         section |= {"apart": _apart(section, sections), "cases": cases}
-    script = _asset("cards.js") + _asset("page.js")
-    return _TEMPLATES.get_template("page.html").render(
-        signature=_SIGNATURE,
+    return render_page(
+        __package__,
+        _GENERATOR,
+        scripts=("cards.js", "page.js"),
+        style=STYLE,
         leaderboard=board,
         sections=sections,
         across=_across(runs),
@@ -56,15 +41,8 @@ def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bo
         images=images,
         pictures=gallery.shown,
         patients=gallery.shown and not all(run.results.synthetic for run in runs),
-        style=_asset("page.css") + STYLE,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         wording=wording,
     )
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath("templates", name).read_text("utf-8")
 
 
 def _across(runs: Sequence[StoredRun]) -> list[Analysis]:
@@ -88,11 +66,7 @@ def _apart(section: dict[str, Any], sections: Sequence[dict[str, Any]]) -> list[
     """The settings that tell a run from the page's other runs of its agent on its benchmark."""
     title = attrgetter("agent", "benchmark")
     twins = [other["chosen"] for other in sections if title(other["results"]) == title(section["results"])]
-    return [
-        f"{name.replace('_', ' ')} {value}"
-        for name, value in section["chosen"].items()
-        if value is not None and any(twin.get(name) != value for twin in twins)
-    ]
+    return wording.settings_apart(section["chosen"], twins)
 
 
 def _section(run: StoredRun) -> dict[str, Any]:

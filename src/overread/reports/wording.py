@@ -1,6 +1,8 @@
 """How figures are written, the same on the page and in the terminal."""
 
 import re
+from collections.abc import Mapping, Sequence
+
 from overread.core.episode import Usage
 from overread.core.results import Estimate, Results
 
@@ -42,6 +44,18 @@ def usage_text(usage: Usage) -> str:
 def agent_name(results: Results) -> str:
     """A Python agent goes by its module and function, without the packages around them."""
     return re.sub(r"^(?:[A-Za-z_]\w*\.)+(?=[A-Za-z_]\w*:[A-Za-z_]\w*$)", "", results.agent)
+
+
+def setting_text(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    return f"{name.replace('_', ' ')} {' and '.join(map(str, value)) if isinstance(value, list) else value}"
+
+
+def settings_apart(own: Mapping[str, object], twins: Sequence[Mapping[str, object]]) -> list[str]:
+    """The settings that tell a run from other runs of its agent."""
+    differing = (name for name, value in own.items() if any(twin.get(name) != value for twin in twins))
+    return [setting_text(name, own[name]) for name in differing if own[name] is not None]
 
 
 def labels(results: Results) -> list[str]:

@@ -1,43 +1,36 @@
 """The review page: one file that opens from disk, with no network."""
 
 import base64
-import hashlib
 import io
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from overread.compiler.review.evidence import source_evidence
 from overread.compiler.review.sample import CRITERIA, Sample, row_name
 from overread.core.benchmark import Benchmark
+from overread.core.pages import is_page, render_page
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
 from overread.suites.qa.scoring import expected
 from overread.suites.qa.types import LETTERS, QAItem, QAOptions
 
-_SIGNATURE = '<meta name="generator" content="Overread review">'
-_TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+_GENERATOR = "Overread review"
 
 
 def is_review_page(path: Path) -> bool:
-    """Whether the file may be replaced: it is a review page, which holds no verdicts, or it is empty."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(500)
-    return not start or _SIGNATURE.encode() in start
+    """Such a page holds no verdicts, so it may be replaced."""
+    return is_page(path, _GENERATOR)
 
 
 def review_page(benchmark: Benchmark, sample: Sample, items: Sequence[QAItem]) -> str:
     drawn = sample.draw(items)
     evidence = source_evidence(benchmark, drawn)
     names = dict.fromkeys(image.file for item in drawn for image in item.case.images)
-    style, script = (files(__package__).joinpath("templates", n).read_text("utf-8") for n in ("page.css", "page.js"))
-    return _TEMPLATES.get_template("page.html").render(
-        signature=_SIGNATURE,
+    return render_page(
+        __package__,
+        _GENERATOR,
+        scripts=("page.js",),
         manifest=benchmark.manifest,
         sample=sample,
         criteria=CRITERIA,
@@ -48,9 +41,6 @@ def review_page(benchmark: Benchmark, sample: Sample, items: Sequence[QAItem]) -
             "images": {name: _picture(benchmark, name) for name in names},
             "items": [_view(item, evidence[item.case.id]) for item in drawn],
         },
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

@@ -13,7 +13,7 @@ from overread.reports import wording
 from overread.reports.comparison.shared import judges_of
 from overread.reports.leaderboard.table import Cell
 from overread.reports.stored import StoredRun
-from overread.reports.wording import agent_name
+from overread.reports.wording import agent_name, setting_text, settings_apart
 
 
 @dataclass(frozen=True)
@@ -136,14 +136,8 @@ def _conditions(run: StoredRun) -> tuple[str, ...]:
         *(["synthetic data"] if run.results.synthetic else []),
         f"version {run.results.benchmark_hash[:8]}",
         f"{cases:,} cases" if cases == total else f"first {cases:,} of {total:,} cases",
-        *(_setting(name, options[name]) for name in dividing if options[name] not in (None, [], ())),
+        *(setting_text(name, options[name]) for name in dividing if options[name] not in (None, [], ())),
     )
-
-
-def _setting(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        value = "yes" if value else "no"
-    return f"{name.replace('_', ' ')} {' and '.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _named(entries: Sequence[Entry]) -> list[Entry]:
@@ -152,12 +146,7 @@ def _named(entries: Sequence[Entry]) -> list[Entry]:
     names = []
     for entry in entries:
         twins = [chosen[other.number] for other in entries if other.name == entry.name]
-        apart = [
-            _setting(name, value)
-            for name, value in chosen[entry.number].items()
-            if value is not None and any(twin.get(name) != value for twin in twins)
-        ]
-        names.append(", ".join([entry.name, *apart]))
+        names.append(", ".join([entry.name, *settings_apart(chosen[entry.number], twins)]))
     return [
         replace(entry, name=f"{name}, run {entry.number}" if names.count(name) > 1 else name)
         for entry, name in zip(entries, names, strict=True)

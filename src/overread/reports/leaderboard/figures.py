@@ -6,19 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import wrap
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from overread.core.pages import templates
 from overread.reports.leaderboard.boards import Board
 from overread.reports.leaderboard.table import Cell, Table
 
-TEMPLATES = Environment(
-    loader=PackageLoader("overread.reports.leaderboard"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+TEMPLATES = templates(__package__)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LETTER = 7.2  # Pixels, generous for a 12 px sans-serif.
 
