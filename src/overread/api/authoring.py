@@ -8,6 +8,7 @@ from pydantic import Field
 
 from overread.agents.blocking import blocking_model
 from overread.agents.secrets import Secrets
+from overread.api import leaving
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler.authoring import DraftingModel, write_drafts, write_sheet
 from overread.core.benchmark import Benchmark
@@ -53,11 +54,13 @@ def author(
     tool_base_url: str | None = None,
     documents: PathLike | None = None,
     limit: int | None = None,
+    allow_remote: bool = False,
 ) -> Authored:
     """Draft a `tools` benchmark at `out` from a `qa` benchmark, with a sheet for its review.
 
     `model` writes the drafts; without one they come from templates. Every step runs in the real tools, which need
     `tool_model`, and `documents` or a Serper key. Raises `Unavailable` when a server fails: the same call carries on.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     source, target = Benchmark(as_path(benchmark)), as_path(out).resolve()
     if source.manifest.suite != "qa":
@@ -70,6 +73,9 @@ def author(
     cache = target.with_name(f".{target.name}.cache")
     toolbox = Toolbox(checked(ToolboxOptions, backends), Services(cache, blocking_model))
     settings = model_settings(model)
+    restricted = source.manifest.restricted
+    sent = [*leaving.to_model(settings, "Images and answers"), *leaving.to_tools(tool_model, tool_base_url, documents)]
+    leaving.declare(sent, source=source.root, restricted=restricted, allow_remote=allow_remote)
     with Secrets(settings).masking(), writing(target) as writer:
         toolbox.require()
         drafter = DraftingModel(settings.name, blocking_model(settings), ResultCache(cache)) if settings else None
@@ -85,7 +91,7 @@ def author(
         if not writer.references:
             shutil.rmtree(cache, ignore_errors=True)
             raise InputError(". ".join(["gave no usable draft", *_reasons(left_out)[:8]]), file=as_path(benchmark))
-        drafts = writer.publish(description)
+        drafts = writer.publish(description.model_copy(update={"restricted": restricted}))
     shutil.rmtree(cache, ignore_errors=True)
     return Authored(
         path=str(out),

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from overread.agents.models import open_model
 from overread.agents.secrets import Secrets
+from overread.api import leaving
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import screening, sources
 from overread.compiler.building import FLAGS, QUARANTINE, BuildReport, assemble
@@ -15,7 +16,7 @@ from overread.compiler.locking import Changes, lock_path, read_lock, take_lock, 
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Sampling, Specification
 from overread.compiler.verifier import verify
-from overread.core.benchmark import Benchmark
+from overread.core.benchmark import Benchmark, is_restricted
 from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings, Pace
 from overread.core.records import Record, checked
@@ -134,10 +135,12 @@ def build(
     items: int | None = None,
     seed: int | None = None,
     screen: str | ModelSettings | None = None,
+    allow_remote: bool = False,
 ) -> Built:
     """Make the benchmark that the locked specification at `spec` describes, and audit each of its items.
 
     `items` and `seed` override the specification's. The model `screen` looks at a sample, and only raises flags.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     path = as_path(spec)
     specification = read_specification(path)
@@ -147,6 +150,9 @@ def build(
         raise InputError(f'--screen does not apply to the suite "{specification.suite}"')
     if (locked := read_lock(path)) is None:
         raise InputError("is not locked", file=path, fix=f"Read it, then run `overread lock {path}`.")
+    settings, restricted = model_settings(screen), specification.restricted or is_restricted(as_path(out))
+    sent = leaving.to_model(settings, "Questions and answers")
+    leaving.declare(sent, source=path, restricted=restricted, allow_remote=allow_remote)
     with writing(as_path(out)) as writer:
         annotations = sources.read(specification.sources)
         if (now := take_lock(specification, annotations)) != locked:
@@ -157,8 +163,7 @@ def build(
             description, report = assemble(specification, annotations, locked, sampling, writer)
         except InputError as error:
             raise error.at(path) from error
-        benchmark = writer.publish(description)
-    settings = model_settings(screen)
+        benchmark = writer.publish(description.model_copy(update={"restricted": restricted}))
     return Built(
         **dict(report),
         path=str(out),

@@ -1,12 +1,13 @@
 """The steps that several public functions share."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 
 from overread.agents.models import open_model
 from overread.agents.secrets import without_secrets
+from overread.api import leaving
 from overread.api.paths import PathLike as PathLike
 from overread.api.paths import as_path as as_path
 from overread.core.benchmark import Benchmark
@@ -35,13 +36,19 @@ def set_up(
     limit: int | None,
     repeats: int,
     budget: Budget,
+    sent: Sequence[str] = (),
+    allow_remote: bool = False,
 ) -> tuple[Plan, Settings]:
-    """The episodes to play and the settings that name them, whoever will drive them."""
+    """The episodes to play and the settings that name them, whoever will drive them.
+
+    `sent` says what the driver and the judge will send to other machines.
+    """
     opened = Benchmark(as_path(benchmark), or_public_half=True)
     asked = checked(
         Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
     )
     plan = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
+    leaving.declare_run(plan, [*sent, *leaving.from_environment(plan)], allow_remote=allow_remote)
     equip(plan, as_path(out))
     turns, seconds = budget.max_turns or plan.suite.default_turns, budget.max_seconds or plan.suite.default_seconds
     budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})

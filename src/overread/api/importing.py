@@ -50,12 +50,13 @@ def _reasons(left_out: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"Left out ({len(ids)}), {reason}: {some(ids)}" for reason, ids in left_out.items()]
 
 
-def import_benchmark(kind: str, source: PathLike, *, out: PathLike, **options: Any) -> Any:
+def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: bool = False, **options: Any) -> Any:
     """Make a benchmark folder at `out` from data in the layout `kind`, such as "vqa-rad" or "qa".
 
     `options` are the command's: `split`, `question`, `limit`, `name`, `suite`, `images`, `sheet`,
     `columns` (a mapping from role to header), `where` (from header to value), `skip_missing`, `options`,
     `item_type`, `copy_files`, `roi`, `negative`, `aligned`, `private`, `strip`, `unregistered` and `labels`.
+    `restricted` marks the benchmark, so that its data leaves this machine only with `allow_remote`.
     It returns a record with the fields that `--json` prints. For "dicom", `out` gets a draft manifest instead.
     """
     importer: Importer | Drafter = load_plugin("importer", kind)
@@ -71,6 +72,8 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, **options: A
     if not as_path(source).exists():
         raise InputError("does not exist", file=as_path(source))
     if isinstance(importer, Drafter):
+        if restricted:
+            raise InputError(f'"{kind}" makes no benchmark to mark', fix="Give --restricted when you import its draft.")
         return importer.write(as_path(source), chosen, as_path(out))
     with writing(as_path(out)) as writer:
         description = importer.read(as_path(source), chosen, writer)
@@ -79,7 +82,8 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, **options: A
             left_out[reason].append(source_id)
         if not writer.references:
             raise InputError(". ".join(["holds no cases to import", *_reasons(left_out)[:8]]), file=as_path(source))
-        manifest = writer.publish(description.model_copy(update={"name": chosen.name or description.name})).manifest
+        update = {"name": chosen.name or description.name, "restricted": restricted or description.restricted}
+        manifest = writer.publish(description.model_copy(update=update)).manifest
     groups = len({reference.group for reference in writer.references})
     if groups < _FEW_GROUPS < manifest.cases / groups:
         log.warning("The cases fall into only %d patients or images, so intervals will mean little.", groups)

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from overread.agents.inspect_task import AgentMaker, Marks, Task, register, task_of
 from overread.agents.secrets import Secrets, without_secrets
+from overread.api import leaving
 from overread.api.common import PathLike, as_path, finish_judged, model_settings, new_record, outside_name, set_up
 from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
@@ -35,18 +36,29 @@ def inspect_task(
     limit: int | None = None,
     repeats: int = 1,
     max_turns: int | None = None,
+    allow_remote: bool = False,
 ) -> Task:
     """A benchmark as an Inspect task, whose episodes are recorded in the run `out`. Evaluating it again resumes.
 
     `agent` makes an Inspect agent from `tools=`, as `inspect_ai.agent.react` does. The default is a plain tool loop.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     budget = checked(Budget, {"max_turns": max_turns})
+    folder, judge = RunFolder(as_path(out).resolve()), model_settings(judge)
     plan, settings = set_up(
-        benchmark, out=out, agent=outside_name(name or ""), options=options, limit=limit, repeats=repeats, budget=budget
+        benchmark,
+        out=out,
+        agent=outside_name(name or ""),
+        options=options,
+        limit=limit,
+        repeats=repeats,
+        budget=budget,
+        sent=leaving.to_judge(judge, folder),
+        allow_remote=allow_remote,
     )
     maker = getattr(agent, "func", agent)
     made_by = getattr(maker, "__name__", type(maker).__name__) if agent else None
-    return task_of(_Run(plan, RunFolder(as_path(out).resolve()), settings, model_settings(judge), made_by), agent)
+    return task_of(_Run(plan, folder, settings, judge, made_by, allow_remote), agent)
 
 
 register(inspect_task, name="benchmark")
@@ -56,8 +68,15 @@ class _Run:
     """The run behind a task. A cancelled task is not told of its end, so the lock is held only while samples play."""
 
     def __init__(
-        self, plan: Plan, folder: RunFolder, settings: Settings, judge: ModelSettings | None, agent: str | None
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        settings: Settings,
+        judge: ModelSettings | None,
+        agent: str | None,
+        allow_remote: bool,
     ) -> None:
+        self._allow_remote = allow_remote
         self._plan = plan
         self._folder = folder
         self._settings = settings
@@ -75,6 +94,8 @@ class _Run:
         self.max_turns = settings.budget.max_turns
 
     def start(self, model: ModelSettings, solver: str | None, solver_arguments: Mapping[str, object]) -> None:
+        sent = leaving.to_model(model, "Images and questions")
+        leaving.declare_run(self._plan, sent, allow_remote=self._allow_remote)
         solver = solver or self._agent
         identity = json.dumps([solver, solver_arguments], sort_keys=True, default=lambda value: type(value).__name__)
         update = {

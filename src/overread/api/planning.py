@@ -9,18 +9,25 @@ from pydantic import Field
 
 from overread.agents.models import open_model
 from overread.agents.secrets import Secrets
+from overread.api import leaving
 from overread.api.building import Built, build, lock
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import agents, sources
 from overread.compiler.catalogue import TaskType
-from overread.compiler.document import relative_to, require_replaceable, specification_text, write_specification
+from overread.compiler.document import (
+    marks_restricted,
+    relative_to,
+    require_replaceable,
+    specification_text,
+    write_specification,
+)
 from overread.compiler.knowledge.guidelines import Guidelines, cite
 from overread.compiler.planning import planner
 from overread.compiler.planning.proposal import Proposal
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Query, Rejection, Sampling, Specification
 from overread.compiler.task_space import TaskSpace, read_reference, task_space
-from overread.core.benchmark import MANIFEST
+from overread.core.benchmark import MANIFEST, is_restricted
 from overread.core.disk import require_vacant, write_atomically
 from overread.core.model import ModelSettings, Pace
 from overread.core.records import Record, checked
@@ -46,6 +53,8 @@ class PlanOptions(Record):
     reference: Path | None = Field(default=None, description="A list of tasks to compare the plan with.")
     items: int | None = Field(default=None, ge=1)
     seed: int | None = Field(default=None, ge=0)
+    restricted: bool = Field(default=False, description="Mark the specification, and what is built from it.")
+    allow_remote: bool = Field(default=False, description="Let restricted annotations go to a remote model.")
 
 
 class PlannedTask(Record):
@@ -119,6 +128,9 @@ def plan(
     if asked.planner and not settings:
         raise InputError(f"the planner {asked.planner} needs a model", fix="Give --model.")
     require_replaceable(path)
+    restricted = asked.restricted or marks_restricted(path)
+    sent = leaving.to_model(settings, "Column names and sample values")
+    leaving.declare(sent, source=as_path(table), restricted=restricted, allow_remote=asked.allow_remote)
     reference = read_reference(as_path(asked.reference)) if asked.reference else None
     guidelines = Guidelines.open(as_path(asked.knowledge)) if asked.knowledge else None
     annotations = _annotations(as_path(table), as_path(images) if images else None, asked)
@@ -129,7 +141,7 @@ def plan(
     elif guidelines:
         spec = cite(spec, guidelines)
     sampling = Sampling(**asked.model_dump(include={"items", "seed"}, exclude_none=True))
-    spec = spec.model_copy(update={"sampling": sampling})
+    spec = spec.model_copy(update={"sampling": sampling, "restricted": restricted})
     notes = (*annotations.notes, *_cautions(spec), *_keep_earlier(spec, path))
     write_specification(spec, path)
     return _planned(spec, str(out), notes, task_space(spec, reference) if reference else None)
@@ -148,6 +160,8 @@ def compile_benchmark(
     target = as_path(out)
     if not (target / MANIFEST).is_file():
         require_vacant(target, holding="a benchmark")
+    if is_restricted(target):
+        options["restricted"] = True
     spec = target.with_name(f"{target.name}.yaml") if target.name else Path(f"{target.resolve()}.yaml")
     planned = plan(table, goal=goal, out=spec, images=images, model=model, **options)
     if not planned.tasks:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from overread.agents.function import agent_code, agent_name, function_driver
 from overread.agents.loop import model_driver
 from overread.agents.secrets import Secrets, without_secrets
+from overread.api import leaving
 from overread.api.common import PathLike, as_path, finish, maybe_model, model_settings, new_record, set_up
 from overread.core.environment import Agent, Budget
 from overread.core.model import ModelSettings, Pace
@@ -30,25 +31,36 @@ def run(
     budget: Budget | None = None,
     pace: Pace | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    allow_remote: bool = False,
 ) -> Results:
     """Play a benchmark with a model or an agent, then score it. The same call again resumes.
 
     `agent` is "oracle", "blind", "baseline", "package.module:function" or the function itself.
     `options` are the suite's own settings, such as `{"box_convention": "thousand"}`.
     `Pace(workers=N)` or `Pace(cluster=ADDRESS)` plays and scores on Dask workers.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     model, judge, pace = model_settings(model), model_settings(judge), pace or Pace()
     if (model is None) == (agent is None):
         raise InputError("give either a model or an agent", fix="For example --model openai/gpt-4o, or --agent blind.")
     budget = _countable(budget or Budget(), model, pace)
     name = model.name if model else agent_name(agent) if callable(agent) else str(agent)
+    folder = RunFolder(as_path(out), Secrets(model, judge))
+    sent = [*leaving.to_model(model, "Images and questions"), *leaving.to_judge(judge, folder)]
     plan, settings = set_up(
-        benchmark, out=out, agent=name, options=options, limit=limit, repeats=repeats, budget=budget
+        benchmark,
+        out=out,
+        agent=name,
+        options=options,
+        limit=limit,
+        repeats=repeats,
+        budget=budget,
+        sent=sent,
+        allow_remote=allow_remote,
     )
     function = agent if callable(agent) else named_agent(agent, plan) if agent else None
     code = agent_code(function) if function and agent not in CONTROL_AGENTS else None
     settings = settings.model_copy(update={"agent_code": code, "model": without_secrets(model)})
-    folder = RunFolder(as_path(out), Secrets(model, judge))
     player = player_for(agent, model, folder.secrets) if pace.distributed else None
 
     async def work() -> Results:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from overread.agents.secrets import Secrets, without_secrets
+from overread.api import leaving
 from overread.api.common import (
     PathLike,
     as_path,
@@ -35,13 +36,17 @@ def score(
     judge: str | ModelSettings | None = None,
     options: Mapping[str, object] | None = None,
     pace: Pace | None = None,
+    allow_remote: bool = False,
 ) -> Results:
     """Score answers that were made elsewhere, as a run called `name`. Every case of the benchmark counts.
 
     A `submission` that ends in .zip is a result bundle, which brings its own mode, repeats and traces.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     judge, pace, path = model_settings(judge), pace or Pace(), as_path(submission)
     opened = Benchmark(as_path(benchmark))
+    sent = leaving.to_judge(judge, RunFolder(as_path(out)))
+    leaving.declare(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
     if path.suffix.lower() == ".zip" and not path.is_dir():
         with bundle.opened(path) as archive:
             received = bundle.Received(archive, opened, options or {}, name and outside_name(name))
@@ -86,14 +91,17 @@ def rescore(
     judge: str | ModelSettings | None = None,
     benchmark: PathLike | None = None,
     pace: Pace | None = None,
+    allow_remote: bool = False,
 ) -> Results:
     """Score a run's episodes again, without its model. A judge is asked only for verdicts that are not cached.
 
     `judge` replaces the run's judge. `benchmark` is needed only if the benchmark's folder has moved.
+    `allow_remote` lets a restricted benchmark's data leave this machine.
     """
     judge, pace = model_settings(judge), pace or Pace()
     folder = RunFolder(as_path(run), Secrets(judge))
     plan = folder.plan(as_path(benchmark) if benchmark else None)
+    leaving.declare_run(plan, leaving.to_judge(judge, folder), allow_remote=allow_remote)
 
     async def work() -> Results:
         with folder.secrets.masking(), folder.locked():

@@ -13,6 +13,7 @@ from socket import socket
 from overread.agents import mcp_server
 from overread.agents.secrets import Secrets
 from overread.agents.sitting import Sitting
+from overread.api import leaving
 from overread.api.common import (
     PathLike,
     as_path,
@@ -33,6 +34,7 @@ from overread.runner.hosting import Host
 
 TOKEN_VARIABLE = "OVERREAD_TOKEN"
 _SHORTEST_TOKEN = 16
+_TO_CLIENT = "Images and questions go to the MCP client, and on to whichever host serves its model"
 # A client may kill the server soon after the last answer, so its reply waits for the results. Clients also time out.
 _SECONDS_FOR_RESULTS = 20
 
@@ -48,11 +50,13 @@ def serve(
     limit: int | None = None,
     repeats: int = 1,
     budget: Budget | None = None,
+    allow_remote: bool = False,
 ) -> Results:
     """Offer a benchmark to an outside agent over MCP, and score what it did. The same call again resumes.
 
     It serves on standard input and output, or with `http` on that port of 127.0.0.1.
     It returns when the input ends, or on SIGINT or SIGTERM.
+    A restricted benchmark needs `allow_remote`, since nobody here can tell where the agent sends its images.
     """
     judge, budget, pace = model_settings(judge), budget or Budget(), Pace()
     if budget.max_tokens or budget.max_cost:
@@ -65,8 +69,17 @@ def serve(
             else stack.enter_context(mcp_server.listen(http))
         )
         agent = outside_name(name or "MCP agent")
+        sent = [_TO_CLIENT, *leaving.to_judge(judge, RunFolder(as_path(out)))]
         plan, settings = set_up(
-            benchmark, out=out, agent=agent, options=options, limit=limit, repeats=repeats, budget=budget
+            benchmark,
+            out=out,
+            agent=agent,
+            options=options,
+            limit=limit,
+            repeats=repeats,
+            budget=budget,
+            sent=sent,
+            allow_remote=allow_remote,
         )
         # The token is masked as a model's key is, in case the agent repeats it.
         folder = RunFolder(as_path(out), Secrets(judge, ModelSettings(name=agent, arguments={"token": token})))

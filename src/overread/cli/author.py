@@ -18,6 +18,7 @@ def command(
     tool_base_url: Annotated[str | None, Option(metavar="URL", help="Where the tool model is served.")] = None,
     documents: Annotated[Path | None, Option(metavar="DIR", help="A folder to search, instead of Serper.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Draft from only this many eligible items.")] = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Draft tool-use tasks from a qa benchmark, with a sheet for their review."""
@@ -31,6 +32,7 @@ def command(
                 tool_base_url=tool_base_url,
                 documents=documents,
                 limit=limit,
+                allow_remote=allow_remote,
             )
     except Unavailable as error:
         say(f"Error: {error}\nFinished work is kept, and the same command carries on.", err=True)

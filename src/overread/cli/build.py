@@ -16,6 +16,7 @@ def command(
     seed: Annotated[int | None, Option(min=0, help="The seed, instead of the specification's.")] = None,
     screen: Annotated[str | None, Option(metavar="M", help="A model that flags doubtful items.")] = None,
     base_url: flags.BaseUrl = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Make and audit the items of a locked specification."""
@@ -23,5 +24,5 @@ def command(
         if base_url and not screen:
             raise InputError("--base-url needs --screen")
         model = flags.model_settings(screen, base_url=base_url)
-        made = overread.build(spec, out=out, items=items, seed=seed, screen=model)
+        made = overread.build(spec, out=out, items=items, seed=seed, screen=model, allow_remote=allow_remote)
     say(made.model_dump_json() if json else str(made))

@@ -19,6 +19,8 @@ R = TypeVar("R", bound="BaseModel")
 Bench = Annotated[Path, Argument(metavar="BENCH", help="A benchmark's folder.")]
 RunOut = Annotated[Path, Option("--out", metavar="RUN", help="The run's folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+AllowRemote = Annotated[bool, Option("--allow-remote", help="Let restricted data go to another machine.")]
+Restricted = Annotated[bool, Option("--restricted", help="Send this data elsewhere only with --allow-remote.")]
 MovedBench = Annotated[Path | None, Option("--benchmark", help="The benchmark's folder, if it has moved.")]
 
 Model = Annotated[str | None, Option("--model", metavar="M", help="An Inspect model name, or local-vlm/HUB_ID.")]

@@ -40,6 +40,7 @@ def command(
     seed: Annotated[int | None, Option(help="enhancement: the noise's seed.")] = None,
     data_range: Annotated[float | None, Option(help="enhancement: the range for SSIM and PSNR.")] = None,
     task: Annotated[Path | None, Option(metavar="DIR", help="automedbench: the task's folder.")] = None,
+    restricted: flags.Restricted = False,
     json: flags.Json = False,
 ) -> None:
     """Make a benchmark from published data or from your own."""
@@ -55,7 +56,7 @@ def command(
         )
         options |= {"aligned": [name.strip() for name in aligned.split(",")] if aligned else []}
         options |= flags.given(degrade=degrade, seed=seed, data_range=data_range, task=task)
-        made = overread.import_benchmark(kind, source, out=out, **options)
+        made = overread.import_benchmark(kind, source, out=out, restricted=restricted, **options)
     if json:
         echo(made.model_dump_json(indent=2))
     else:

@@ -31,6 +31,8 @@ OPTIONS: dict[str, object] = {
     "name": Annotated[str | None, Option(help="The benchmark's name. [default: the table's]")],
     "items": Annotated[int | None, Option(min=1, help="How many items to build. [default: 1000]")],
     "seed": Annotated[int | None, Option(min=0, help="[default: 0]")],
+    "restricted": flags.Restricted,
+    "allow_remote": flags.AllowRemote,
 }
 
 

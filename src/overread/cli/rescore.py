@@ -19,6 +19,7 @@ def command(
     cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Score a run's episodes again, without its model."""
@@ -27,6 +28,10 @@ def command(
             overread.Pace, concurrency=concurrency, workers=workers, cluster=cluster, retries=retries, timeout=timeout
         )
         results = overread.rescore(
-            run, judge=flags.judge_settings(judge, judge_base_url), benchmark=benchmark, pace=pace
+            run,
+            judge=flags.judge_settings(judge, judge_base_url),
+            benchmark=benchmark,
+            pace=pace,
+            allow_remote=allow_remote,
         )
     print_results(results, run, as_json=json)

@@ -41,6 +41,7 @@ def command(
     cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Run a model or an agent on a benchmark. The same command again resumes."""
@@ -79,5 +80,6 @@ def command(
                 server_moved=server_moved,
             ),
             on_progress=watch,
+            allow_remote=allow_remote,
         )
     print_results(results, out, as_json=json)

@@ -25,6 +25,7 @@ def command(
     cluster: flags.Cluster = None,
     retries: flags.Retries = None,
     timeout: flags.Timeout = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Score answers that were made elsewhere."""
@@ -33,6 +34,7 @@ def command(
             bench,
             submission,
             out=out,
+            allow_remote=allow_remote,
             name=name,
             judge=flags.judge_settings(judge, judge_base_url),
             options=options,

@@ -26,6 +26,7 @@ def command(
     repeats: flags.Repeats = 1,
     max_turns: flags.MaxTurns = None,
     max_seconds: flags.MaxSeconds = None,
+    allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
 ) -> None:
     """Offer a benchmark to an outside agent over MCP. The same command again resumes."""
@@ -41,6 +42,7 @@ def command(
             options=options,
             limit=limit,
             repeats=repeats,
+            allow_remote=allow_remote,
             budget=flags.record(overread.Budget, max_turns=max_turns, max_seconds=max_seconds),
         )
     with redirect_stdout(sys.stderr if http is None else sys.stdout):

@@ -52,6 +52,11 @@ def require_replaceable(path: Path) -> None:
             raise InputError("exists and is not a specification", file=path, fix="Choose another name.") from error
 
 
+def marks_restricted(path: Path) -> bool:
+    """Whether the specification at `path`, valid or not, has the mark. Planning again must not lift it."""
+    return path.exists() and str(_content(path).get("restricted", "false")).lower() not in ("false", "no", "off", "0")
+
+
 def relative_to(spec: Specification, path: Path) -> Specification:
     """`spec` as the file at `path` stores it."""
     folder = path.resolve().parent

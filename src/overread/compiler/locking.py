@@ -109,7 +109,7 @@ def part_hashes(spec: Specification) -> dict[str, str]:
     content = portable(spec).model_dump(mode="json", exclude_defaults=True, exclude={"tasks"})
     tasks = {f"task {task.id}": task.model_dump(mode="json", exclude_defaults=True) for task in spec.tasks}
     defaults = dict.fromkeys(key for key in Specification.model_fields if key not in ("format", "tasks"))
-    return {name: _digest(part) for name, part in (defaults | content | tasks).items()}
+    return {name: _digest(part) for name, part in (defaults | content | tasks).items() if name != "restricted"}
 
 
 def take_lock(spec: Specification, annotations: Annotations) -> Lock:

@@ -124,6 +124,7 @@ class Specification(Stored):
     suite: Literal["qa", "study"] = "qa"
     planner: Planner = "rules"
     model: str | None = Field(default=None, description="The model that proposed or reviewed tasks.")
+    restricted: bool = Field(default=False, description="Marks the benchmark. It is no part of the lock.")
     requirement: Requirement
     sources: Layout
     sampling: Sampling = Sampling()

@@ -68,6 +68,7 @@ class Description(Record):
     settings: dict[str, JsonValue] = {}
     provenance: Provenance
     licence: str | None = None
+    restricted: bool = Field(default=False, description="Its data leaves the machine only with --allow-remote.")
 
 
 class Manifest(Description, Stored):
@@ -88,6 +89,11 @@ def read_manifest(root: Path) -> Manifest:
         cause = f"is not a benchmark: it has no {MANIFEST}" if root.exists() else "does not exist"
         raise InputError(cause, file=root, fix="Make one with `overread import`.")
     return parse(Manifest, read_yaml(root / MANIFEST), file=root / MANIFEST)
+
+
+def is_restricted(root: Path) -> bool:
+    """Whether `root` holds a benchmark that is marked restricted."""
+    return (root / MANIFEST).is_file() and read_manifest(root).restricted
 
 
 def _needs_references(root: Path) -> InputError:

@@ -21,6 +21,7 @@ from overread.core.benchmark import (
     Item,
     Manifest,
     Reference,
+    is_restricted,
     read_manifest,
 )
 from overread.core.disk import require_vacant, sha256_of, staging, write_atomically
@@ -111,9 +112,11 @@ class BenchmarkWriter:
             ]
             write_atomically(self._folder / ELIGIBILITY, csv_text(("source_id", "eligible", "reason"), sorted(rows)))
         hashes = {name: sha256_of([self._folder / name]) for name in (CASES, REFERENCES, FILES)}
-        manifest = Manifest(**dict(description), cases=len(items), hashes=hashes)
-        text = yaml.safe_dump(manifest.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        write_atomically(self._folder / MANIFEST, text)
+        # Importing again must not lift a mark that was typed in.
+        restricted = description.restricted or is_restricted(self._target)
+        manifest = Manifest(**dict(description) | {"restricted": restricted}, cases=len(items), hashes=hashes)
+        content = manifest.model_dump(mode="json", exclude=None if restricted else {"restricted"})
+        write_atomically(self._folder / MANIFEST, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
         if (self._target / MANIFEST).is_file() and read_manifest(self._target).digest != manifest.digest:
             fix = "Runs may refer to it: choose another --out, or delete it first."
             raise InputError("already holds a different benchmark", file=self._target, fix=fix)

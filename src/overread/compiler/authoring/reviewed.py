@@ -48,6 +48,7 @@ def read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Descr
         drafts=sum(item.reference.is_draft for item in kept),
     )
     return Description(
+        restricted=drafts.manifest.restricted,
         name=manifest.name,
         suite="tools",
         settings=settings.model_dump(),
