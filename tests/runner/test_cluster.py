@@ -266,6 +266,26 @@ def test_a_case_that_kills_every_worker_is_unscored_and_its_neighbours_are_not(b
     assert "worker_died" in cases_of(tmp_path / "run")["q3"].values()
 
 
+def test_a_worker_that_dask_has_paused_is_named(bench, pace, shared, tmp_path, caplog):
+    how, address = pace(), min(shared.nthreads())
+
+    def become(status, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = type(dask_worker.status)[status]
+
+    def resume():
+        try:
+            until(lambda: "paused the worker" in caplog.text)
+        finally:
+            shared.run(become, "running", workers=[address])
+
+    shared.run(become, "paused", workers=[address])
+    until(lambda: shared.cluster.scheduler.workers[address].status.name == "paused")
+    threading.Thread(target=resume, daemon=True).start()
+    overread.run(bench, out=tmp_path / "run", agent="oracle", pace=how)
+    assert f"paused the worker {address}" in caplog.text
+
+
 def test_a_worker_that_wakes_after_it_was_given_up_on_changes_nothing(bench, pace, shared, tmp_path):
     frozen, addresses = tmp_path / "frozen", {pid: address for address, pid in shared.run(os.getpid).items()}
 

@@ -32,6 +32,14 @@ class Connection:
             fix = "Finished work is kept, and the same command carries on."
             raise InputError(f"the scheduler at {self.address} no longer answers", fix=fix) from error
 
+    async def paused(self, timeout: float) -> list[str]:
+        """Workers that are short of memory. They count as present, but start no task."""
+        with suppress(Exception):  # `workers` reports a lost scheduler.
+            async with asyncio.timeout(timeout):
+                workers = (await self.client.scheduler.identity(n_workers=-1))["workers"]
+                return [address for address, worker in workers.items() if worker["status"] == "paused"]
+        return []
+
 
 @asynccontextmanager
 async def connected(pace: Pace, processes: WorkerProcesses) -> AsyncIterator[Connection]:

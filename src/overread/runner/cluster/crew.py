@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS, _STARTING_LOOK_SECONDS, _SCHEDULER_SECONDS, _REMINDER_SECONDS = 0.2, 0.05, 120, 60
 _FAILED_STARTS = 3
+_PAUSE_LOOK_SECONDS = 10
+_PAUSED = "Dask has paused the worker {} for lack of memory, so its cases wait. Add memory, or lower --concurrency."
 
 
 class WorkerLost(Exception):
@@ -139,7 +141,7 @@ class Crew:
         return answer.value
 
     async def _watch(self) -> None:
-        reminded = time.monotonic() - _REMINDER_SECONDS
+        reminded = asked = time.monotonic() - _REMINDER_SECONDS
         while True:
             present = await self._connection.workers(_SCHEDULER_SECONDS)
             for address in self._hands.keys() - present:
@@ -153,6 +155,10 @@ class Crew:
             if not present and self._job.pace.cluster and time.monotonic() - reminded >= _REMINDER_SECONDS:
                 reminded = time.monotonic()
                 log.info("Waiting for a worker to join %s.", self._job.pace.cluster)
+            if self._job.pace.cluster and time.monotonic() - asked >= _PAUSE_LOOK_SECONDS:
+                asked = time.monotonic()
+                for address in await self._connection.paused(_PAUSE_LOOK_SECONDS):
+                    self._relay(logging.WARNING, _PAUSED.format(address))
             await asyncio.sleep(_LOOK_SECONDS if self._started or self._job.pace.cluster else _STARTING_LOOK_SECONDS)
 
     async def _engage(self, hand: _Hand) -> None:
