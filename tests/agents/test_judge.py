@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -50,7 +51,17 @@ def test_rescore_judges_once_and_then_needs_no_judge(bench, server, monkeypatch)
     ],
 )
 def test_a_failed_verdict_is_unscored_and_asked_for_again(bench, server, failing, reason):
-    server.script = lambda request: failing if '"answer": "renal"' in request.text else fair(request)
+    def script(request):
+        if '"answer": "renal"' not in request.text:
+            return fair(request)
+        # A 401 before any reply means a wrong key, so this one waits until another verdict is stored.
+        for _ in range(600):
+            if any((bench.parent / "run/verdicts").glob("[!.]*")):
+                break
+            time.sleep(0.05)
+        return failing
+
+    server.script = script
     results = score_answers(bench, ["renal", "liver", "heart", "no", ""], judge=server.model(), pace=Pace(retries=0))
     judged = results.metrics["judged_accuracy"]
     assert (judged.value, judged.unscored, judged.unscored_as_zero, results.unscored) == (0.5, 1, 0.4, {reason: 1})
