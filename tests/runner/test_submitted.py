@@ -2,7 +2,7 @@ import pytest
 
 import overread
 from overread import InputError
-from tests.support.benchmarks import cases_of, references_of, score_answers, write_lines, yes_no_benchmark
+from tests.support.benchmarks import cases_of, qa_benchmark, references_of, score_answers, write_lines, yes_no_benchmark
 
 
 def test_unknown_duplicate_and_missing_ids_are_each_reported(tmp_path, caplog):
@@ -34,3 +34,24 @@ def test_a_table_that_still_holds_the_references_is_refused(tmp_path):
     answers = write_lines(tmp_path / "answers.jsonl", [{"id": "q0", "answer": "yes", "prediction": "no"}])
     with pytest.raises(InputError, match="may hold the references"):
         overread.score(yes_no_benchmark(tmp_path), answers, out=tmp_path / "run")
+
+
+def test_ids_that_lost_their_zeros_or_case_count_unless_that_is_ambiguous(tmp_path, caplog):
+    ids = ["007", "Ab1", "01", "001", "05"]
+    bench = qa_benchmark(tmp_path, [{"id": name, "answer": "yes"} for name in ids])
+    rows = [{"id": name, "answer": "yes"} for name in (7, "AB1", 1, "05")] + [{"id": "5", "answer": "no"}]
+    results = overread.score(bench, write_lines(tmp_path / "answers.jsonl", rows), out=tmp_path / "run")
+    assert dict(results.submission) == {"unknown": ("1", "5"), "duplicate": (), "missing": ("001", "01")}
+    assert results.metrics["accuracy"].value == 3 / 5
+    assert "7 = 007" in caplog.text and '"1" could be any of' in caplog.text
+
+
+def test_a_spreadsheets_export_scores_like_a_clean_file_and_none_is_a_label(tmp_path):
+    options = ["None", "NA", "Läsion"]
+    rows = [{"id": f"00{n}", "answer": answer, "options": options} for n, answer in enumerate(options)]
+    bench = qa_benchmark(tmp_path, rows)
+    text = "Model replies;\r\n;\r\n ID ;Answer\r\n0;None\r\n\r\n1; NA \r\n2;läsion\r\n;\r\n"
+    for encoding in ("utf-16", "cp1252"):
+        (tmp_path / "my replies.csv").write_bytes(text.encode(encoding))
+        results = overread.score(bench, tmp_path / "my replies.csv", out=tmp_path / encoding)
+        assert (results.metrics["accuracy"].value, results.metrics["accuracy"].n) == (1, 3)

@@ -1,6 +1,5 @@
 """Tool calls as text, for models and servers that have no native ones."""
 
-import ast
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from overread.core.model import Message, Model, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.core.texts import text_of
 from overread.metrics.answers import strip_reasoning
+from overread.tables.literals import python_literal
 
 # A marker starts a line. In mid-line it must follow a sentence and be capitalised, unlike "its mode of action:".
 _MARKER = re.compile(
@@ -21,7 +21,6 @@ _MARKER = re.compile(
 _FINAL = re.compile(r"final answer[*_` ]{0,6}:[*_]{0,3}", re.I)
 _NAME = re.compile(r"[\s`*\"'\[]*([\w.-]*\w)")
 _FENCE = re.compile(r"[\s`]*(?:json|python)?\s*", re.I)
-_LONGEST_PYTHON_LITERAL = 10_000
 
 
 class ToolsAsText:
@@ -117,10 +116,10 @@ def _arguments(text: str, start: int) -> tuple[dict[str, object], int, str | Non
 
 
 def _python_literal(text: str) -> object:
-    """Small models write single quotes and True. This reads literals only, and runs nothing."""
+    """Small models write single quotes and True."""
     try:
-        return json.loads(json.dumps(ast.literal_eval(text))) if len(text) < _LONGEST_PYTHON_LITERAL else None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return json.loads(json.dumps(python_literal(text)))
+    except (TypeError, RecursionError):
         return None
 
 

@@ -9,11 +9,9 @@ from pathlib import Path
 from unicodedata import normalize
 from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
-
 from overread.core.records import storable
 from overread.errors import InputError, some
-from overread.tables import read_text
+from overread.tables import read_text, read_xml
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +54,7 @@ def read_folder(folder: Path) -> dict[Path, list[Section]]:
 def read_document(path: Path) -> list[Section]:
     try:
         return _sections(path)
-    except (OSError, ElementTree.ParseError, DefusedXmlException, LookupError, ValueError) as error:
+    except (OSError, LookupError, ValueError) as error:
         raise InputError(f"cannot be read ({error})", file=path, fix="Save it as PDF or text.") from error
 
 
@@ -69,7 +67,7 @@ def _sections(path: Path) -> list[Section]:
     if suffix == ".pdf":
         return _pdf_pages(path, title)
     if suffix == ".xml":
-        return list(_xml_sections(ElementTree.fromstring(path.read_bytes()), title))
+        return list(_xml_sections(read_xml(path), title))
     text = read_text(path)
     if suffix in (".html", ".htm"):
         return _Page(title).sections(text)

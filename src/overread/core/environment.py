@@ -20,6 +20,7 @@ from overread.errors import InputError, Unavailable
 
 # Without a cap, one reply could hold any number of calls and the turn limit would mean nothing.
 MAX_CALLS_PER_TURN = 16
+_DEEPEST_ARGUMENT = 16
 SUBMIT = "submit"
 
 
@@ -265,12 +266,24 @@ class Environment:
 Agent = Callable[[Environment], object]
 
 
+def _shallow(value: object, levels: int) -> object:
+    """A model that repeats an opening bracket can nest values deeper than a record can be stored."""
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if not levels:
+        return "(nested too deeply)"
+    if isinstance(value, dict):
+        return {key: _shallow(entry, levels - 1) for key, entry in value.items()}
+    return [_shallow(entry, levels - 1) for entry in value]
+
+
 def as_json(values: Mapping[str, object]) -> dict[str, JsonValue]:
     """Plain JSON data from what an agent passed: arrays become lists, and NaN becomes text."""
 
     def plain(value: object) -> object:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
-    text = storable(json.dumps(dict(values), default=plain, ensure_ascii=False))
+    shallow = {name: _shallow(value, _DEEPEST_ARGUMENT) for name, value in values.items()}
+    text = storable(json.dumps(shallow, default=plain, ensure_ascii=False))
     result: dict[str, JsonValue] = json.loads(text, parse_constant=str)
     return result

@@ -131,7 +131,7 @@ def _records(path: Path) -> Iterator[tuple[str, object, bytes | None, dict[str, 
 def _json_cell(row: Row, column: str) -> Any:
     try:
         return json.loads(str(row.value(column)))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise row.error(f"is not JSON ({error})", column=column) from error
 
 
@@ -163,7 +163,7 @@ def _trajectory(task: _Task) -> tuple[str, tuple[Turn, ...], str]:
 def _arguments(function: _Function) -> dict[str, JsonValue]:
     try:
         return dict(json.loads(function.arguments) if isinstance(function.arguments, str) else function.arguments)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"the arguments of {function.name} are not an object") from error
 
 

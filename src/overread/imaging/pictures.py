@@ -15,11 +15,14 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from overread.errors import InputError
 from overread.imaging.dicom import is_dicom, read_dicom_picture
+from overread.tables.text import read_bytes
 
 # Well above a mammogram's 30 million, and below what a decompression bomb needs.
 MAX_PIXELS = 150_000_000
+MAX_PICTURE_BYTES = 2**30
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 _WHITE_IS_ZERO = 0
+_SHRINK = "Crop or downsample it."
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,7 @@ class Picture:
 def read_picture(source: Path | bytes) -> Picture:
     """Decode a whole image. Deep images are stretched from their minimum to their maximum, never clipped."""
     file = source if isinstance(source, Path) else None
-    try:
-        content = source.read_bytes() if isinstance(source, Path) else source
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", file=file) from error
+    content = read_bytes(source, limit=MAX_PICTURE_BYTES) if isinstance(source, Path) else source
     if not content:
         raise InputError("the image is empty (0 bytes)", file=file)
     if file and is_dicom(file):
@@ -48,13 +48,16 @@ def read_picture(source: Path | bytes) -> Picture:
             return _decode(Image.open(io.BytesIO(content), formats=_FORMATS), file)
     except UnidentifiedImageError as error:
         raise InputError(f"is not a known kind of image ({', '.join(_FORMATS)})", file=file) from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise InputError(f"has too many pixels; the limit is {MAX_PIXELS:,}", file=file, fix=_SHRINK) from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"the image is corrupt or cut short ({error})", file=file) from error
 
 
 def _decode(stored: Image.Image, file: Path | None) -> Picture:
     if stored.width * stored.height > MAX_PIXELS:
-        raise InputError(f"has {stored.width} x {stored.height} pixels; the limit is {MAX_PIXELS:,}", file=file)
+        cause = f"has {stored.width} x {stored.height} pixels; the limit is {MAX_PIXELS:,}"
+        raise InputError(cause, file=file, fix=_SHRINK)
     # A camera's MPO file is a JPEG with a preview attached, so its first frame is the picture.
     if getattr(stored, "n_frames", 1) > 1 and stored.format != "MPO":
         fix = "Save the frame that you mean as an image of its own."

@@ -29,7 +29,7 @@ def open_source(path: Path | tuple[Path, ...], scan: Callable[[Path], Scan] = sc
         return Source(read_volume(path), path)
     if not path.exists() and "#" in path.name:
         return open_source(_one_series(path, scan))
-    if path.is_dir() and len(inside := visible_files(path)) == 1 and not any(path.glob("*/")):
+    if path.is_dir() and len(inside := visible_files(path)) == 1 and not any(path.glob("[!.]*/")):
         path = inside[0]
     if path.is_file() and (is_slide_file(path) or is_dicom_picture(path)):
         return Source(open_slide(path), slide_files(path))

@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list[Path], SubmissionProblems]:
     """An episode per slot, by its id, and their files. A missing case scores zero, as does one with two answers."""
     source_ids = {case: item.reference.source_id for case, item in plan.items.items()}
-    case_of = {source: case for case, source in source_ids.items()} | {case: case for case in source_ids}
+    read = list(plan.suite.read_submission(path))
+    case_of = _cases_named({answer.id for answer in read}, source_ids, path)
     given: dict[str, list[Answer]] = defaultdict(list)
     unknown = []
-    for answer in plan.suite.read_submission(path):
-        # A data frame with a gap in its id column saves 2 as 2.0.
-        if case := case_of.get(answer.id) or case_of.get(answer.id.removesuffix(".0")):
+    for answer in read:
+        if case := case_of.get(answer.id):
             given[case].append(answer)
         else:
             unknown.append(answer.id)
@@ -74,3 +74,32 @@ def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list
         if listed:
             log.warning("%s: %s: %d (%s).", path, what, len(listed), some(listed))
     return episodes, [file for answer in settled.values() for file in answer.files.values()], problems
+
+
+def _cases_named(ids: set[str], source_ids: dict[str, str], path: Path) -> dict[str, str]:
+    """The case of each id. One that lost its zeros or its letter case counts if that leaves no doubt."""
+    exact = {source: case for case, source in source_ids.items()} | {case: case for case in source_ids}
+    # A data frame with a gap in its id column saves 2 as 2.0.
+    named = {name: case for name in ids if (case := exact.get(name) or exact.get(name.removesuffix(".0")))}
+    cases, strays = defaultdict(list), defaultdict(list)
+    for case, source in source_ids.items():
+        cases[_loose(source)].append(case)
+    for name in sorted(ids - named.keys()):
+        strays[_loose(name)].append(name)
+    answered = set(named.values())
+    paired = {}
+    for key, names in strays.items():
+        if len(names) == len(cases[key]) == 1 and cases[key][0] not in answered:
+            paired[names[0]] = cases[key][0]
+        elif len(cases[key]) > 1:
+            could_be = some([source_ids[case] for case in cases[key]])
+            log.warning('%s: the id "%s" could be any of %s, so it counts as unknown.', path, names[0], could_be)
+    if paired:
+        pairs = some([f"{name} = {source_ids[case]}" for name, case in paired.items()])
+        log.warning("%s: ids paired without regard to leading zeros or letter case: %d (%s).", path, len(paired), pairs)
+    return named | paired
+
+
+def _loose(name: str) -> str:
+    number = name.removesuffix(".0")
+    return (number.lstrip("0") or "0") if number.isdecimal() else name.casefold()

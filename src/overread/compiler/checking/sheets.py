@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from defusedxml import ElementTree
-
 from overread.compiler.sources.annotations import Origin
 from overread.compiler.sources.layout import Join, Layout
-from overread.tables import Row, Table, read_json, read_table, read_text, visible_files
+from overread.tables import Row, Table, read_json, read_table, read_xml, visible_files
 
 VOC_FILE = "XML file"
 
@@ -105,7 +103,7 @@ def _voc(folder: Path) -> tuple[Table, list[Origin]]:
     for file in visible_files(next((path for path in inner if "__MACOSX" not in path.parts), folder)):
         if file.suffix.casefold() != ".xml":
             continue
-        root = ElementTree.fromstring(read_text(file).lstrip())
+        root = read_xml(file)
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].casefold()
         shared: dict[str, object] = {VOC_FILE: file.stem, "filename": root.findtext("filename")}

@@ -1,6 +1,5 @@
 """What a field says in one row, by the rules that the layout states."""
 
-import ast
 import json
 import re
 from contextlib import suppress
@@ -16,6 +15,7 @@ from overread.compiler.sources.layout import Boxes, Layout, Masks, OneHot
 from overread.errors import InputError
 from overread.metrics.boxes import Box
 from overread.tables import cell_text
+from overread.tables.literals import python_literal
 
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
 _OWN_BOXES = {"coco": Boxes(columns=("bbox",), format="xywh"), "voc": Boxes(columns=("bndbox",), format="xyxy")}
@@ -127,7 +127,5 @@ def _reading(field: str, cell: Cell) -> Reading:
 def _literal(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        # NumPy leaves the commas out.
-        return ast.literal_eval(re.sub(r"""(['"]) (['"])""", r"\1, \2", text))
-    return None
+    # NumPy leaves the commas out.
+    return python_literal(re.sub(r"""(['"]) (['"])""", r"\1, \2", text))

@@ -1,6 +1,5 @@
 """From the text in a column to its cells, by the rules that the layout states."""
 
-import ast
 import json
 import re
 from collections import Counter
@@ -11,10 +10,10 @@ from overread.compiler.sources.annotations import Origin
 from overread.compiler.sources.layout import Layout, OneHot
 from overread.compiler.sources.rows import Column, Rows
 from overread.compiler.sources.words import loose
-from overread.tables import cell_text
+from overread.tables import cell_text, limits
+from overread.tables.literals import python_literal
 
 SEVERAL_MARKS = " & "
-_LONGEST_LITERAL = 100_000
 _QUOTED_WITHOUT_COMMA = re.compile(r"""(?<=['"]) (?=['"])""")
 
 
@@ -30,16 +29,13 @@ class Cells:
 
 def literal(text: str) -> object:
     """What Python or JSON text for a list or an object holds; None for other text."""
-    if text[:1] not in ("[", "(", "{") or len(text) > _LONGEST_LITERAL:
+    if text[:1] not in ("[", "(", "{") or len(text) > limits.MAX_LITERAL_CHARACTERS:
         return None
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        try:
-            # NumPy prints a list without commas, and Python would run its items together.
-            return ast.literal_eval(_QUOTED_WITHOUT_COMMA.sub(",", text))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return None
+        # NumPy prints a list without commas, and Python would run its items together.
+        return python_literal(_QUOTED_WITHOUT_COMMA.sub(",", text))
 
 
 def items(text: str) -> list[str] | None:

@@ -13,7 +13,7 @@ from overread.datasets.importer import NOT_HERE
 from overread.datasets.medflowbench.module import Candidate, Download, module_importer
 from overread.datasets.studies import Study
 from overread.errors import InputError
-from overread.tables import Row, Table, open_table
+from overread.tables import Row, Table, open_table, visible_files
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,8 @@ def _fields(visit: Visit, facts: Mapping[str, Any]) -> dict[str, bool]:
 
 def _completeness(download: Download, facts: Mapping[str, Any]) -> dict[Place, bool]:
     """Whether the publisher has all four sequences in atlas space, for the visits that its table lists."""
-    beside = sorted(download.options.labels.parent.glob("*datacompleteness*.csv")) if download.options.labels else []
+    near = visible_files(download.options.labels.parent) if download.options.labels else []
+    beside = [path for path in near if path.match("*datacompleteness*.csv")]
     for path in download.matching("*datacompleteness*.csv") + beside:
         table = open_table(path, expect=("Patient", "Timepoint"))
         patient, week = table.require("Patient"), table.require("Timepoint")

@@ -1,6 +1,5 @@
 """Reading the cells that people write in many ways: images, options, and the answer among the options."""
 
-import ast
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from overread.datasets.qa_table.columns import Columns
 from overread.suites.qa import LETTERS
 from overread.tables import Row, cell_text, resolve_path
+from overread.tables.literals import python_literal
 
 _IMAGE_FOLDERS = ("", "images", "imgs")
 _IMAGE_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -23,10 +23,8 @@ def unpacked(cell: object) -> object:
             return json.loads(cell)
         except (ValueError, RecursionError):
             # NumPy prints ['a' 'b'] without commas, which Python would read as the one string "ab".
-            try:
-                return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell.strip()))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return cell
+            value = python_literal(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell.strip()))
+            return cell if value is None else value
     return cell
 
 

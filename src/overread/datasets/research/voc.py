@@ -4,9 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
@@ -14,7 +12,7 @@ from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.detection import Target
-from overread.tables import read_text, resolve_path, visible_files
+from overread.tables import read_text, read_xml, resolve_path, visible_files
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".dcm")
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
@@ -108,12 +106,7 @@ def _image(annotated: Annotated, images: Mapping[str, Sequence[Path]]) -> Path |
 
 
 def read_annotation(path: Path) -> Annotated:
-    try:
-        root = ElementTree.fromstring(read_text(path).lstrip())
-    except DefusedXmlException:
-        raise InputError("declares XML entities, which are not read", file=path, fix="Remove its DOCTYPE.") from None
-    except ParseError as error:
-        raise InputError(f"is not valid XML ({error})", file=path) from None
+    root = read_xml(path)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].casefold()
     if root.tag != "annotation":

@@ -1,6 +1,5 @@
 """3D Slicer's `.mrk.json` files."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -17,6 +16,7 @@ from overread.imaging.masks.drawn import Drawing, contour_drawing, joined
 from overread.imaging.masks.placement import FLIP, box_around, centres, empty_mask
 from overread.imaging.structures import choose_structures
 from overread.imaging.volume import Volume
+from overread.tables import read_json
 
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3}
 _ON_FACE_MM = 1e-4
@@ -49,12 +49,7 @@ class Markup:
 
 def read_markups(path: Path) -> list[Markup]:
     """Every markup in the file, with the control points that have been placed."""
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})", file=path) from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not valid JSON ({error})", file=path) from error
+    content = read_json(path)
     items = content.get("markups") if isinstance(content, dict) else None
     if not isinstance(items, list):
         raise InputError('is not a Slicer markups file: it has no list called "markups"', file=path)
@@ -66,7 +61,7 @@ def read_markups(path: Path) -> list[Markup]:
             markups.append(_markup(item, stem if len(items) == 1 else f"{stem} {number}"))
         except KeyError as error:
             raise InputError(f"has no {error}", file=path, place=f"markup {number}") from error
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
+        except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"cannot be understood ({error})", file=path, place=f"markup {number}") from error
     return markups
 

@@ -1,15 +1,13 @@
 """A MONAI bundle's folder, read as data. Nothing here runs its code."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from overread.errors import InputError
+from overread.tables import read_json, read_yaml
 
 _CONFIGS = ("inference.json", "inference.yaml", "inference.yml")
 
@@ -51,11 +49,7 @@ def read_bundle(folder: Path) -> Bundle:
 
 
 def _mapping(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8")
-        content = json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise InputError(f"cannot be read ({error})", file=path) from error
+    content = read_json(path) if path.suffix == ".json" else read_yaml(path)
     if not isinstance(content, dict):
         raise InputError("does not hold a mapping", file=path)
     return content

@@ -2,16 +2,13 @@
 
 import re
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-from xml.parsers.expat import ErrorString
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from overread.errors import InputError
 from overread.imaging.outlines.polygons import MAX_COORDINATE, UNCLASSIFIED, Drawing, Ring, is_exclusion
-from overread.tables import read_text
+from overread.tables import read_xml
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d++)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _WITH_AREA = ("polygon", "spline", "rectangle")
 _WITHOUT_AREA = ("dot", "pointset", "measurement")
@@ -36,16 +33,7 @@ def read_asap(path: Path) -> Drawing:
 
 
 def _parse(path: Path) -> Element:
-    text = read_text(path)
-    body = text.lstrip()
-    try:
-        root = ElementTree.fromstring(body)
-    except DefusedXmlException:
-        raise InputError("declares XML entities, which are not read", file=path, fix="Remove its DOCTYPE.") from None
-    except ParseError as error:
-        line = error.position[0] + text.count("\n", 0, len(text) - len(body))
-        cause, fix = f"this is not valid XML ({ErrorString(error.code)})", "Check that it was saved completely."
-        raise InputError(cause, file=path, place=f"line {line}", fix=fix) from None
+    root = read_xml(path)
     if (tag := root.tag.rpartition("}")[2]) != "ASAP_Annotations":
         cause = f"is not an ASAP annotation: it starts with <{tag}>, not <ASAP_Annotations>"
         raise InputError(cause, file=path, fix="Convert it to ASAP XML or GeoJSON.")

@@ -99,6 +99,6 @@ class Outline:
             shape = shapely.from_wkb(stored["wkb"])
             if stored["format"] == _FORMAT and isinstance(shape, shapely.Polygon | shapely.MultiPolygon):
                 return cls(shape, tuple(stored["names"]), tuple(stored["warnings"]))
-        except (ValueError, KeyError, TypeError, shapely.errors.ShapelyError):
+        except (ValueError, KeyError, TypeError, RecursionError, shapely.errors.ShapelyError):
             pass
         raise InputError("is damaged, or is not a stored outline", file=path, fix="Import the benchmark again.")

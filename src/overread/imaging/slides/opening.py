@@ -6,7 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from overread.errors import InputError
-from overread.imaging.pictures import MAX_PIXELS, Picture, read_picture
+from overread.imaging.pictures import MAX_PICTURE_BYTES, MAX_PIXELS, Picture, read_picture
 from overread.imaging.slides.calibration import pixel_microns
 from overread.imaging.slides.files import VENDOR_SUFFIXES, first_bytes, is_dicom_slide, is_tiff
 from overread.imaging.slides.slide import Slide
@@ -14,8 +14,6 @@ from overread.imaging.slides.source import BLACK, Level
 
 _GENERIC = "generic-tiff"
 _SLOW_PIXELS = 200_000_000
-# Far above any 2D image within MAX_PIXELS; `read_picture` would hold all of it in memory to find that out.
-_MAX_PICTURE_BYTES = 2**30
 
 
 def open_slide(path: Path) -> Slide:
@@ -84,7 +82,7 @@ def _open_tiff(path: Path, *, generic: bool) -> Slide:
 
 
 def _open_picture(path: Path) -> Slide:
-    if path.stat().st_size > _MAX_PICTURE_BYTES:
+    if path.stat().st_size > MAX_PICTURE_BYTES:
         raise _unknown(path)
     picture = read_picture(path)
     warnings = []

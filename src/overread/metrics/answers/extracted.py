@@ -11,7 +11,7 @@ Failure = Literal["empty", "refusal", "ambiguous", "unparseable"]
 class Extracted(Generic[T]):
     """An answer or the reason for its absence, with the name of the rule that decided.
 
-    A failure has no `value`, with one exception: free text keeps its words unless it is empty,
+    A failure has no `value`, with one exception: free text keeps its words unless it is empty or too long,
     because a reference may itself read "Cannot be determined".
     """
 

@@ -4,7 +4,7 @@ from overread.metrics.answers.extracted import Extracted
 from overread.metrics.answers.markup import plain
 from overread.metrics.answers.reasoning import strip_reasoning
 from overread.metrics.answers.refusal import only_refuses
-from overread.metrics.answers.statements import explicit_answer, nothing_said
+from overread.metrics.answers.statements import MAX_REPLY_CHARACTERS, explicit_answer, unreadable
 from overread.metrics.answers.vocabulary import any_of, lazy
 from overread.metrics.tokens import tokenise
 
@@ -20,8 +20,8 @@ def extract_text(reply: str) -> Extracted[str]:
     the failure.
     """
     said = strip_reasoning(reply)
-    if not said:
-        return nothing_said(reply)
+    if not 0 < len(said) <= MAX_REPLY_CHARACTERS:
+        return unreadable(reply, said)
     text = plain(said) or said
     spellings: dict[tuple[str, ...], str] = {}
 
@@ -44,8 +44,8 @@ def extract_text(reply: str) -> Extracted[str]:
 def extract_prose(reply: str) -> Extracted[str]:
     """The reply without its reasoning, and otherwise untouched. A refusal keeps its text as `value`."""
     said = strip_reasoning(reply)
-    if not said:
-        return nothing_said(reply)
+    if not 0 < len(said) <= MAX_REPLY_CHARACTERS:
+        return unreadable(reply, said)
     if only_refuses(said, report=True):
         return Extracted(said, "refusal_phrase", "refusal")
     return Extracted(said, "whole_reply")

@@ -15,6 +15,9 @@ from overread.metrics.answers.refusal import REFUSAL
 from overread.metrics.answers.vocabulary import any_of, lazy
 from overread.metrics.tokens import fold
 
+# About 250,000 tokens. Reading takes time in proportion to the length.
+MAX_REPLY_CHARACTERS = 1_000_000
+
 _IS = r"(?:is|would[ ]be|should[ ]be|must[ ]be)\b"
 _THE = r"(?:\b(?:the|my)[ ])?(?:\b(?:correct|best)[ ])?"
 _MARKER = lazy(
@@ -56,8 +59,8 @@ class Statement:
 def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> Extracted[T]:
     """Apply `read(text, explicit)` to the reply's explicit answers or, without any, to all of it."""
     said = strip_reasoning(reply)
-    if not said:
-        return nothing_said(reply)
+    if not 0 < len(said) <= MAX_REPLY_CHARACTERS:
+        return unreadable(reply, said)
     text = plain(fold(said))
 
     def decide(part: str) -> Extracted[T] | None:
@@ -69,8 +72,10 @@ def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> 
     return decide(text) or _unread(text)
 
 
-def nothing_said(reply: str) -> Extracted[T]:
-    """The result for a reply that is blank once its reasoning is removed."""
+def unreadable(reply: str, said: str) -> Extracted[T]:
+    """The result for a reply that is blank or too long once its reasoning is removed."""
+    if said:
+        return Extracted(None, "too_long", "unparseable")
     return Extracted(None, "only_reasoning" if reply.strip() else "blank", "empty")
 
 
