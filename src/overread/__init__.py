@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from overread.api.running import run
     from overread.api.scoring import rescore, score
     from overread.api.serving import serve
+    from overread.api.trusting import trust
     from overread.core.environment import Budget, Environment
     from overread.core.model import ModelSettings, Pace
     from overread.core.results import Results
@@ -61,6 +62,7 @@ _HOMES = {
     "score": "api.scoring",
     "serve": "api.serving",
     "summary": "api.comparing",
+    "trust": "api.trusting",
 }
 
 __all__ = [
@@ -96,6 +98,7 @@ __all__ = [
     "score",
     "serve",
     "summary",
+    "trust",
 ]
 
 

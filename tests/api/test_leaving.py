@@ -1,5 +1,7 @@
 """No test here contacts another machine: hosts are classified from text, and opening a remote model fails the test."""
 
+import json
+
 import pytest
 
 import overread
@@ -88,6 +90,14 @@ def test_loopback_needs_no_flag_and_a_remote_host_is_named_when_allowed(restrict
     allowed = cli(*command, tmp_path / "remote", "--allow-remote")
     assert (allowed.exit_code, len(server.requests)) == (0, 4)
     assert "Images and questions go to stand-in.invalid" in allowed.stderr
+
+
+def test_a_received_run_cannot_choose_a_local_judges_arguments(tmp_path, no_model):
+    overread.run(yes_no_benchmark(tmp_path, 1), out=tmp_path / "run", agent="oracle")
+    record, judge = tmp_path / "run/run.json", {"name": "hf/org/m", "arguments": {"trust_remote_code": True}}
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"judge": judge}))
+    with pytest.raises(InputError, match="Name the judge yourself"):
+        overread.rescore(tmp_path / "run")
 
 
 def test_serper_is_named_unless_documents_replace_it(monkeypatch):

@@ -24,6 +24,10 @@ def to_judge(judge: ModelSettings | None, folder: RunFolder) -> list[str]:
     """A run remembers its judge, and asks it again when none is given."""
     if judge is None and (folder.root / RECORD).is_file():
         judge = folder.record().judge
+        # The run may be someone else's, and arguments can make a provider that starts here load code.
+        if judge and judge.arguments and not remote_host(judge, os.environ):
+            cause = f"would start the judge {judge.name} on this machine with its own arguments"
+            raise InputError(cause, file=folder.root / RECORD, fix="Name the judge yourself.")
     return to_model(judge, "Answers and references")
 
 

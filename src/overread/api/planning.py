@@ -27,10 +27,11 @@ from overread.compiler.planning.proposal import Proposal
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Query, Rejection, Sampling, Specification
 from overread.compiler.task_space import TaskSpace, read_reference, task_space
-from overread.core.benchmark import MANIFEST, is_restricted
-from overread.core.disk import require_vacant, write_atomically
+from overread.core.benchmark import is_restricted
+from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings, Pace
 from overread.core.records import Record, checked
+from overread.core.writer import require_room
 from overread.errors import InputError, Unavailable, some
 from overread.runner.concurrency import run_to_end
 from overread.tables.names import fold
@@ -158,8 +159,7 @@ def compile_benchmark(
 ) -> Compiled:
     """`plan`, `lock` and `build` in one step. The specification is written beside `out`, as `<out>.yaml`."""
     target = as_path(out)
-    if not (target / MANIFEST).is_file():
-        require_vacant(target, holding="a benchmark")
+    require_room(target)
     if is_restricted(target):
         options["restricted"] = True
     spec = target.with_name(f"{target.name}.yaml") if target.name else Path(f"{target.resolve()}.yaml")

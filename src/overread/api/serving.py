@@ -24,6 +24,7 @@ from overread.api.common import (
     outside_name,
     set_up,
 )
+from overread.core.benchmark import is_restricted
 from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
 from overread.core.results import Results
@@ -69,7 +70,8 @@ def serve(
             else stack.enter_context(mcp_server.listen(http))
         )
         agent = outside_name(name or "MCP agent")
-        sent = [_TO_CLIENT, *leaving.to_judge(judge, RunFolder(as_path(out)))]
+        sent = leaving.to_judge(judge, RunFolder(as_path(out)))
+        sent += [_TO_CLIENT] if is_restricted(as_path(benchmark)) else []
         plan, settings = set_up(
             benchmark,
             out=out,

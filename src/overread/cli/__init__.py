@@ -27,6 +27,7 @@ from overread.cli import (
     run,
     score,
     serve,
+    trust,
 )
 
 app = typer.Typer(
@@ -39,6 +40,7 @@ app = typer.Typer(
 for _module in (
     demo,
     import_,
+    trust,
     compare,
     bundle,
     audit,

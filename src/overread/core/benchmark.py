@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Generic, NoReturn, TypeVar, cast
 
 from pydantic import Field, JsonValue
 
+from overread.core import consent
 from overread.core.disk import sha256_of
 from overread.core.files import FileEntry, Files
 from overread.core.records import Record, Stored, load_lines, parse
@@ -21,6 +23,9 @@ REFERENCES = "private/references.jsonl"
 FILES = "private/files.jsonl"
 # Only in a public half that was shared alone.
 PUBLIC_FILES = "public/files.jsonl"
+PARTS = (MANIFEST, "public", "private")
+
+log = logging.getLogger(__name__)
 
 
 class Case(Record):
@@ -91,6 +96,13 @@ def read_manifest(root: Path) -> Manifest:
     return parse(Manifest, read_yaml(root / MANIFEST), file=root / MANIFEST)
 
 
+def require_trusted_links(root: Path) -> None:
+    """Overread makes no symbolic links, so any that leads out of a benchmark needs the user's consent."""
+    links = consent.outward_links(root, PARTS) if (root / MANIFEST).is_file() else {}
+    if links and not consent.given(consent.key_of_links(links)):
+        raise consent.refusal(root, "holds symbolic links to places outside itself", links.values())
+
+
 def is_restricted(root: Path) -> bool:
     """Whether `root` holds a benchmark that is marked restricted."""
     return (root / MANIFEST).is_file() and read_manifest(root).restricted
@@ -116,6 +128,7 @@ class Benchmark:
     """An opened benchmark folder whose lists match their hashes."""
 
     def __init__(self, root: Path, *, or_public_half: bool = False) -> None:
+        require_trusted_links(root)
         self.manifest = read_manifest(root)
         self.root = root.resolve()
         self.public_only = (root / PUBLIC_FILES).is_file() and not (root / REFERENCES).exists()
@@ -133,7 +146,16 @@ class Benchmark:
         if self.public_only:  # It came from someone else, so it may name no file outside itself.
             listed = load_lines(FileEntry, self.root / PUBLIC_FILES)
             return Files(self.root, (entry.model_copy(update={"sources": ()}) for entry in listed))
-        return Files(self.root, load_lines(FileEntry, self.root / FILES))
+        entries = load_lines(FileEntry, self.root / FILES)
+        files = Files(self.root, entries)
+        if not any(entry.sources for entry in entries) or consent.given(self.manifest.hashes[FILES]):
+            return files
+        if not consent.predates_records(self.root / FILES):
+            raise consent.refusal(self.root, "names files outside itself, in", files.source_folders())
+        # Whoever listed a file's hash knew its content already.
+        what = "names files outside itself, which are hashed at every use until you trust it. They are in"
+        log.info("%s", consent.refusal(self.root, what, files.source_folders()))
+        return Files(self.root, entries, rehash=True)
 
     def items(self, case_type: type[C], reference_type: type[R]) -> list[Item[C, R]]:
         """Every case with its reference, in the stored order."""

@@ -34,14 +34,17 @@ class FileEntry(Record):
 class Files:
     """Finds a benchmark's files by their opaque names, and refuses any that has changed."""
 
-    def __init__(self, root: Path, entries: Iterable[FileEntry]) -> None:
+    def __init__(self, root: Path, entries: Iterable[FileEntry], *, rehash: bool = False) -> None:
+        """With `rehash`, a size and a time do not vouch for a file that was left in place."""
+        self._rehash = rehash
         self._root = root
         self._entries = {entry.name: entry for entry in entries}
         self._verified: dict[str, tuple[Path, ...]] = {}
 
     def public(self) -> "Files":
         """The same lookup without the private files. This is all that an environment gets."""
-        return Files(self._root, (entry for name, entry in self._entries.items() if name.startswith("public/")))
+        entries = (entry for name, entry in self._entries.items() if name.startswith("public/"))
+        return Files(self._root, entries, rehash=self._rehash)
 
     def source_folders(self) -> list[Path]:
         """The folders of the files that were left in place. Their labels may lie beside them."""
@@ -68,8 +71,10 @@ class Files:
         else:
             paths = tuple(sorted(inside.glob("[!.]*"))) if inside.is_dir() else (inside,)
         try:
-            untouched = bool(entry.sources) and tuple(map(Source.of, paths)) == entry.sources
-            if untouched or sha256_of(paths) == entry.sha256:
+            found = tuple(map(Source.of, paths))
+            untouched = bool(entry.sources) and found == entry.sources and not self._rehash
+            # Reading a pipe or a device might never end.
+            if untouched or (all(path.is_file() for path in paths) and sha256_of(paths) == entry.sha256):
                 return paths
         except OSError as error:
             raise InputError(f"cannot be read ({error.strerror})", file=error.filename, fix=fix) from error

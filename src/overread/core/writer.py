@@ -1,6 +1,7 @@
 """Building a benchmark folder. Importers and the compiler all write through this."""
 
 import hashlib
+import logging
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Literal
 
 import yaml
 
+from overread.core import consent
 from overread.core.benchmark import (
     CASES,
     FILES,
@@ -23,6 +25,7 @@ from overread.core.benchmark import (
     Reference,
     is_restricted,
     read_manifest,
+    require_trusted_links,
 )
 from overread.core.disk import require_vacant, sha256_of, staging, write_atomically
 from overread.core.files import FileEntry, Source
@@ -30,7 +33,11 @@ from overread.core.records import Record, slim
 from overread.errors import InputError
 from overread.tables import csv_text
 
+log = logging.getLogger(__name__)
+
 ELIGIBILITY = "private/eligibility.csv"
+# Lies in a folder while a first benchmark is moved into it, so that what an interruption left is known to be ours.
+_ARRIVING = ".overread-arriving"
 
 Half = Literal["public", "private"]
 
@@ -120,19 +127,35 @@ class BenchmarkWriter:
         if (self._target / MANIFEST).is_file() and read_manifest(self._target).digest != manifest.digest:
             fix = "Runs may refer to it: choose another --out, or delete it first."
             raise InputError("already holds a different benchmark", file=self._target, fix=fix)
+        self._record_consent(hashes[FILES])
         if self._target.is_dir() and any(self._target.iterdir()):
             self._move_file_by_file()
         else:
             self._folder.replace(self._target.resolve())
         return Benchmark(self._target)
 
+    def _record_consent(self, listing: str) -> None:
+        """The user named these files. A data folder that cannot be written must not cost the import."""
+        in_place = any(entry.sources for entry in self._files.values())
+        try:
+            consent.begin_records()
+            if in_place:
+                consent.give(listing)
+        except OSError as error:
+            if in_place:
+                fix = "Set XDG_DATA_HOME to a folder of yours, and run `overread trust`."
+                log.warning("This import cannot be noted in %s (%s). %s", error.filename, error.strerror, fix)
+
     def _move_file_by_file(self) -> None:
         """Renew the same benchmark, which mends damaged or moved files and keeps what the user added."""
+        if not (self._target / MANIFEST).is_file():
+            (self._target / _ARRIVING).touch()
         fresh = [path for path in self._folder.rglob("*") if path.is_file()]
         for path in sorted(fresh, key=lambda path: (path.name == MANIFEST, path.suffix == ".jsonl")):
             destination = self._target / path.relative_to(self._folder)
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.replace(destination)
+        (self._target / _ARRIVING).unlink(missing_ok=True)
 
     def _inside(self, entry: FileEntry) -> Path:
         path = self._folder / entry.name
@@ -148,10 +171,16 @@ def _entry(half: Half, sha256: str, suffix: str) -> FileEntry:
     return FileEntry(name=f"{half}/files/{sha256[:24]}{suffix}", sha256=sha256)
 
 
+def require_room(target: Path) -> None:
+    """Refuse a `target` that is not new, empty, a benchmark, or what an interrupted first import left."""
+    require_trusted_links(target)
+    if not (target / MANIFEST).is_file() and not (target / _ARRIVING).is_file():
+        require_vacant(target, holding="a benchmark")
+
+
 @contextmanager
 def writing(target: Path) -> Iterator[BenchmarkWriter]:
     """A writer for the benchmark at `target`, which must be new, empty or a benchmark."""
-    if not (target / MANIFEST).is_file():
-        require_vacant(target, holding="a benchmark")
+    require_room(target)
     with staging(target) as folder:
         yield BenchmarkWriter(folder, target)
