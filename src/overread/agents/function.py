@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from overread.agents import Driver
+from overread.core.disk import is_full_disk
 from overread.core.environment import Agent, Environment, EpisodeOver, Referee
 from overread.errors import InputError, Unavailable
 
@@ -95,6 +96,8 @@ def play_here(agent: Agent, referee: Referee, assignment: str) -> None:
 def _blame(referee: Referee, error: BaseException) -> None:
     if isinstance(error, Unavailable):
         referee.abandon(error)
+    elif is_full_disk(error):
+        referee.abandon(Unavailable("disk_full", str(error)))
     elif not isinstance(error, EpisodeOver):
         ours = str(Path(__file__).parent)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]

@@ -45,7 +45,10 @@ def working() -> Iterator[None]:
         say(f"Error: {error}", err=True)
         raise typer.Exit(2) from error
     except OSError as error:
-        say(f"Error: {error.filename or 'the system'}: {error.strerror or error}.", err=True)
+        from overread.core.disk import is_full_disk
+
+        fix = " Finished work is kept: make room, and the same command carries on." if is_full_disk(error) else ""
+        say(f"Error: {error.filename or 'the system'}: {error.strerror or error}.{fix}", err=True)
         raise typer.Exit(2) from error
     except KeyboardInterrupt as error:
         say("Interrupted. Finished work is kept, and the same command carries on.", err=True)

@@ -1,5 +1,6 @@
 """Writing files and folders so that an interruption leaves the earlier state whole."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -14,6 +15,11 @@ from filelock import FileLock, Timeout
 from overread.errors import InputError
 
 
+def is_full_disk(error: BaseException) -> bool:
+    """Whether a write failed for want of space, quota or an allowed file size."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
     """Replace `path` in one step, once the new content is on the disk. Text may come in pieces."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
@@ -24,9 +30,11 @@ def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             partial.unlink()
+        if isinstance(error, OSError) and is_full_disk(error):
+            error.filename = str(path)
         raise
 
 

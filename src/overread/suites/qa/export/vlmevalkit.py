@@ -9,6 +9,7 @@ import csv
 import io
 import json
 import logging
+import re
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 _READ_AS_MISSING = frozenset(
     ("None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>", "#NA", "#N/A", "#N/A N/A")
 )
+# A spreadsheet would run these, unless they are plain numbers.
+_FORMULA = re.compile(r"(?![+-]\d*\.?\d*\Z)[=+\-@\t\r]")
 
 
 def write_vlmevalkit(file: BinaryIO, benchmark: Benchmark, items: Sequence[QAItem], options: QAOptions) -> list[QAItem]:
@@ -55,7 +58,8 @@ def _choices(case: QACase) -> tuple[str, ...]:
 
 
 def _line(cells: Sequence[str]) -> bytes:
-    """Not `csv_text`, whose guard against formulas would change an option such as "-1" on its way to the model."""
+    """Not `csv_text`, whose guard against formulas would show the model an apostrophe. This one is a space."""
+    texts = (f"{cell} " if cell in _READ_AS_MISSING else cell for cell in cells)
     line = io.StringIO()
-    csv.writer(line, dialect="excel-tab").writerow(f"{cell} " if cell in _READ_AS_MISSING else cell for cell in cells)
+    csv.writer(line, dialect="excel-tab").writerow(f" {text}" if _FORMULA.match(text) else text for text in texts)
     return line.getvalue().encode()
