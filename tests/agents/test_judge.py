@@ -45,7 +45,7 @@ def test_rescore_judges_once_and_then_needs_no_judge(bench, server, monkeypatch)
     ("failing", "reason"),
     [
         (Fails(500), "judge_server_error"),
-        (Fails(401), "judge_unavailable"),
+        (Fails(401), "judge_request_rejected"),
         ('The answer says {"reason": "", "correct": true}', "judge_invalid"),
         ('{"reason": "", "correct": "maybe"}', "judge_invalid"),
     ],
@@ -68,6 +68,12 @@ def test_a_failed_verdict_is_unscored_and_asked_for_again(bench, server, failing
     assert results.metrics["accuracy"].status == "complete"
     server.script = fair
     assert overread.rescore(bench.parent / "run").metrics["judged_accuracy"].value == 0.6
+
+
+def test_a_judge_that_refuses_the_key_costs_no_other_metric(bench, server):
+    server.script = lambda request: Fails(401)
+    results = score_answers(bench, ANSWERS, judge=server.model(), pace=Pace(retries=0))
+    assert (set(results.unscored), results.metrics["accuracy"].value) == ({"judge_unavailable"}, 0.4)
 
 
 def test_another_judge_does_not_reuse_the_firsts_verdicts(bench, server):
