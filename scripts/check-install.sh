@@ -33,5 +33,5 @@ wheel=$(echo "$scratch"/dist/overread-*.whl)
 install "$wheel"
 check "file://$wheel" wheel
 
-install --no-deps --force-reinstall "overread @ git+file://$scratch/clone"
-check "git+file://$scratch/clone" git
+install --no-deps --force-reinstall "git+file://$scratch/clone"
+check "git+file://localhost$scratch/clone" git

@@ -46,6 +46,7 @@ def install_advice(extra: str, direct_url: str | None) -> str:
         return f"In Overread's folder, run: pip install '.[{extra}]'"
     url, vcs = origin["url"], origin.get("vcs_info")
     source = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+    source = source.replace("+file:///", "+file://localhost/")  # Python 3.11's own pip refuses it without a host.
     return f"Run: pip install {shlex.quote(f'overread[{extra}] @ {source}')}"
 
 

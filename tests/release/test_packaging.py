@@ -68,7 +68,7 @@ def test_each_extra_has_a_message_and_each_message_an_extra():
         ({"url": "file:///a/o.whl", "archive_info": {}}, "pip install 'overread[ocr] @ file:///a/o.whl'"),
         (
             {"url": "file:///a/o", "vcs_info": {"vcs": "git", "commit_id": "ab12"}},
-            "pip install 'overread[ocr] @ git+file:///a/o@ab12'",
+            "pip install 'overread[ocr] @ git+file://localhost/a/o@ab12'",
         ),
     ],
 )
