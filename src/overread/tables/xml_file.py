@@ -18,7 +18,7 @@ class _ShallowTree(TreeBuilder):
 
     _depth = 0
 
-    def start(self, tag: str, attrs: dict[str, str], /) -> Element:  # type: ignore[override]
+    def start(self, tag: str, attrs: dict[str, str], /) -> Element:
         self._depth += 1
         if self._depth > limits.MAX_NESTING:
             raise InputError(f"elements are nested more than {limits.MAX_NESTING} deep", fix="Flatten the structure.")

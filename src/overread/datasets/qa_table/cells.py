@@ -13,6 +13,7 @@ from overread.tables.literals import python_literal
 
 _IMAGE_FOLDERS = ("", "images", "imgs")
 _IMAGE_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
+_MOST_ZEROS = 12
 _LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s*(.*)", re.S)
 
 
@@ -43,15 +44,18 @@ def images_of(row: Row, columns: Columns, base: Path, *, may_lack: bool) -> list
                 return []
             if not found:
                 cause = f'the image "{cell_text(entry).strip()[:200]}" is not in {base}'
-                raise row.error(
-                    cause,
-                    column=column,
-                    fix="Give the folder that paths start from with --images, or use --skip-missing.",
-                )
+                raise row.error(cause, column=column, fix=_advice(cell_text(entry).strip(), base))
             images.append(found)
     if not images and not may_lack:
         raise row.error("names no image", column=columns.images[0])
     return images
+
+
+def _advice(name: str, base: Path) -> str:
+    padded = (_locate("0" * zeros + name, base) for zeros in range(1, _MOST_ZEROS + 1) if name.isdecimal())
+    if found := next(filter(None, padded), None):
+        return f"Did it lose its leading zeros? {found.name} is there. Format the column as text and restore them."
+    return "Give the folder that paths start from with --images, or use --skip-missing."
 
 
 def _locate(name: str, base: Path) -> Path | None:
