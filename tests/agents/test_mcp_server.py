@@ -60,8 +60,11 @@ def test_a_study_is_read_and_scored_over_stdio(tmp_path):
     bench = one_study(tmp_path)
     program, *arguments = command(bench, "--name", "reader", "--image-size", "256")
 
+    # A client passes on only a few variables, and this one says where the import recorded its consent.
+    environment = {"XDG_DATA_HOME": os.environ["XDG_DATA_HOME"]}
+
     async def read():
-        async with Client(StdioServerParameters(command=program, args=arguments)) as client:
+        async with Client(StdioServerParameters(command=program, args=arguments, env=environment)) as client:
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             assert {"next_case", "jump", "submit"} <= tools.keys()
             assert "evidence" in tools["submit"].input_schema["properties"]
