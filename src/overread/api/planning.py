@@ -107,7 +107,7 @@ class Compiled(Built):
     plan: Planned
 
     def __str__(self) -> str:
-        return f"{self.plan.model_copy(update={'notes': ()})}\n{super().__str__()}"
+        return f"{self.plan}\n{super().__str__()}"
 
 
 def plan(
@@ -235,7 +235,7 @@ def _keep_earlier(spec: Specification, path: Path) -> list[str]:
     numbered = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in range(1, 1 << 30))
     kept = next(each for each in numbered if not each.exists())
     write_atomically(kept, earlier)
-    return [f"The earlier specification is kept as {kept}."]
+    return [f"The earlier specification, with any edits, is kept as {kept}. To use it, lock and build that file."]
 
 
 def _planned(spec: Specification, path: str, notes: tuple[str, ...], space: TaskSpace | None) -> Planned:

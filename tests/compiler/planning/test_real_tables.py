@@ -98,3 +98,9 @@ def test_breast_is_planned_without_its_images(data):
     (detection,) = (task for task in spec.tasks if task.type == "detection")
     # 256 rows, less 4 without a lesion and 7 with further ones.
     assert (len(spec.tasks), detection.evidence.eligible) == (12, 245)
+
+
+def test_compiling_again_says_where_the_edits_went(data, tmp_path):
+    arguments = {"goal": "Locate blood cells", "out": tmp_path / "bench", "items": 2}
+    (tmp_path / "bench.yaml").write_text("requirement: {goal: mine}\ntasks: []\n")
+    assert "bench.1.yaml" in str(overread.compile_benchmark(data / "bccd/BCCD", **arguments))

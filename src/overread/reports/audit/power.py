@@ -30,7 +30,7 @@ def power(subject: Subject) -> list[Finding]:
     reach = reach if likely < 100 else "are too few to detect any difference"
     message = (
         f"{len(subject.rows):,} cases from {len(sizes):,} patients {reach} between two agents' pass rates "
-        f"(paired, two-sided 5%, 80% power), if the agents disagree on {_DISAGREEMENT:.0%} of cases"
+        f"(paired, two-sided 5%, 80% power), if the agents disagree on {max(_DISAGREEMENT, likely / 100):.0%} of cases"
     )
     if least < most:
         message += (
