@@ -45,12 +45,13 @@ def score(
     """
     judge, pace, path = model_settings(judge), pace or Pace(), as_path(submission)
     opened = Benchmark(as_path(benchmark))
-    sent = leaving.to_judge(judge, RunFolder(as_path(out)))
+    folder = RunFolder(as_path(out), Secrets(judge))
+    sent = leaving.to_judge(judge, folder)
     leaving.declare(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
     if path.suffix.lower() == ".zip" and not path.is_dir():
         with bundle.opened(path) as archive:
             received = bundle.Received(archive, opened, options or {}, name and outside_name(name))
-            return _score_bundle(received, RunFolder(as_path(out), Secrets(judge)), judge, pace)
+            return _score_bundle(received, folder, judge, pace)
     plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).submission_options})
     episodes, files, problems = submitted_episodes(plan, path)
     settings = Settings(
@@ -59,7 +60,6 @@ def score(
         agent_code=sha256_of(files if path.is_dir() else [path])[:12],
         options=plan.suite.options.model_dump(mode="json"),
     )
-    folder = RunFolder(as_path(out), Secrets(judge))
 
     async def work() -> Results:
         with folder.secrets.masking(), folder.claimed(new_record(plan, folder, settings, judge, problems)) as record:

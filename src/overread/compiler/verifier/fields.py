@@ -30,7 +30,7 @@ def field_faults(field: Field, meaning: Meaning, annotations: Annotations) -> li
         ("constant", _constant(field)),
         ("uncalibrated", _measured(field, meaning)),
         ("wrong_kind", _quantity(field)),
-        ("opaque_code", _unexplained(field, meaning, annotations)),
+        ("opaque_code", _unexplained(field, meaning)),
     ]
     return [Rejection(field=field.name, rule=rule, reason=reason) for rule, reason in found if reason]
 
@@ -86,7 +86,7 @@ def _quantity(field: Field) -> str | None:
     return None
 
 
-def _unexplained(field: Field, meaning: Meaning, annotations: Annotations) -> str | None:
+def _unexplained(field: Field, meaning: Meaning) -> str | None:
     coded = field.counts and all(is_code(spelled(field, cell)) for cell in field.counts)
     if coded and not meaning.known and not yes_no(field):
         return f"Its values are codes ({some(sorted(field.counts))}) that no dictionary explains."

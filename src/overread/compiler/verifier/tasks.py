@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from overread.compiler.catalogue import METRICS, catalogue
-from overread.compiler.knowledge.meaning import Meaning, is_prose, meaning_of
+from overread.compiler.knowledge.meaning import is_prose, meaning_of
 from overread.compiler.knowledge.words import key
 from overread.compiler.resolve import Skipped, resolve
 from overread.compiler.sources.annotations import Annotations
@@ -39,7 +39,7 @@ def verify(
         *scope_faults(task, field, annotations, requirement),
         *_yield(task, annotations),
         *wording_faults(task, field, meaning, annotations),
-        *_repeats(task, meaning, [other for other in others if other is not task], annotations, requirement),
+        *_repeats(task, [other for other in others if other is not task], annotations),
     ]
     kept = dict.fromkeys(fault for fault in faults if fault[0] not in task.waived)
     return [Rejection(field=evidence.answer_field, rule=rule, reason=reason) for rule, reason in kept]
@@ -85,9 +85,7 @@ def _yield(task: Task, annotations: Annotations) -> Iterator[Fault]:
         yield "constant", f'Every item would have the answer "{answers.pop()[:60]}".'
 
 
-def _repeats(
-    task: Task, meaning: Meaning, others: Sequence[Task], annotations: Annotations, requirement: Requirement
-) -> Iterator[Fault]:
+def _repeats(task: Task, others: Sequence[Task], annotations: Annotations) -> Iterator[Fault]:
     mine = _answers(task, annotations)
     for other in others:
         theirs, named = other.evidence.answer_field, f'the task {other.id} (from "{other.evidence.answer_field}")'
@@ -101,13 +99,10 @@ def _repeats(
             pairs = [
                 (answer, also) for item, also in _answers(other, annotations).items() if (answer := mine.get(item))
             ]
-            if _determines(pairs) and _determines([pair[::-1] for pair in pairs]):
+            follows = _determines([pair[::-1] for pair in pairs])
+            if follows and _determines(pairs):
                 yield "duplicate", f"It repeats {named}, image for image."
-            elif (
-                task.type == "finding_presence"
-                and other.protocol.response == "choice"
-                and _determines([pair[::-1] for pair in pairs])
-            ):
+            elif task.type == "finding_presence" and other.protocol.response == "choice" and follows:
                 yield "duplicate", f"It follows from {named}, which asks more."
 
 
