@@ -2,16 +2,50 @@
 
 import dataclasses
 import inspect
+import re
+import typing
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import BaseModel
 from typer.main import get_command
 
 import overread
+from overread.api.importing import Imported
+from overread.api.planning import PlanOptions
 from overread.cli import app
+from overread.core.plugins import load_plugin
+from overread.datasets import ImportOptions
+from overread.datasets.pacs.findings import Draft
+from overread.sandbox import SandboxSettings
 
 STORED = Path(__file__).with_name("interface.txt")
 REQUIRED = " required"
+# What the docs teach beyond `overread` and `overread.metrics`, and the agents that stored runs name.
+TAUGHT = {
+    "compiler.sources": ["discover", "read"],
+    "core.benchmark": ["Case", "Description", "Provenance", "Reference"],
+    "core.frame": ["Frame"],
+    "core.panel": ["Panel"],
+    "core.records": ["Record"],
+    "core.scene": ["Observation", "Scene"],
+    "core.score": ["Metric", "Score"],
+    "core.submission": ["answer_text"],
+    "core.suite": ["Controls", "Suite"],
+    "core.writer": ["opaque_id"],
+    "datasets": ["Importer"],
+    "datasets.synthetic.echo": ["gaussian", "median", "unfiltered"],
+    "datasets.synthetic.threshold": ["reader"],
+    "datasets.synthetic.tools": ["reader"],
+    "imaging.masks": ["read_mask", "region_statistics"],
+    "imaging.outlines": ["read_outline"],
+    "imaging.slides": ["open_slide"],
+    "imaging.suv": ["suv_factors"],
+    "imaging.volumes": ["read_volume"],
+    "metrics.answers": ["extract_box", "extract_choice", "extract_text", "extract_yes_no"],
+    "suites.study.operations": ["Operation"],
+    "tables": ["read_table"],
+}
 
 
 def of_callable(name, function):
@@ -21,6 +55,7 @@ def of_callable(name, function):
             yield f"{name} takes {parameter.kind.description} arguments"
             continue
         default = REQUIRED if parameter.default is parameter.empty else f" = {parameter.default!r}"
+        default = re.sub(r" at 0x\w+", "", default)
         yield f"{name} {parameter.name}{default}"
         if parameter.kind is not parameter.KEYWORD_ONLY:
             yield f"{name} {parameter.name} at {place}"
@@ -34,7 +69,11 @@ def of_class(name, kind):
     elif dataclasses.is_dataclass(kind) or issubclass(kind, Exception):
         yield from of_callable(name, kind)
     for key, member in vars(kind).items():
-        if not key.startswith("_") and (isinstance(member, property) or inspect.isfunction(member)):
+        if (
+            not key.startswith("_")
+            and key not in getattr(kind, "__dataclass_fields__", ())
+            and (isinstance(member, property) or inspect.isfunction(member))
+        ):
             yield f"{name}.{key}"
             if inspect.isfunction(member):
                 yield from of_callable(f"{name}.{key}", member)
@@ -51,8 +90,43 @@ def of_command(name, command):
                 yield f"{name} {flag} repeats"
 
 
+def of_keywords():
+    """The keywords that a function takes as `**options`, or as the keys of a mapping."""
+    suites = [load_plugin("suite", name) for name in ("qa", "research", "study", "tools")]
+    records = {
+        "overread.plan **options": PlanOptions,
+        "overread.compile_benchmark **options": PlanOptions,
+        "overread.import_benchmark **options": ImportOptions,
+        "overread.doctor sandbox": SandboxSettings,
+        **{f"overread.run options[{suite.name}]": suite.options_type for suite in suites},
+    }
+    for name, record in records.items():
+        for key, field in record.model_fields.items():
+            yield f"{name} {key} = {field.get_default(call_default_factory=True)!r}"
+
+
+def of_result(name, annotation, outer=()):
+    """Each attribute that can be read from a result, by its path. The names of the result's classes are no promise."""
+    for inner in typing.get_args(annotation):
+        yield from of_result(name, inner, outer)
+    if inspect.isclass(annotation) and issubclass(annotation, BaseModel) and annotation not in outer:
+        for key, field in annotation.model_fields.items():
+            yield f"{name}.{key}"
+            yield from of_result(f"{name}.{key}", field.annotation, (*outer, annotation))
+
+
 def promises():
-    found = set()
+    found = {*of_keywords(), *of_result("overread.import_benchmark returns ", Imported | Draft)}
+    for key in overread.__all__:
+        if inspect.isfunction(function := getattr(overread, key)):
+            found |= {*of_result(f"overread.{key} returns ", inspect.signature(function).return_annotation)}
+    for module, keys in TAUGHT.items():
+        for key in keys:
+            name, member = f"overread.{module}.{key}", getattr(import_module(f"overread.{module}"), key)
+            # A suite's hooks are regrouped at times, so `test_plugin.py` runs a released plug-in instead.
+            if key != "Suite":
+                found |= {*(of_class if inspect.isclass(member) else of_callable)(name, member)}
+            found.add(name)
     for module in (overread, overread.metrics):
         for key in module.__all__:
             name, member = f"{module.__name__}.{key}", getattr(module, key)
