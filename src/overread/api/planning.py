@@ -34,7 +34,7 @@ from overread.core.records import Record, checked
 from overread.core.writer import require_room
 from overread.errors import InputError, Unavailable, some
 from overread.runner.concurrency import run_to_end
-from overread.tables.names import fold
+from overread.text import fold_name
 
 
 class PlanOptions(Record):
@@ -192,13 +192,16 @@ def _annotations(table: Path, images: Path | None, asked: PlanOptions) -> Annota
 
 
 def _stated(tasks: Mapping[str, TaskType], annotations: Annotations) -> list[Proposal]:
-    fields = {fold(name): field.name for field in annotations.fields.values() for name in (*field.columns, field.name)}
+    fields = {
+        fold_name(name): field.name for field in annotations.fields.values() for name in (*field.columns, field.name)
+    }
     for column in tasks:
-        if fold(column) not in fields:
+        if fold_name(column) not in fields:
             fix = f"The fields are {some(list(annotations.fields), 40)}."
             raise InputError(f'has no field "{column}" to make a task of', file=annotations.layout.table, fix=fix)
     return [
-        Proposal(field=fields[fold(column)], type=kind, reason="You asked for it.") for column, kind in tasks.items()
+        Proposal(field=fields[fold_name(column)], type=kind, reason="You asked for it.")
+        for column, kind in tasks.items()
     ]
 
 

@@ -13,9 +13,10 @@ from overread.compiler.specification import Specification
 from overread.core.records import Record, parse
 from overread.errors import InputError
 from overread.tables import open_table, read_json, read_yaml
-from overread.tables.names import fold, quote
+from overread.tables.names import quote
+from overread.text import fold_name
 
-_TYPES = {fold(name): name for name in get_args(TaskType)}
+_TYPES = {fold_name(name): name for name in get_args(TaskType)}
 # A comma inside brackets belongs to one header, as in "Halo (0=no, 1=yes)".
 _BETWEEN_COLUMNS = re.compile(r", (?![^(\[]*[)\]])")
 _FORM = "List the tasks as `- {type: diagnosis, answer_field: COLUMN}`."
@@ -80,7 +81,7 @@ def _task(entry: object, path: Path, place: str) -> ReferenceTask:
         raise InputError("has no type and answer_field", file=path, place=place, fix=_FORM)
     evidence = entry["evidence"] if isinstance(entry.get("evidence"), Mapping) else entry
     written = str(entry.get("type") or "")
-    if not (kind := _TYPES.get(fold(written.partition(".")[0]))):
+    if not (kind := _TYPES.get(fold_name(written.partition(".")[0]))):
         fix = f"Choose from: {', '.join(_TYPES.values())}."
         raise InputError(f"the type {quote(written)} is not in the catalogue", file=path, place=place, fix=fix)
     if not evidence.get("answer_field"):
@@ -136,4 +137,4 @@ def _same_evidence(planned: ReferenceTask, reference: ReferenceTask) -> bool:
 
 
 def _columns(*fields: str) -> frozenset[str]:
-    return frozenset(fold(column) for field in fields for column in _BETWEEN_COLUMNS.split(field))
+    return frozenset(fold_name(column) for field in fields for column in _BETWEEN_COLUMNS.split(field))

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
+from overread.text import fold_name
+
 # Copying from a web page leaves these behind, and they do not count as white space.
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _PADDING = _INVISIBLE + (
@@ -11,7 +13,6 @@ _PADDING = _INVISIBLE + (
     "\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000"
 )
-_SEPARATORS = re.compile(f"[{_PADDING}_\u2010-\u2015-]+")
 _NO_BREAK_SPACES = re.compile("[\xa0\u2007\u202f]")
 
 
@@ -31,16 +32,11 @@ def tidy(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _NO_BREAK_SPACES.sub(" ", text))
 
 
-def fold(name: str) -> str:
-    """`name` without letter case, spaces, underscores and hyphens."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
-
-
 def count_expected(names: Iterable[object], expect: Sequence[str]) -> int:
     """How many of the hoped-for column names are among `names`."""
     if not expect:
         return 0
-    return len({fold(name) for name in expect} & {fold(name) for name in names if isinstance(name, str)})
+    return len({fold_name(name) for name in expect} & {fold_name(name) for name in names if isinstance(name, str)})
 
 
 def quote(text: str, *, limit: int = 60) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from overread.errors import InputError
 from overread.tables import limits
-from overread.tables.names import fold, listing, quote, tidy, trim
+from overread.tables.names import listing, quote, tidy, trim
 from overread.tables.numbers import Marks, marks_in, parse_number
 from overread.tables.paths import resolve_path
+from overread.text import fold_name
 
 # A row's place, its key, and its cells by column name.
 Record = tuple[str, str | None, Mapping[str, object]]
@@ -42,7 +43,7 @@ class Table:
         self._marks: dict[str | None, Marks] = {}
         self._by_name: dict[str, list[str]] = {}
         for column in self.columns:
-            self._by_name.setdefault(fold(column), []).append(column)
+            self._by_name.setdefault(fold_name(column), []).append(column)
 
     def __repr__(self) -> str:
         return f"<Table {self.path}: {len(self.rows)} rows, {len(self.columns)} columns>"
@@ -50,7 +51,7 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The column for the first name that has one, ignoring case, spaces, underscores and hyphens."""
         for name in names:
-            matches = self._by_name.get(fold(name), [])
+            matches = self._by_name.get(fold_name(name), [])
             if len(matches) > 1:
                 cause = f"columns {listing(matches)} could each be {quote(name)}"
                 raise self._error(cause, fix="Keep one of them, or rename the others.")

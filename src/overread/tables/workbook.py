@@ -15,10 +15,11 @@ from overread.tables import limits
 from overread.tables.grid import grid_table
 from overread.tables.header import SAMPLE_ROWS, filled, find_header
 from overread.tables.merges import Merge, unmerge
-from overread.tables.names import count_expected, fold, listing, quote
+from overread.tables.names import count_expected, listing, quote
 from overread.tables.sheet import Markup, read_markup, sheet_lines
 from overread.tables.table import Table, place_in
 from overread.tables.text import read_bytes, too_large
+from overread.text import fold_name
 
 _SAVE_AGAIN = "Open it in a spreadsheet program and save it as .xlsx or CSV."
 _PROLOG_BYTES = 65536
@@ -95,7 +96,7 @@ def _inspect_archive(path: Path, content: io.BytesIO) -> bool:
 
 def _named(path: Path, book: Any, name: str) -> Any:
     exact = [sheet for sheet in book.worksheets if sheet.title == name]
-    matches = exact or [sheet for sheet in book.worksheets if fold(sheet.title) == fold(name)]
+    matches = exact or [sheet for sheet in book.worksheets if fold_name(sheet.title) == fold_name(name)]
     if len(matches) != 1:
         fix = f"Choose one of {listing([sheet.title for sheet in book.worksheets])}."
         raise InputError(f"there is no sheet {quote(name)}", file=path, fix=fix)

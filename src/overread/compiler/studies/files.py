@@ -14,7 +14,7 @@ from overread.datasets.studies import Studies, Study
 from overread.datasets.studies.manifest import ANNOTATION
 from overread.datasets.studies.study import Added, StudyError
 from overread.tables import read_table
-from overread.tables.names import fold
+from overread.text import fold_name
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class StudyFiles:
         if not found:
             return "no image"
         wanted = self._cell(unit, "mask_series")
-        anchor = next((name for name in found if fold(name) == fold(wanted)), None)
+        anchor = next((name for name in found if fold_name(name) == fold_name(wanted)), None)
         if wanted and not anchor:
             return f'mask_series "{wanted}" is none of its series'
         study = Study(
@@ -96,7 +96,9 @@ class StudyFiles:
         """As it was typed: the profile would take the structures 1,10 for the number 1.1."""
         fields = self.annotations.fields.values()
         names = (
-            field.name for field in fields if fold(field.name) == fold(header) and field.name not in self._withheld
+            field.name
+            for field in fields
+            if fold_name(field.name) == fold_name(header) and field.name not in self._withheld
         )
         for name in names:
             for entry in unit.entries:

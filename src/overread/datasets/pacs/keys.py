@@ -8,7 +8,8 @@ from overread.datasets.pacs.identifiers import Pairing, folded, pair
 from overread.datasets.pacs.kinds import words
 from overread.errors import InputError
 from overread.tables import Table
-from overread.tables.names import fold, listing
+from overread.tables.names import listing
+from overread.text import fold_name
 
 _KINDS = ("study", "accession", "patient")
 _ROLES = ("id", "label")
@@ -67,7 +68,7 @@ def label_column(table: Table, key: Key, name: str | None) -> str:
         return column
     identifying = {key.column, *(each for role in (*_KINDS, "unspecific") for each in columns_for(table, role))}
     others = [each for each in table.columns if each not in identifying and any(row.text(each) for row in table.rows)]
-    usual = [each for each in others if fold(each) in map(fold, words()["headers"]["label"])]
+    usual = [each for each in others if fold_name(each) in map(fold_name, words()["headers"]["label"])]
     if len(candidates := usual or others) == 1:
         return candidates[0]
     cause = f"the label could be any of {listing(candidates)}" if candidates else "has no column of labels"

@@ -12,7 +12,8 @@ from overread.datasets.pacs.kinds import column_order, words
 from overread.datasets.pacs.labels import Label
 from overread.errors import InputError
 from overread.tables import csv_text, resolve_path
-from overread.tables.names import fold, listing
+from overread.tables.names import listing
+from overread.text import fold_name
 
 _FIXED = ("id", "patient", "label", "mask", "roi", "mask_series")
 # Without brackets, bars or exclamation marks, such text can neither call a function nor reach a program.
@@ -68,16 +69,16 @@ def manifest_text(cases: Sequence[Case], roi: str | None, base: Path, findings: 
 def _private_columns(cases: Sequence[Case], base: Path, findings: Findings) -> dict[str, str]:
     """The label table's other columns, each with its header in the manifest."""
     originals = list(cases[0].label.cells)
-    series = re.compile(f"({'|'.join(map(fold, words()['series']))})\\d*")
-    taken, headers = set(map(fold, _FIXED)), {}
+    series = re.compile(f"({'|'.join(map(fold_name, words()['series']))})\\d*")
+    taken, headers = set(map(fold_name, _FIXED)), {}
     for name in originals:
         if any(_is_path(case.label.cells[name], base) for case in cases):
             findings.review("", f'Column "{name}" of the label table is dropped: its paths would pass for a series.')
             continue
         header = name
-        while fold(header) in taken or series.fullmatch(fold(header)) or header.startswith(_FORMULA_STARTS):
+        while fold_name(header) in taken or series.fullmatch(fold_name(header)) or header.startswith(_FORMULA_STARTS):
             header = f"table_{header}"
-        taken.add(fold(header))
+        taken.add(fold_name(header))
         headers[name] = header
     return headers
 
