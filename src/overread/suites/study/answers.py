@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from overread.imaging.geometry import PointPx, PointRAS
 from overread.imaging.slices import PLANES
+from overread.suites.study.choices import LABEL_KEYS, read_options
 from overread.suites.study.fields import read_fields
-from overread.suites.study.options import LABEL_KEYS, read_options
 from overread.suites.study.replies import InPassing, Parts, flattened, parts_of
 from overread.suites.study.types import StudySettings
 
