@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeVar
 
@@ -21,6 +21,19 @@ class Stored(Record):
     """A record that is a file of its own, and so names its format."""
 
     format: Literal[1] = 1
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Says how a field of an options record is written on the command line, as in `Annotated[str, Flag("--roi")]`.
+
+    Without it, the flag is the field's name with hyphens. A tuple's flag repeats, unless its values are given
+    together with a `separator` between them, such as "," or "|".
+    """
+
+    name: str | None = None
+    metavar: str | None = None
+    separator: str | None = None
 
 
 R = TypeVar("R", bound=BaseModel)
@@ -73,7 +86,7 @@ def each_line(kind: type[R], path: Path) -> Iterator[R]:
     with _reading(path) as file:
         for number, line in enumerate(file, start=1):
             if line.strip():
-                yield slim(parse(kind, line.removesuffix(b"\n"), file=path, place=f"line {number}"))
+                yield parse(kind, line.removesuffix(b"\n"), file=path, place=f"line {number}")
 
 
 @contextmanager
@@ -83,23 +96,6 @@ def _reading(path: Path) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", file=path) from error
-
-
-def slim(record: R) -> R:
-    """Let a frozen record, and those in it, share their sets of given fields with others: half of their memory."""
-    if isinstance(record, Record):
-        object.__setattr__(record, "__pydantic_fields_set__", _shared(frozenset(record.model_fields_set)))
-        for value in vars(record).values():
-            for part in value if type(value) is tuple else (value,):
-                # `isinstance` is slow on pydantic's classes.
-                if type(type(part)) is type(Record):
-                    slim(part)
-    return record
-
-
-@lru_cache(maxsize=256)
-def _shared(names: frozenset[str]) -> set[str]:
-    return set(names)
 
 
 def storable(text: str) -> str:

@@ -29,7 +29,7 @@ from overread.core.benchmark import (
 )
 from overread.core.disk import require_vacant, sha256_of, staging, write_atomically
 from overread.core.files import FileEntry, Source
-from overread.core.records import Record, slim
+from overread.core.records import Record
 from overread.errors import InputError
 from overread.tables import csv_text
 
@@ -67,7 +67,7 @@ class BenchmarkWriter:
     def add(self, case: Case, reference: Reference) -> None:
         if case.id in self._items:
             raise InputError(f'the id "{reference.source_id}" is used twice', fix="Give each case its own id.")
-        self._items[case.id] = Item(slim(case), slim(reference))
+        self._items[case.id] = Item(case, reference)
 
     def leave_out(self, source_id: str, reason: str) -> None:
         """Note a case of the source that is not eligible."""

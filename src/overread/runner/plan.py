@@ -9,7 +9,7 @@ from typing import Any
 from overread.core.benchmark import Benchmark
 from overread.core.episode import Episode
 from overread.core.plugins import load_plugin
-from overread.core.records import checked, slim
+from overread.core.records import checked
 from overread.core.suite import AnyItem, AnySuite, Assignment, Controls
 from overread.errors import InputError
 
@@ -27,7 +27,7 @@ class Slot:
 
     def episode(self, **fields: Any) -> Episode:
         """An episode for this slot that no environment recorded."""
-        return slim(Episode(assignment=self.assignment.id, repeat=self.repeat, **fields))
+        return Episode(assignment=self.assignment.id, repeat=self.repeat, **fields)
 
 
 class Plan:

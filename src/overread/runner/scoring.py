@@ -8,7 +8,7 @@ from overread.core.artefacts import Artefacts
 from overread.core.environment import Agent, Budget, Referee, as_fault
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
-from overread.core.records import Record, slim
+from overread.core.records import Record
 from overread.core.score import NOT_JUDGED, NOT_MEASURED, NOT_OBSERVED, Score
 from overread.runner.plan import Plan, Slot
 from overread.runner.verdicts import Verdicts
@@ -47,14 +47,14 @@ class Sharing:
             bare = Score.model_construct(
                 case="", passed=False, values=score.values, unscored=score.unscored, stratum=score.stratum
             )
-            self._figures[key] = slim(Scored(episode="", repeat=0, score=bare))
+            self._figures[key] = Scored(episode="", repeat=0, score=bare)
         return self._figures[key]
 
     def row(self, row: Scored) -> Scored:
         """The same row, in less memory."""
         alike = self.figures(row).score
         vars(row.score).update(values=alike.values, unscored=alike.unscored)
-        return slim(row)
+        return row
 
 
 def score_episode(plan: Plan, slot: Slot, episode: Episode, judge: Verdicts, artefacts: Artefacts) -> list[Scored]:
