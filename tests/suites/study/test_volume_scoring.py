@@ -1,12 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 import overread
 from overread import Budget
 from tests.support.benchmarks import cases_of
 from tests.support.server import Says
-from tests.support.studies import IN_LARGE, IN_SMALL, at, import_studies, one_study, score_one, values_of
+from tests.support.studies import IN_LARGE, IN_SMALL, LARGE, at, import_studies, one_study, score_one, values_of
 
 KEYS = ("task", "localization", "evidence", "strict")
 PUBLISHED = """Reasoning: A is unlikely.
@@ -100,6 +101,21 @@ def test_a_negative_case_needs_its_answer_and_no_point(tmp_path, answer, evidenc
     assert values_of(results, "task", "evidence", "strict") == expected and "localization" not in results.metrics
 
 
+@pytest.mark.parametrize(
+    ("neighbour", "in_neighbour", "evidence"),
+    [
+        pytest.param(np.s_[33:35, 28:30, 34:36], (29, 19, 31), 1, id="touching along an edge"),
+        pytest.param(np.s_[33:35, 28:30, 36:38], (29, 19, 35), 1, id="touching at a corner"),
+        pytest.param(np.s_[34:36, 28:30, 36:38], (29, 19, 35), 0, id="one voxel apart"),
+    ],
+)
+def test_voxels_that_touch_only_at_an_edge_or_a_corner_are_one_lesion(tmp_path, neighbour, in_neighbour, evidence):
+    # The point is in one box and the key slices go through the other, which passes only if the two are one lesion.
+    bench = one_study(tmp_path, boxes=(LARGE, neighbour))
+    results = score_one(bench, "tumour", at(in_neighbour) | {"point_ras_mm": IN_LARGE})
+    assert values_of(results, "localization", "evidence") == [1, evidence]
+
+
 def test_a_case_without_a_mask_counts_for_task_alone(tmp_path):
     one_study(tmp_path / "a")
     rows = [
@@ -140,6 +156,16 @@ def test_what_was_on_screen_decides_grounding_and_the_kind_of_miss(bench, tmp_pa
     results = overread.run(bench, out=tmp_path / "run", agent=agent)
     assert values_of(results, "strict", "grounded") == [point == IN_LARGE, grounded]
     assert list(results.failures) == [failure] * bool(failure)
+
+
+@pytest.mark.parametrize(("offset_mm", "grounded"), [(-1.1, 0), (-1.0, 1), (1.0, 1), (1.1, 0), (1.9, 0)])
+def test_a_frame_grounds_a_point_only_within_half_a_slice_of_its_plane(bench, tmp_path, offset_mm, grounded):
+    def agent(environment):
+        assert not environment.call("scroll", position_mm=27).error
+        environment.submit("tumour", evidence=at((21, 11, 27 + offset_mm)))
+
+    # The slices are 2 mm apart, and each of these points is inside the lesion.
+    assert values_of(overread.run(bench, out=tmp_path / "run", agent=agent), "strict", "grounded") == [1, grounded]
 
 
 @pytest.mark.parametrize(("together", "grounded"), [(True, 0), (False, 1)])
