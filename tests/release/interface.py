@@ -14,8 +14,7 @@ import overread
 from overread.api.importing import Imported
 from overread.api.planning import PlanOptions
 from overread.cli import app
-from overread.core.plugins import load_plugin
-from overread.datasets import ImportOptions
+from overread.core.plugins import load_plugin, plugin_names
 from overread.datasets.pacs.findings import Draft
 from overread.sandbox import SandboxSettings
 
@@ -96,11 +95,16 @@ def of_keywords():
     records = {
         "overread.plan **options": PlanOptions,
         "overread.compile_benchmark **options": PlanOptions,
-        "overread.import_benchmark **options": ImportOptions,
         "overread.doctor sandbox": SandboxSettings,
         **{f"overread.run options[{suite.name}]": suite.options_type for suite in suites},
     }
-    for name, record in records.items():
+    importers = [load_plugin("importer", name) for name in plugin_names("importer")]
+    imports = [
+        ("overread.import_benchmark **options", each.options_type)
+        for each in importers
+        if each.options is each.options_type
+    ]
+    for name, record in [*records.items(), *imports]:
         for key, field in record.model_fields.items():
             yield f"{name} {key} = {field.get_default(call_default_factory=True)!r}"
 

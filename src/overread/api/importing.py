@@ -10,16 +10,15 @@ from pydantic import Field
 
 from overread.api.common import PathLike, as_path
 from overread.core.plugins import load_plugin
-from overread.core.records import Record, checked
+from overread.core.records import Flag, Record, checked
 from overread.core.writer import ELIGIBILITY, writing
 from overread.datasets import Drafter, Importer, ImportOptions, hub
+from overread.datasets.options import NamedOptions
 from overread.errors import InputError, some
 
 log = logging.getLogger(__name__)
 
 _FEW_GROUPS = 5
-_ALWAYS = ("suite", "name", "limit")
-_FLAGS = {"columns": "column", "item_type": "type", "copy_files": "copy"}
 
 
 class Imported(Record):
@@ -50,6 +49,21 @@ def _reasons(left_out: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"Left out ({len(ids)}), {reason}: {some(ids)}" for reason, ids in left_out.items()]
 
 
+def _checked_options(importer: Importer | Drafter, kind: str, given: Mapping[str, Any]) -> ImportOptions:
+    """The importer's record of options. Another built-in importer's option is accepted only at its default value."""
+    own = {name: value for name, value in given.items() if name in importer.option_names}
+    others = {name: value for name, value in given.items() if name not in own}
+    fix = f"Its options are: {', '.join(importer.option_names)}."
+    for name in others:
+        if name not in NamedOptions.model_fields:
+            raise InputError(f'the importer "{kind}" has no option "{name}"', fix=fix)
+    for name in checked(NamedOptions, others).model_dump(exclude_defaults=True):
+        marks = NamedOptions.model_fields[name].metadata
+        flag = next((mark.name for mark in marks if isinstance(mark, Flag)), None) or f"--{name.replace('_', '-')}"
+        raise InputError(f'{flag} does not apply to the importer "{kind}"')
+    return checked(importer.options_type, own)
+
+
 def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: bool = False, **options: Any) -> Any:
     """Make a benchmark folder at `out` from data in the layout `kind`, such as "vqa-rad" or "qa".
 
@@ -60,9 +74,7 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: 
     It returns a record with the fields that `--json` prints. For "dicom", `out` gets a draft manifest instead.
     """
     importer: Importer | Drafter = load_plugin("importer", kind)
-    chosen = checked(ImportOptions, options)
-    for name in chosen.model_dump(exclude_defaults=True).keys() - {*_ALWAYS, *importer.options}:
-        raise InputError(f'--{_FLAGS.get(name, name).replace("_", "-")} does not apply to the importer "{kind}"')
+    chosen = _checked_options(importer, kind, options)
     if chosen.suite and chosen.suite not in importer.suites:
         raise InputError(
             f'"{kind}" cannot make the suite "{chosen.suite}"', fix=f"Choose from: {', '.join(importer.suites)}."

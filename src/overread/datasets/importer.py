@@ -3,63 +3,61 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import Field
+from typing import Any
 
 from overread.core.benchmark import Description
 from overread.core.records import Record
 from overread.core.writer import BenchmarkWriter
+from overread.datasets.options import ImportOptions, NamedOptions
 from overread.errors import InputError
 from overread.tables import Row, Table
 
 NOT_HERE = "its images are not here"
 
 
-class ImportOptions(Record):
-    """The options of `overread import`. Each importer names those that apply to it."""
+class _TakesOptions:
+    """How an `Importer` or a `Drafter` gets its options.
 
-    suite: str | None = None
-    name: str | None = None
-    split: str | None = None
-    question: str | None = None
-    limit: int | None = Field(default=None, ge=1)
-    images: Path | None = None
-    sheet: str | None = None
-    columns: dict[str, str] = Field(default={}, description="The column that plays a role, by role.")
-    where: dict[str, str] = Field(default={}, description="Keep only the rows with these cells.")
-    skip_missing: bool = False
-    options: tuple[str, ...] = ()
-    item_type: str | None = None
-    copy_files: bool = False
-    labels: Path | None = None
-    roi: str | None = None
-    negative: tuple[str, ...] = Field(default=(), description="Labels that mean no lesion.")
-    aligned: tuple[str, ...] = Field(default=(), description='Series that share a frame of reference, or "all".')
-    private: tuple[str, ...] = Field(default=(), description="Columns of paths that are no series.")
-    strip: bool = False
-    unregistered: bool = False
-    degrade: str | None = Field(default=None, description="How to make an enhancement task's inputs.")
-    seed: int = 0
-    data_range: float | None = Field(default=None, gt=0)
-    task: Path | None = Field(default=None, description="An AutoMedBench task folder.")
+    `options` is a subclass of `ImportOptions`. It may instead list the names of those `NamedOptions` that apply.
+    """
+
+    options: type[ImportOptions] | Sequence[str]
+
+    @property
+    def options_type(self) -> type[ImportOptions]:
+        """The class of the record that the importer is called with."""
+        return self.options if isinstance(self.options, type) else NamedOptions
+
+    @property
+    def option_names(self) -> list[str]:
+        """The fields of that record that a user may set."""
+        if isinstance(self.options, type):
+            return list(self.options.model_fields)
+        return [*ImportOptions.model_fields, *(name for name in self.options if name in NamedOptions.model_fields)]
 
 
 @dataclass(frozen=True)
-class Importer:
-    """Reads one layout. `read` adds cases to the writer, stops at `limit`, and describes the benchmark."""
+class Importer(_TakesOptions):
+    """Reads one layout of source.
 
-    read: Callable[[Path, ImportOptions, BenchmarkWriter], Description]
+    `read(source, options, writer)` adds cases to the writer, stops at `options.limit`, and describes the benchmark.
+    """
+
+    read: Callable[[Path, Any, BenchmarkWriter], Description]
     suites: Sequence[str]
-    options: Sequence[str] = ()
+    options: type[ImportOptions] | Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Drafter:
-    """Sorts loose files into a manifest that the user reviews before importing it. `write` gets `--out` last."""
+class Drafter(_TakesOptions):
+    """Sorts loose files into a manifest that the user reviews before importing it.
 
-    write: Callable[[Path, ImportOptions, Path], Record]
+    `write(source, options, out)` writes the manifest and returns a summary for the user.
+    """
+
+    write: Callable[[Path, Any, Path], Record]
     suites: Sequence[str]
-    options: Sequence[str] = ()
+    options: type[ImportOptions] | Sequence[str] = ()
 
 
 def chosen_rows(table: Table, where: Mapping[str, str]) -> list[tuple[int, Row]]:

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import parse
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import Importer, ImportOptions
+from overread.datasets.importer import Importer
+from overread.datasets.options import ImageFolder, ImportOptions
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.suites.tools.toolbox import ARGUMENTS
@@ -60,7 +61,13 @@ class _Task(BaseModel):
     gt_answer: _Truth
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class MedCTAOptions(ImportOptions):
+    """The options of `import medcta`."""
+
+    images: ImageFolder = None
+
+
+def _read(source: Path, options: MedCTAOptions, writer: BenchmarkWriter) -> Description:
     path = next((source / name for name in _LAYOUTS if (source / name).is_file()), None) if source.is_dir() else source
     if path is None:
         raise InputError(f"holds none of {', '.join(_LAYOUTS)}", file=source)
@@ -176,4 +183,4 @@ def _image_file(name: str, bases: Sequence[Path]) -> bytes | None:
     return next((path.read_bytes() for path in places if path.is_file()), None)
 
 
-IMPORTER = Importer(_read, suites=("tools",), options=("images",))
+IMPORTER = Importer(_read, suites=("tools",), options=MedCTAOptions)

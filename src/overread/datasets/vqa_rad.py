@@ -4,7 +4,8 @@ from pathlib import Path
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer, ImportOptions
+from overread.datasets.importer import Importer
+from overread.datasets.options import CopyFiles, ImageFolder, ImportOptions, Split
 from overread.datasets.questions import Question, Questions, yes_or_no
 from overread.errors import InputError
 from overread.tables import open_table, resolve_path, visible_files
@@ -14,7 +15,15 @@ _IMAGE_FOLDER = "VQA_RAD Image Folder"
 _SPLITS = ("test", "train", "all")
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class VQARadOptions(ImportOptions):
+    """The options of `import vqa-rad`."""
+
+    split: Split = None
+    images: ImageFolder = None
+    copy_files: CopyFiles = False
+
+
+def _read(source: Path, options: VQARadOptions, writer: BenchmarkWriter) -> Description:
     split = (options.split or "all").casefold()
     if split not in _SPLITS:
         raise InputError(f'VQA-RAD has no split "{options.split}"', fix=f"Choose from: {', '.join(_SPLITS)}.")
@@ -69,4 +78,4 @@ def _table_in(source: Path) -> Path:
     raise InputError('does not hold "VQA_RAD Dataset Public.json"', file=source, fix=fix)
 
 
-IMPORTER = Importer(_read, suites=("qa", "research"), options=("split", "images", "copy_files"))
+IMPORTER = Importer(_read, suites=("qa", "research"), options=VQARadOptions)

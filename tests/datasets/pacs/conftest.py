@@ -1,8 +1,8 @@
 import pytest
 from pydicom import FileMetaDataset, uid
 
-from overread.datasets import ImportOptions
 from overread.datasets.pacs import draft_manifest
+from overread.datasets.pacs.labels import DicomOptions
 from overread.tables import read_table
 from tests.support import dicom
 
@@ -44,7 +44,7 @@ class Pacs:
     def draft(self, labels="patient,label\nA,benign\n", **options):
         """The manifest's rows as they read back. The rest is in `left_out` and `review`."""
         self.table.write_text(labels)
-        self.result = draft_manifest(self.root, ImportOptions(labels=self.table, **options), self.out)
+        self.result = draft_manifest(self.root, DicomOptions(labels=self.table, **options), self.out)
         self.left_out = "\n".join(f"{each.patient}|{each.what}|{each.reason}" for each in self.result.left_out)
         self.review = "\n".join(self.result.to_review)
         table = read_table(self.out if self.out.suffix else self.out / "manifest.csv")

@@ -7,7 +7,8 @@ from pathlib import Path
 from overread.compiler.authoring.sheet import REVIEWS, SHEET, draft_hash, shown_cells
 from overread.core.benchmark import Benchmark, Description, Item
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer, ImportOptions
+from overread.datasets.importer import Importer
+from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, SheetName
 from overread.errors import InputError
 from overread.suites.tools.types import ToolCase, ToolItem, ToolReference, ToolSettings
 from overread.tables import Row, Table, read_table
@@ -18,7 +19,15 @@ _APPROVES = {"approve": True, "approved": True, "reject": False, "rejected": Fal
 Verdicts = dict[str, str | None]
 
 
-def read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class ReviewedOptions(ImportOptions):
+    """The options of `import reviewed`."""
+
+    labels: LabelTable = None
+    sheet: SheetName = None
+    copy_files: CopyFiles = False
+
+
+def read(source: Path, options: ReviewedOptions, writer: BenchmarkWriter) -> Description:
     drafts = Benchmark(source)
     manifest = drafts.manifest
     if manifest.suite != "tools":
@@ -102,4 +111,4 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
 
 
-IMPORTER = Importer(read, suites=("tools",), options=("labels", "sheet", "copy_files"))
+IMPORTER = Importer(read, suites=("tools",), options=ReviewedOptions)

@@ -9,7 +9,6 @@ from overread.compiler.naming import Names
 from overread.compiler.sources.annotations import Annotations, Unit
 from overread.compiler.specification import Task
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import ImportOptions
 from overread.datasets.studies import Studies, Study
 from overread.datasets.studies.manifest import ANNOTATION
 from overread.datasets.studies.study import Added, StudyError
@@ -27,7 +26,7 @@ class StudyFiles:
     def __init__(self, annotations: Annotations, writer: BenchmarkWriter) -> None:
         self.annotations = annotations
         self.kind: Literal["volumes", "slides"] = "slides" if annotations.layout.medium == "slide" else "volumes"
-        self.studies = Studies(writer, ImportOptions())
+        self.studies = Studies(writer)
         self.studies.kind = self.kind
         self.masks = {name: field.marks for name, field in annotations.fields.items() if field.kind == "mask"}
         paths = [name for name in annotations.fields if name in (annotations.layout.image, *annotations.layout.series)]

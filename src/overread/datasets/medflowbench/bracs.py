@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from overread.datasets.importer import NOT_HERE
-from overread.datasets.medflowbench.module import Candidate, Download, module_importer, unusable
+from overread.datasets.medflowbench.module import Candidate, Download, DownloadOptions, module_importer, unusable
+from overread.datasets.options import SkipMissing, Split
 from overread.datasets.studies import Study
 from overread.errors import InputError
 from overread.imaging.outlines import read_structures
@@ -15,7 +16,14 @@ from overread.imaging.outlines import read_structures
 log = logging.getLogger(__name__)
 
 
-def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candidate]:
+class BracsOptions(DownloadOptions):
+    """The options of `import bracs`."""
+
+    split: Split = None
+    skip_missing: SkipMissing = False
+
+
+def _candidates(download: Download[BracsOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("bracs.xlsx", expect=("WSI Filename", "WSI label"), sheet="WSI_Information")
     name, patient, label, subset = map(table.require, ("WSI Filename", "Patient Id", "WSI label", "Set"))
     split = (download.options.split or "").casefold()
@@ -58,7 +66,7 @@ def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candid
             )
 
 
-def _annotation(download: Download, stem: str) -> Path | None:
+def _annotation(download: Download[BracsOptions], stem: str) -> Path | None:
     """Reading a .qpdata file raises the error that explains its conversion. Ignoring it would change scores."""
     unconverted = () if download.options.skip_missing else (f"{stem}.qpdata",)
     return download.file(f"{stem}.geojson", f"{stem}.json", *unconverted)
@@ -69,4 +77,4 @@ def _class_of(name: str, facts: Mapping[str, Any]) -> str:
     return str(facts["classes"].get(plain, plain.upper()))
 
 
-IMPORTER = module_importer("bracs", _candidates, ("split", "skip_missing"))
+IMPORTER = module_importer("bracs", _candidates, BracsOptions)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from overread.datasets.importer import NOT_HERE
-from overread.datasets.medflowbench.module import Candidate, Download, module_importer, unusable
+from overread.datasets.medflowbench.module import Candidate, Download, DownloadOptions, module_importer, unusable
 from overread.datasets.studies import Study
 from overread.errors import InputError
 from overread.imaging.outlines import read_structures
 from overread.suites.study.staging import STAGES
 
 
-def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candidate]:
+def _candidates(download: Download[DownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("stages.csv", "stage_labels.csv", expect=("patient", "stage"))
     name, stage, centre = table.require("patient"), table.require("stage"), table.find("center")
     classes, spelling = facts["settings"]["questions"][0]["options"], {known.casefold(): known for known in STAGES}
@@ -63,4 +63,4 @@ def _tumour(mask: Path, facts: Mapping[str, Any]) -> tuple[str, list[str]]:
     return "2" if "2" in drawn else "*", []
 
 
-IMPORTER = module_importer("camelyon17", _candidates)
+IMPORTER = module_importer("camelyon17", _candidates, DownloadOptions)

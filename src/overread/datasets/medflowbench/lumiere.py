@@ -9,8 +9,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from overread.datasets.importer import NOT_HERE
-from overread.datasets.medflowbench.module import Candidate, Download, module_importer
+from overread.datasets.medflowbench.module import Candidate, Download, VolumeDownloadOptions, module_importer
 from overread.datasets.studies import Study
 from overread.errors import InputError
 from overread.tables import Row, Table, open_table, visible_files
@@ -19,6 +21,12 @@ log = logging.getLogger(__name__)
 
 Place = tuple[str, str]
 """A patient and a week, in lower case."""
+
+
+class LumiereOptions(VolumeDownloadOptions):
+    """The options of `import lumiere`."""
+
+    unregistered: bool = Field(default=False, description="Take the scans as they were acquired.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class Visit:
         return week, {"PRE-OP": 0, "POST-OP": 3}.get(self.rating, 1 if suffix else 2), *suffix
 
 
-def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candidate]:
+def _candidates(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("lumiere-expertrating*.csv", expect=("Patient", "Date"))
     listed, scans = _completeness(download, facts), _scans(download, facts)
     classes = facts["settings"]["questions"][0]["options"]
@@ -138,7 +146,7 @@ def _fields(visit: Visit, facts: Mapping[str, Any]) -> dict[str, bool]:
     return {key: not says(rule.get("no", ())) for key, rule in rules if says([*rule.get("no", ()), *rule["yes"]])}
 
 
-def _completeness(download: Download, facts: Mapping[str, Any]) -> dict[Place, bool]:
+def _completeness(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[Place, bool]:
     """Whether the publisher has all four sequences in atlas space, for the visits that its table lists."""
     near = visible_files(download.options.labels.parent) if download.options.labels else []
     beside = [path for path in near if path.match("*datacompleteness*.csv")]
@@ -158,7 +166,7 @@ def _completeness(download: Download, facts: Mapping[str, Any]) -> dict[Place, b
     return {}
 
 
-def _scans(download: Download, facts: Mapping[str, Any]) -> dict[Place, dict[str, Path]]:
+def _scans(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[Place, dict[str, Path]]:
     """The visits whose four sequences are all here."""
     # The file's ending, and how many folders lie between it and the visit's.
     ending, depth = (".nii.gz", 0) if download.options.unregistered else ("_skull_strip.nii.gz", 3)
@@ -171,4 +179,4 @@ def _scans(download: Download, facts: Mapping[str, Any]) -> dict[Place, dict[str
     return {place: series for place, series in found.items() if len(series) == len(facts["series"])}
 
 
-IMPORTER = module_importer("lumiere", _candidates, ("strip", "unregistered"))
+IMPORTER = module_importer("lumiere", _candidates, LumiereOptions)

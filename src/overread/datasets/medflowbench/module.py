@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer, ImportOptions
+from overread.datasets.importer import Importer
+from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, StripHeaders
 from overread.datasets.studies import Studies, Study
 from overread.errors import InputError, some
 from overread.suites.study import StudySettings
@@ -19,10 +20,26 @@ from overread.tables import Table, open_table, sheet_names, visible_files
 log = logging.getLogger(__name__)
 
 
-class Download:
+class DownloadOptions(ImportOptions):
+    """The options of all five importers."""
+
+    labels: LabelTable = None
+    copy_files: CopyFiles = False
+
+
+class VolumeDownloadOptions(DownloadOptions):
+    """The options of the importers whose images are volumes."""
+
+    strip: StripHeaders = False
+
+
+Options = TypeVar("Options", bound=DownloadOptions)
+
+
+class Download(Generic[Options]):
     """A publisher's folder, at whatever depth it was unpacked and however much of it is there."""
 
-    def __init__(self, root: Path, options: ImportOptions) -> None:
+    def __init__(self, root: Path, options: Options) -> None:
         if not root.is_dir():
             raise InputError(
                 "is not a folder", file=root, fix="Give the download's folder, and the table with --labels."
@@ -66,14 +83,15 @@ def unusable(source_id: str, error: InputError) -> tuple[str, str]:
 
 def module_importer(
     name: str,
-    candidates: Callable[[Download, Mapping[str, Any]], Iterable[Candidate]],
-    options: Sequence[str] = (),
+    candidates: Callable[[Download[Options], Mapping[str, Any]], Iterable[Candidate]],
+    options_type: type[Options],
 ) -> Importer:
     """`candidates` gets the download and the module's part of `modules.toml`."""
 
-    def read(source: Path, chosen: ImportOptions, writer: BenchmarkWriter) -> Description:
+    def read(source: Path, chosen: Options, writer: BenchmarkWriter) -> Description:
         facts = data_of(__package__, "modules.toml")[name]
-        settings, studies = StudySettings(**facts["settings"]), Studies(writer, chosen)
+        settings = StudySettings(**facts["settings"])
+        studies = Studies(writer, copy=chosen.copy_files, strip=getattr(chosen, "strip", False))
         for study in _eligible(candidates(Download(source, chosen), facts), writer):
             if len(studies.added) == chosen.limit:
                 writer.leave_out(study.source_id, "beyond --limit")
@@ -86,12 +104,12 @@ def module_importer(
         if not settings.fields and (bare := [case.study.source_id for case in positive if not case.region]):
             log.warning("Cases without an outline count for Task alone (%d): %s.", len(bare), some(bare))
         studies.finish(name)
-        provenance = Provenance(importer=name, split=chosen.split, credit=facts["credit"])
+        provenance = Provenance(importer=name, split=getattr(chosen, "split", None), credit=facts["credit"])
         return Description(
             name=name, suite="study", settings=settings.as_json(), provenance=provenance, licence=facts["licence"]
         )
 
-    return Importer(read, suites=("study",), options=("labels", "copy_files", *options))
+    return Importer(read, suites=("study",), options=options_type)
 
 
 def _eligible(candidates: Iterable[Candidate], writer: BenchmarkWriter) -> Iterator[Study]:

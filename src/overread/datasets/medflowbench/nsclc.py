@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.datasets.importer import NOT_HERE, other_cells
-from overread.datasets.medflowbench.module import Candidate, Download, module_importer
+from overread.datasets.medflowbench.module import Candidate, Download, VolumeDownloadOptions, module_importer
 from overread.datasets.studies import Study
 from overread.imaging.dicom import Series, scan
 from overread.imaging.masks import referenced_series
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _FEWEST_SLICES = 3
 
 
-def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candidate]:
+def _candidates(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("*data_labels*.csv", expect=("Case ID", "Histology"))
     id_column, folders = table.require("Case ID", "Patient ID"), _folders(download)
     for row in table.rows:
@@ -55,7 +55,7 @@ def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candid
             )
 
 
-def _folders(download: Download) -> dict[str, list[Path]]:
+def _folders(download: Download[VolumeDownloadOptions]) -> dict[str, list[Path]]:
     """The folders of each subject's name, and those elsewhere that the index lists. An index may omit a series."""
     found = defaultdict(set)
     for path in download.files("metadata.csv"):
@@ -108,4 +108,4 @@ def _choose(found: Sequence[Series]) -> tuple[dict[str, Series], Path | None]:
     return chosen, seg.files[0] if seg else None
 
 
-IMPORTER = module_importer("nsclc", _candidates, ("strip",))
+IMPORTER = module_importer("nsclc", _candidates, VolumeDownloadOptions)

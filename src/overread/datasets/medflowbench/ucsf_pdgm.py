@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from overread.datasets.importer import NOT_HERE, other_cells
-from overread.datasets.medflowbench.module import Candidate, Download, module_importer
+from overread.datasets.medflowbench.module import Candidate, Download, VolumeDownloadOptions, module_importer
 from overread.datasets.studies import Study
 
 _DIAGNOSIS = "Final pathologic diagnosis (WHO 2021)"
 
 
-def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candidate]:
+def _candidates(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("ucsf-pdgm-metadata*.csv", expect=("ID", _DIAGNOSIS))
     id_column, diagnosis = table.require("ID"), table.require(_DIAGNOSIS)
     for row in table.rows:
@@ -49,4 +49,4 @@ def _candidates(download: Download, facts: Mapping[str, Any]) -> Iterator[Candid
             )
 
 
-IMPORTER = module_importer("ucsf-pdgm", _candidates, ("strip",))
+IMPORTER = module_importer("ucsf-pdgm", _candidates, VolumeDownloadOptions)

@@ -5,20 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from overread.datasets.importer import ImportOptions
 from overread.datasets.pacs.contours import MASK_MODALITIES, choose_mask, contours_by_study
 from overread.datasets.pacs.destination import Destination
 from overread.datasets.pacs.export import Export, Series, Study
 from overread.datasets.pacs.findings import Draft, Findings
 from overread.datasets.pacs.integrity import is_usable
 from overread.datasets.pacs.kinds import named
-from overread.datasets.pacs.labels import Label, labels_of, open_labels
+from overread.datasets.pacs.labels import DicomOptions, Label, labels_of, open_labels
 from overread.datasets.pacs.manifest import Case, manifest_text
 from overread.errors import InputError
 from overread.imaging.dicom.stack import listed
 
 
-def draft_manifest(source: Path, options: ImportOptions, out: Path) -> Draft:
+def draft_manifest(source: Path, options: DicomOptions, out: Path) -> Draft:
     """Sort the DICOM files under `source` into a row per labelled study. `out` is a folder, or a `.csv` file."""
     destination, table, findings = Destination.at(out), open_labels(options), Findings()
     ours = {destination.manifest, destination.left_out, table.path.resolve()}
@@ -52,7 +51,7 @@ def _by_patient(studies: Sequence[Study]) -> list[list[Study]]:
 
 
 class _Sorter:
-    def __init__(self, export: Export, labels: Mapping[Study, Label], options: ImportOptions, findings: Findings):
+    def __init__(self, export: Export, labels: Mapping[Study, Label], options: DicomOptions, findings: Findings):
         self._export = export
         self._labels = labels
         self._roi = options.roi

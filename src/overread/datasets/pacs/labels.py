@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from overread.datasets.importer import ImportOptions, other_cells
+from overread.datasets.importer import other_cells
+from overread.datasets.options import ColumnRoles, ImportOptions, LabelTable, RoiPattern, SheetName
 from overread.datasets.pacs.export import Study
 from overread.datasets.pacs.findings import Findings
 from overread.datasets.pacs.identifiers import as_number, folded
@@ -26,7 +27,16 @@ class Label:
     place: str
 
 
-def open_labels(options: ImportOptions) -> Table:
+class DicomOptions(ImportOptions):
+    """The options of `import dicom`."""
+
+    labels: LabelTable = None
+    columns: ColumnRoles = {}
+    sheet: SheetName = None
+    roi: RoiPattern = None
+
+
+def open_labels(options: DicomOptions) -> Table:
     if options.labels is None:
         raise InputError("a table of labels is needed", fix="Give it with --labels TABLE.")
     usual = [name for names in words()["headers"].values() for name in names]

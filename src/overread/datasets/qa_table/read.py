@@ -7,11 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import get_args
+from typing import Annotated, get_args
+
+from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
+from overread.core.records import Flag
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, chosen_rows, other_cells
+from overread.datasets.importer import NOT_HERE, Importer, chosen_rows, other_cells
+from overread.datasets.options import TableOptions
 from overread.datasets.qa_table.cells import answer_of, chosen_option, images_of, options_of
 from overread.datasets.qa_table.columns import Columns, item_type
 from overread.datasets.questions import Question, Questions, yes_or_no
@@ -30,7 +34,15 @@ _INITIALS = {"y": "yes", "n": "no"}
 _TYPES = ", ".join(get_args(ItemType))
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class QATableOptions(TableOptions):
+    """The options of `import qa`."""
+
+    item_type: Annotated[str | None, Flag("--type")] = Field(
+        default=None, description="The type of the items: choice, yes_no, open, box or text."
+    )
+
+
+def _read(source: Path, options: QATableOptions, writer: BenchmarkWriter) -> Description:
     table = open_table(source, sheet=options.sheet, expect=("image", "question", "answer", *options.columns.values()))
     columns = Columns(table, options.columns)
     if not options.question:
@@ -56,7 +68,7 @@ def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Desc
     return questions.description(source.stem, Provenance(importer="qa", split=options.split))
 
 
-def _in_split(table: Table, columns: Columns, options: ImportOptions) -> list[tuple[int, Row]]:
+def _in_split(table: Table, columns: Columns, options: QATableOptions) -> list[tuple[int, Row]]:
     """Rows with their number in the whole table, which is their id if they have no other."""
     rows = chosen_rows(table, options.where | ({columns.require("split"): options.split} if options.split else {}))
     if len(splits := sorted({row.text(columns["split"]).casefold() for _, row in rows})) > 1:
@@ -78,7 +90,7 @@ def _settle(task: Sequence[tuple[Row, Question]], columns: Columns) -> list[tupl
     return [(row, replace(question, type="text")) for row, question in task] if prose else []
 
 
-def _question(row: Row, number: int, columns: Columns, options: ImportOptions, base: Path) -> Question:
+def _question(row: Row, number: int, columns: Columns, options: QATableOptions, base: Path) -> Question:
     column = columns.require("answer")
     answer, offered = answer_of(row, column), options_of(row, columns) or list(options.options)
     kind = _type_of(row, columns, options, answer, offered)
@@ -110,7 +122,7 @@ def _question(row: Row, number: int, columns: Columns, options: ImportOptions, b
     )
 
 
-def _type_of(row: Row, columns: Columns, options: ImportOptions, answer: str, offered: Sequence[str]) -> ItemType:
+def _type_of(row: Row, columns: Columns, options: QATableOptions, answer: str, offered: Sequence[str]) -> ItemType:
     if stated := options.item_type or row.text(columns["type"]):
         kind = item_type(stated)
         if kind is None:
@@ -141,19 +153,4 @@ def _without_options(question: str, options: Sequence[str]) -> str:
     return question[: match.start()] if match else question
 
 
-IMPORTER = Importer(
-    _read,
-    suites=("qa", "research"),
-    options=(
-        "split",
-        "question",
-        "images",
-        "sheet",
-        "columns",
-        "where",
-        "skip_missing",
-        "options",
-        "item_type",
-        "copy_files",
-    ),
-)
+IMPORTER = Importer(_read, suites=("qa", "research"), options=QATableOptions)

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import checked
+from overread.core.records import Flag, checked
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer, ImportOptions
+from overread.datasets.importer import Importer
+from overread.datasets.options import ImportOptions, QuestionText
 from overread.errors import InputError, some
 from overread.suites.research.types import Guidance, ResearchSettings, Tier, TrackName
 from overread.tables import Row, open_table, read_text, read_yaml, visible_files
@@ -32,7 +34,14 @@ _TRACKS: dict[str, tuple[TrackName, str]] = {
 }
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class AutoMedBenchOptions(ImportOptions):
+    """The options of `import automedbench`."""
+
+    question: QuestionText = None
+    task: Annotated[Path | None, Flag(metavar="DIR")] = Field(default=None, description="The task's folder.")
+
+
+def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -> Description:
     task = options.task or source
     if not (task / _CONFIG).is_file():
         raise InputError(f"holds no {_CONFIG}", file=task, fix="Give the task's folder with --task.")
@@ -122,4 +131,4 @@ def _text(path: Path) -> str:
     return read_text(path).strip() if path.is_file() and path.stat().st_size else ""
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("task", "question"))
+IMPORTER = Importer(_read, suites=("research",), options=AutoMedBenchOptions)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import parse
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
+from overread.datasets.importer import NOT_HERE, Importer
+from overread.datasets.options import ImageFolder, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.detection import Target
@@ -52,7 +53,14 @@ class _Document(_Entry):
     annotations: list[_Annotation]
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class CocoOptions(ImportOptions):
+    """The options of `import coco`."""
+
+    split: Split = None
+    images: ImageFolder = None
+
+
+def _read(source: Path, options: CocoOptions, writer: BenchmarkWriter) -> Description:
     path = _file_in(source, options.split)
     document = parse(_Document, read_json(path), file=path)
     boxes = _boxes(document, path)
@@ -142,4 +150,4 @@ def _source_ids(images: Sequence[_Image]) -> list[str]:
     return stems if len(set(stems)) == len(stems) else [image.file_name for image in images]
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("split", "images"))
+IMPORTER = Importer(_read, suites=("research",), options=CocoOptions)

@@ -9,8 +9,8 @@ from pydantic import JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
-from overread.datasets.research.enhancement_cases import Pair, Pairs
+from overread.datasets.importer import NOT_HERE, Importer
+from overread.datasets.research.enhancement_cases import EnhancementOptions, Pair, Pairs
 from overread.datasets.research.enhancement_degraded import Degradation, degraded_pairs
 from overread.datasets.research.enhancement_files import folder_pairs, listed_pairs, stated_range, stem_of
 from overread.errors import InputError
@@ -23,7 +23,7 @@ _REFERENCE = "reference.npy"
 _GOALS = {"denoising": "Remove the noise from each image.", "super-resolution": "Restore each image's resolution."}
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+def _read(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) -> Description:
     how = None if options.degrade is None else Degradation.parse(options.degrade)
     if options.labels and (how or not source.is_dir()):
         raise InputError("--labels applies only to a folder of inputs, without --degrade")
@@ -71,4 +71,4 @@ def staged(
     return checked(Parameters, pairs.task().model_dump() | stated).model_dump(mode="json")
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("degrade", "seed", "data_range", "question", "labels"))
+IMPORTER = Importer(_read, suites=("research",), options=EnhancementOptions)

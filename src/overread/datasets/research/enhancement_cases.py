@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from overread.core.writer import BenchmarkWriter, opaque_id
+from overread.datasets.options import ImportOptions, LabelTable, QuestionText
 from overread.imaging.volume import Volume
 from overread.metrics.similarity import WINDOW
 from overread.suites.research.tracks.enhancement.arrays import MAX_PIXELS, array_bytes, is_finite
@@ -15,6 +17,16 @@ from overread.suites.research.tracks.enhancement.types import INPUT, OUTPUT, TAR
 from overread.suites.research.types import ResearchCase, ResearchReference
 
 SLICES_PER_VOLUME = 16
+
+
+class EnhancementOptions(ImportOptions):
+    """The options of `import enhancement`."""
+
+    question: QuestionText = None
+    labels: LabelTable = None
+    degrade: str | None = Field(default=None, description="How to make the inputs: noise:SIGMA or downsample:FACTOR.")
+    seed: int = Field(default=0, description="The noise's seed.")
+    data_range: float | None = Field(default=None, gt=0, description="The range for SSIM and PSNR.")
 
 
 @dataclass(frozen=True, eq=False)

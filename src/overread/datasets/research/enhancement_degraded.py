@@ -11,8 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import ImportOptions
-from overread.datasets.research.enhancement_cases import Pair, chosen_slices, slice_axis, slice_of, span
+from overread.datasets.research.enhancement_cases import (
+    EnhancementOptions,
+    Pair,
+    chosen_slices,
+    slice_axis,
+    slice_of,
+    span,
+)
 from overread.datasets.research.enhancement_files import TABLES, stem_of
 from overread.errors import InputError
 from overread.imaging.dicom import scan
@@ -64,7 +70,9 @@ class Degradation:
         return (clean + noise).astype(np.float32), clean
 
 
-def degraded_pairs(source: Path, how: Degradation, options: ImportOptions, writer: BenchmarkWriter) -> Iterator[Pair]:
+def degraded_pairs(
+    source: Path, how: Degradation, options: EnhancementOptions, writer: BenchmarkWriter
+) -> Iterator[Pair]:
     seen: set[bytes] = set()
     for name, group, where in _volumes(source):
         volume = open_source(where).image

@@ -11,8 +11,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, ImportOptions, other_cells
-from overread.datasets.research.enhancement_cases import Pair, chosen_slices, slice_axis, slice_of, span
+from overread.datasets.importer import NOT_HERE, other_cells
+from overread.datasets.research.enhancement_cases import (
+    EnhancementOptions,
+    Pair,
+    chosen_slices,
+    slice_axis,
+    slice_of,
+    span,
+)
 from overread.errors import InputError
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import is_volume_file, read_volume
@@ -35,7 +42,7 @@ def stated_range(row: Row, column: str | None) -> float | None:
     return value
 
 
-def listed_pairs(source: Path, options: ImportOptions) -> Iterator[Pair]:
+def listed_pairs(source: Path, options: EnhancementOptions) -> Iterator[Pair]:
     if source.suffix.lower() not in TABLES:
         fix = "Give two folders or a table of pairs, or make the inputs with --degrade."
         raise InputError("is not a table of pairs", file=source, fix=fix)
@@ -57,7 +64,7 @@ def listed_pairs(source: Path, options: ImportOptions) -> Iterator[Pair]:
             yield replace(pair, group=group, subgroups=other_cells(row, others))
 
 
-def folder_pairs(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Iterator[Pair]:
+def folder_pairs(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) -> Iterator[Pair]:
     inputs = _images(source if options.labels else _folder(source, _INPUTS))
     references = _images(options.labels or _folder(source, _REFERENCES))
     for name in sorted(inputs.keys() ^ references.keys()):

@@ -13,7 +13,8 @@ from pydantic import BaseModel, JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
+from overread.datasets.importer import NOT_HERE, Importer
+from overread.datasets.options import ImageFolder, ImportOptions
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.reports import findings_section, read_findings
@@ -29,7 +30,13 @@ _IMAGE = re.compile(r"(?:cxr)?0*(\d+)_(?:\d+_)?(im-[\d-]+)(?:\.dcm)?\.(?:png|jpe
 _LIMITS = {"report_min_chars": "min_chars", "report_max_chars": "max_chars", "report_min_alpha_chars": "min_letters"}
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class IUXrayOptions(ImportOptions):
+    """The options of `import iu-xray`."""
+
+    images: ImageFolder = None
+
+
+def _read(source: Path, options: IUXrayOptions, writer: BenchmarkWriter) -> Description:
     table = open_table(resolve_path("indiana_reports.csv", source) if source.is_dir() else source, expect=("uid",))
     uid, findings, impression = (table.require(name) for name in ("uid", "findings", "impression"))
     images = _images(options.images or table.path.parent)
@@ -166,4 +173,4 @@ def staged(
     return limits.model_dump(mode="json")
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("images",))
+IMPORTER = Importer(_read, suites=("research",), options=IUXrayOptions)

@@ -6,7 +6,8 @@ from pathlib import Path
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
+from overread.datasets.importer import NOT_HERE, Importer
+from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, QuestionText, Split
 from overread.datasets.research.msd_cases import add_case, label_counts, read_channels, read_labels
 from overread.datasets.research.msd_layout import SPLITS, Labels, declared_in, images_by_case, root_of, volumes_in
 from overread.datasets.research.msd_staged import staged
@@ -17,7 +18,16 @@ from overread.suites.research.types import ResearchSettings
 __all__ = ["IMPORTER", "staged"]
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class MSDOptions(ImportOptions):
+    """The options of `import msd`."""
+
+    split: Split = None
+    question: QuestionText = None
+    labels: LabelTable = None
+    copy_files: CopyFiles = False
+
+
+def _read(source: Path, options: MSDOptions, writer: BenchmarkWriter) -> Description:
     split = (options.split or "train").casefold()
     if split not in SPLITS:
         raise InputError(f'this layout has no split "{options.split}"', fix=f"Choose from: {', '.join(SPLITS)}.")
@@ -82,4 +92,4 @@ def _task(labels: Labels, channels: Sequence[str]) -> Parameters:
     return checked(Parameters, {"kind": "multiclass", "inputs": inputs, "labels": labels})
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("split", "question", "labels", "copy_files"))
+IMPORTER = Importer(_read, suites=("research",), options=MSDOptions)

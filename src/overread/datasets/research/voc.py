@@ -8,7 +8,8 @@ from xml.etree.ElementTree import Element
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions
+from overread.datasets.importer import NOT_HERE, Importer
+from overread.datasets.options import ImageFolder, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.detection import Target
@@ -18,7 +19,14 @@ _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class VocOptions(ImportOptions):
+    """The options of `import voc`."""
+
+    split: Split = None
+    images: ImageFolder = None
+
+
+def _read(source: Path, options: VocOptions, writer: BenchmarkWriter) -> Description:
     root, annotations = _root(source), annotation_files(source)
     images: dict[str, list[Path]] = {}
     for path in visible_files(options.images or image_folder(source)):
@@ -158,4 +166,4 @@ def _number(element: Element, tag: str) -> float:
     raise InputError(cause, fix="Give pixels, with a point for decimals.")
 
 
-IMPORTER = Importer(_read, suites=("research",), options=("split", "images"))
+IMPORTER = Importer(_read, suites=("research",), options=VocOptions)

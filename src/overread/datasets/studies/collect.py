@@ -12,7 +12,6 @@ from typing import Literal
 
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter, Half, opaque_id
-from overread.datasets.importer import ImportOptions
 from overread.datasets.studies.anchors import evidence_series
 from overread.datasets.studies.spaces import covering, placed_mask, spaces_of
 from overread.datasets.studies.study import Added, Study, StudyError
@@ -38,11 +37,13 @@ _PRIVATE: Half = "private"
 class Studies:
     """Reads every image once, so that a bad file is found now and not in the middle of a paid run."""
 
-    def __init__(self, writer: BenchmarkWriter, options: ImportOptions) -> None:
+    def __init__(
+        self, writer: BenchmarkWriter, *, copy: bool = False, strip: bool = False, aligned: Sequence[str] = ()
+    ) -> None:
         self.kind: Literal["volumes", "slides"] | None = None
         self.added: list[Added] = []
         self._writer = writer
-        self._options = options
+        self._copy, self._strip, self._aligned = copy, strip, aligned
         self._scan = lru_cache(maxsize=4)(scan)
         self._warned: Counter[str] = Counter()
 
@@ -54,9 +55,7 @@ class Studies:
         with ExitStack() as stack:
             sources = {name: source for name in study.series if (source := self._open(study, name, stack))}
             volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
-            spaces = (
-                study.spaces or spaces_of(volumes, self._options.aligned) or {name: n for n, name in enumerate(sources)}
-            )
+            spaces = study.spaces or spaces_of(volumes, self._aligned) or {name: n for n, name in enumerate(sources)}
             try:
                 anchors, region = self._region(study, sources, volumes, spaces) if study.mask else ([], None)
             except InputError as error:
@@ -95,7 +94,7 @@ class Studies:
             if kind != self.kind:
                 cause = "is a volume among 2D images" if kind == "volumes" else "is a 2D image among volumes"
                 raise InputError(cause, file=source.files[0], fix="Import the two kinds as separate benchmarks.")
-            if kind == "slides" and self._options.strip:
+            if kind == "slides" and self._strip:
                 raise InputError("--strip applies to volumes only; a slide's label image is never shown in any case")
         except InputError as error:
             if name not in study.optional:
@@ -141,7 +140,7 @@ class Studies:
         return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half=_PRIVATE))
 
     def _series(self, name: str, source: Source, space: int) -> Series:
-        image, copy = source.image, self._options.copy_files
+        image, copy = source.image, self._copy
         if isinstance(image, Slide):
             if copy and len(source.files) > 1:
                 raise StudyError(
@@ -150,7 +149,7 @@ class Studies:
             return Series(
                 name=name, file=self._writer.include(source.files, copy=copy), space=space, bounds_px=image.bounds
             )
-        if self._options.strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
+        if self._strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
             # A detached header names its data file, so the two cannot be copied under opaque names.
             file = self._writer.store(*stripped(image))
         else:

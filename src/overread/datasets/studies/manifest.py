@@ -7,11 +7,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
+from overread.core.records import Flag
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, Spellings, chosen_rows, other_cells
+from overread.datasets.importer import NOT_HERE, Importer, Spellings, chosen_rows, other_cells
+from overread.datasets.options import RoiPattern, StripHeaders, TableOptions
 from overread.datasets.studies.collect import Studies
 from overread.datasets.studies.study import Added, Study, StudyError
 from overread.errors import InputError
@@ -29,7 +34,23 @@ ANNOTATION = re.compile(
 _QUESTION = "diagnosis"
 
 
-def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Description:
+class StudyManifestOptions(TableOptions):
+    """The options of `import studies`."""
+
+    roi: RoiPattern = None
+    strip: StripHeaders = False
+    negative: Annotated[tuple[str, ...], Flag(metavar="LABEL")] = Field(
+        default=(), description="A label that means no lesion. Repeatable."
+    )
+    aligned: Annotated[tuple[str, ...], Flag(metavar="A,B", separator=",")] = Field(
+        default=(), description="Series that share coordinates, or all."
+    )
+    private: Annotated[tuple[str, ...], Flag(metavar="NAME")] = Field(
+        default=(), description="A column of paths to hide."
+    )
+
+
+def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) -> Description:
     table = open_table(source, sheet=options.sheet, expect=("id", "label", *options.columns.values()))
     base, roles = options.images or source.parent, _roles(table, options.columns)
     split = {roles["split"] or table.require("split"): options.split} if options.split else {}
@@ -41,7 +62,8 @@ def _read(source: Path, options: ImportOptions, writer: BenchmarkWriter) -> Desc
     log.info("Series: %s.", ", ".join(series))
     for name in {word.casefold() for word in options.aligned} - {"all", *(column.casefold() for column in series)}:
         raise InputError(f'--aligned names "{name}", which is no series', fix=f"Choose from: all, {', '.join(series)}.")
-    label, patient, studies = Spellings(), Spellings(), Studies(writer, options)
+    label, patient = Spellings(), Spellings()
+    studies = Studies(writer, copy=options.copy_files, strip=options.strip, aligned=options.aligned)
     # Options come from every row, so that a subset is asked the same question as the whole.
     labels = sorted({label(row.text(roles["label"])) for row in table.rows} - {""}, key=str.casefold)
     kept = [column for column in table.columns if column not in roles.values() and column not in series]
@@ -139,7 +161,7 @@ def _study(
     roles: Mapping[str, str | None],
     columns: Sequence[str],
     base: Path,
-    options: ImportOptions,
+    options: StudyManifestOptions,
     label: str,
     patient: str,
 ) -> Study:
@@ -207,11 +229,4 @@ def _check_masks(added: Sequence[Added], negative: Sequence[str], rows: Mapping[
         )
 
 
-IMPORTER = Importer(
-    _read,
-    suites=("study",),
-    options=(
-        *("split", "question", "images", "sheet", "columns", "where", "skip_missing", "options", "copy_files"),
-        *("roi", "negative", "aligned", "private", "strip"),
-    ),
-)
+IMPORTER = Importer(_read, suites=("study",), options=StudyManifestOptions)

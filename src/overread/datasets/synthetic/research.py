@@ -8,7 +8,6 @@ import numpy as np
 from overread.core.benchmark import Description, Provenance
 from overread.core.disk import write_atomically
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import ImportOptions
 from overread.datasets.research import msd
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
@@ -30,7 +29,7 @@ def generate(writer: BenchmarkWriter) -> Description:
             for folder, values in (("imagesTr", image), ("labelsTr", ball.astype(np.uint8))):
                 content, suffix = stripped(Volume(values, grid))
                 write_atomically(Path(name) / folder / f"phantom-{number}{suffix}", content)
-        read = msd.IMPORTER.read(Path(name), ImportOptions(question=_TASK, copy_files=True), writer)
+        read = msd.IMPORTER.read(Path(name), msd.MSDOptions(question=_TASK, copy_files=True), writer)
     return read.model_copy(
         update={"name": "synthetic-balls", "provenance": Provenance(importer="demo", synthetic=True)}
     )

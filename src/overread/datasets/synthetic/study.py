@@ -10,7 +10,6 @@ from PIL import Image
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import ImportOptions
 from overread.datasets.studies import Studies, Study
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
@@ -25,7 +24,7 @@ Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]
 
 
 def _generate(writer: BenchmarkWriter, name: str, phantom: Phantom) -> Description:
-    random, studies = np.random.default_rng(0), Studies(writer, ImportOptions(copy_files=True))
+    random, studies = np.random.default_rng(0), Studies(writer, copy=True)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(CASES):
             diseased, paths = bool(number % 3), {}
