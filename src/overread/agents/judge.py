@@ -1,7 +1,6 @@
 """Putting a scorer's question to a judge model, and accepting only a verdict that fits its schema."""
 
 import json
-import re
 from collections.abc import Callable
 
 from pydantic import ValidationError
@@ -12,10 +11,9 @@ from overread.core.model import Message, Model
 from overread.core.records import problems
 from overread.core.texts import text_of
 from overread.errors import Unavailable
-from overread.metrics.answers import strip_reasoning
+from overread.metrics.answers import json_source, strip_reasoning
 
 ATTEMPTS = 3
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.S)
 
 
 def judge_prompt(question: Question[V]) -> str:
@@ -38,10 +36,9 @@ async def ask_judge(model: Model, question: Question[V], charge: Callable[[Usage
             raise Unavailable(f"judge_{fault.reason}", fault.detail) from fault
         charge(reply.usage)
         # The whole reply must be the verdict. Searching prose for one could find the agent's text, quoted back.
-        text = strip_reasoning(reply.message.text).strip()
-        fenced = _FENCED.fullmatch(text)
+        text = json_source(strip_reasoning(reply.message.text), alone=True)
         try:
-            return question.verdict_type.model_validate_json(fenced[1] if fenced else text)
+            return question.verdict_type.model_validate_json(text)
         except ValidationError as error:
             problem = problems(error)
         messages += [reply.message, Message("user", text_of(__package__, "judge_again.jinja", problem=problem))]

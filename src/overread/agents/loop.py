@@ -1,9 +1,7 @@
 """Driving an environment with a model: ask, carry out its calls, and ask again until it answers."""
 
 import asyncio
-import json
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 from overread.agents import Driver
@@ -13,6 +11,7 @@ from overread.core.model import Message, Model, ModelSettings, Reply, ToolCall
 from overread.core.scene import Observation
 from overread.core.texts import text_of
 from overread.errors import Unavailable
+from overread.metrics.answers import json_at
 
 _TEMPLATE_CALL = re.compile(r"(<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*(?=\{)")
 
@@ -94,9 +93,9 @@ def _opening(brief: Observation) -> list[Message]:
 def _holds_unparsed_call(text: str, referee: Referee) -> bool:
     """Whether the reply starts a call in a chat template's own markup, which its server should have parsed."""
     for tag in _TEMPLATE_CALL.finditer(text):
-        with suppress(ValueError, RecursionError):
-            if json.JSONDecoder().raw_decode(text, tag.end())[0].get("name") in list(referee.tools):
-                return True
+        call = json_at(text, tag.end(), strict=True)
+        if call and call.value.get("name") in list(referee.tools):
+            return True
     return False
 
 

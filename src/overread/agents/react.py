@@ -9,7 +9,7 @@ from typing import Any
 from overread.core.model import Message, Model, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.core.texts import text_of
-from overread.metrics.answers import strip_reasoning
+from overread.metrics.answers import json_at, strip_reasoning
 from overread.tables.literals import python_literal
 
 # A marker starts a line. In mid-line it must follow a sentence and be capitalised, unlike "its mode of action:".
@@ -106,9 +106,9 @@ def _arguments(text: str, start: int) -> tuple[dict[str, object], int, str | Non
     written = text[start:limit].strip("`\n\t ")
     if written.casefold() in ("", "none"):
         return {}, limit, None
-    try:
-        value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
-    except (ValueError, RecursionError):
+    if found := json_at(text, start):
+        value, end = found.value, found.end
+    else:
         value, end = _python_literal(written[: written.rfind("}") + 1]), limit
     if isinstance(value, dict):
         return {str(key): entry for key, entry in value.items()}, end, None

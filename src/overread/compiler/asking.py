@@ -9,7 +9,7 @@ from overread.core.model import Message, Model
 from overread.core.records import R, problems, storable
 from overread.core.texts import text_of
 from overread.errors import Unavailable
-from overread.metrics.answers import strip_reasoning
+from overread.metrics.answers import json_source, strip_reasoning
 
 REPAIRS = 2
 
@@ -25,7 +25,7 @@ def parsed(kind: type[R], reply: str) -> R:
     """The outermost braces' content, so that a code fence or a greeting does no harm."""
     text = storable(strip_reasoning(reply))
     try:
-        return kind.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1])
+        return kind.model_validate_json(json_source(text))
     except ValidationError as error:
         detail = problems(error) if "{" in text and "}" in text else "it holds no JSON object"
         raise Rejected("the reply does not fit the schema", detail) from error

@@ -2,6 +2,7 @@
 
 from overread.metrics.answers.box import extract_box
 from overread.metrics.answers.choice import extract_choice
+from overread.metrics.answers.embedded_json import json_at, json_objects, json_source
 from overread.metrics.answers.extracted import Extracted, Failure
 from overread.metrics.answers.free_text import extract_prose, extract_text
 from overread.metrics.answers.reasoning import strip_reasoning
@@ -15,5 +16,8 @@ __all__ = [
     "extract_prose",
     "extract_text",
     "extract_yes_no",
+    "json_at",
+    "json_objects",
+    "json_source",
     "strip_reasoning",
 ]

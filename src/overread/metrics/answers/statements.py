@@ -1,13 +1,12 @@
 """Finding a reply's explicit final answer, and the order of rules that all extractors share."""
 
-import contextlib
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
+from overread.metrics.answers.embedded_json import json_at
 from overread.metrics.answers.extracted import Extracted, T, conflict
 from overread.metrics.answers.markup import plain
 from overread.metrics.answers.reasoning import strip_reasoning
@@ -139,7 +138,6 @@ def _extent(rule: str, rest: str) -> str:
     if rule == "json" and (value := _JSON_VALUE.match(rest)):
         if value["string"] is None:
             return value[0] if value["quoted"] is None else value["quoted"]
-        with contextlib.suppress(ValueError):
-            return str(json.loads(value[0], strict=False))
-        return value["string"]
+        decoded = json_at(value[0])
+        return str(decoded.value) if decoded else value["string"]
     return _CLOSING_TAG.split(rest, maxsplit=1)[0]

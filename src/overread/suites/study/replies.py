@@ -1,13 +1,11 @@
 """Finding an answer's parts in a model's text: a JSON object, or labelled values as MedFlowBench writes them."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from overread.metrics.answers import strip_reasoning
+from overread.metrics.answers import json_objects, strip_reasoning
 
-_MOST_OBJECTS = 200
 _DASHES = re.compile(r"(?<![\w)])[−–—‑‐](?=\.?\d)")
 _SIGNED = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 _NUMBER = rf"(?<![\w.]){_SIGNED}"
@@ -85,17 +83,9 @@ def _updated(earlier: dict[str, object], later: dict[str, object]) -> dict[str, 
 def _last_object(text: str, keys: tuple[str, ...]) -> tuple[dict[str, object], int, int]:
     """The last outermost object that has one of `keys` (any, if none is asked for), with its span."""
     found: tuple[dict[str, object], int, int] = ({}, 0, 0)
-    start = text.find("{")
-    for _ in range(_MOST_OBJECTS):
-        if start < 0:
-            break
-        try:
-            value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
-        except (ValueError, RecursionError):
-            end = start + 1
-        else:
-            found = (value, start, end) if not keys or {key.casefold() for key in value} & set(keys) else found
-        start = text.find("{", end)
+    for candidate in json_objects(text):
+        if not keys or {key.casefold() for key in candidate.value} & set(keys):
+            found = candidate
     return found
 
 
