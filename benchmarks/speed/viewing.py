@@ -24,7 +24,7 @@ from overread.imaging.slices import AXES, PLANES, SliceView, Window, draw_slice,
 from overread.imaging.slides import open_slide
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume
-from overread.imaging.volumes.reader import KEPT_SERIES
+from overread.imaging.volumes.reader import SERIES_CACHE
 
 PET = Path(__file__).parents[3] / "shared/data/soft-tissue-sarcoma-dicom/STS_001/FDG_PET"
 SIZE, SLIDE_SIDE = 512, 12_288
@@ -172,7 +172,7 @@ def sitk_series() -> sitk.Image:
 
 def series_rows() -> Iterator[Row]:
     def anew() -> Volume:
-        KEPT_SERIES.clear()
+        SERIES_CACHE.clear()
         return read_volume(PET / "image")
 
     volume, image = anew(), sitk_series()

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openslide
 import pytest
+import tifffile
 from PIL import Image
 
 from overread.imaging.slides import open_slide, threads
@@ -22,3 +23,13 @@ def test_threads_that_share_a_slide_each_see_what_openslide_reads(data):
         views = pool.map(lambda corner: slide.render(*corner, 500, 500, (500, 500)), corners)
         for corner, view in zip(corners, views, strict=True):
             assert view.tobytes() == peer.read_region(corner, 0, (500, 500)).convert("RGB").tobytes()
+
+
+def test_threads_that_share_a_grey_tiff_each_see_its_pixels(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (1024, 1024), dtype=np.uint8)
+    tifffile.imwrite(tmp_path / "grey.tif", pixels, tile=(16, 16))
+    corners = [(x, y) for x in range(0, 1024, 256) for y in range(0, 1024, 256)]
+    with open_slide(tmp_path / "grey.tif") as slide, ThreadPoolExecutor(4) as pool:
+        views = pool.map(lambda corner: slide.render(*corner, 256, 256, (256, 256)), corners)
+        for (x, y), view in zip(corners, views, strict=True):
+            assert np.array_equal(np.asarray(view)[..., 0], pixels[y : y + 256, x : x + 256])

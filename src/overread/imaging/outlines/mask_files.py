@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from overread.errors import InputError
+from overread.imaging.cache import LRUCache
 from overread.imaging.outlines.labels import Labels, labels_of, palette_labels
 from overread.imaging.pictures import MAX_PIXELS
 from overread.imaging.slides.files import first_bytes, is_tiff
+from overread.imaging.slides.source import CACHE_BYTES
 
 if TYPE_CHECKING:
     from overread.imaging.slides.tiff_tiles import Tiles
 
 _BAND_PIXELS = 2**22
-_REMEMBERED_TILES = 256
-_REMEMBERED_BYTES = 2**16
+_UNIFORM_TILE_BYTES = 16 * 2**20
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
 _LOSSY = "Save the original mask as PNG, or as TIFF with lossless compression."
 
@@ -121,7 +122,7 @@ def _open_tiff(path: Path) -> Iterator[MaskFile]:
 
     from overread.imaging.slides.tiff_layout import open_tiff, pyramid_of
     from overread.imaging.slides.tiff_source import has_plain_colours, palette_of
-    from overread.imaging.slides.tiff_tiles import TileCache, Tiles
+    from overread.imaging.slides.tiff_tiles import Tiles
 
     with open_tiff(path) as tiff:
         page = pyramid_of(tiff, path)[0][0]
@@ -131,7 +132,7 @@ def _open_tiff(path: Path) -> Iterator[MaskFile]:
             raise InputError("its samples are not grey, palette or RGB", fix="Save it with one channel of labels.")
         if page.tags.valueof("Orientation", 1) != 1:
             raise InputError("has an orientation tag, which programs apply differently", fix="Save it upright.")
-        tiles = Tiles(page, path, TileCache())
+        tiles = Tiles(page, path, LRUCache(CACHE_BYTES))
         blocks = _tiff_blocks(tiles, labels_of)
         if page.photometric == PHOTOMETRIC.PALETTE:
             used = np.unique(np.concatenate([np.unique(block.labels) for block in blocks]))
@@ -149,12 +150,14 @@ def _tiff_blocks(tiles: "Tiles", label: Callable[[NDArray[Any]], Labels]) -> Ite
         yield from _bands(tiles.width, tiles.height, lambda y, rows: label(tiles.read(0, y, tiles.width, rows)))
         return
     # Nearly all tiles of a slide's mask hold one label and the same few bytes, which need decoding only once.
-    uniform: dict[tuple[tuple[bytes, ...], int, int], int] = {}
+    uniform = LRUCache[int](_UNIFORM_TILE_BYTES)
     for row, column in np.ndindex(tiles.rows, tiles.columns):
         x, y, width, height = tiles.extent(column, row)
         encoded = tiles.encoded(column, row)
         key = (encoded, width, height)
-        labels = uniform[key] if key in uniform else _simplest(label(tiles.decode(encoded, column, row)))
-        if isinstance(labels, int) and len(uniform) < _REMEMBERED_TILES and sum(map(len, encoded)) < _REMEMBERED_BYTES:
-            uniform[key] = labels
+        labels: Labels | int | None = uniform.get(key)
+        if labels is None:
+            labels = _simplest(label(tiles.decode(encoded, column, row)))
+            if isinstance(labels, int):
+                uniform.put(key, labels, sum(map(len, encoded)))
         yield Block(x, y, width, height, labels)

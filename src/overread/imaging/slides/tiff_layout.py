@@ -37,6 +37,7 @@ def open_tiff(path: Path) -> TiffFile:
     with tiff_faults(path):
         tiff = TiffFile(path)
         try:
+            tiff.filehandle.set_lock(True)  # Threads share the file's read position.
             _check_whole(tiff, path)
         except BaseException:
             tiff.close()

@@ -9,8 +9,9 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
 from overread.errors import InputError
-from overread.imaging.slides.source import BLACK, WHITE, flattened, levels_of
-from overread.imaging.slides.tiff_tiles import Samples, TileCache, Tiles
+from overread.imaging.cache import LRUCache
+from overread.imaging.slides.source import BLACK, CACHE_BYTES, WHITE, flattened, levels_of
+from overread.imaging.slides.tiff_tiles import Samples, Tiles
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _STRIP_BLOCK = (16_384, 64)
@@ -51,7 +52,7 @@ class TiffSource:
             cause = "its samples are not grey, palette or RGB"
             raise InputError(cause, file=path, fix="Save it as an RGB or grey pyramidal TIFF.")
         base = pages[0]
-        self._tiff, self._cache = tiff, TileCache()
+        self._tiff, self._cache = tiff, LRUCache[Samples](CACHE_BYTES)
         self.background = BLACK if base.photometric == PHOTOMETRIC.MINISBLACK else WHITE
         self._full = 2**base.bitspersample - 1 if base.dtype is not None and base.dtype.kind in "bu" else 0
         blank = self._full if _colour_samples(base) == 3 else 0

@@ -1,8 +1,6 @@
 """The stored values of one TIFF page, read tile by tile. A strip is a tile as wide as the page."""
 
 import math
-import threading
-from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, TiffPage
 
 from overread.errors import InputError
+from overread.imaging.cache import ENTRY_BYTES, LRUCache
 from overread.imaging.slides.source import CACHE_BYTES
 from overread.imaging.slides.tiff_layout import tiff_faults
 
@@ -18,39 +17,13 @@ Samples = NDArray[Any]
 """Indexed [y, x, sample]."""
 
 _MAX_TILE_BYTES = 256 * 2**20
-_MAX_CACHED_TILES = 4096
 _JPEG_END = b"\xff\xd9"
 
 
-class TileCache:
-    """The tiles of one file that were used last. Its lock also guards the file's read position."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._tiles: OrderedDict[tuple[int, int, int], Samples] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, tiles: "Tiles", column: int, row: int) -> Samples:
-        key = (tiles.page.offset, column, row)
-        with self.lock:
-            if key not in self._tiles:
-                self._tiles[key] = tiles.decode(tiles.encoded(column, row), column, row)
-                self._bytes += self._tiles[key].nbytes
-            self._tiles.move_to_end(key)
-            while len(self._tiles) > 1 and (self._bytes > CACHE_BYTES or len(self._tiles) > _MAX_CACHED_TILES):
-                self._bytes -= self._tiles.popitem(last=False)[1].nbytes
-            return self._tiles[key]
-
-    def clear(self) -> None:
-        with self.lock:
-            self._tiles.clear()
-            self._bytes = 0
-
-
 class Tiles:
-    """`blank` is the value of the tiles that a sparse file leaves out."""
+    """Reads one page tile by tile. `blank` is the value of the tiles that a sparse file leaves out."""
 
-    def __init__(self, page: TiffPage, path: Path, cache: TileCache, *, blank: int = 0) -> None:
+    def __init__(self, page: TiffPage, path: Path, cache: LRUCache[Samples], *, blank: int = 0) -> None:
         self.page, self._path, self._cache, self._blank = page, path, cache, blank
         self.width, self.height = page.imagewidth, page.imagelength
         self.tile_width = page.tilewidth if page.is_tiled else self.width
@@ -79,7 +52,7 @@ class Tiles:
     def encoded(self, column: int, row: int) -> tuple[bytes, ...]:
         """A tile as the file holds it, in one piece for each plane of samples."""
         file, pieces = self.page.parent.filehandle, []
-        with self._cache.lock, tiff_faults(self._path):
+        with file.lock, tiff_faults(self._path):
             for index in self._indices(column, row):
                 offset = self.page.dataoffsets[index]
                 count = self.page.databytecounts[index] if offset else 0
@@ -102,13 +75,22 @@ class Tiles:
                 planes.append(blank if plane is None else plane[0, :height, :width].reshape(shape))
             return np.concatenate(planes, axis=-1)
 
+    def _tile(self, column: int, row: int) -> Samples:
+        key = (self.page.offset, column, row)
+        with self.page.parent.filehandle.lock:
+            if (tile := self._cache.get(key)) is None:
+                tile = self.decode(self.encoded(column, row), column, row)
+                # A strip larger than the cache takes all of it. Left out, it would be decoded again for every block.
+                self._cache.put(key, tile, min(tile.nbytes, CACHE_BYTES - ENTRY_BYTES))
+        return tile
+
     def read(self, x: int, y: int, width: int, height: int) -> Samples:
         """A block that lies within the page."""
         block = np.empty((height, width, self.page.samplesperpixel), self._dtype)
         for row in range(y // self.tile_height, (y + height - 1) // self.tile_height + 1):
             for column in range(x // self.tile_width, (x + width - 1) // self.tile_width + 1):
                 left, top = column * self.tile_width - x, row * self.tile_height - y
-                part = self._cache.get(self, column, row)[max(-top, 0) : height - top, max(-left, 0) : width - left]
+                part = self._tile(column, row)[max(-top, 0) : height - top, max(-left, 0) : width - left]
                 left, top = max(left, 0), max(top, 0)
                 block[top : top + part.shape[0], left : left + part.shape[1]] = part
         return block

@@ -12,7 +12,7 @@ import openslide
 from PIL import Image
 
 from overread.errors import InputError
-from overread.imaging.kept import Kept
+from overread.imaging.cache import LRUCache
 from overread.imaging.slides.calibration import pixel_microns, positive
 from overread.imaging.slides.slide import Slide
 from overread.imaging.slides.source import CACHE_BYTES, WHITE, Colour, Size, flattened, levels_of
@@ -47,7 +47,7 @@ class VendorSource:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._slide = _open(path)
-        self._tiles = Kept[Image.Image](CACHE_BYTES)
+        self._tiles = LRUCache[Image.Image](CACHE_BYTES)
         self._downsamples = self._slide.level_downsamples
         # Vendors' own properties can hold the label's barcode.
         self.properties = {key: value for key, value in self._slide.properties.items() if key.startswith("openslide.")}

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from overread.errors import InputError
+from overread.imaging.cache import LRUCache, file_states
 from overread.imaging.dicom.files import is_dicom, naming
 from overread.imaging.dicom.folders import files_under
 from overread.imaging.dicom.selection import stack_of
 from overread.imaging.dicom.stack import Stack, listed
-from overread.imaging.kept import Kept, state_of
 from overread.imaging.volume import Volume
 from overread.imaging.volumes.archive import read_archive
 from overread.imaging.volumes.metaimage import metaimage_header, read_metaimage
@@ -37,7 +37,7 @@ _READERS: dict[str, Callable[[Path], Volume]] = {
 _HEADERS = {".nrrd": nrrd_header, ".nhdr": nrrd_header, ".mha": metaimage_header, ".mhd": metaimage_header}
 _BYTES_PER_FILE = 1024
 
-KEPT_SERIES = Kept[tuple[Volume, tuple[Path, ...]]](256 * 2**20)
+SERIES_CACHE = LRUCache[tuple[Volume, tuple[Path, ...]]](256 * 2**20)
 
 
 def is_volume_file(path: Path) -> bool:
@@ -60,14 +60,14 @@ def read_volume_and_files(source: Path | Sequence[Path]) -> tuple[Volume, tuple[
         raise InputError("no files were given for the volume")
     with naming(_common(paths)):
         before = _state(paths)
-        if before is None or (kept := KEPT_SERIES.get(before)) is None:
+        if before is None or (kept := SERIES_CACHE.get(before)) is None:
             with _uncollected():
                 found = _series_or_file(paths)
             if isinstance(found, Path):
                 return _checked(_reader(found)(found)), _with_data(found)
             kept = found
             if before is not None and _state(paths) == before:
-                KEPT_SERIES.put(before, kept, kept[0].values.nbytes + _BYTES_PER_FILE * len(before))
+                SERIES_CACHE.put(before, kept, kept[0].values.nbytes + _BYTES_PER_FILE * len(before))
         return _lent(kept[0]), kept[1]
 
 
@@ -94,7 +94,7 @@ def _uncollected() -> Iterator[None]:
 
 def _state(paths: list[Path]) -> tuple[object, ...] | None:
     # A folder's other files count too, since they can bring a warning or a refusal.
-    return state_of([paths[0], *files_under(paths[0])] if len(paths) == 1 and paths[0].is_dir() else paths)
+    return file_states([paths[0], *files_under(paths[0])] if len(paths) == 1 and paths[0].is_dir() else paths)
 
 
 def _lent(volume: Volume) -> Volume:

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from overread.errors import InputError
-from overread.imaging import kept
-from overread.imaging.kept import Kept
+from overread.imaging.cache import LRUCache
 from overread.imaging.volumes import read_volume
 from tests.support.dicom import numbered, write_series
 
@@ -18,14 +17,14 @@ def settle():
 
 @pytest.fixture
 def series(tmp_path, monkeypatch):
-    monkeypatch.setattr(kept, "SETTLED_NS", 20 * 10**6)
+    monkeypatch.setattr("overread.imaging.cache.SETTLED_NS", 20 * 10**6)
     files = write_series(tmp_path, numbered(), LossyImageCompression="01")
     settle()
     return files
 
 
 def test_the_values_used_longest_ago_leave_when_the_bytes_run_out():
-    cache = Kept(250_000)
+    cache = LRUCache(250_000)
     for key in "abc":
         cache.put(key, key, 100_000)
         cache.get("a")
@@ -65,6 +64,6 @@ def test_a_file_that_leaves_or_joins_the_folder_is_noticed(series, tmp_path):
 
 
 def test_files_written_a_moment_ago_are_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(kept, "SETTLED_NS", 3600 * 10**9)
+    monkeypatch.setattr("overread.imaging.cache.SETTLED_NS", 3600 * 10**9)
     files = write_series(tmp_path, numbered())
     assert not np.shares_memory(read_volume(files).values, read_volume(files).values)

@@ -1,4 +1,4 @@
-"""Keeping what was read last, in memory only."""
+"""A size-bounded cache in memory, and a key that tells whether files have changed."""
 
 import os
 import threading
@@ -12,11 +12,12 @@ T = TypeVar("T")
 
 # The coarsest file systems count time in steps of 2 s, within which a second change would leave no trace.
 SETTLED_NS = 3 * 10**9
-_ENTRY_BYTES = 1024
+# Each entry is charged this much on top of its value, which bounds the number of entries too.
+ENTRY_BYTES = 1024
 
 
-class Kept(Generic[T]):
-    """The values that were used last, up to `most_bytes` in all. Threads may share it."""
+class LRUCache(Generic[T]):
+    """Holds the most recently used values, up to `most_bytes` in all. Threads may share it."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes, self._bytes = most_bytes, 0
@@ -31,7 +32,8 @@ class Kept(Generic[T]):
             return self._entries[key][0]
 
     def put(self, key: Hashable, value: T, size: int) -> None:
-        size += _ENTRY_BYTES
+        """Store a value of `size` bytes, unless the key is taken or the value is larger than the whole cache."""
+        size += ENTRY_BYTES
         with self._lock:
             if size > self._most_bytes or key in self._entries:
                 return
@@ -46,8 +48,8 @@ class Kept(Generic[T]):
             self._bytes = 0
 
 
-def state_of(paths: Iterable[Path]) -> tuple[object, ...] | None:
-    """What differs after any change to these files. None if one is unreadable, or changed too lately to tell."""
+def file_states(paths: Iterable[Path]) -> tuple[object, ...] | None:
+    """A key that differs after any change to these files. None if one is unreadable, or changed only just now."""
     latest, states = time.time_ns() - SETTLED_NS, []
     for path in paths:
         try:
