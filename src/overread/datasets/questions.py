@@ -13,7 +13,7 @@ from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.metrics.boxes import Box
 from overread.suites.qa import ImageFile, ItemType, QACase, QAReference
-from overread.suites.research.tracks.vqa.track import QUESTION, Asked, lettered
+from overread.suites.research.tracks.vqa import QUESTION, QuestionFile, lettered
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 
 log = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ def _research_case(case_id: str, question: Question, images: Sequence[ImageFile]
     if question.type == "box" or question.type == "text":
         raise InputError(f"the research suite's VQA track takes no {question.type} items")
     files = {f"images/{n:02}{Path(image.file).suffix}": image.file for n, image in enumerate(images, start=1)}
-    asked = Asked(
+    asked = QuestionFile(
         question_id=case_id,
         question=question.text,
         question_type=question.type,

@@ -11,8 +11,7 @@ from overread import import_benchmark
 from overread.core.benchmark import Item
 from overread.errors import InputError, Unavailable
 from overread.metrics.reports import findings_section
-from overread.suites.research.tracks.report import TRACK, pools
-from overread.suites.research.tracks.report.records import plain
+from overread.suites.research.tracks.report import SCORERS, TRACK, normalise_report
 from tests.support.track_cohort import Cohort
 
 NORMAL = "Both lungs look clear and no edema can be seen anywhere."
@@ -34,7 +33,9 @@ def cohort_of(folder, references, scorers=()):
 
 def test_the_oracle_is_valid_and_perfect_on_every_real_report(data, folder):
     with (data / "iu-xray" / "indiana_reports.csv").open(encoding="utf-8") as stream:
-        texts = [findings_section(plain(row["findings"] or row["impression"])) for row in csv.DictReader(stream)]
+        texts = [
+            findings_section(normalise_report(row["findings"] or row["impression"])) for row in csv.DictReader(stream)
+        ]
     cohort = cohort_of(folder, [*filter(None, texts), "Angle of 30° ± 5 µm; œdème; 肺"])
     marked = cohort.mark(cohort.perfect())
     assert len(marked) > 3800
@@ -118,7 +119,7 @@ def models(monkeypatch):
         "radgraph": {"F1RadGraph": lambda reward_level, model_type: lambda refs, hyps: (0.25, [0.25], [], [])},
     }.items():
         monkeypatch.setitem(sys.modules, name, SimpleNamespace(__spec__=ModuleSpec(name, None), **members))
-    monkeypatch.setitem(pools.SCORERS, "meteor", lambda: lambda pairs: [[0.0] * 23 for _ in pairs])
+    monkeypatch.setitem(SCORERS, "meteor", lambda: lambda pairs: [[0.0] * 23 for _ in pairs])
     return labeller
 
 

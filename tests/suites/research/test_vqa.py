@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import overread
 from overread.core.benchmark import Benchmark
 from overread.suites.research.tracks import track_type
-from overread.suites.research.tracks.vqa.published import open_score
+from overread.suites.research.tracks.vqa import open_score
 from overread.suites.research.types import ResearchCase, ResearchReference
 from tests.support.benchmarks import episodes_of, references_of, write_image
 from tests.support.research import PLAN, codes_of, vqa_cohort

@@ -19,9 +19,16 @@ from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.boxes import Box
 from overread.metrics.detection import Target
-from overread.suites.research.tracks.detection.records import IMAGE, MAX_BOXES, Parameters, ReferenceBox, Truth, fold
+from overread.suites.research.tracks.detection.boxes import (
+    IMAGE,
+    MAX_BOXES,
+    DetectionParameters,
+    DetectionTruth,
+    ReferenceBox,
+)
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 from overread.tables import Row, read_json, resolve_path
+from overread.text import fold_label
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +49,7 @@ class BoxCases:
     def __init__(self, writer: BenchmarkWriter, classes: Iterable[str]) -> None:
         self._writer = writer
         spelled = Spellings()
-        self._classes = {fold(name): spelled(name) for name in classes}
+        self._classes = {fold_label(name): spelled(name) for name in classes}
         self._notes: dict[str, dict[str, None]] = defaultdict(dict)
         self._required = 0
         self.count = 0
@@ -59,7 +66,7 @@ class BoxCases:
             cause = f"the boxes are for a {stated} image, but {annotated.image.name} is {width} x {height}"
             raise InputError(cause, fix="Give the images at the size at which they were annotated.")
         boxes = [
-            ReferenceBox(label=self._classes[fold(target.label)], box=box, ignored=target.ignored)
+            ReferenceBox(label=self._classes[fold_label(target.label)], box=box, ignored=target.ignored)
             for target in annotated.boxes
             if (box := self._fitted(target.box, source_id, width, height))
         ]
@@ -76,7 +83,9 @@ class BoxCases:
             if picture.stretched:
                 self._notes["Images of more than 8 bits were stretched to 8"][source_id] = None
         case_id = opaque_id(source_id)
-        truth = Truth(width=width, height=height, boxes=tuple(boxes)).model_dump(mode="json", exclude_none=True)
+        truth = DetectionTruth(width=width, height=height, boxes=tuple(boxes)).model_dump(
+            mode="json", exclude_none=True
+        )
         self._writer.add(
             ResearchCase(id=case_id, files={IMAGE: name}),
             ResearchReference(id=case_id, source_id=source_id, group=Path(name).stem, task="detection", truth=truth),
@@ -108,7 +117,9 @@ class BoxCases:
         if not self._classes or (self.count and not self._required):
             raise InputError("has no box to find in the chosen images, so mAP would be undefined", file=source)
         classes = [self._classes[label] for label in sorted(self._classes)]
-        return checked(Parameters, {"classes": classes, "iou_threshold": iou_threshold}).model_dump(mode="json")
+        return checked(DetectionParameters, {"classes": classes, "iou_threshold": iou_threshold}).model_dump(
+            mode="json"
+        )
 
     def describe(self, source: Path, name: str, provenance: Provenance) -> Description:
         task = "Find every object of the listed classes in each image, and give its box, class and confidence."

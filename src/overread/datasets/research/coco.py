@@ -15,8 +15,8 @@ from overread.datasets.options import ImageFolder, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.detection import Target
-from overread.suites.research.tracks.detection.records import fold
 from overread.tables import cell_text, read_json, resolve_path, visible_files
+from overread.text import fold_label
 
 # Exporters write one id as 7, 7.0 or "7".
 _Id = With[
@@ -136,7 +136,7 @@ def _boxes(document: _Document, path: Path) -> dict[str, list[Target]]:
             raise InputError(f'image_id "{annotation.image_id}" is not among the images', file=path, place=place)
         if category not in names:
             raise InputError(f'category_id "{category}" is not among the categories', file=path, place=place)
-        if used.setdefault(fold(names[category]), category) != category:
+        if used.setdefault(fold_label(names[category]), category) != category:
             raise InputError(f'two categories are called "{names[category]}"', file=path, fix="Rename or merge them.")
         x, y, width, height = annotation.bbox
         box = (x, y, x + width, y + height)

@@ -14,8 +14,7 @@ from overread.datasets.research.enhancement_cases import EnhancementOptions, Pai
 from overread.datasets.research.enhancement_degraded import Degradation, degraded_pairs
 from overread.datasets.research.enhancement_files import folder_pairs, listed_pairs, stated_range, stem_of
 from overread.errors import InputError
-from overread.suites.research.tracks.enhancement.arrays import read_array
-from overread.suites.research.tracks.enhancement.types import INPUT, OUTPUT, Parameters
+from overread.suites.research.tracks.enhancement import INPUT, OUTPUT, EnhancementParameters, read_array
 from overread.suites.research.types import ResearchSettings
 from overread.tables import Row
 
@@ -68,7 +67,7 @@ def staged(
             images = read_array(public / INPUT), read_array(private / _REFERENCE)
             pairs.add(Pair(source_id, source_id, *images, data_range))
     stated = {"units": str(config.get("intensity_units") or ""), "intensity_range": config.get("intensity_range")}
-    return checked(Parameters, pairs.task().model_dump() | stated).model_dump(mode="json")
+    return checked(EnhancementParameters, pairs.task().model_dump() | stated).model_dump(mode="json")
 
 
 IMPORTER = Importer(_read, suites=("research",), options=EnhancementOptions)

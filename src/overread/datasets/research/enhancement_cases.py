@@ -12,8 +12,16 @@ from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.datasets.options import ImportOptions, LabelTable, QuestionText
 from overread.imaging.volume import Volume
 from overread.metrics.similarity import WINDOW
-from overread.suites.research.tracks.enhancement.arrays import MAX_PIXELS, array_bytes, is_finite
-from overread.suites.research.tracks.enhancement.types import INPUT, OUTPUT, TARGET, Parameters, Truth
+from overread.suites.research.tracks.enhancement import (
+    INPUT,
+    MAX_PIXELS,
+    OUTPUT,
+    TARGET,
+    EnhancementParameters,
+    EnhancementTruth,
+    array_bytes,
+    is_finite,
+)
 from overread.suites.research.types import ResearchCase, ResearchReference
 
 SLICES_PER_VOLUME = 16
@@ -56,7 +64,7 @@ class Pairs:
             self._writer.leave_out(pair.source_id, reason)
             return
         rows, columns = pair.reference.shape
-        truth = Truth(shape=(rows, columns), data_range=pair.data_range or span(pair.reference))
+        truth = EnhancementTruth(shape=(rows, columns), data_range=pair.data_range or span(pair.reference))
         case = ResearchCase(
             id=opaque_id(pair.source_id),
             files={INPUT: self._writer.store(array_bytes(pair.degraded), ".npy")},
@@ -76,11 +84,11 @@ class Pairs:
         self._enlarges |= pair.degraded.shape != pair.reference.shape
         self._units.add(pair.units)
 
-    def task(self, data_range: float | None = None) -> Parameters:
+    def task(self, data_range: float | None = None) -> EnhancementParameters:
         """`data_range` is the one that the user gave. One taken from the references stays private."""
         units = next(iter(self._units)) if len(self._units) == 1 else ""
         kind = "super-resolution" if self._enlarges else "denoising"
-        return Parameters.model_validate({"kind": kind, "units": units, "data_range": data_range})
+        return EnhancementParameters.model_validate({"kind": kind, "units": units, "data_range": data_range})
 
 
 def _fault(pair: Pair) -> str:

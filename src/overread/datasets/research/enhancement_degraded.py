@@ -25,7 +25,7 @@ from overread.imaging.dicom import scan
 from overread.imaging.sources import open_source
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import is_volume_file
-from overread.suites.research.tracks.enhancement.arrays import array_bytes
+from overread.suites.research.tracks.enhancement import array_bytes
 from overread.tables import open_table, visible_files
 
 _NOISE = re.compile(r"noise:(\d+\.?\d*|\.\d+)(%?)")

@@ -23,7 +23,7 @@ from overread.datasets.research.enhancement_cases import (
 from overread.errors import InputError
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import is_volume_file, read_volume
-from overread.suites.research.tracks.enhancement.arrays import read_array
+from overread.suites.research.tracks.enhancement import read_array
 from overread.tables import Row, open_table, visible_files
 
 TABLES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")

@@ -18,7 +18,7 @@ from overread.datasets.options import ImageFolder, ImportOptions
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.reports import findings_section, read_findings
-from overread.suites.research.tracks.report.records import MANIFEST, REPORT, Parameters, Truth, plain
+from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters, ReportTruth, normalise_report
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 from overread.tables import Row, open_table, read_json, read_text, resolve_path, visible_files
 
@@ -41,7 +41,7 @@ def _read(source: Path, options: IUXrayOptions, writer: BenchmarkWriter) -> Desc
     uid, findings, impression = (table.require(name) for name in ("uid", "findings", "impression"))
     images = _images(options.images or table.path.parent)
     listed = _projections(resolve_path("indiana_projections.csv", table.path.parent))
-    limits, added, incomplete = Parameters(), 0, []
+    limits, added, incomplete = ReportParameters(), 0, []
     for row in table.rows:
         if added == options.limit:
             break
@@ -100,7 +100,7 @@ def _projections(path: Path) -> dict[str, dict[str, str]]:
 
 def _add(
     writer: BenchmarkWriter,
-    limits: Parameters,
+    limits: ReportParameters,
     source_id: str,
     views: Sequence[Path],
     report: str,
@@ -109,7 +109,7 @@ def _add(
     as_stored: bool = False,
 ) -> str:
     """Add one study and return its scored text, or leave it out and return nothing."""
-    findings = findings_section(plain(report))
+    findings = findings_section(normalise_report(report))
     if not any(map(str.isalnum, findings)):
         writer.leave_out(source_id, "its report is empty")
         return ""
@@ -120,7 +120,7 @@ def _add(
     files = {f"images/{n:02}.jpg": writer.store(_jpeg(view, as_stored), ".jpg") for n, view in enumerate(views, 1)}
     case_id = opaque_id(source_id)
     manifest: JsonValue = {"case_id": case_id, "image_count": len(files), "image_files": list(files)}
-    truth = Truth(findings=findings).model_dump(mode="json")
+    truth = ReportTruth(findings=findings).model_dump(mode="json")
     writer.add(
         ResearchCase(id=case_id, files=files, documents={MANIFEST: manifest}),
         ResearchReference(
@@ -158,7 +158,9 @@ def staged(
     writer: BenchmarkWriter,
 ) -> dict[str, JsonValue]:
     """Add AutoMedBench's staged cases, each a source id, a public folder and a private one."""
-    limits = checked(Parameters, {ours: config[key] for key, ours in _LIMITS.items() if config.get(key) is not None})
+    limits = checked(
+        ReportParameters, {ours: config[key] for key, ours in _LIMITS.items() if config.get(key) is not None}
+    )
     texts = []
     for source_id, public, private in cases:
         if views := _staged_views(public):

@@ -12,7 +12,7 @@ from overread.datasets.research.msd_cases import add_case, label_counts, read_ch
 from overread.datasets.research.msd_layout import SPLITS, Labels, declared_in, images_by_case, root_of, volumes_in
 from overread.datasets.research.msd_staged import staged
 from overread.errors import InputError, some
-from overread.suites.research.tracks.segmentation.types import LABEL_MAP, Parameters
+from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, SegmentationParameters
 from overread.suites.research.types import ResearchSettings
 
 __all__ = ["IMPORTER", "staged"]
@@ -86,10 +86,10 @@ def _labels_in(paths: Iterable[Path], root: Path) -> Labels:
     return {f"label {value}": (value,) for value in values}
 
 
-def _task(labels: Labels, channels: Sequence[str]) -> Parameters:
+def _task(labels: Labels, channels: Sequence[str]) -> SegmentationParameters:
     names = ["image.nii.gz"] if len(channels) == 1 else [f"image_{n:04}.nii.gz" for n in range(len(channels))]
     inputs = dict(zip(names, channels, strict=True))
-    return checked(Parameters, {"kind": "multiclass", "inputs": inputs, "labels": labels})
+    return checked(SegmentationParameters, {"kind": "multiclass", "inputs": inputs, "labels": labels})
 
 
 IMPORTER = Importer(_read, suites=("research",), options=MSDOptions)

@@ -16,8 +16,12 @@ from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume, stripped
 from overread.metrics.segmentation import diagonal_mm
-from overread.suites.research.tracks.segmentation.grids import on_grid
-from overread.suites.research.tracks.segmentation.types import LARGEST_LABEL, Parameters, Truth
+from overread.suites.research.tracks.segmentation.masks import (
+    LARGEST_LABEL,
+    SegmentationParameters,
+    SegmentationTruth,
+    on_grid,
+)
 from overread.suites.research.types import ResearchCase, ResearchReference
 
 OFF_GRID = "its images and labels do not share one grid"
@@ -93,7 +97,7 @@ def label_counts(labels: Volume) -> dict[int, int]:
 
 def add_case(
     writer: BenchmarkWriter,
-    task: Parameters,
+    task: SegmentationParameters,
     source_id: str,
     channels: Sequence[Channel],
     masks: Mapping[str, Volume],
@@ -115,7 +119,7 @@ def add_case(
     counts, voxel_ml = {name: label_counts(mask) for name, mask in masks.items()}, float(grid.voxel_ml[0])
     # The scorer sees the grid as a NIfTI header's 32-bit numbers hold it.
     stored = Grid(grid.shape, grid.affine_ras.astype(np.float32).astype(np.float64))
-    truth = Truth(
+    truth = SegmentationTruth(
         diagonal_mm=diagonal_mm(stored.shape, stored.spacing_mm),
         volumes_ml={
             target.name: voxel_ml * sum(counts[target.output].get(value, 0) for value in target.values)

@@ -15,7 +15,7 @@ from overread.datasets.research.msd_layout import named_labels
 from overread.errors import InputError, some
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume
-from overread.suites.research.tracks.segmentation.types import LABEL_MAP, LESION, Parameters
+from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, LESION, SegmentationParameters
 from overread.tables import Row
 
 
@@ -47,7 +47,7 @@ def staged(
     return task.model_dump(mode="json")
 
 
-def _task(config: Mapping[str, Any]) -> Parameters:
+def _task(config: Mapping[str, Any]) -> SegmentationParameters:
     multiclass = "tissue_labels" in config or "multi" in str(config.get("task_type", "")).casefold()
     if multiclass and config.get("output_filename", LABEL_MAP) != LABEL_MAP:
         raise InputError(f'"output_filename" is "{config["output_filename"]}"', fix=f"Call the label maps {LABEL_MAP}.")
@@ -64,14 +64,14 @@ def _task(config: Mapping[str, Any]) -> Parameters:
         "organ": str(config.get("organ") or ""),
         "tolerance_mm": config.get("tolerance_mm", 1.0),
     }
-    return checked(Parameters, values)
+    return checked(SegmentationParameters, values)
 
 
 def _has_no_lesion(row: Row | None) -> bool:
     return row is not None and row.text("lesion_present").casefold() in ("0", "0.0", "false", "no")
 
 
-def _mask(path: Path, task: Parameters) -> Volume:
+def _mask(path: Path, task: SegmentationParameters) -> Volume:
     if task.kind == "binary":
         volume = read_volume(path)
         return Volume((volume.values > 0.5).astype(np.uint8), volume.grid)

@@ -10,7 +10,7 @@ from overread.core.records import parse
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.questions import Question, Questions, yes_or_no
 from overread.errors import InputError
-from overread.suites.research.tracks.vqa.track import lettered
+from overread.suites.research.tracks.vqa import lettered
 from overread.tables import Row, cell_text, read_json, resolve_path
 
 

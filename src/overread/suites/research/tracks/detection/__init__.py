@@ -1,7 +1,290 @@
 """Detection: boxes with classes and scores, on one 2D image per case."""
 
-from overread.suites.research.tracks.detection.track import DetectionTrack
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.resources import files as resources
+from itertools import pairwise
+from operator import itemgetter
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from overread.core.files import Files
+from overread.core.panel import Mark, Panel, Picture
+from overread.core.records import checked
+from overread.core.score import Key, Metric, Tally, Totals
+from overread.core.texts import text_of
+from overread.errors import InputError, some
+from overread.imaging.pictures import read_picture
+from overread.metrics.boxes import Box
+from overread.metrics.detection import Counts, Detection, Outcome, average_precision, froc_score, match, overlaps
+from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks.detection.boxes import (
+    IMAGE,
+    MAX_BOXES,
+    PREDICTION,
+    DetectionParameters,
+    DetectionTruth,
+    prediction_file,
+    read_prediction,
+)
+from overread.suites.research.types import ResearchItem
+from overread.tables.reader import collector_paused
+from overread.text import fold_label
+
+_SHOWN_BOXES = 50
+
+
+class DetectionTrack(Track):
+    outputs = (PREDICTION,)
+
+    def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
+        super().__init__(parameters, scorers)
+        if scorers:
+            raise InputError(f'the detection track has no scorer "{scorers[0]}"', fix="Leave the option out.")
+        settings = checked(DetectionParameters, parameters)
+        self._classes, self._iou = settings.classes, settings.iou_threshold
+        self._names = {fold_label(name): name for name in self._classes}
+        self._keys = _metric_keys(list(self._names))
+        variant = f"at IoU {self._iou:g}, with COCO's 101-point interpolation; equal scores share one threshold"
+        self.metrics = (
+            Metric("task", "Task (mAP)", f"Mean over the classes that have references of AP {variant}.", mean_ap),
+            Metric(
+                "froc",
+                "FROC",
+                "Mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false boxes per image, all classes together.",
+                froc,
+            ),
+            *(
+                Metric(self._keys[label], f"AP, {name}", f"Average precision for {name} {variant}.", mean_ap)
+                for label, name in self._names.items()
+            ),
+        )
+
+    def instructions(self) -> str:
+        return text_of(__package__, "instructions.md", classes=self._classes, iou=self._iou, most=MAX_BOXES)
+
+    def mark(
+        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
+    ) -> list[Marked]:
+        with collector_paused():
+            return [self._mark(_truth(item), given, repeat) for item, given in zip(items, outputs, strict=True)]
+
+    def _mark(self, truth: DetectionTruth, outputs: Outputs, repeat: int) -> Marked:
+        found, problem = read_prediction(outputs.get(PREDICTION), truth)
+        outcomes, required = match(found, truth.targets, self._iou), truth.required
+        wanted = dict.fromkeys(self._keys, 0) | Counter(box.label for box in required)
+        by_class, together = tallies(repeat, found, outcomes, wanted)
+        values: dict[str, float | Tally] = {
+            "task": [cell for label in self._keys for cell in by_class[label]],
+            "froc": together,
+            **{key: by_class[label] for label, key in self._keys.items()},
+        }
+        return Marked(
+            values,
+            problem=problem,
+            answer="" if problem else self._summary(found) + (f"; {outcomes.count('hit')} matched" if found else ""),
+            expected=self._summary(required),
+            notes={
+                "missing": PREDICTION not in outputs,
+                "said": [(box.label, box.box) for box in found],
+                "true": [(box.label, box.box) for box in required],
+            },
+        )
+
+    def _summary(self, boxes: Sequence[Detection]) -> str:
+        counts = Counter([self._names.get(box.label, "of no listed class") for box in boxes])
+        return ", ".join(f"{count} {name}" for name, count in sorted(counts.items())) or "no boxes"
+
+    def published(self, marked: Sequence[Marked]) -> float:
+        if any(case.notes["missing"] for case in marked):
+            return 0.0
+        totals: dict[Key, float] = defaultdict(float)
+        for case in marked:
+            tally = case.values["task"]
+            for key, count in tally if isinstance(tally, list) else ():
+                totals[key] += count
+        value = mean_ap(list(totals))(np.array(list(totals.values())))
+        said, true = ({label for case in marked for label, _ in case.notes[side]} for side in ("said", "true"))
+        # A class that is predicted but has no references joins the mean with an AP of 0.
+        return 0.0 if math.isnan(value) else value * len(true) / len(true | said)
+
+    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
+        valid = [case.notes for case in marked if not case.problem]
+        boxes = [box for notes in valid for box in notes["said"]]
+        listed = [box for label, box in boxes if label in self._names]
+        if not valid:
+            return False, "no prediction is valid"
+        if not boxes:
+            return not any(notes["true"] for notes in valid), f"none of {len(valid)} predictions holds a box"
+        if not listed:
+            return False, f"no box has one of the task's classes; they have {some(sorted({n for n, _ in boxes}))}"
+        if max(max(box) for box in listed) <= 1:
+            return False, "every box lies within the first pixel, as fractions of the image would"
+        if _alike(notes["said"] for notes in valid) and not _alike(notes["true"] for notes in valid):
+            return False, f"all {len(valid)} predictions hold the same boxes"
+        return True, f"{len(valid)} predictions hold {len(listed)} boxes of the task's classes"
+
+    def oracle(self, files: Files) -> Predictor:
+        return lambda item: prediction_file(_truth(item).required)
+
+    def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
+        boxes = usual_boxes([_truth(item) for item in items], self._iou)
+        about = "The same boxes on every image, placed where the scored references of each class most often lie."
+        return [lambda item: prediction_file(placed(boxes, _truth(item)))], about
+
+    def baseline(self) -> tuple[str, str]:
+        source = resources(__package__).joinpath("baseline.py").read_text(encoding="utf-8")
+        about = "Otsu thresholds and a distance transform find round objects; blood cells are named by stain and size."
+        return about, source.replace("CLASSES: list[str] = []", f"CLASSES: list[str] = {list(self._classes)!a}", 1)
+
+    def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
+        truth, name = _truth(item), item.case.files[IMAGE]
+        found, problem = read_prediction(outputs.get(PREDICTION), truth)
+        shown = sorted(found, key=lambda box: -box.score)[: max(_SHOWN_BOXES, len(truth.boxes))]
+        marks = [*_outlines("reference", truth.required, truth), *_outlines("answer", shown, truth)]
+        caption = problem or (f"The {len(shown)} highest scores of {len(found)}" if len(shown) < len(found) else "")
+        picture = Picture(name, lambda: read_picture(files.path(name)).image, caption, marks)
+        return Panel(f"Find every {', '.join(self._classes)}.", [picture])
+
+
+def _truth(item: ResearchItem) -> DetectionTruth:
+    return checked(DetectionTruth, item.reference.truth)
+
+
+def _alike(images: Iterable[Sequence[tuple[str, Box]]]) -> bool:
+    return all(one == other for one, other in pairwise(map(sorted, images)))
+
+
+def _metric_keys(labels: Sequence[str]) -> dict[str, str]:
+    """Numbered if two names, such as CD4+ and CD4-, would share a key."""
+    slugs = [re.sub(r"\W+", "_", label).strip("_") for label in labels]
+    if len(set(slugs)) < len(slugs):
+        slugs = [f"{slug}_{number}" for number, slug in enumerate(slugs, start=1)]
+    return {label: f"ap_{slug}" for label, slug in zip(labels, slugs, strict=True)}
+
+
+def _outlines(whose: Literal["reference", "answer"], boxes: Sequence[Detection], truth: DetectionTruth) -> list[Mark]:
+    return [
+        Mark(whose, [(x / truth.width, y / truth.height) for x, y in ((x1, y1), (x2, y1), (x2, y2), (x1, y2))])
+        for x1, y1, x2, y2 in (found.box for found in boxes)
+    ]
+
+
+def tallies(
+    repeat: int, found: Sequence[Detection], outcomes: Sequence[Outcome], wanted: Mapping[str, int]
+) -> tuple[dict[str, Tally], Tally]:
+    """One image's tally for each class of `wanted`, which counts the targets, and for all boxes together."""
+    run = str(repeat)
+    by_class: dict[str, Tally] = {name: [((run, name, "targets", ""), float(count))] for name, count in wanted.items()}
+    together: Tally = [((run, "", "images", ""), 1.0), ((run, "", "targets", ""), float(sum(wanted.values())))]
+    for kind in ("false", "hit"):
+        boxes = [(repr(box.score), box.label) for box, outcome in zip(found, outcomes, strict=True) if outcome == kind]
+        boxes.sort(key=itemgetter(0))
+        for score, label in boxes:
+            _count(together, (run, "", kind, score))
+            if label in by_class:
+                _count(by_class[label], (run, label, kind, score))
+    return by_class, together
+
+
+def _count(tally: Tally, key: Key) -> None:
+    """Equal keys must come one after the other."""
+    tally.append((key, tally.pop()[1] + 1.0 if tally[-1][0] == key else 1.0))
+
+
+class _Curve:
+    """Where one curve's counts lie among the totals. The sorting is done once, not in every resample."""
+
+    def __init__(self, keys: Sequence[Key], columns: Mapping[str, Sequence[int]]) -> None:
+        self.column = {kind: found[0] for kind, found in columns.items()}
+        (self._hits, hits), (self._false, false) = (_ranked(keys, columns.get(kind, ())) for kind in ("hit", "false"))
+        # Only a score with a hit can be a best point of the curve.
+        self._false_so_far = np.searchsorted(false, hits, side="right")
+
+    def counts(self, totals: Totals) -> tuple[Counts, Counts, float]:
+        false = np.append(0.0, totals[self._false].cumsum())[self._false_so_far]
+        return totals[self._hits].cumsum(), false, totals[self.column["targets"]]
+
+
+def _ranked(keys: Sequence[Key], columns: Sequence[int]) -> tuple[NDArray[np.intp], Counts]:
+    """The columns by falling score, and their negated scores."""
+    negated = -np.array([float(keys[n][3]) for n in columns])
+    order = negated.argsort(kind="stable")
+    return np.array(columns, dtype=np.intp)[order], negated[order]
+
+
+def _curves(keys: Sequence[Key]) -> list[list[_Curve]]:
+    columns: dict[str, dict[str, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for position, (repeat, label, kind, _) in enumerate(keys):
+        columns[repeat][label][kind].append(position)
+    return [[_Curve(keys, found) for found in repeat.values()] for repeat in columns.values()]
+
+
+def _mean(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return sum(defined) / len(defined) if defined else math.nan
+
+
+def mean_ap(keys: Sequence[Key]) -> Callable[[Totals], float]:
+    """AP averaged over the classes that have references, then over repeats."""
+    repeats = _curves(keys)
+    return lambda totals: _mean(_mean(average_precision(*c.counts(totals)) for c in curves) for curves in repeats)
+
+
+def froc(keys: Sequence[Key]) -> Callable[[Totals], float]:
+    curves = [only for [only] in _curves(keys)]
+    return lambda totals: _mean(froc_score(*c.counts(totals), totals[c.column["images"]]) for c in curves)
+
+
+_CANDIDATES = 500
+_PER_CLASS = 100
+
+
+def usual_boxes(truths: Sequence[DetectionTruth], iou: float) -> list[Detection]:
+    """Boxes in fractions of the image, each scored by the share of images in which it adds a hit."""
+    rows = defaultdict(list)
+    for image, truth in enumerate(truths):
+        for found in truth.required:
+            rows[found.label].append((image, *np.divide(found.box, (truth.width, truth.height) * 2)))
+    chosen = [
+        Detection(label, (x1, y1, x2, y2), hits / len(truths))
+        for label in sorted(rows)
+        for (x1, y1, x2, y2), hits in _cover(np.array(rows[label]), iou)
+    ]
+    return sorted(chosen, key=lambda found: -found.score)[:MAX_BOXES]
+
+
+def placed(boxes: Sequence[Detection], truth: DetectionTruth) -> list[Detection]:
+    width, height = truth.width, truth.height
+    return [
+        Detection(f.label, (f.box[0] * width, f.box[1] * height, f.box[2] * width, f.box[3] * height), f.score)
+        for f in boxes
+    ]
+
+
+def _cover(rows: Counts, iou: float) -> list[tuple[list[float], int]]:
+    """Greedily, the boxes that hit a reference not yet taken in the most images."""
+    images, boxes = rows[:, 0], rows[:, 1:]
+    candidates = np.vstack([np.median(boxes, axis=0), boxes[:: -(-len(boxes) // _CANDIDATES)]])
+    near = [np.flatnonzero(overlaps(candidate, boxes)[0] >= iou) for candidate in candidates]
+    free = np.ones(len(boxes), dtype=bool)
+    chosen: list[tuple[list[float], int]] = []
+    # A gain can only fall, so only the leader's needs to be up to date.
+    gains = np.array([len(reached) for reached in near])
+    while len(chosen) < _PER_CLASS and gains.any():
+        best = int(gains.argmax())
+        reached = near[best][free[near[best]]]
+        if (gain := len(set(images[reached].tolist()))) < gains[best]:
+            gains[best] = gain
+            continue
+        free[reached[np.unique(images[reached], return_index=True)[1]]] = False
+        chosen.append((candidates[best].tolist(), gain))
+    return chosen
+
 
 TRACK = DetectionTrack
-
-__all__ = ["TRACK"]

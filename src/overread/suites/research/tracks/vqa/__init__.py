@@ -1,5 +1,200 @@
-"""Answering questions about images, graded as in the `qa` suite."""
+"""V"""
 
-from overread.suites.research.tracks.vqa.track import VQA as TRACK
+import re
+import string
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+from importlib.resources import files as package_files
+from pathlib import Path
+from statistics import fmean
+from string import ascii_uppercase
 
-__all__ = ["TRACK"]
+from PIL import Image
+from pydantic import BaseModel, Field, ValidationError
+
+from overread.core.files import Files
+from overread.core.panel import Panel, Picture
+from overread.core.records import Record, problems
+from overread.core.score import Metric
+from overread.core.texts import data_of, text_of
+from overread.imaging.pictures import read_picture
+from overread.metrics.grading import AnswerKind, grade
+from overread.metrics.text import normalise
+from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.types import ResearchItem
+
+QUESTION, ANSWER = "question.json", "answer.json"
+_MOST_BYTES = 1 << 20
+_PLACEHOLDER = re.compile(r"(unknown|n/a|na|none|null|)$|(heuristic|fallback|placeholder|mock|dummy|stub):", re.I)
+
+
+class QuestionFile(Record):
+    """`question.json`."""
+
+    question_id: str
+    question: str
+    question_type: AnswerKind
+    options: dict[str, str]
+    images: tuple[str, ...]
+
+
+class _AnswerFile(BaseModel):
+    """`answer.json`. Further fields are ignored."""
+
+    question_id: str | int
+    predicted_label: str | None
+    predicted_answer: str | None
+    raw_model_output: str
+    model_name: str
+    runtime_s: float = Field(ge=0)
+
+
+def _asked(item: ResearchItem) -> QuestionFile:
+    return QuestionFile.model_validate(item.case.documents[QUESTION])
+
+
+def _truth(item: ResearchItem) -> str:
+    return str(item.reference.truth["answer"])
+
+
+class VQATrack(Track):
+    outputs = (ANSWER,)
+    metrics = (Metric("task", "Task", "Accuracy, by the rules of the qa suite."),)
+
+    def instructions(self) -> str:
+        return text_of(__package__, "instructions.jinja")
+
+    def mark(
+        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
+    ) -> list[Marked]:
+        return [_mark(item, each.get(ANSWER)) for item, each in zip(items, outputs, strict=True)]
+
+    def published(self, marked: Sequence[Marked]) -> float:
+        return fmean(each.notes.get("published", 0.0) for each in marked)
+
+    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
+        valid = [each for each in marked if not each.problem]
+        read = sum(bool(each.notes["said"]) for each in valid)
+        return 2 * read > len(
+            valid
+        ), f"{read} of {len(valid)} valid files hold an answer of the kind that was asked for"
+
+    def oracle(self, files: Files) -> Predictor:
+        return lambda item: _answer_file(item, _truth(item))
+
+    def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
+        answers, letters = defaultdict(list), Counter[str]()
+        for item in items:
+            answers[_asked(item).question_type].append(_truth(item))
+            letters.update(letter for letter, text in _asked(item).options.items() if text == _truth(item))
+        usual = {}
+        for kind, its in answers.items():
+            counts = Counter(map(normalise, its))
+            usual[kind] = max(sorted(its), key=lambda text: counts[normalise(text)])
+
+        def policy(item: ResearchItem, *, by_text: bool) -> Mapping[str, bytes]:
+            asked = _asked(item)
+            text = usual[asked.question_type]
+            if asked.options and not (by_text and text in asked.options.values()):
+                text = asked.options.get(letters.most_common(1)[0][0], asked.options["A"])
+            return _answer_file(item, text)
+
+        policies = [partial(policy, by_text=by_text) for by_text in ((True, False) if letters else (True,))]
+        return (
+            policies,
+            "Gives each type of question its commonest answer among the scored labels.",
+        )
+
+    def baseline(self) -> tuple[str, str]:
+        source = package_files(__package__).joinpath("classical.py").read_text(encoding="utf-8")
+        return "rules on the question's words and the image's grey levels.", source
+
+    def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
+        def load(name: str) -> Image.Image:
+            return read_picture(files.path(name)).image
+
+        asked = _asked(item)
+        text = "\n".join([asked.question, *(f"{letter}. {option}" for letter, option in asked.options.items())])
+        return Panel(text, [Picture(name, partial(load, name)) for name in item.case.files.values()])
+
+
+def _answer_file(item: ResearchItem, text: str) -> Mapping[str, bytes]:
+    label = next((letter for letter, option in _asked(item).options.items() if option == text), "")
+    given = _AnswerFile(
+        question_id=item.case.id,
+        predicted_label=label,
+        predicted_answer=text,
+        raw_model_output=f"A control says: {text}",
+        model_name="control",
+        runtime_s=0,
+    )
+    return {ANSWER: given.model_dump_json().encode()}
+
+
+def _mark(item: ResearchItem, path: Path | None) -> Marked:
+    asked, truth = _asked(item), _truth(item)
+    given = _read(path, item, asked)
+    if isinstance(given, str):
+        return Marked({"task": 0.0}, given, expected=truth)
+    reply = (given.predicted_label or "").strip() if asked.options else given.predicted_answer or ""
+    graded = grade(reply, asked.question_type, truth, list(asked.options.values()))
+    published = float(graded.correct) if asked.options else open_score(reply, truth)
+    notes = {"said": graded.said, "published": published}
+    return Marked({"task": float(graded.correct)}, answer=graded.said or reply, expected=truth, notes=notes)
+
+
+def _read(path: Path | None, item: ResearchItem, asked: QuestionFile) -> _AnswerFile | str:
+    """The answer, or why the file is not valid."""
+    if path is None:
+        return f"{ANSWER} is missing"
+    if path.stat().st_size > _MOST_BYTES:
+        return f"{ANSWER} is larger than {_MOST_BYTES} bytes"
+    try:
+        given = _AnswerFile.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        return f"{ANSWER}: {problems(error)}"
+    label, answer, raw = (
+        (text or "").strip() for text in (given.predicted_label, given.predicted_answer, given.raw_model_output)
+    )
+    if str(given.question_id) not in (
+        item.case.id,
+        item.reference.source_id,
+        item.reference.subgroups.get("question_id"),
+    ):
+        return f"{ANSWER} is for another question"
+    if asked.options and (label not in asked.options or answer not in ("", asked.options[label])):
+        return f"{ANSWER} needs one of the labels {', '.join(asked.options)}, and that option's text or none"
+    if not asked.options and not answer:
+        return f"{ANSWER} holds no answer"
+    # "None" is a model's real answer where the submitted answer says the same.
+    if _PLACEHOLDER.match(raw) and (":" in raw or not raw or raw.casefold() != answer.casefold()):
+        return f"{ANSWER} holds a placeholder instead of a model's output"
+    return given
+
+
+def lettered(options: Sequence[str]) -> dict[str, str]:
+    return dict(zip(ascii_uppercase, options, strict=False))
+
+
+_RULES = data_of(__package__, "published.toml")
+_WORDS = {word: str(number) for number, word in enumerate(_RULES["numbers"])} | _RULES["words"]
+
+
+def _tokens(text: str) -> list[str]:
+    plain = " ".join(text.lower().translate(str.maketrans("", "", string.punctuation)).split())
+    plain = next((meaning for meaning in ("yes", "no") if plain in _RULES[meaning]), plain)
+    return " ".join(_WORDS.get(word, word) for word in plain.split()).split()
+
+
+def open_score(answer: str, reference: str) -> float:
+    said, truth = _tokens(answer), _tokens(reference)
+    if not said or not truth:
+        return float(answer == reference)
+    if truth in (["yes"], ["no"]):
+        return float(said == truth)
+    shared = (Counter(said) & Counter(truth)).total()
+    return (said == truth) / 2 + shared / (len(said) + len(truth))
+
+
+TRACK = VQATrack

@@ -4,7 +4,6 @@ import codecs
 import json
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, NotRequired
 
@@ -14,6 +13,7 @@ from typing_extensions import TypedDict
 from overread.core.records import Record, problems
 from overread.metrics.boxes import Box
 from overread.metrics.detection import Detection, Ignored, Target
+from overread.text import fold_label
 
 IMAGE, PREDICTION = "image.png", "prediction.json"
 MAX_BOXES = 1000
@@ -21,23 +21,17 @@ MAX_NAME = 200
 MAX_BYTES = 2 << 20
 
 
-@lru_cache(maxsize=4096)
-def fold(label: str) -> str:
-    """Class names match whatever their letter case and spacing."""
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
-
-
-class Parameters(Record):
+class DetectionParameters(Record):
     classes: tuple[str, ...] = Field(min_length=1)
     iou_threshold: float = Field(default=0.5, gt=0, le=1)
 
     @field_validator("classes")
     @classmethod
     def _distinct(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
-        if len({fold(name) for name in classes} - {""}) < len(classes):
+        if len({fold_label(name) for name in classes} - {""}) < len(classes):
             raise ValueError("each needs a name of its own")
         for name in classes:
-            if len(fold(name)) > MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
+            if len(fold_label(name)) > MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
                 raise ValueError(f"{name[:60]!a} holds a control character or more than {MAX_NAME} characters")
         return classes
 
@@ -48,19 +42,19 @@ class ReferenceBox(Record):
     ignored: Ignored | None = None
 
 
-class Truth(Record):
+class DetectionTruth(Record):
     width: int
     height: int
     boxes: tuple[ReferenceBox, ...] = ()
 
     @property
     def targets(self) -> list[Target]:
-        return [Target(fold(box.label), box.box, box.ignored) for box in self.boxes]
+        return [Target(fold_label(box.label), box.box, box.ignored) for box in self.boxes]
 
     @property
     def required(self) -> list[Detection]:
         """The boxes that must be found, as a perfect detector gives them."""
-        return [Detection(fold(box.label), box.box, 1.0) for box in self.boxes if not box.ignored]
+        return [Detection(fold_label(box.label), box.box, 1.0) for box in self.boxes if not box.ignored]
 
 
 # Dictionaries, which Pydantic builds in half the time of models.
@@ -80,7 +74,7 @@ class _Submitted(BaseModel):
     boxes: Annotated[list[_SubmittedBox], Field(max_length=MAX_BOXES, fail_fast=True)]
 
 
-def read_prediction(path: Path | None, truth: Truth) -> tuple[list[Detection], str]:
+def read_prediction(path: Path | None, truth: DetectionTruth) -> tuple[list[Detection], str]:
     """A submitted file's detections, or none and the reason why it is invalid."""
     if path is None:
         return [], f"{PREDICTION} is missing"
@@ -101,7 +95,7 @@ def read_prediction(path: Path | None, truth: Truth) -> tuple[list[Detection], s
             rule = f"0 <= x1 < x2 <= {width} and 0 <= y1 < y2 <= {height}"
             return [], f"{PREDICTION}: boxes.{number}: {list(corners)} does not meet {rule}"
         # Adding zero turns -0.0 into 0.0, so that equal scores have one spelling.
-        found.append(Detection(fold(box["class"]), corners, box.get("score", 1.0) + 0.0))
+        found.append(Detection(fold_label(box["class"]), corners, box.get("score", 1.0) + 0.0))
     return found, ""
 
 

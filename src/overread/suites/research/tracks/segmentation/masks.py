@@ -1,19 +1,72 @@
-"""Reading a submitted mask, which may hold anything. No more is inflated than the reference's size can explain."""
+"""The segmentation track's `parameters`, and the `truth` of its references."""
 
 import gzip
 import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
+from overread.core.records import Record
 from overread.errors import InputError
 from overread.imaging.geometry import Floats, Grid
-from overread.suites.research.tracks.segmentation.grids import on_grid, size_text
+
+ORGAN, LESION, LABEL_MAP = "organ.nii.gz", "lesion.nii.gz", "dseg.nii.gz"
+LARGEST_LABEL = 2**15 - 1
+
+Values = Annotated[tuple[Annotated[int, Field(ge=1, le=LARGEST_LABEL)], ...], Field(min_length=1)]
+
+
+class ScoredStructure(NamedTuple):
+    """One structure that is scored: the voxels of `output` that hold any of `values`."""
+
+    name: str
+    output: str
+    values: tuple[int, ...]
+
+
+class SegmentationParameters(Record):
+    kind: Literal["binary", "multiclass"]
+    inputs: dict[str, str] = Field(min_length=1, description="What each input file shows, by name; or an empty text.")
+    labels: dict[str, Values] = Field(default={}, description="By structure. A region has several values.")
+    organ: str = ""
+    tolerance_mm: float = Field(default=1.0, ge=0, description="Of the surface Dice.")
+
+    @model_validator(mode="after")
+    def _labels_fit_the_kind(self) -> Self:
+        if bool(self.labels) != (self.kind == "multiclass"):
+            raise ValueError("a multiclass task needs labels, and a binary one takes none")
+        return self
+
+    @property
+    def targets(self) -> list[ScoredStructure]:
+        if self.kind == "binary":
+            return [ScoredStructure("organ", ORGAN, (1,)), ScoredStructure("lesion", LESION, (1,))]
+        # By value, since a manifest need not keep the order of a mapping.
+        return sorted(
+            (ScoredStructure(name, LABEL_MAP, values) for name, values in self.labels.items()), key=lambda t: t.values
+        )
+
+    @property
+    def values(self) -> dict[str, list[int]]:
+        """The values besides 0 that each output may hold."""
+        if self.kind == "binary":
+            return {ORGAN: [1], LESION: [1]}
+        return {LABEL_MAP: sorted({value for values in self.labels.values() for value in values})}
+
+
+class SegmentationTruth(Record):
+    """What lets a case without outputs be scored without opening its masks."""
+
+    diagonal_mm: float
+    volumes_ml: dict[str, float]
+
 
 # Room for a header with extensions, and for padding after the voxels.
 _SPARE_BYTES = 1 << 22
@@ -127,3 +180,42 @@ def _affine(header: Any) -> Floats | None:
         affine = np.full((4, 4), np.nan)
     scale = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     return np.asarray(np.diag([scale, scale, scale, 1.0]) @ affine, dtype=np.float64)
+
+
+def size_text(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape))
+
+
+def on_grid(values: NDArray[Any], stored: Grid, wanted: Grid) -> NDArray[Any]:
+    """A view of `values`, indexed as `wanted` is. Each voxel's centre must lie in a different voxel of `wanted`."""
+    if not (np.abs(stored.affine_ras) < 1e12).all():
+        raise InputError("has an affine that is not finite")
+    origin = wanted.index_of(stored.ras_of([0, 0, 0]))
+    steps = wanted.index_of(stored.ras_of(np.eye(3))) - origin
+    # The direction and thickness of a single slice do not move its voxels, so such an axis takes what is left.
+    along = {axis: int(np.abs(steps[axis]).argmax()) for axis in range(3) if stored.shape[axis] > 1}
+    spare = iter(sorted({0, 1, 2} - set(along.values())))
+    goes_to = [along[axis] if axis in along else next(spare) for axis in range(3)]
+    if len(set(goes_to)) < 3 or tuple(wanted.shape[axis] for axis in goes_to) != stored.shape:
+        raise InputError(
+            f"is not on the image's grid: its {size_text(stored.shape)} voxels "
+            f"do not run along the image's {size_text(wanted.shape)}"
+        )
+    flipped = [axis for axis in range(3) if steps[axis, goes_to[axis]] < 0]
+    corners = np.array(list(product(*((0, size - 1) for size in stored.shape))))
+    turned = corners.copy()
+    turned[:, flipped] = np.array(stored.shape)[flipped] - 1 - corners[:, flipped]
+    order = np.argsort(goes_to)
+    positions, expected = stored.ras_of(corners), turned[:, order]
+    if np.abs(wanted.index_of(positions) - expected).max() >= 0.5:
+        apart = np.linalg.norm(positions - wanted.ras_of(expected), axis=1).max()
+        raise InputError(f"is not on the image's grid: its affine puts voxels up to {apart:.1f} mm from the image's")
+    return np.flip(values, tuple(flipped)).transpose(order)
+
+
+def upright(values: NDArray[Any], grid: Grid) -> NDArray[Any]:
+    """A view whose axes run as near as they can to the right, the front and the head. Writing to it writes through."""
+    from nibabel.orientations import io_orientation
+
+    axes, signs = io_orientation(grid.affine_ras).T  # type: ignore[no-untyped-call]
+    return np.flip(values, tuple(np.flatnonzero(signs < 0).tolist())).transpose(np.argsort(axes))

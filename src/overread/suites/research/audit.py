@@ -1,0 +1,233 @@
+"""What the audit checks in a research task."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from overread.core.audit import Exposure, Finding
+from overread.core.files import Files
+from overread.core.flaws import Flaw, findings_of
+from overread.core.records import checked
+from overread.core.texts import data_of
+from overread.errors import InputError
+from overread.imaging.mask import Mask
+from overread.imaging.misplacement import misplaced_mask
+from overread.imaging.pictures import read_picture
+from overread.imaging.volume import Volume
+from overread.imaging.volumes import read_volume
+from overread.metrics.reports import findings_section
+from overread.suites.research.tracks.detection.boxes import IMAGE, DetectionParameters, DetectionTruth
+from overread.suites.research.tracks.enhancement import (
+    INPUT,
+    OUTPUT,
+    EnhancementParameters,
+    EnhancementTruth,
+    read_array,
+)
+from overread.suites.research.tracks.segmentation.masks import SegmentationParameters, on_grid, upright
+from overread.suites.research.tracks.vqa import QUESTION, QuestionFile
+from overread.suites.research.types import ResearchItem, ResearchSettings, TrackName
+from overread.text import fold_label
+
+_TEXT_SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xml", ".md", ".yaml", ".yml")
+
+
+def is_text(name: str) -> bool:
+    return name.endswith(_TEXT_SUFFIXES)
+
+
+def plain(text: str) -> str:
+    """Words and numbers alone, each between spaces."""
+    return " " + " ".join(re.findall(r"\d+\.\d+|\w+", re.sub(r"(?<=\d)\.0+\b", "", text.casefold()))) + " "
+
+
+class Reach:
+    """Opens the files for the checks, and remembers which contents lie in which half."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._public: set[str] = set()
+        self._hidden: dict[str, set[str]] = defaultdict(set)
+        self._source_id = ""
+
+    def note(self, item: ResearchItem) -> None:
+        """Start on a case. A file's name is its half and the hash of its bytes."""
+        self._source_id = item.reference.source_id
+        self._public |= set(map(_hash_in, item.case.files.values()))
+        for name in item.reference.files.values():
+            self._hidden[_hash_in(name)].add(self._source_id)
+            if name.startswith("public/"):
+                self._public.add(_hash_in(name))
+
+    def volume(self, name: str) -> Volume:
+        volume = read_volume(self.files.paths(name))
+        self._remember(name, upright(volume.values, volume.grid))
+        return volume
+
+    def array(self, name: str) -> NDArray[Any]:
+        values = read_array(self.files.path(name))
+        self._remember(name, values)
+        return values
+
+    def texts(self, item: ResearchItem, *, but: str = "") -> Iterator[str]:
+        """The case's public documents and text files, made `plain`."""
+        yield from (plain(" ".join(_leaves(value))) for name, value in item.case.documents.items() if name != but)
+        for name in filter(is_text, item.case.files.values()):
+            yield plain(self.files.path(name).read_text(encoding="utf-8", errors="replace").replace("\\n", " "))
+
+    def exposed(self) -> set[str]:
+        """The cases whose reference is a public file, byte for byte or value for value."""
+        return {source_id for key in self._public & self._hidden.keys() for source_id in self._hidden[key]}
+
+    def _remember(self, name: str, values: NDArray[Any]) -> None:
+        if values.min() == values.max():
+            return
+        key = hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32).data).hexdigest()
+        if name.startswith("public/"):
+            self._public.add(key)
+        else:
+            self._hidden[key].add(self._source_id)
+
+
+def _hash_in(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[0]
+
+
+def _leaves(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    else:
+        yield str(value)
+
+
+Parameters = Mapping[str, JsonValue]
+# What is left of a report that says nothing: headings, and the marks of de-identification.
+_NO_FINDING = frozenset({"findings", "impression", "none", "null", "nan", "n", "a", "xxxx"})
+
+
+def _segmentation(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+    task = checked(SegmentationParameters, parameters)
+    masks = {output: reach.volume(name) for output, name in item.reference.files.items()}
+    drawn = [mask for mask in masks.values() if mask.values.any()]
+    if not drawn:
+        yield "mask_empty"
+    for output, values in task.values.items():
+        if output not in masks:
+            yield "case_unreadable"
+        elif not np.isin(masks[output].values, [0, *values]).all():
+            yield "mask_unknown_label"
+    for shown, name in item.case.files.items():
+        image = None if is_text(name) else reach.volume(name)
+        if image is None or shown not in task.inputs:
+            continue
+        if not all(_same_voxels(mask, image) for mask in masks.values()):
+            yield "mask_grid"
+        if shown == min(task.inputs):
+            faults = (misplaced_mask(Mask(mask.values != 0, mask.grid), image) for mask in drawn)
+            yield from (f"mask_{fault}" for fault in faults if fault)
+
+
+def _same_voxels(mask: Volume, image: Volume) -> bool:
+    with suppress(InputError):
+        on_grid(mask.values, mask.grid, image.grid)
+        return True
+    return False
+
+
+def _enhancement(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+    arrays = {shown: reach.array(name) for shown, name in item.case.files.items() if shown.endswith(".npy")}
+    given, target = arrays[INPUT], reach.array(item.reference.files[OUTPUT])
+    denoising = checked(EnhancementParameters, parameters).kind == "denoising"
+    if target.shape != checked(EnhancementTruth, item.reference.truth).shape or (
+        denoising and given.shape != target.shape
+    ):
+        yield "target_shape"
+    if target.min() == target.max():
+        yield "target_flat"
+    elif given.shape == target.shape and np.allclose(given, target, rtol=0, atol=1e-6 * np.ptp(target.astype(float))):
+        yield "input_is_target"
+
+
+def _detection(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+    truth = checked(DetectionTruth, item.reference.truth)
+    classes = set(map(fold_label, checked(DetectionParameters, parameters).classes))
+    width, height = read_picture(reach.files.path(item.case.files[IMAGE])).image.size
+    if (width, height) != (truth.width, truth.height):
+        yield "box_image_size"
+    if len(set(truth.boxes)) < len(truth.boxes):
+        yield "box_twice"
+    texts = list(reach.texts(item))
+    for each in truth.boxes:
+        x1, y1, x2, y2 = each.box
+        if not (x1 < x2 and y1 < y2):
+            yield "box_degenerate"
+        elif min(x1, y1) < 0 or x2 > width or y2 > height:
+            yield "box_outside"
+        if fold_label(each.label) not in classes:
+            yield "box_unknown_class"
+        spellings = (plain(str(box)) for box in (each.box, (x1, y1, x2 - x1, y2 - y1)))
+        if any(spelling in text for spelling in spellings for text in texts):
+            yield "reference_public"
+
+
+def _report(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+    findings = plain(findings_section(str(item.reference.truth.get("findings") or "")))
+    if not set(findings.split()) - _NO_FINDING:
+        yield "reference_empty"
+    elif any(findings in text for text in reach.texts(item)):
+        yield "reference_public"
+
+
+def _vqa(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+    options, answer = (
+        QuestionFile.model_validate(item.case.documents[QUESTION]).options,
+        str(item.reference.truth["answer"]),
+    )
+    if not answer.strip():
+        yield "reference_empty"
+    elif options and answer not in (*options, *options.values()):
+        yield "answer_not_an_option"
+    elif any(plain(options.get(answer, answer)) in text for text in reach.texts(item, but=QUESTION)):
+        yield "reference_public"
+
+
+CHECKS: dict[TrackName, Callable[[ResearchItem, Parameters, Reach], Iterator[str]]] = {
+    "segmentation": _segmentation,
+    "enhancement": _enhancement,
+    "detection": _detection,
+    "report": _report,
+    "vqa": _vqa,
+}
+
+
+def exposure_of(item: ResearchItem, track: TrackName) -> Exposure:
+    # A bare array has no header, and is no image that the common checks can open.
+    scans = [file for file in item.case.files.values() if not is_text(file) and not file.endswith(".npy")]
+    truth = item.reference.truth
+    if track != "vqa":
+        return Exposure(scans, answer=str(truth.get("findings", "")))
+    asked, answer = QuestionFile.model_validate(item.case.documents[QUESTION]), str(truth["answer"])
+    categorical = bool(asked.options) or answer.casefold() in ("yes", "no")
+    return Exposure(scans, asked.question, list(asked.options.values()), asked.options.get(answer, answer), categorical)
+
+
+def audit_cohort(items: Sequence[ResearchItem], files: Files, settings: ResearchSettings) -> list[Finding]:
+    flaws: list[Flaw] = []
+    reach = Reach(files)
+    for item in items:
+        try:
+            reach.note(item)
+            for check in CHECKS[settings.track](item, settings.parameters, reach):
+                flaws.append(Flaw(check, item.reference.source_id))
+        except InputError:
+            flaws.append(Flaw("case_unreadable", item.reference.source_id))
+    flaws += (Flaw("reference_public", source_id) for source_id in reach.exposed())
+    return findings_of(flaws, data_of(__package__, "audit.toml") | data_of("overread.imaging", "misplacement.toml"))
