@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from overread.core.score import Score
 from overread.metrics.bootstrap import interval_of_sums, sum_by_group
 from overread.metrics.paired import paired_contrast, swap_test
-from overread.runner.aggregate import statistics
+from overread.runner.aggregation import tally_matrix
 from overread.suites.qa.metrics import METRICS, class_tally
 
 SHARES = np.array([0.5, 0.3, 0.2])
@@ -82,7 +82,7 @@ def simulate(design: Design, *, trials: int, resamples: int, seed: int = 0) -> R
         for a in "012"
         for b in "012"
     ]
-    matrix, value = statistics(next(metric for metric in METRICS if metric.key == design.metric), outcomes)
+    matrix, value = tally_matrix(next(metric for metric in METRICS if metric.key == design.metric), outcomes)
     tallies, generator, found = matrix.toarray(), np.random.default_rng(seed), []
     strong, weak = (truth(design.metric, accuracy) for accuracy in (design.accuracy, design.accuracy - GAP))
     for trial in range(trials):

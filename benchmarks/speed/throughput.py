@@ -46,7 +46,7 @@ def timed_run(bench: Path, out: Path, url: str, workers: int | None = None) -> t
         on_progress=lambda _: marks.append((time.perf_counter(), time.process_time(), time.thread_time())),
     )
     whole, folder = time.perf_counter() - began, RunFolder(out)
-    slots = folder.plan().slots
+    slots = folder.plan().episodes
     assert results.metrics["task"].value == 1
     assert {folder.episode(slot).turns for slot in slots} == {TURNS}
     assert len(list(out.glob("frames/*/*.png"))) == len(slots) * TURNS

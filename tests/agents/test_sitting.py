@@ -6,15 +6,15 @@ from overread.agents.sitting import Sitting
 from overread.core.benchmark import Benchmark
 from overread.core.records import Record
 from overread.core.scene import Observation, TextAnswer, Tool
+from overread.runner.episodes import EpisodeHost
 from overread.runner.folder import RunFolder
-from overread.runner.hosting import Host
 from overread.runner.plan import Plan
 from overread.suites.qa.scene import QuestionScene
 from tests.support.benchmarks import episodes_of, yes_no_benchmark
 
 
 def sitting_of(bench, **budget):
-    host = Host(Plan(Benchmark(bench), {}), RunFolder(bench.parent / "run"), Budget(**budget))
+    host = EpisodeHost(Plan(Benchmark(bench), {}), RunFolder(bench.parent / "run"), Budget(**budget))
     return Sitting(host, lambda: None)
 
 

@@ -22,8 +22,8 @@ from overread.core.writer import writing
 from overread.datasets.synthetic import DEMOS
 from overread.errors import Unavailable
 from overread.runner.cluster.job import Job
-from overread.runner.cluster.lease import Lease, LeasedFolder, LeasedModel
-from overread.runner.play import GIVE_UP_AFTER
+from overread.runner.cluster.worker import Lease, LeasedFolder, LeasedModel
+from overread.runner.episodes import GIVE_UP_AFTER
 from tests.support.benchmarks import cases_of, episodes_of, number_of, qa_benchmark, score_answers, yes_no_benchmark
 from tests.support.cluster import scheduler, until, workers
 from tests.support.server import KEY, MODEL, Fails, Says
@@ -213,7 +213,7 @@ def test_workers_stop_when_the_client_is_killed(bench, pace, shared, server, tmp
             client.kill()
 
     def engaged():
-        return len(sys.modules["overread.runner.cluster.worker"].engagements)
+        return len(sys.modules["overread.runner.cluster.worker"].joined_runs)
 
     until(lambda: not any(shared.run(engaged).values()))
     before = {path: path.stat().st_size for path in tmp_path.rglob("*")}

@@ -10,7 +10,7 @@ import pytest
 
 import overread
 from overread import InputError, Pace
-from overread.runner.play import GIVE_UP_AFTER
+from overread.runner.episodes import GIVE_UP_AFTER
 from tests.support.benchmarks import episodes_of, number_of, yes_no_benchmark
 from tests.support.server import MODEL, Fails, Says
 

@@ -9,7 +9,7 @@ from overread.core.benchmark import MANIFEST, Benchmark
 from overread.core.disk import sha256_of
 from overread.core.records import Record
 from overread.errors import InputError
-from overread.runner.bundle import pack, share
+from overread.runner.bundle.packing import pack_public_half, pack_run
 from overread.runner.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -58,13 +58,13 @@ def bundle(
     if target.suffix.lower() != ".zip":
         raise InputError("is not the name of a ZIP file", file=target, fix="End it in .zip.")
     if (folder.root / MANIFEST).is_file():
-        images = share(whole := Benchmark(folder.root), target, pixels=pixels)
+        images = pack_public_half(whole := Benchmark(folder.root), target, pixels=pixels)
         return Shared(path=str(target), sha256=sha256_of([target]), cases=whole.manifest.cases, images=images)
     plan = folder.plan(as_path(benchmark) if benchmark else None, or_public_half=True)
-    manifest = pack(plan, folder, target, pixels=pixels)
+    manifest = pack_run(plan, folder, target, pixels=pixels)
     if manifest.settings.agent in ("oracle", "blind"):
         log.warning("This control answers from the references, so its bundle gives them away.")
-    if unfinished := sum(bool(folder.episode(slot).fault) for slot in plan.slots):
+    if unfinished := sum(bool(folder.episode(slot).fault) for slot in plan.episodes):
         log.warning("%d episodes are unfinished and will score zero. Repeat `run` to play them.", unfinished)
     if len(plan.items) < (cases := plan.benchmark.manifest.cases):
         log.warning("Only %d of the %d cases were run. The others will score zero.", len(plan.items), cases)

@@ -13,7 +13,7 @@ from overread.core.plugins import load_plugin, plugin_names
 from overread.core.records import Record, checked
 from overread.errors import InputError, missing_extra
 from overread.runner.concurrency import run_to_end
-from overread.runner.settings import versions
+from overread.runner.folder import package_versions
 from overread.sandbox import SandboxSettings, check_sandbox
 
 _EXTRAS = {
@@ -34,7 +34,7 @@ def doctor(model: str | ModelSettings | None = None, *, sandbox: Mapping[str, ob
 
     `sandbox` holds the settings to check from inside, as `run` takes them in `options`.
     """
-    findings = [Finding(check="versions", status="ok", message=", ".join(map(" ".join, versions().items())))]
+    findings = [Finding(check="versions", status="ok", message=", ".join(map(" ".join, package_versions().items())))]
     findings += [_plugins(kind) for kind in ("suite", "importer")]
     for extra, (feature, modules) in _EXTRAS.items():
         if all(find_spec(module) for module in modules):

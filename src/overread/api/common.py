@@ -18,13 +18,12 @@ from overread.core.results import Results, SubmissionProblems
 from overread.errors import InputError
 from overread.reports.page import report_page
 from overread.reports.stored import StoredRun
-from overread.runner.batches import MapBatches
 from overread.runner.cluster import maybe_cluster
-from overread.runner.conclude import CONTROL_AGENTS, conclude, unscored
-from overread.runner.folder import REPORT, RunFolder
+from overread.runner.episodes import prepare_suite
+from overread.runner.folder import REPORT, RunFolder, RunRecord, Settings, package_versions
 from overread.runner.plan import Plan
-from overread.runner.play import equip
-from overread.runner.settings import RunRecord, Settings, versions
+from overread.runner.results import CONTROL_AGENTS, score_run, write_unscored_results
+from overread.runner.scoring import MapBatches
 
 
 def set_up(
@@ -49,7 +48,7 @@ def set_up(
     )
     plan = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
     leaving.declare_run(plan, [*sent, *leaving.from_environment(plan)], allow_remote=allow_remote)
-    equip(plan, as_path(out))
+    prepare_suite(plan, as_path(out))
     turns, seconds = budget.max_turns or plan.suite.default_turns, budget.max_seconds or plan.suite.default_seconds
     budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
     return plan, asked.model_copy(update={"options": plan.suite.options.model_dump(mode="json"), "budget": budget})
@@ -92,7 +91,7 @@ def new_record(
         judge=without_secrets(judge),
         submission=submission,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions(),
+        versions=package_versions(),
     )
 
 
@@ -106,9 +105,9 @@ async def finish(
 ) -> Results:
     """Score the run, and write its results and its page. Workers are started unless `map_batches` reaches some."""
     if plan.benchmark.public_only:
-        return unscored(plan, folder, record)
+        return write_unscored_results(plan, folder, record)
     async with nullcontext() if map_batches else maybe_cluster(plan, folder, pace) as cluster:
-        results = await conclude(plan, folder, record, pace, judge, cluster.map_batches if cluster else map_batches)
+        results = await score_run(plan, folder, record, pace, judge, cluster.map_batches if cluster else map_batches)
     folder.write(REPORT, report_page([StoredRun(folder, plan)]))
     return results
 

@@ -19,7 +19,7 @@ from overread.core.results import Results
 from overread.core.writer import writing
 from overread.datasets.synthetic import DEMOS, ultrasound
 from overread.errors import InputError
-from overread.runner.play import Progress
+from overread.runner.episodes import Progress
 from overread.sandbox import SandboxSettings, require_sandbox
 
 log = logging.getLogger(__name__)

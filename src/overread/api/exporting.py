@@ -70,7 +70,7 @@ def export(run: PathLike, *, out: PathLike, case: str | None = None, benchmark: 
     plan = folder.plan(as_path(benchmark) if benchmark else None)
     chosen, names = _chosen(plan, case, folder.root), _folder_names(plan)
     written, unfinished = [], 0
-    for slot in plan.slots:
+    for slot in plan.episodes:
         for item in (item for item in plan.items_of(slot) if item.case.id in chosen):
             episode = folder.episode(slot)
             if episode.ending == "errored":

@@ -16,13 +16,11 @@ from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
 from overread.core.records import checked
 from overread.core.score import mean
-from overread.runner.aggregate import case_value
-from overread.runner.folder import RunFolder
-from overread.runner.hosting import Host
+from overread.runner.aggregation import case_value
+from overread.runner.episodes import EpisodeHost
+from overread.runner.folder import RunFolder, Settings
 from overread.runner.plan import Plan
-from overread.runner.scoring import score_episode
-from overread.runner.settings import Settings
-from overread.runner.verdicts import Verdicts
+from overread.runner.scoring import VerdictCache, score_episode
 
 
 def inspect_task(
@@ -82,14 +80,14 @@ class _Run:
         self._settings = settings
         self._judge = judge
         self._agent = agent
-        self._host = Host(plan, folder, settings.budget)
+        self._host = EpisodeHost(plan, folder, settings.budget)
         self._record = new_record(plan, folder, settings, judge)
         self._lock = ExitStack()
         self._holders = 0
         # Inspect averages over samples, which would give a pooled or balanced metric a wrong value under its name.
         self._means = [m for m in plan.suite.metrics if m.pool is mean and not m.balanced and not m.judged]
         self.name = plan.benchmark.manifest.name
-        self.ids = list(self._host.slots)
+        self.ids = list(self._host.planned)
         self.metrics = [metric.key for metric in self._means]
         self.max_turns = settings.budget.max_turns
 
@@ -109,7 +107,7 @@ class _Run:
             self._record = asked
 
     @contextmanager
-    def held(self) -> Iterator[Host]:
+    def held(self) -> Iterator[EpisodeHost]:
         if not self._holders:
             self._record = self._lock.enter_context(self._folder.claimed(self._record))
         self._holders += 1
@@ -121,12 +119,12 @@ class _Run:
                 self._lock.close()
 
     def finished(self, episode: str) -> bool:
-        return self._folder.episode(self._host.slots[episode]).fault is None
+        return self._folder.episode(self._host.planned[episode]).fault is None
 
     def marks(self, episode: str) -> Marks:
-        slot = self._host.slots[episode]
+        slot = self._host.planned[episode]
         rows = score_episode(
-            self._plan, slot, self._folder.episode(slot), Verdicts(self._folder, None), self._folder.artefacts
+            self._plan, slot, self._folder.episode(slot), VerdictCache(self._folder, None), self._folder.artefacts
         )
         values = {}
         for metric in self._means:

@@ -11,11 +11,11 @@ from overread.core.environment import Agent, Budget
 from overread.core.model import ModelSettings, Pace
 from overread.core.results import Results
 from overread.errors import InputError
-from overread.runner.cluster import maybe_cluster, player_for
-from overread.runner.conclude import CONTROL_AGENTS
+from overread.runner.cluster import agent_for_workers, maybe_cluster
 from overread.runner.concurrency import run_to_end
+from overread.runner.episodes import Progress, RunAttempt, named_agent
 from overread.runner.folder import RunFolder
-from overread.runner.play import Playing, Progress, named_agent
+from overread.runner.results import CONTROL_AGENTS
 
 
 def run(
@@ -61,16 +61,16 @@ def run(
     function = agent if callable(agent) else named_agent(agent, plan) if agent else None
     code = agent_code(function) if function and agent not in CONTROL_AGENTS else None
     settings = settings.model_copy(update={"agent_code": code, "model": without_secrets(model)})
-    player = player_for(agent, model, folder.secrets) if pace.distributed else None
+    player = agent_for_workers(agent, model, folder.secrets) if pace.distributed else None
 
     async def work() -> Results:
         asked = new_record(plan, folder, settings, judge)
         with folder.secrets.masking(), folder.claimed(asked, server_moved=pace.server_moved) as record:
-            playing = Playing(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
+            playing = RunAttempt(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
             async with (
                 maybe_model(judge, pace) as judging,
-                maybe_model(model if playing.slots and not player else None, pace) as opened,
-                maybe_cluster(plan, folder, pace, player if playing.slots else None) as cluster,
+                maybe_model(model if playing.unfinished and not player else None, pace) as opened,
+                maybe_cluster(plan, folder, pace, player if playing.unfinished else None) as cluster,
             ):
                 if cluster:
                     await playing.play_with(cluster.play, cluster.spent)

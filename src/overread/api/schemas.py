@@ -16,10 +16,8 @@ from overread.core.files import FileEntry
 from overread.core.plugins import load_plugin, plugin_names
 from overread.core.results import Results
 from overread.runner.bundle import BundleManifest
-from overread.runner.folder import Charge
-from overread.runner.scoring import Scored
-from overread.runner.settings import RunRecord
-from overread.runner.verdicts import Verdict
+from overread.runner.folder import RunRecord, UsageEntry
+from overread.runner.scoring import CachedVerdict, ScoreRow
 
 
 def schemas() -> dict[str, str]:
@@ -29,9 +27,9 @@ def schemas() -> dict[str, str]:
         "file": FileEntry,
         "run": RunRecord,
         "episode": Episode,
-        "usage": Charge,
-        "verdict": Verdict,
-        "score": Scored,
+        "usage": UsageEntry,
+        "verdict": CachedVerdict,
+        "score": ScoreRow,
         "results": Results,
         "specification": Specification,
         "lock": Lock,

@@ -19,11 +19,11 @@ from overread.core.disk import sha256_of
 from overread.core.model import ModelSettings, Pace
 from overread.core.plugins import load_plugin
 from overread.core.results import Results, SubmissionProblems
-from overread.runner import bundle
+from overread.runner.bundle import open_bundle
+from overread.runner.bundle.receiving import ReceivedBundle
 from overread.runner.concurrency import run_to_end
-from overread.runner.folder import RECORD, RunFolder
+from overread.runner.folder import RECORD, RunFolder, Settings
 from overread.runner.plan import Plan
-from overread.runner.settings import Settings
 from overread.runner.submitted import submitted_episodes
 
 
@@ -49,8 +49,8 @@ def score(
     sent = leaving.to_judge(judge, folder)
     leaving.declare(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
     if path.suffix.lower() == ".zip" and not path.is_dir():
-        with bundle.opened(path) as archive:
-            received = bundle.Received(archive, opened, options or {}, name and outside_name(name))
+        with open_bundle(path) as archive:
+            received = ReceivedBundle(archive, opened, options or {}, name and outside_name(name))
             return _score_bundle(received, folder, judge, pace)
     plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).submission_options})
     episodes, files, problems = submitted_episodes(plan, path)
@@ -66,13 +66,13 @@ def score(
             async with maybe_model(judge, pace) as judging:
                 for file in files:
                     folder.artefacts.keep(file)
-                folder.keep_episodes((slot, episodes.pop(slot.id)) for slot in plan.slots)
+                folder.keep_episodes((slot, episodes.pop(slot.id)) for slot in plan.episodes)
                 return await finish(plan, folder, record, pace, judging)
 
     return run_to_end(work(), threads=pace.concurrency)
 
 
-def _score_bundle(received: bundle.Received, folder: RunFolder, judge: ModelSettings | None, pace: Pace) -> Results:
+def _score_bundle(received: ReceivedBundle, folder: RunFolder, judge: ModelSettings | None, pace: Pace) -> Results:
     plan = received.plan
 
     async def work() -> Results:

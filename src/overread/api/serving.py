@@ -30,8 +30,8 @@ from overread.core.model import ModelSettings, Pace
 from overread.core.results import Results
 from overread.errors import InputError
 from overread.runner.concurrency import run_to_end
+from overread.runner.episodes import EpisodeHost
 from overread.runner.folder import RunFolder
-from overread.runner.hosting import Host
 
 TOKEN_VARIABLE = "OVERREAD_TOKEN"
 _SHORTEST_TOKEN = 16
@@ -99,7 +99,7 @@ def serve(
             written.append(scorer.submit(conclude))
             wait(written, _SECONDS_FOR_RESULTS)
 
-        sitting = Sitting(Host(plan, folder, settings.budget), on_last)
+        sitting = Sitting(EpisodeHost(plan, folder, settings.budget), on_last)
         try:
             if isinstance(wire, int):
                 mcp_server.serve_stdio(sitting, wire, stop)

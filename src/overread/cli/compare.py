@@ -14,11 +14,11 @@ def command(
     json: flags.Json = False,
 ) -> None:
     """Test the differences between runs, paired by case and clustered by patient."""
-    from overread.reports.comparison.text import lines
+    from overread.reports.comparison.text import comparison_lines
 
     with working():
         found = overread.compare(runs, benchmark=benchmark)
     if json:
         echo(found.model_dump_json(indent=2))
     else:
-        say("\n".join(lines(found)))
+        say("\n".join(comparison_lines(found)))

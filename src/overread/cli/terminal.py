@@ -13,7 +13,7 @@ import typer
 from overread.errors import InputError
 
 if TYPE_CHECKING:
-    from overread.runner.play import Progress
+    from overread.runner.episodes import Progress
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 30

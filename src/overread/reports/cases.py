@@ -1,17 +1,88 @@
 """Which of a run's cases a page holds, and the counts by which all of them are filtered."""
 
+import base64
+import io
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache, partial
 from typing import Any
 
-from overread.core.panel import Picture
-from overread.reports.cards import Card, Cards, verdict_text
-from overread.reports.gallery import Allowance, Gallery
+from PIL import Image
+
+from overread.core.episode import Episode
+from overread.core.frame import FrameRecord
+from overread.core.panel import Mark, Picture
+from overread.core.submission import answer_text
+from overread.errors import InputError
+from overread.imaging.pictures import fit, read_picture
 from overread.reports.stored import StoredRun
-from overread.runner.scoring import Scored
+from overread.reports.wording import figure
+from overread.runner.aggregation import case_value
+from overread.runner.folder import RunFolder
+from overread.runner.plan import Plan
+from overread.runner.scoring import ScoreRow
+
+
+@dataclass
+class _Quota:
+    """What a page, or a run on it, may still hold. Counts bound the time to write it, and characters its size."""
+
+    count: int
+    characters: int
+    whole: "_Quota | None" = None
+
+    @property
+    def spent(self) -> bool:
+        return self.count <= 0 or self.characters <= 0
+
+    def share(self, among: int) -> "_Quota":
+        """An equal part of what is left. What one part does not use stays for the next."""
+        return _Quota(self.count // among, self.characters // among, self)
+
+    def take(self, characters: int) -> None:
+        self.count -= 1
+        self.characters -= characters
+        if self.whole:
+            self.whole.take(characters)
+
+
+class Gallery:
+    """Holds each picture once, however many cases and runs show it."""
+
+    def __init__(self) -> None:
+        self.images: list[dict[str, str]] = []
+        self._positions: dict[str, int] = {}
+
+    @property
+    def shown(self) -> int:
+        return sum("url" in image for image in self.images)
+
+    def add(self, picture: Picture, longest: int, allowance: _Quota) -> dict[str, Any] | None:
+        """The picture's place and marks, or None if there is no room for it."""
+        if picture.key not in self._positions:
+            if allowance.spent:
+                return None
+            self._positions[picture.key] = len(self.images)
+            self.images.append(_preview(picture, longest))
+            allowance.take(len(self.images[-1].get("url", "")))
+        marks = [
+            {"whose": mark.whose, "points": [[round(x, 4), round(y, 4)] for x, y in mark.points]}
+            for mark in picture.marks
+        ]
+        return {"image": self._positions[picture.key], "caption": picture.caption, "marks": marks}
+
+
+def _preview(picture: Picture, longest: int) -> dict[str, str]:
+    try:
+        image = fit(picture.load(), longest)
+    except InputError as error:
+        return {"note": f"This image {error.cause}."}
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=80)
+    return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
+
 
 MOST_CASES, MOST_TEXT = 10_000, 30_000_000
 MOST_PICTURES, MOST_PICTURE_TEXT = 5_000, 60_000_000
@@ -21,11 +92,11 @@ _FRAME_SIDE, _PICTURE_SIDE, _SMALL_SIDE, _SMALL_ABOVE_CASES = 1024, 512, 320, 2_
 # So many cases of each group go first, so that a link to correct cases finds some among many failures.
 _EXAMPLES = 2
 
-Facets = tuple[tuple[str, str], ...]
+_Facets = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Cases:
+class RunCases:
     """`data` is for the page's script, and `left_out` says in words what the budget had no room for."""
 
     data: dict[str, Any]
@@ -35,9 +106,9 @@ class Cases:
 
 def page_cases(
     runs: Sequence[StoredRun], subgroups: Sequence[Mapping[str, Mapping[str, str]]], gallery: Gallery | None
-) -> list[Cases]:
+) -> list[RunCases]:
     """Each run's cases, within one budget for the page. `subgroups` gives, per run and column, each case's value."""
-    text, pictures = Allowance(MOST_CASES, MOST_TEXT), Allowance(MOST_PICTURES, MOST_PICTURE_TEXT)
+    text, pictures = _Quota(MOST_CASES, MOST_TEXT), _Quota(MOST_PICTURES, MOST_PICTURE_TEXT)
     made = {}
     # Small runs go first, since what they leave of their share goes to the large ones.
     for done, n in enumerate(sorted(range(len(runs)), key=lambda n: len(runs[n].rows))):
@@ -50,9 +121,9 @@ def _cases(
     run: StoredRun,
     subgroups: Mapping[str, Mapping[str, str]],
     gallery: Gallery | None,
-    text: Allowance,
-    pictures: Allowance,
-) -> Cases:
+    text: _Quota,
+    pictures: _Quota,
+) -> RunCases:
     rows, unshown, most_groups = run.rows, set(), 2 * text.count
 
     def draw(longest: int, picture: Picture) -> dict[str, Any]:
@@ -61,17 +132,17 @@ def _cases(
         unshown.add(picture.key)
         return {"marks": []}
 
-    def counted(card: Card) -> Card:
+    def counted(card: _Card) -> _Card:
         text.take(len(json.dumps(card, ensure_ascii=False, separators=(",", ":"))))
         return card
 
     side = _SMALL_SIDE if len(rows) > _SMALL_ABOVE_CASES else _PICTURE_SIDE
     picture, frame = (partial(draw, longest) if gallery else None for longest in (side, _FRAME_SIDE))
-    maker = Cards(run.folder, run.plan, picture=picture, frame=frame)
+    maker = _CardMaker(run.folder, run.plan, picture=picture, frame=frame)
     firsts = {row.episode: row for row in reversed(rows) if maker.in_cohort(row)}
     episodes = [counted(maker.whole(row)) for row in reversed(firsts.values()) if not text.spent]
     facets = [_facets(run, row, subgroups) for row in rows]
-    cards, numbers = {}, dict[Facets, int]()
+    cards, numbers = {}, dict[_Facets, int]()
     for n in _by_priority(rows, facets):
         if text.spent:
             break
@@ -80,33 +151,33 @@ def _cases(
     groups = [*numbers, *(group for group, _ in sizes.most_common() if group not in numbers)][:most_groups]
     data = {
         # A suite may have a more modest word for a pass.
-        "outcomes": {verdict_of(row): verdict_text(row) for row in rows},
+        "outcomes": {outcome_of(row): _outcome_text(row) for row in rows},
         "groups": [[dict(group), sizes[group]] for group in groups],
         "counted": len(groups) == len(sizes),
         "cards": [cards[n] for n in sorted(cards)],
         "episodes": episodes,
     }
-    return Cases(data, Counter(map(verdict_of, rows)), _left_out(len(cards), len(rows), len(unshown)))
+    return RunCases(data, Counter(map(outcome_of, rows)), _left_out(len(cards), len(rows), len(unshown)))
 
 
-def verdict_of(row: Scored) -> str:
+def outcome_of(row: ScoreRow) -> str:
     return "unscored" if row.fault else "correct" if row.score.passed else row.score.failure or "wrong"
 
 
-def _facets(run: StoredRun, row: Scored, subgroups: Mapping[str, Mapping[str, str]]) -> Facets:
+def _facets(run: StoredRun, row: ScoreRow, subgroups: Mapping[str, Mapping[str, str]]) -> _Facets:
     case, item = row.score.case, run.plan.items[row.score.case]
     classes = None if row.fault else run.plan.suite.classes(item, row.score)
     return (
         ("task", item.reference.task),
-        ("verdict", verdict_of(row)),
+        ("verdict", outcome_of(row)),
         *zip(("expected", "answer"), classes or (), strict=False),
         *((f"by.{column}", values[case]) for column, values in subgroups.items() if case in values),
     )
 
 
-def _by_priority(rows: Sequence[Scored], facets: Sequence[Facets]) -> list[int]:
+def _by_priority(rows: Sequence[ScoreRow], facets: Sequence[_Facets]) -> list[int]:
     """A few cases of every group, then the failures, then the rest, each taken from the groups in turn."""
-    seen, keys = Counter[Facets](), []
+    seen, keys = Counter[_Facets](), []
     for row, group in zip(rows, facets, strict=True):
         keys.append((seen[group] >= _EXAMPLES, row.score.passed, seen[group]))
         seen[group] += 1
@@ -121,3 +192,121 @@ def _left_out(shown: int, cases: int, pictures: int) -> str:
         "are no fair sample. Scores and counts cover every case, and so does cases.csv in the run's folder."
     )
     return words if parts else ""
+
+
+_Card = dict[str, Any]
+_Draw = Callable[[Picture], dict[str, Any]]
+
+_MOST_CHARACTERS = 20_000
+
+
+class _CardMaker:
+    """Makes a run's cards. Their pictures go through `picture` and their frames through `frame`, or are omitted."""
+
+    def __init__(self, folder: RunFolder, plan: Plan, *, picture: _Draw | None, frame: _Draw | None) -> None:
+        self._folder, self._plan, self._picture, self._frame = folder, plan, picture, frame
+        self._planned = {planned.id: planned for planned in plan.episodes}
+        # A cohort's cases share one long episode.
+        self._episode = lru_cache(maxsize=32)(lambda name: folder.episode(self._planned[name]))
+
+    def in_cohort(self, row: ScoreRow) -> bool:
+        return bool(self._planned[row.episode].assignment.cohort)
+
+    def whole(self, first: ScoreRow) -> _Card:
+        """The card of a cohort's episode, from its first case's row."""
+        episode = self._episode(first.episode)
+        return _basics(first, episode, self._plan, whole=True) | {
+            "name": f"The whole episode{_repeat(first)}",
+            "verdict": "unscored" if first.fault else episode.ending.replace("_", " "),
+            "passed": episode.ending == "submitted",
+            "question": _cut(episode.brief.text if episode.brief else ""),
+            "steps": self._steps(episode, lambda _: ()),
+        }
+
+    def case(self, row: ScoreRow) -> _Card:
+        plan, episode, item = self._plan, self._episode(row.episode), self._plan.items[row.score.case]
+        panel = plan.suite.panel(episode, item, plan.benchmark.files, self._folder.artefacts)
+        names = [item.reference.source_id, self._planned[row.episode].assignment.part]
+        return _basics(row, None if self.in_cohort(row) else episode, plan, whole=False) | {
+            "name": ", ".join(filter(None, names)) + _repeat(row),
+            "comparison": asdict(panel.comparison) if panel.comparison else None,
+            "question": _cut(panel.question),
+            "pictures": list(map(self._picture, panel.pictures)) if self._picture else [],
+            "steps": self._steps(episode, panel.marks_on) if panel.marks_on else [],
+        }
+
+    def _steps(self, episode: Episode, marks_on: Callable[[FrameRecord], Sequence[Mark]]) -> list[dict[str, Any]]:
+        """The brief and each call, one entry per frame, with what the model said in that turn."""
+        said = {reply.turn: reply.text for reply in episode.replies}
+        events = [("The brief", "", episode.brief)] if episode.brief else []
+        for call in episode.calls:
+            # Code reads better as it was written than as a JSON string.
+            long = {name: value for name, value in call.arguments.items() if isinstance(value, str) and "\n" in value}
+            short = json.dumps({k: value for k, value in call.arguments.items() if k not in long}, ensure_ascii=False)
+            action = "\n".join([f"Turn {call.turn}: {call.tool} {short}", *long.values()])
+            events.append((action, said.pop(call.turn, ""), call.result))
+        steps: list[dict[str, Any]] = []
+        for action, words, shown in events:
+            step = {"action": _cut(action), "said": _cut(words), "result": _cut(shown.text)}
+            if not self._frame or not shown.frames:
+                steps.append(step)
+                continue
+            for frame in shown.frames:
+                picture = Picture(frame.sha256, partial(self._stored, frame), marks=marks_on(frame))
+                steps.append(step | {"picture": self._frame(picture)})
+        return steps
+
+    def _stored(self, frame: FrameRecord) -> Image.Image:
+        path = self._folder.frame_path(frame.sha256)
+        if not path.is_file():
+            raise InputError("is not stored with the run; a bundle from outside holds no frames unless asked to")
+        return read_picture(path).image
+
+
+def _repeat(row: ScoreRow) -> str:
+    return f" (repeat {row.repeat + 1})" if row.repeat else ""
+
+
+def _basics(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole: bool) -> dict[str, Any]:
+    score, last = row.score, episode.replies[-1] if episode and episode.replies else None
+    values = [(m.label, case_value(m, score), m.unit) for m in plan.suite.metrics if m.per_episode == whole]
+    facts = {
+        "Reply": (_submitted(episode) if episode else "") or (last.text if last else ""),
+        "Read as": "" if whole else score.answer + (f"  (rule: {score.rule})" if score.answer and score.rule else ""),
+        "Reference": "" if whole else score.expected,
+        "Scores": ", ".join(f"{label} {figure(value, unit)}" for label, value, unit in values if value is not None),
+        "Unscored": f"{row.reason} {row.fault.detail if row.fault else ''}" if row.reason else "",
+        "Detail": episode.detail if episode else "",
+    }
+    return {
+        "task": plan.items[score.case].reference.task,
+        "verdict": _outcome_text(row),
+        "passed": score.passed,
+        "truncated": row.truncated,
+        "pictures": [],
+        "facts": [[label, _cut(text)] for label, text in facts.items() if text],
+        "checks": [
+            check.model_dump() | {"detail": _cut(check.detail)}
+            for check in (score.episode_checks if whole else score.checks)
+        ],
+        "reasoning": _cut(last.reasoning) if last else "",
+    }
+
+
+def _submitted(episode: Episode) -> str:
+    fields = {name: value for name, value in (episode.submission or {}).items() if value is not None}
+    return json.dumps(fields, ensure_ascii=False) if fields.keys() - {"answer"} else answer_text(fields)
+
+
+def _outcome_text(row: ScoreRow) -> str:
+    if row.fault:
+        return "unscored"
+    return (row.score.verdict or "correct") if row.score.passed else (row.score.failure or "wrong").replace("_", " ")
+
+
+def _cut(text: str) -> str:
+    """Keep both ends of a very long text, since the answer is usually at one of them."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    half = _MOST_CHARACTERS // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters are only in the episode's file …]\n{text[-half:]}"

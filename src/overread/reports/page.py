@@ -10,11 +10,11 @@ from overread.core.pages import is_page, render_page
 from overread.core.results import Analysis, ControlValues, Estimate
 from overread.core.suite import RunScores
 from overread.reports import wording
-from overread.reports.cases import page_cases
-from overread.reports.gallery import Gallery
-from overread.reports.leaderboard import STYLE, leaderboard, subgroup_labels
-from overread.reports.line import Line
+from overread.reports.cases import Gallery, page_cases
+from overread.reports.leaderboard import STYLE, leaderboard
+from overread.reports.leaderboard.breakdowns import subgroup_labels
 from overread.reports.stored import StoredRun
+from overread.reports.wording import MetricLine
 
 _GENERATOR = "Overread"
 
@@ -72,9 +72,9 @@ def _apart(section: dict[str, Any], sections: Sequence[dict[str, Any]]) -> list[
 def _section(run: StoredRun) -> dict[str, Any]:
     plan, results, record = run.plan, run.results, run.record
 
-    def lines(estimates: dict[str, Estimate], controls: ControlValues) -> list[Line]:
+    def lines(estimates: dict[str, Estimate], controls: ControlValues) -> list[MetricLine]:
         metrics = (metric for metric in plan.suite.metrics if metric.key in estimates)
-        return [Line(m, estimates[m.key], controls.blind.get(m.key), controls.oracle.get(m.key)) for m in metrics]
+        return [MetricLine(m, estimates[m.key], controls.blind.get(m.key), controls.oracle.get(m.key)) for m in metrics]
 
     settings, manifest = record.settings, plan.benchmark.manifest
     model = settings.model.model_dump(exclude_defaults=True, exclude={"name"}) if settings.model else {}

@@ -1,15 +1,17 @@
 """A finished run on disk, each part read once and only when it is needed."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from overread.core.records import each_line, load
-from overread.core.results import Results
+from overread.core.results import Results, TaskResults
 from overread.errors import InputError
-from overread.runner.folder import RESULTS, SCORES, RunFolder
+from overread.runner.aggregation import case_value
+from overread.runner.folder import RESULTS, SCORES, RunFolder, RunRecord
 from overread.runner.plan import Plan
-from overread.runner.scoring import Scored, Sharing
-from overread.runner.settings import RunRecord
+from overread.runner.scoring import ScoreRow, Sharing
 
 
 class StoredRun:
@@ -36,9 +38,9 @@ class StoredRun:
         return load(Results, self._concluded(RESULTS))
 
     @cached_property
-    def rows(self) -> list[Scored]:
+    def rows(self) -> list[ScoreRow]:
         """One per case and episode, in the order of the plan."""
-        return list(map(Sharing().row, each_line(Scored, self._concluded(SCORES))))
+        return list(map(Sharing().row, each_line(ScoreRow, self._concluded(SCORES))))
 
     def _concluded(self, name: str) -> Path:
         if not (path := self.folder.root / name).is_file():
@@ -46,3 +48,51 @@ class StoredRun:
             fix = "Repeat its `run` command to finish it, or score what it has with `overread rescore`."
             raise InputError("has no results yet", file=self.folder.root, fix=fix)
         return path
+
+
+def case_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
+    """One per case and episode. An episode's usage stands on its first case alone, so that columns can be summed."""
+    plan, charged = run.plan, set()
+    by_id = {planned.id: planned for planned in plan.episodes}
+    means = [m for m in plan.suite.metrics if any(case_value(m, row.score) is not None for row in run.rows)]
+    subgroups = sorted({name for item in plan.items.values() for name in item.reference.subgroups})
+    for row in run.rows:
+        score, planned, reference = row.score, by_id[row.episode], plan.items[row.score.case].reference
+        spent: list[float | None] = [None] * 5
+        if planned.id not in charged:
+            charged.add(planned.id)
+            episode = run.folder.episode(planned)
+            usage = episode.usage
+            spent = [episode.turns, episode.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
+        yield {
+            **_about(run, label),
+            "id": score.case,
+            "source_id": reference.source_id,
+            "group": reference.group,
+            "task_name": reference.task,
+            "repeat": row.repeat,
+            "part": planned.assignment.part or None,
+            "passed": None if row.fault else score.passed,
+            **{metric.key: case_value(metric, score) for metric in means},
+            "answer": score.answer,
+            "expected": score.expected,
+            "failure": score.failure,
+            "unscored": row.reason,
+            **{f"subgroup_{name}": reference.subgroups.get(name) for name in subgroups},
+            **dict(zip(("turns", "seconds", "input_tokens", "output_tokens", "cost"), spent, strict=True)),
+        }
+
+
+def summary_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
+    """One per task and metric. The whole benchmark's come first, with no task name."""
+    results = run.results
+    whole = TaskResults(metrics=results.metrics, controls=results.controls)
+    for name, task in [(None, whole), *results.tasks.items()]:
+        for key, estimate in task.metrics.items():
+            controls = {"blind": task.controls.blind.get(key), "oracle": task.controls.oracle.get(key)}
+            yield {**_about(run, label), "task_name": name, "metric": key, **estimate.model_dump(), **controls}
+
+
+def _about(run: StoredRun, label: str) -> dict[str, Any]:
+    results = run.results
+    return {"run": label, **results.model_dump(include={"agent", "benchmark", "control", "synthetic"})}

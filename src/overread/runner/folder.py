@@ -1,26 +1,112 @@
 """A run on disk. Each episode is a file of its own, written whole when it ends."""
 
+import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
 from pathlib import Path
+from platform import python_version
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, JsonValue, ValidationError
 
 from overread.agents.secrets import Secrets
 from overread.core.artefacts import Artefacts
 from overread.core.benchmark import Benchmark
 from overread.core.disk import exclusively, require_vacant, write_atomically
+from overread.core.environment import Budget
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
-from overread.core.records import Record, load
+from overread.core.model import ModelSettings
+from overread.core.records import Record, Stored, load
+from overread.core.results import SubmissionProblems
 from overread.errors import InputError
-from overread.runner.plan import Plan, Slot
-from overread.runner.settings import RunRecord, differences
+from overread.runner.plan import Plan, PlannedEpisode
+
+_RECORDED_PACKAGES = (
+    "overread",
+    "inspect-ai",
+    "numpy",
+    "pillow",
+    "sacrebleu",
+    "transformers",
+    "torch",
+    "simpleitk",
+    "slicer-core",
+)
+
+
+class Settings(Record):
+    """All that decides a run's episodes. A run is resumed only under equal settings."""
+
+    benchmark_hash: str
+    agent: str
+    agent_code: str | None = Field(default=None, description="A hash of a Python agent, or of a submission.")
+    model: ModelSettings | None = None
+    options: dict[str, JsonValue] = Field(default={}, description="The suite's own settings.")
+    budget: Budget = Budget()
+    limit: int | None = Field(default=None, ge=1)
+    repeats: int = Field(default=1, ge=1)
+
+
+class BundleOrigin(Record):
+    """What is known of a run that came as a bundle."""
+
+    versions: dict[str, str] = Field(description="The sender's.")
+    pixels: bool = Field(description="Whether its frames came with it.")
+    repeatable: bool = Field(description="Whether its tool calls can be repeated here.")
+    notes: tuple[str, ...]
+
+
+class RunRecord(Stored):
+    settings: Settings
+    benchmark_paths: tuple[str, ...] = Field(description="Relative to the run, then absolute.")
+    judge: ModelSettings | None = None
+    submission: SubmissionProblems | None = None
+    outside: BundleOrigin | None = None
+    created: str
+    versions: dict[str, str]
+
+
+def _differences(stored: Settings, asked: Settings) -> list[str]:
+    """Each setting that differs, as `temperature was 0.0, now 0.7`."""
+    was, now = (dict(_flat(settings.model_dump(mode="json"))) for settings in (stored, asked))
+    if stored.benchmark_hash != asked.benchmark_hash:
+        return [f"the benchmark was {stored.benchmark_hash[:12]}, now {asked.benchmark_hash[:12]}"]
+    if stored.agent != asked.agent:
+        return [f'the agent or model was "{stored.agent}", now "{asked.agent}"']
+    return [
+        "its content has changed"
+        if name == "agent_code"
+        else f"{name.partition('.')[2] or name} was {_shown(was.get(name))}, now {_shown(now.get(name))}"
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
+
+
+def _flat(values: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _shown(value: JsonValue) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def package_versions() -> dict[str, str]:
+    found = {"python": python_version()}
+    for package in _RECORDED_PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
+
 
 RECORD, RESULTS, SCORES, CASES, REPORT = "run.json", "results.json", "scores.jsonl", "cases.csv", "report.html"
 LEDGER, EPISODES, FRAMES, VERDICTS = "usage.jsonl", "episodes", "frames", "verdicts"
@@ -31,7 +117,7 @@ _WRITERS = 8
 Role = Literal["agent", "judge"]
 
 
-class Charge(Record):
+class UsageEntry(Record):
     """A line of the ledger: one reply's usage, kept even if its episode never ends."""
 
     role: Role
@@ -96,7 +182,7 @@ class RunFolder:
 
     def _resumed(self, asked: RunRecord, server_moved: bool) -> RunRecord:
         stored = self.record()
-        changed = differences(stored.settings, asked.settings)
+        changed = _differences(stored.settings, asked.settings)
         only_address = len(changed) == 1 and changed[0].startswith("base_url ")
         if changed and not (only_address and server_moved):
             if self._holds_work():
@@ -122,21 +208,21 @@ class RunFolder:
         """Write a record, a text, or a long text's lines as they come."""
         write_atomically(self.root / name, map(self.secrets.mask, pieces_of(content)))
 
-    def episode(self, slot: Slot) -> Episode:
-        """The slot's episode. One that has not been played counts as errored."""
-        path = self.root.joinpath(EPISODES, f"{slot.id}.json")
+    def episode(self, planned: PlannedEpisode) -> Episode:
+        """The planned's episode. One that has not been played counts as errored."""
+        path = self.root.joinpath(EPISODES, f"{planned.id}.json")
         try:
             return load(Episode, path)
         except InputError as error:
             if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
-                return slot.episode(ending="errored", fault=Fault(reason=NOT_RUN))
+                return planned.episode(ending="errored", fault=Fault(reason=NOT_RUN))
             error.fix = error.fix or "Delete this file and repeat the `run` command to play the case again."
             raise
 
-    def keep_episode(self, slot: Slot, episode: Episode) -> None:
-        self.write(f"{EPISODES}/{slot.id}.json", episode)
+    def keep_episode(self, planned: PlannedEpisode, episode: Episode) -> None:
+        self.write(f"{EPISODES}/{planned.id}.json", episode)
 
-    def keep_episodes(self, played: Iterable[tuple[Slot, Episode]]) -> None:
+    def keep_episodes(self, played: Iterable[tuple[PlannedEpisode, Episode]]) -> None:
         """Write several at a time, since each waits for the disk."""
         remaining = iter(played)
         with ThreadPoolExecutor(_WRITERS) as pool:
@@ -153,7 +239,7 @@ class RunFolder:
 
     def keep_usage(self, usage: Usage, role: Role = "agent") -> None:
         # One write to a file opened for appending is not interleaved; the leading newline ends a torn line.
-        line = "\n" + Charge(role=role, usage=usage).model_dump_json()
+        line = "\n" + UsageEntry(role=role, usage=usage).model_dump_json()
         descriptor = os.open(self.root / LEDGER, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         try:
             os.write(descriptor, line.encode())
@@ -166,6 +252,6 @@ class RunFolder:
         with suppress(FileNotFoundError), (self.root / LEDGER).open("rb") as ledger:
             for line in ledger:
                 with suppress(ValidationError):
-                    charge = Charge.model_validate_json(line)
+                    charge = UsageEntry.model_validate_json(line)
                     total += charge.usage if charge.role == role else Usage()
         return total

@@ -15,7 +15,7 @@ from overread.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class PlannedEpisode:
     """One episode to play: an assignment, and which repeat of it."""
 
     assignment: Assignment[Any]
@@ -26,7 +26,7 @@ class Slot:
         return f"{self.assignment.id}-r{self.repeat}"
 
     def episode(self, **fields: Any) -> Episode:
-        """An episode for this slot that no environment recorded."""
+        """An episode for this planned that no environment recorded."""
         return Episode(assignment=self.assignment.id, repeat=self.repeat, **fields)
 
 
@@ -42,7 +42,9 @@ class Plan:
         items = whole[:limit]
         self.items = {item.case.id: item for item in items}
         self.assignments = self.suite.plan_within(items, whole)
-        self.slots = [Slot(assignment, repeat) for repeat in range(repeats) for assignment in self.assignments]
+        self.episodes = [
+            PlannedEpisode(assignment, repeat) for repeat in range(repeats) for assignment in self.assignments
+        ]
         self.public = benchmark.files.public()
 
     @cached_property
@@ -63,13 +65,13 @@ class Plan:
         plan.suite = suite or self.suite
         return plan
 
-    def items_of(self, slot: Slot) -> list[AnyItem]:
-        return [self.items[case.id] for case in slot.assignment.cases]
+    def items_of(self, planned: PlannedEpisode) -> list[AnyItem]:
+        return [self.items[case.id] for case in planned.assignment.cases]
 
-    def name_of(self, slot: Slot) -> str:
-        """How a message to the user names the slot's case."""
-        items = self.items_of(slot)
-        return f'case "{items[0].reference.source_id}" ({slot.assignment.id})' if len(items) == 1 else slot.id
+    def name_of(self, planned: PlannedEpisode) -> str:
+        """How a message to the user names the planned's case."""
+        items = self.items_of(planned)
+        return f'case "{items[0].reference.source_id}" ({planned.assignment.id})' if len(items) == 1 else planned.id
 
 
 def _set_up(benchmark: Benchmark, options: Mapping[str, object]) -> AnySuite:

@@ -1,20 +1,88 @@
 """Checking a whole run: its episodes, the files that they name, and then its scores."""
 
+import csv
+import io
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile, zip_longest
+from operator import eq
+from pathlib import Path
+from typing import Any
 
 from PIL import Image
 from pydantic import Field
 
-from overread.core.episode import CallStep, Episode, Shown
+from overread.agents.loop import answer_in
+from overread.core.environment import EpisodeOver, Referee
+from overread.core.episode import CallStep, Episode, ReplyStep, Shown
 from overread.core.frame import Frame
-from overread.core.records import Stored, load_lines
+from overread.core.model import Message, Pace, Reply
+from overread.core.records import Record, Stored, load, load_lines
+from overread.core.results import Results
+from overread.core.scene import Tool
 from overread.errors import InputError
-from overread.runner.difference import Difference
-from overread.runner.folder import EPISODES, NOT_RUN, SCORES, RunFolder
-from overread.runner.plan import Plan, Slot
-from overread.runner.recount import recount
-from overread.runner.repetition import repeat_episode
-from overread.runner.scoring import Scored
+from overread.runner.concurrency import run_to_end
+from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder, Settings, pieces_of
+from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.results import score_run
+from overread.runner.scoring import ScoreRow
+
+_ABSENT = object()
+_SHOWN_CHARACTERS = 100
+# Sums and projections differ in their last bits between processors.
+_TOLERANCE = 1e-9
+
+
+class ReplayDifference(Record):
+    case: str | None = Field(default=None, description="Null where it concerns the whole run.")
+    episode: str | None = None
+    step: int | None = Field(default=None, description="Counted from 1 among the episode's steps; 0 is the brief.")
+    what: str
+    detail: str
+
+    def __str__(self) -> str:
+        where = [self.case, self.episode and f"episode {self.episode}", self.step and f"step {self.step}", self.what]
+        return f"{', '.join(str(part) for part in where if part)}: {self.detail}"
+
+
+def _first_change(recorded: object, replayed: object, path: str = "") -> str | None:
+    """The first place where two pieces of JSON data differ, as `frames[0].width is 5 in the record, and 6 ...`."""
+    if isinstance(recorded, dict) and isinstance(replayed, dict):
+        parts = [
+            (f"{path}.{key}", recorded.get(key, _ABSENT), replayed.get(key, _ABSENT)) for key in recorded | replayed
+        ]
+    elif isinstance(recorded, list) and isinstance(replayed, list):
+        pairs = zip([*recorded, _ABSENT], [*replayed, _ABSENT], strict=False)
+        parts = [(f"{path}[{position}]", *pair) for position, pair in enumerate(pairs)]
+    elif _same(recorded, replayed):
+        return None
+    else:
+        start = max(0, _shared_length(recorded, replayed) - _SHOWN_CHARACTERS // 2)
+        was, now = _shown(recorded, start), _shown(replayed, start)
+        return f"{path.lstrip('.') or 'it'} is {was} in the record, and {now} on replay"
+    return next(filter(None, (_first_change(left, right, place) for place, left, right in parts)), None)
+
+
+def _same(recorded: object, replayed: object) -> bool:
+    if isinstance(recorded, float) and isinstance(replayed, float):
+        return math.isclose(recorded, replayed, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+    return recorded == replayed and isinstance(recorded, bool) == isinstance(replayed, bool)
+
+
+def _shared_length(recorded: object, replayed: object) -> int:
+    if isinstance(recorded, str) and isinstance(replayed, str):
+        return sum(takewhile(bool, map(eq, recorded, replayed)))
+    return 0
+
+
+def _shown(value: object, start: int) -> str:
+    if value is _ABSENT:
+        return "absent"
+    text = json.dumps(f"...{value[start:]}" if start and isinstance(value, str) else value, ensure_ascii=False)
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
 
 
 class Replayed(Stored):
@@ -26,14 +94,14 @@ class Replayed(Stored):
     )
     frames: int = Field(description="Distinct frames that were drawn again, and whose stored pixels were checked.")
     unfinished: int = Field(description="Errored or never played, and so not repeated.")
-    difference: Difference | None = None
+    difference: ReplayDifference | None = None
 
 
 def replay_run(plan: Plan, folder: RunFolder) -> Replayed:
-    check = _Check(plan, folder)
-    found = next(filter(None, map(check.episode, plan.slots)), None) or recount(plan, folder)
-    if found and (slot := next((slot for slot in plan.slots if slot.id == found.episode), None)):
-        found = found.model_copy(update={"case": plan.name_of(slot)})
+    check = _EpisodeChecker(plan, folder)
+    found = next(filter(None, map(check.episode, plan.episodes)), None) or _rescore(plan, folder)
+    if found and (planned := next((planned for planned in plan.episodes if planned.id == found.episode), None)):
+        found = found.model_copy(update={"case": plan.name_of(planned)})
     return Replayed(
         episodes=check.repeated,
         only_checked=check.only_checked,
@@ -43,7 +111,7 @@ def replay_run(plan: Plan, folder: RunFolder) -> Replayed:
     )
 
 
-class _Check:
+class _EpisodeChecker:
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self.repeated = 0
         self.only_checked = 0
@@ -58,38 +126,38 @@ class _Check:
         self._only_checked = outside is not None and not outside.repeatable
         self._once_played: set[str] = set()
         with suppress(InputError):  # The recount reports scores that cannot be read.
-            rows = load_lines(Scored, folder.root / SCORES)
+            rows = load_lines(ScoreRow, folder.root / SCORES)
             self._once_played = {row.episode for row in rows if not (row.fault and row.fault.reason == NOT_RUN)}
 
-    def episode(self, slot: Slot) -> Difference | None:
-        name = f"{EPISODES}/{slot.id}.json"
-        if slot.id in self._once_played and not (self._folder.root / name).exists():
-            return Difference(episode=slot.id, what=name, detail=f"is missing, though {SCORES} has its score")
+    def episode(self, planned: PlannedEpisode) -> ReplayDifference | None:
+        name = f"{EPISODES}/{planned.id}.json"
+        if planned.id in self._once_played and not (self._folder.root / name).exists():
+            return ReplayDifference(episode=planned.id, what=name, detail=f"is missing, though {SCORES} has its score")
         try:
-            recorded = self._folder.episode(slot)
+            recorded = self._folder.episode(planned)
         except InputError as error:
-            return Difference(episode=slot.id, what=name, detail=error.cause)
+            return ReplayDifference(episode=planned.id, what=name, detail=error.cause)
         if recorded.fault:
             self.unfinished += 1
             return None
         # A submission may tell of calls that were made elsewhere, with other tools.
         repeatable = self._plan.suite.reproducible and not (self._only_checked or (self._submitted and recorded.steps))
-        if found := (repeatable and repeat_episode(self._plan, slot, recorded, self._settings)) or self._files(
+        if found := (repeatable and _repeat_episode(self._plan, planned, recorded, self._settings)) or self._files(
             recorded
         ):
-            return found.model_copy(update={"episode": slot.id})
+            return found.model_copy(update={"episode": planned.id})
         self.repeated += repeatable
         self.only_checked += not repeatable
         return None
 
-    def _files(self, episode: Episode) -> Difference | None:
+    def _files(self, episode: Episode) -> ReplayDifference | None:
         results = (step.result if isinstance(step, CallStep) else None for step in episode.steps)
         for step, shown in enumerate((episode.brief, *results, episode.left)):
             if shown and (found := self._frames(step, shown) or self._artefacts(step, shown)):
                 return found
         return None
 
-    def _frames(self, step: int, shown: Shown) -> Difference | None:
+    def _frames(self, step: int, shown: Shown) -> ReplayDifference | None:
         for digest in (frame.sha256 for frame in shown.frames if frame.sha256 not in self.frames):
             path = self._folder.frame_path(digest)
             if not (self._frames_kept or path.exists()):
@@ -100,14 +168,191 @@ class _Check:
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
                 problem = "is not a readable image" if path.exists() else "is missing"
             if problem:
-                return Difference(step=step, what=path.relative_to(self._folder.root).as_posix(), detail=problem)
+                return ReplayDifference(step=step, what=path.relative_to(self._folder.root).as_posix(), detail=problem)
             self.frames.add(digest)
         return None
 
-    def _artefacts(self, step: int, shown: Shown) -> Difference | None:
+    def _artefacts(self, step: int, shown: Shown) -> ReplayDifference | None:
         for name, digest in shown.artefacts.items():
             try:
                 self._folder.artefacts.path(digest)
             except InputError as error:
-                return Difference(step=step, what=f'artefact "{name}"', detail=error.cause)
+                return ReplayDifference(step=step, what=f'artefact "{name}"', detail=error.cause)
         return None
+
+
+def _repeat_episode(
+    plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings
+) -> ReplayDifference | None:
+    """The first difference between the record and its repetition."""
+    found = _Repetition(plan, planned, recorded, settings).difference(brief_before=0)
+    if found and found.step == 0 and not recorded.replies:
+        # A Python agent may have read its brief after moving the viewer, and the record does not say when.
+        for position in range(1, len(recorded.steps) + 1):
+            if _Repetition(plan, planned, recorded, settings).difference(brief_before=position) is None:
+                return None
+    return found
+
+
+class _Repetition:
+    def __init__(self, plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> None:
+        # Time cannot be repeated. Turns, tokens and cost are enforced as they were.
+        budget = settings.budget.model_copy(update={"max_seconds": None})
+        self._referee = Referee(plan.suite.scene(planned.assignment, plan.public), budget)
+        self._planned = planned
+        self._recorded = recorded
+        self._model = settings.model
+        self._by_model = bool(recorded.replies or settings.model)
+
+    def difference(self, *, brief_before: int) -> ReplayDifference | None:
+        steps = self._recorded.steps
+        try:
+            for position in range(len(steps) + 1):
+                if position == brief_before and (found := self._brief()):
+                    return found
+                if position < len(steps) and (found := self._step(position)):
+                    return found
+            return self._ending()
+        finally:
+            self._referee.episode(self._planned.assignment.id, self._planned.repeat)
+
+    @property
+    def _so_far(self) -> Episode:
+        return self._referee.so_far(self._planned.assignment.id, self._planned.repeat)
+
+    def _brief(self) -> ReplayDifference | None:
+        if self._recorded.brief is None:
+            return None
+        with suppress(EpisodeOver):
+            self._referee.brief()
+        return self._compare(0, "brief", self._recorded.brief, self._so_far.brief)
+
+    def _step(self, position: int) -> ReplayDifference | None:
+        step, referee = self._recorded.steps[position], self._referee
+        with suppress(EpisodeOver):
+            if step.turn > referee.turns:
+                referee.begin_turn()
+            if isinstance(step, ReplyStep):
+                said = Message("assistant", step.text)
+                referee.replied(Reply(said, reasoning=step.reasoning, stop=step.stop, usage=step.usage))
+            elif self._refused_by_driver(step):
+                referee.refuse(step.tool, step.arguments, str(step.error), step.result.text.removeprefix("Error: "))
+            else:
+                referee.call(step.tool, step.arguments)
+        again = next(iter(self._so_far.steps[position:]), None)
+        return self._compare(position + 1, step.tool if isinstance(step, CallStep) else "reply", step, again)
+
+    def _refused_by_driver(self, step: CallStep) -> bool:
+        """A model's call that could not be parsed never reached the referee, whose refusals list the arguments."""
+        unparsed = step.error == "bad_arguments" and f". {step.tool} takes: " not in step.result.text
+        return self._by_model and (unparsed or step.error == "no_action")
+
+    def _compare(self, step: int, what: str, recorded: Record, again: Record | None) -> ReplayDifference | None:
+        if again is None:
+            ended = self._so_far
+            why = f"{ended.fault.reason}: {ended.fault.detail}" if ended.fault else f"the episode ended: {ended.ending}"
+            return ReplayDifference(step=step, what=what, detail=f"cannot be repeated ({why})")
+        change = _first_change(recorded.model_dump(mode="json"), again.model_dump(mode="json"))
+        return ReplayDifference(step=step, what=what, detail=change) if change else None
+
+    def _ending(self) -> ReplayDifference | None:
+        recorded, referee = self._recorded, self._referee
+        last = recorded.steps[-1] if recorded.steps else None
+        with suppress(EpisodeOver):
+            if recorded.ending == "submitted" and self._by_model:
+                if isinstance(last, ReplyStep):
+                    referee.submit({"answer": answer_in(last.text, referee, self._model)})
+            else:
+                if recorded.turns > referee.turns:
+                    referee.begin_turn()
+                if recorded.ending == "submitted":
+                    referee.submit(recorded.submission or {})
+                else:
+                    referee.end(recorded.ending)
+        again = self._so_far
+        # The clock is checked first, so it hides any other limit that the same reply passed.
+        if recorded.ending == "time_limit" and again.ending in ("token_limit", "cost_limit"):
+            again = again.model_copy(update={"ending": "time_limit"})
+        left_out = {"brief", "steps", "seconds", "detail"}
+        was, now = (episode.model_dump(mode="json", exclude=left_out) for episode in (recorded, again))
+        change = _first_change(was, now)
+        return ReplayDifference(what="ending", detail=change) if change else None
+
+
+class _InMemoryFolder(RunFolder):
+    """Reads the run, and holds in memory what would be written to it."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self.texts: dict[str, str] = {}
+
+    def write(self, name: str, content: Record | str | Iterator[str]) -> None:
+        self.texts[name] = self.secrets.mask("".join(pieces_of(content)))
+
+
+class _NoJudge:
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        raise InputError("their verdicts are not cached, and a replay asks no judge")
+
+
+def _rescore(plan: Plan, folder: RunFolder) -> ReplayDifference | None:
+    """The first difference in the scores, then the results, then the table of cases."""
+    for name in (SCORES, RESULTS, CASES):
+        if not (folder.root / name).is_file():
+            return ReplayDifference(what=name, detail="is missing; if the run was killed, `overread rescore` writes it")
+    again, pace = _InMemoryFolder(folder.root), Pace()
+    run_to_end(score_run(plan, again, folder.record(), pace, _NoJudge()), threads=pace.concurrency)
+    try:
+        rows, results = load_lines(ScoreRow, folder.root / SCORES), load(Results, folder.root / RESULTS)
+    except InputError as error:
+        return ReplayDifference(
+            what=Path(error.file or "").name, detail=str(InputError(error.cause, place=error.place))
+        )
+    rows_again = [ScoreRow.model_validate_json(line) for line in again.texts[SCORES].split("\n") if line]
+    for row, row_again in zip_longest(rows, rows_again):
+        if change := _first_change(_row(row), _row(row_again)):
+            return ReplayDifference(episode=(row_again or row).episode, what=SCORES, detail=change)
+    if change := _first_change(_results(results.model_dump_json()), _results(again.texts[RESULTS])):
+        return ReplayDifference(what=RESULTS, detail=change)
+    table = (folder.root / CASES).read_bytes().decode(errors="replace")
+    try:
+        change = _first_change(_table(table), _table(again.texts[CASES]), "rows")
+    except csv.Error as error:
+        change = f"cannot be read ({error})"
+    return ReplayDifference(what=CASES, detail=change) if change else None
+
+
+def _reason(reason: str) -> str:
+    """A judge's failures are not cached, so a replay knows that a verdict is lacking but not why."""
+    return "judge" if reason.startswith("judge_") else reason
+
+
+def _row(row: ScoreRow | None) -> dict[str, Any] | None:
+    if row is None:
+        return None
+    # A fault's detail can hold a path, which changes when the benchmark moves.
+    values = row.model_dump(mode="json", exclude={"fault": {"detail"}})
+    values["score"]["unscored"] = {key: _reason(reason) for key, reason in row.score.unscored.items()}
+    return values
+
+
+def _results(text: str) -> dict[str, Any]:
+    values: dict[str, Any] = json.loads(text)
+    unscored: Counter[str] = Counter()
+    for reason, count in values["unscored"].items():
+        unscored[_reason(reason)] += count
+    return values | {"unscored": dict(unscored)}
+
+
+def _table(text: str) -> list[dict[str, Any]]:
+    rows = csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline=""))
+    return [
+        {name: _number(cell) for name, cell in row.items()}
+        | ({"unscored": _reason(row["unscored"]), "detail": ""} if row.get("unscored") else {})
+        for row in rows
+    ]
+
+
+def _number(cell: object) -> object:
+    """Fractions are compared as numbers, within the same tolerance as elsewhere."""
+    return float(cell) if isinstance(cell, str) and "." in cell and cell.replace(".", "", 1).isdecimal() else cell

@@ -39,7 +39,7 @@ def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list
     }
     episodes = {}
     played: Counter[str] = Counter()
-    for slot in plan.slots:
+    for slot in plan.episodes:
         ids = [case.id for case in slot.assignment.cases]
         answers = {case: settled[case] for case in ids if case in settled}
         files = {f"{case}/{name}": digest_of(file) for case in answers for name, file in answers[case].files.items()}

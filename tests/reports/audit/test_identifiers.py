@@ -7,7 +7,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from overread.core.benchmark import Benchmark
 from overread.core.writer import writing
-from overread.reports.audit.identifiers import header_texts, identifying
+from overread.reports.audit.identifiers import header_texts, identifier_findings
 from tests.support import dicom
 from tests.support.audits import publish
 
@@ -18,7 +18,7 @@ def findings(folder, *paths):
     with writing(folder / "bench") as writer:
         name = writer.include(paths, copy=False)
         root = publish(writer, "qa")
-    found = identifying(Benchmark(root).files, [name], {name: "case 1"})
+    found = identifier_findings(Benchmark(root).files, [name], {name: "case 1"})
     assert all(finding.examples == ("case 1",) for finding in found)
     assert "quimby" not in repr(found).casefold()
     return {finding.check.removeprefix("identifiers_"): finding.severity for finding in found}

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 import overread
 from overread import InputError, Unavailable
-from overread.reports.comparison import paired
+from overread.reports.comparison.pairs import paired
 from overread.reports.stored import StoredRun
 from tests.support.benchmarks import number_of, qa_benchmark, score_answers, yes_no_benchmark
 

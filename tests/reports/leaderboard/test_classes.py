@@ -1,7 +1,7 @@
 import pytest
 
 from overread.core.score import Score
-from overread.reports.leaderboard.sections import sections_of
+from overread.reports.leaderboard import sections_of
 from overread.reports.stored import StoredRun
 from overread.suites.study.scoring import first_classes
 from overread.suites.study.types import Question, StudyReference, StudySettings

@@ -8,10 +8,9 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import overread
 from overread import InputError, Pace
-from overread.reports.comparison import paired
-from overread.reports.leaderboard import export_leaderboard, leaderboard
-from overread.reports.leaderboard.sections import sections_of
-from overread.reports.leaderboard.wins import wins
+from overread.reports.comparison.pairs import paired
+from overread.reports.leaderboard import export_leaderboard, leaderboard, sections_of
+from overread.reports.leaderboard.boards import wins
 from overread.reports.stored import StoredRun
 from tests.support.benchmarks import number_of, qa_benchmark, score_answers, yes_no_benchmark
 from tests.support.server import Fails

@@ -1,1 +1,193 @@
 """What is wrong with a benchmark, found before anyone pays for a run. No check knows a suite."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import NormalDist
+from typing import get_args
+
+from pydantic import Field
+
+from overread.core.audit import Finding, Severity, found
+from overread.core.benchmark import CASES, FILES, MANIFEST, REFERENCES, Manifest, read_manifest
+from overread.core.disk import sha256_of
+from overread.core.files import FileEntry
+from overread.core.records import Stored
+from overread.errors import InputError
+from overread.reports.audit import leaks
+from overread.reports.audit.benchmark import AuditedBenchmark, NotCheckedError
+from overread.reports.audit.controls import ControlChecks
+from overread.reports.audit.identifiers import identifier_findings
+from overread.reports.audit.overlap import OtherData, OverlapChecks, open_other
+from overread.tables import visible_files
+
+
+class BenchmarkAudit(Stored):
+    """Errors come first. Each check that ran without a warning or an error is in `passed`."""
+
+    benchmark: str
+    suite: str
+    cases: int
+    findings: tuple[Finding, ...]
+    passed: tuple[str, ...] = ()
+    not_checked: dict[str, str] = Field(default={}, description="The reason, for each check that could not run.")
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity == "error" for finding in self.findings)
+
+    def __str__(self) -> str:
+        lines = [f"{self.benchmark} ({self.suite}, {self.cases:,} cases)", ""]
+        for finding in self.findings:
+            lines += [f"{finding.severity.upper()} {finding.check} ({finding.count:,})", f"  {finding.message}"]
+            if finding.examples:
+                lines.append(f"  For example: {'; '.join(finding.examples[:5])}")
+            lines += [f"  Fix: {finding.fix}", ""] if finding.fix else [""]
+        lines.append(f"Passed: {', '.join(self.passed) or 'none'}")
+        lines += [f"Not checked: {check} ({reason})" for check, reason in self.not_checked.items()]
+        warnings = sum(finding.severity == "warning" for finding in self.findings)
+        return "\n".join([*lines, f"Errors: {self.errors}. Warnings: {warnings}."])
+
+
+Check = Callable[[], list[Finding]]
+
+
+def audit_benchmark(root: Path, against: Sequence[Path]) -> BenchmarkAudit:
+    manifest = read_manifest(root)
+    findings, passed, not_checked = _changed_lists(root, manifest), [], {}
+    if findings:
+        not_checked["all others"] = "the lists cannot be trusted"
+    else:
+        for name, check in _checks(AuditedBenchmark(root), [open_other(path) for path in against]).items():
+            try:
+                own = check()
+            except NotCheckedError as reason:
+                not_checked[name] = str(reason)
+                continue
+            except InputError as error:
+                not_checked[name] = str(error)
+                fix = "Mend the file that is named, and audit again."
+                own = [Finding(check=name, severity="error", count=1, message=f"The check stopped: {error}", fix=fix)]
+            findings += own
+            if all(finding.severity == "info" for finding in own):
+                passed.append(name)
+    return BenchmarkAudit(
+        benchmark=manifest.name,
+        suite=manifest.suite,
+        cases=manifest.cases,
+        findings=tuple(sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))),
+        passed=tuple(passed),
+        not_checked=not_checked,
+    )
+
+
+def _checks(subject: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str, Check]:
+    plan = subject.plan
+    controls, overlap = ControlChecks(plan), OverlapChecks(subject)
+
+    def against() -> list[Finding]:
+        if not others:
+            raise NotCheckedError("give training data with --against")
+        return [finding for other in others for finding in overlap.against(other)]
+
+    def identifiers() -> list[Finding]:
+        if not subject.public:
+            raise NotCheckedError("the benchmark has no public files")
+        return identifier_findings(subject.files, list(subject.public), subject.case_of)
+
+    return {
+        "hashes": partial(_changed_files, subject),
+        "stray_files": partial(_stray_files, subject),
+        "oracle": controls.oracle,
+        "blind": controls.blind,
+        "class_balance": partial(leaks.class_balance, subject),
+        "option_position": partial(leaks.option_position, subject),
+        "option_length": partial(leaks.option_length, subject),
+        "readable": overlap.unreadable,
+        "answer_in_id": partial(leaks.answer_in_id, subject),
+        "answer_in_file": lambda: leaks.answer_in_file(subject, {n: s.size for n, s in overlap.signatures.items()}),
+        "answer_in_header": partial(leaks.answer_in_header, subject),
+        "answer_in_question": partial(leaks.answer_in_question, subject),
+        "duplicates": overlap.duplicates,
+        "splits": overlap.splits,
+        "against": against,
+        "identifiers": identifiers,
+        f"{plan.suite.name}_suite": lambda: plan.suite.audit(list(plan.items.values()), subject.files),
+        "power": partial(_power, subject),
+    }
+
+
+_RESTORE = "Put the originals back, or import the benchmark again."
+
+
+def _changed_lists(root: Path, manifest: Manifest) -> list[Finding]:
+    changed = [
+        name
+        for name in (CASES, REFERENCES, FILES)
+        if not (root / name).is_file() or sha256_of([root / name]) != manifest.hashes.get(name)
+    ]
+    return found(
+        "hashes", "error", changed, f"Lists are missing, or do not match their hashes in {MANIFEST}.", _RESTORE
+    )
+
+
+def _changed_files(subject: AuditedBenchmark) -> list[Finding]:
+    changed = [
+        f"{entry.sources[0].path if entry.sources else entry.name}"
+        + (f" (case {subject.case_of[entry.name]})" if entry.name in subject.case_of else "")
+        for entry in subject.entries
+        if not _intact(subject, entry)
+    ]
+    return found("hashes", "error", changed, "Files are missing, or have changed since the import.", _RESTORE)
+
+
+def _intact(subject: AuditedBenchmark, entry: FileEntry) -> bool:
+    try:
+        paths = subject.files.paths(entry.name)
+        # A run trusts the size and time of a file that was left in place. An audit does not.
+        return not entry.sources or sha256_of(paths) == entry.sha256
+    except (InputError, OSError):
+        return False
+
+
+def _stray_files(subject: AuditedBenchmark) -> list[Finding]:
+    root = subject.plan.benchmark.root
+    listed = {CASES, *(entry.name for entry in subject.entries)}
+    present = (path.relative_to(root) for path in visible_files(root / "public", recursive=True))
+    stray = [str(path) for path in present if Path(*path.parts[:3]).as_posix() not in listed]
+    message = "The public folder holds files that the benchmark does not list. Whoever gets the folder gets them."
+    return found("stray_files", "warning", stray, message, "Move them out.")
+
+
+_DISAGREEMENT, _CORRELATION = 0.2, 0.5
+_FEWEST_PATIENTS = 6  # The paired test swaps whole patients, and five give at best p = 2 / 2**5.
+_Z = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(0.8)
+
+
+def detectable_difference(cases_per_patient: Collection[int], correlation: float = _CORRELATION) -> float:
+    """For a paired test of two pass rates, by the normal approximation with Kish's design effect."""
+    if len(cases_per_patient) < _FEWEST_PATIENTS:
+        return 1.0
+    cases = sum(cases_per_patient)
+    effective = cases / (1 + (sum(n * n for n in cases_per_patient) / cases - 1) * correlation)
+    # Two agents cannot differ by more than they disagree, so on few cases the disagreement must be larger.
+    return min(1.0, max(_Z * math.sqrt(_DISAGREEMENT / effective), _Z**2 / effective))
+
+
+def _power(subject: AuditedBenchmark) -> list[Finding]:
+    sizes = Counter(row.reference.group for row in subject.rows).values()
+    least, likely, most = (100 * detectable_difference(sizes, correlation) for correlation in (0, _CORRELATION, 1))
+    reach = f"can detect a difference of about {likely:.1f} points"
+    reach = reach if likely < 100 else "are too few to detect any difference"
+    message = (
+        f"{len(subject.rows):,} cases from {len(sizes):,} patients {reach} between two agents' pass rates "
+        f"(paired, two-sided 5%, 80% power), if the agents disagree on {max(_DISAGREEMENT, likely / 100):.0%} of cases"
+    )
+    if least < most:
+        message += (
+            f" and a patient's cases correlate at {_CORRELATION}; {least:.1f} with no correlation, {most:.1f} with full"
+        )
+    fix = "To detect half the difference, use four times the patients." if likely < 100 else "Add patients."
+    return [Finding(check="power", severity="info", count=len(subject.rows), message=f"{message}.", fix=fix)]

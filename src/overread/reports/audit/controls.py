@@ -8,15 +8,13 @@ from tempfile import TemporaryDirectory
 
 from overread.core.audit import Finding, found
 from overread.core.score import Metric
-from overread.reports.audit.record import NotCheckedError
-from overread.reports.audit.subject import grouped
+from overread.reports.audit.benchmark import NotCheckedError, grouped
 from overread.reports.wording import figure
-from overread.runner.aggregate import floor_of, value_of
-from overread.runner.batches import Entry, controls_alone, in_process
+from overread.runner.aggregation import floor_of, value_of
 from overread.runner.concurrency import run_to_end
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
-from overread.runner.scoring import Scored
+from overread.runner.scoring import Entry, ScoreRow, control_batches, in_process
 
 # A floor fitted on fewer cases says more about the fitting than about the task.
 _FEWEST = 20
@@ -29,14 +27,14 @@ class ControlChecks:
         self._plan = plan
 
     @cached_property
-    def _sheets(self) -> list[list[Scored]]:
+    def _sheets(self) -> list[list[ScoreRow]]:
         """The oracle's scores, then each blind policy's."""
-        plan, scored = self._plan, dict[Entry, Sequence[Scored]]()
+        plan, scored = self._plan, dict[Entry, Sequence[ScoreRow]]()
         with TemporaryDirectory(prefix="overread-audit-") as scratch:
             map_batches = in_process(plan, RunFolder(Path(scratch)), None, at_once=_THREADS)
 
             async def play() -> None:
-                await map_batches(controls_alone(plan), lambda batch: scored.update(batch.rows))
+                await map_batches(control_batches(plan), lambda batch: scored.update(batch.rows))
 
             run_to_end(play(), threads=_THREADS)
         sheets = grouped(sorted(scored), lambda entry: entry[1]).values()
@@ -97,11 +95,11 @@ class ControlChecks:
                 tasks.append((f"{task}: {metric.key} {figure(floor)} on {cases:,} cases", floor / metric.best, cases))
         return sorted(tasks, key=lambda task: -task[1])
 
-    def _name(self, row: Scored) -> str:
+    def _name(self, row: ScoreRow) -> str:
         return str(self._plan.items[row.score.case].reference.source_id)
 
 
-def _short(metric: Metric, rows: Sequence[Scored]) -> bool:
+def _short(metric: Metric, rows: Sequence[ScoreRow]) -> bool:
     value = value_of(metric, rows)
     if value is None or math.isclose(value, metric.best, abs_tol=1e-9):
         return False

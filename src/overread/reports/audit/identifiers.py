@@ -20,7 +20,7 @@ _PLACEHOLDER, _FIELD, _TEXT = (re.compile(_RULES["patterns"][key], re.I) for key
 _SAFE_NAME = re.compile(r"[A-Za-z_.:']{1,40}")
 
 
-def identifying(files: Files, names: Sequence[str], case_of: Mapping[str, str]) -> list[Finding]:
+def identifier_findings(files: Files, names: Sequence[str], case_of: Mapping[str, str]) -> list[Finding]:
     """One finding per kind of identifier in the files `names`. `case_of` gives each file's case, by its source id."""
     flaws = {
         Flaw(f"identifiers_{kind}", case_of.get(name, name), field)

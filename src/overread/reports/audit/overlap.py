@@ -12,9 +12,8 @@ from overread.errors import InputError
 from overread.imaging.dicom import is_dicom, scan
 from overread.imaging.slides import is_slide_file
 from overread.imaging.volumes import is_volume_file
-from overread.reports.audit.likeness import Paths, Signature, matches, signatures
-from overread.reports.audit.record import NotCheckedError
-from overread.reports.audit.subject import Row, Subject, grouped
+from overread.reports.audit.benchmark import AuditedBenchmark, AuditedCase, NotCheckedError, grouped
+from overread.reports.audit.similarity import Paths, Signature, matches, signatures
 from overread.tables import visible_files
 
 _SPLIT_COLUMN = re.compile(r"(.*[ _-])?(split|fold|partition)", re.IGNORECASE)
@@ -22,7 +21,7 @@ _SPLIT_VALUE = re.compile(r"train(ing)?|val(id(ation)?)?|dev|tun(e|ing)|test(ing
 
 
 @dataclass(frozen=True)
-class Other:
+class OtherData:
     """Data to compare with. `labels` says what to call each scan."""
 
     root: Path
@@ -31,13 +30,13 @@ class Other:
     patients: frozenset[str] = frozenset()
 
 
-def open_other(root: Path) -> Other:
+def open_other(root: Path) -> OtherData:
     """A benchmark of any suite, or a folder of images."""
     if (root / MANIFEST).is_file():
-        other = Subject(root)
+        other = AuditedBenchmark(root)
         names = [entry.name for entry in other.entries if entry.name.startswith("public/")]
         labels = {name: f"case {other.case_of[name]}" if name in other.case_of else name for name in names}
-        return Other(root, {name: other.files.paths(name) for name in names}, labels, frozenset(_patients(other)))
+        return OtherData(root, {name: other.files.paths(name) for name in names}, labels, frozenset(_patients(other)))
     files = visible_files(root, recursive=True)
     dicom = {path for path in files if is_dicom(path)}
     images = [path for path in files if path in dicom or is_slide_file(path) or is_volume_file(path)]
@@ -48,17 +47,17 @@ def open_other(root: Path) -> Other:
             scans[f"series {series.uid}"] = tuple(series.files)
     if not scans:
         raise InputError("is no benchmark and holds no images", file=root, fix="Give --against one of the two.")
-    return Other(root, scans, {name: name for name in scans})
+    return OtherData(root, scans, {name: name for name in scans})
 
 
-def _patients(subject: Subject) -> set[str]:
+def _patients(subject: AuditedBenchmark) -> set[str]:
     """The groups that name a patient. Where the source names none, the group is a file's hash."""
     hashes = {entry.sha256[:24] for entry in subject.entries}
     return {row.reference.group for row in subject.rows if row.reference.group[:24] not in hashes}
 
 
-class Overlap:
-    def __init__(self, subject: Subject) -> None:
+class OverlapChecks:
+    def __init__(self, subject: AuditedBenchmark) -> None:
         self._subject = subject
 
     @cached_property
@@ -85,7 +84,7 @@ class Overlap:
         return {name: root(name) for name in parent}
 
     @cached_property
-    def _uses(self) -> list[list[Row]]:
+    def _uses(self) -> list[list[AuditedCase]]:
         """The cases that show each image."""
         pairs = [(self._image_of[scan], row) for row in self._subject.rows for scan in row.shown.scans]
         return [[row for _, row in group] for group in grouped(pairs, lambda pair: pair[0]).values()]
@@ -99,7 +98,7 @@ class Overlap:
     def duplicates(self) -> list[Finding]:
         image_of, rows = self._image_of, [row for row in self._subject.rows if row.shown.scans]
 
-        def asked(row: Row) -> tuple[object, ...]:
+        def asked(row: AuditedCase) -> tuple[object, ...]:
             question = " ".join(row.shown.question.casefold().split()) or row.reference.task
             return question, frozenset(row.shown.options), *(image_of[scan] for scan in row.shown.scans)
 
@@ -118,7 +117,7 @@ class Overlap:
             *found("duplicates", "warning", _sets(shared), patients, "Give the copies one patient id."),
         ]
 
-    def _contradict(self, rows: list[Row]) -> bool:
+    def _contradict(self, rows: list[AuditedCase]) -> bool:
         """Free text can say one thing in two ways, and near copies can differ by a mark that the question is about."""
         read = self.signatures
         exact = grouped(
@@ -149,7 +148,7 @@ class Overlap:
             findings += found("splits", "error", seen, message, "Take them out of the training data.")
         return findings
 
-    def against(self, other: Other) -> list[Finding]:
+    def against(self, other: OtherData) -> list[Finding]:
         subject = self._subject
         ours = _patients(subject)
         message = f"Patient ids also occur in {other.root}. If both number their own patients, this means nothing."
@@ -179,7 +178,7 @@ class Overlap:
         ]
 
 
-def _split_columns(subject: Subject) -> list[str]:
+def _split_columns(subject: AuditedBenchmark) -> list[str]:
     cells = {cell for row in subject.rows for cell in row.reference.subgroups.items() if cell[1].strip()}
     return sorted(
         column
@@ -188,10 +187,10 @@ def _split_columns(subject: Subject) -> list[str]:
     )
 
 
-def _by_split(rows: list[Row], column: str) -> dict[str, list[Row]]:
+def _by_split(rows: list[AuditedCase], column: str) -> dict[str, list[AuditedCase]]:
     sides = grouped(rows, lambda row: row.reference.subgroups.get(column, "").strip().casefold())
     return {split: own for split, own in sides.items() if split}
 
 
-def _sets(groups: list[list[Row]]) -> list[str]:
+def _sets(groups: list[list[AuditedCase]]) -> list[str]:
     return [" = ".join(sorted({row.name for row in group})[:6]) for group in groups]

@@ -1,28 +1,200 @@
 """Every pair of runs on one metric."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from overread.core.score import Metric, mean
+from overread.core.records import Record, Stored
+from overread.core.score import NOT_MEASURED, Metric, Score, mean
+from overread.errors import InputError
 from overread.metrics.bootstrap import Value, sum_by_group
 from overread.metrics.paired import Contrast, holm, paired_contrast, unpaired_contrast
-from overread.reports.comparison.records import LEVEL, MetricComparison, Pair
-from overread.reports.comparison.shared import Plays, metric_of, obstacle, require_comparable, shared_cases
 from overread.reports.stored import StoredRun
-from overread.runner.aggregate import statistics, tidy
+from overread.runner.aggregation import rounded, tally_matrix
+
+LEVEL = 0.05
 
 
-def paired(runs: Sequence[StoredRun], metric_key: str, *, intervals: bool = True) -> list[Pair]:
+class RunPair(Record):
+    """The first run's value minus the second's. What the data cannot support is null."""
+
+    first: int
+    second: int
+    n: int = Field(description="Cases that all runs scored; for a per-episode metric, both runs' episodes.")
+    groups: int = Field(description="The independent units among them: patients, or episodes.")
+    difference: float | None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    p_adjusted: float | None = Field(default=None, description="By Holm's method, across this metric's pairs.")
+    exact: bool = False
+    differing: int | None = Field(default=None, description="Patients on whom the two runs differ.")
+    better: int | None = Field(default=None, description="The better run, if the adjusted p is below 0.05.")
+
+
+class MetricComparison(Record):
+    label: str
+    unit: str | None
+    higher_is_better: bool
+    per_episode: bool
+    values: tuple[float | None, ...] = Field(description="Each run's, on the cases that all scored.")
+    dropped: dict[str, int] = Field(description="Cases that not all runs scored, each under one reason.")
+    pairs: tuple[RunPair, ...]
+
+
+class Flips(Record):
+    """Source ids of the cases that one run passed in every repeat and the other in none."""
+
+    first: int
+    second: int
+    only_first: tuple[str, ...]
+    only_second: tuple[str, ...]
+    shifted: int = Field(description="Further cases whose share of passing repeats differs.")
+
+
+class Consistency(Record):
+    """Shares of the `n` cases that all runs scored, and that this run scored in every repeat."""
+
+    repeats: int
+    n: int
+    all_pass: float
+    any_pass: float
+
+
+class ComparedRun(Record):
+    label: str
+    agent: str
+    path: str
+    control: bool
+    consistency: Consistency | None
+
+
+class RunComparison(Stored):
+    benchmark: str
+    benchmark_hash: str
+    suite: str
+    synthetic: bool
+    runs: tuple[ComparedRun, ...]
+    settings: dict[str, tuple[str, ...]] = Field(description="Each setting that differs, with each run's value.")
+    metrics: dict[str, MetricComparison]
+    left_out: dict[str, str] = Field(description="Metrics that cannot be compared, with the reason.")
+    passing: str = Field(description='What a passed case is called in this suite, such as "correct" or "valid".')
+    flips: tuple[Flips, ...]
+    notes: tuple[str, ...]
+
+
+OUTSIDE_LIMIT = "outside_limit"
+
+Plays = dict[int, list[Score]]
+"""A case's fully scored repeats in one run, each with a score per step."""
+
+
+@dataclass(frozen=True)
+class SharedCases:
+    """`plays` has an entry per run, each with the same cases in sorted order."""
+
+    plays: list[dict[str, Plays]]
+    dropped: dict[str, int]
+
+
+def require_comparable(runs: Sequence[StoredRun]) -> None:
+    def listed(texts: Sequence[object]) -> str:
+        return "; ".join(f"{run.folder.root} has {text}" for run, text in zip(runs, texts, strict=True))
+
+    settings = [run.record.settings for run in runs]
+    if len({its.benchmark_hash for its in settings}) > 1:
+        names = [f"{run.results.benchmark} {run.results.benchmark_hash[:12]}" for run in runs]
+        fix = "Run every agent on one version of the benchmark."
+        raise InputError(f"the runs are of different benchmark versions: {listed(names)}", fix=fix)
+    if len({str(its.options.get("mode")) for its in settings}) > 1:
+        modes = listed([f"mode {its.options.get('mode')}" for its in settings])
+        fix = "Compare runs of one mode, or show them side by side with `overread report`."
+        raise InputError(f"the runs' numbers do not mean the same: {modes}", fix=fix)
+
+
+def metric_of(run: StoredRun, key: str) -> Metric | None:
+    """The metric, if the run set out to measure it."""
+    estimate = run.results.metrics.get(key)
+    if estimate is None or estimate.status in NOT_MEASURED.values():
+        return None
+    return next((metric for metric in run.plan.suite.metrics if metric.key == key), None)
+
+
+def why_incomparable(runs: Sequence[StoredRun], key: str) -> str | None:
+    """Why the runs cannot be compared on this metric."""
+    metrics = [metric for run in runs if (metric := metric_of(run, key))]
+    if len(metrics) < len(runs):
+        return "not measured in every run"
+    if len({(metric.label, metric.description, metric.unit) for metric in metrics}) > 1:
+        return "the runs' settings define it differently"
+    if metrics[0].per_episode and len({frozenset(run.plan.items) for run in runs}) > 1:
+        return "it is one value for a whole cohort, and the cohorts differ"
+    judged = metrics[0].judged or (metrics[0].per_episode and runs[0].plan.suite.judge_divides)
+    if judged and len(judges := judges_of(runs)) > 1:
+        return f"the judges or their settings differ ({', '.join(sorted(set(judges.values())))})"
+    return None
+
+
+def judges_of(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """The name of each distinct judge, by all that shapes its verdicts."""
+    judges = [run.record.judge for run in runs]
+    return {
+        judge.model_dump_json(exclude={"base_url", "price"}) if judge else "": judge.name if judge else "none"
+        for judge in judges
+    }
+
+
+def shared_cases(runs: Sequence[StoredRun], key: str | None, *, same_repeats: bool = False) -> SharedCases:
+    """The cases that every run scored on this metric; without one, those that every run played and marked.
+
+    With `same_repeats`, a case keeps only the repeats that every run has of it.
+    """
+    plays, reasons = zip(*(_plays(run, key) for run in runs), strict=True)
+    kept = sorted(set.intersection(*map(set, plays)))
+    if same_repeats:
+        for case in kept:
+            common = sorted(set.intersection(*(set(its[case]) for its in plays)))
+            for its in plays:
+                its[case] = {repeat: its[case][repeat] for repeat in common}
+        kept = [case for case in kept if plays[0][case]]
+    lost = set().union(*plays, *reasons).difference(kept)
+
+    def reason(case: str) -> str:
+        lacking = [why.get(case, OUTSIDE_LIMIT) for its, why in zip(plays, reasons, strict=True) if case not in its]
+        return OUTSIDE_LIMIT if OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
+
+    dropped = dict(sorted(Counter(map(reason, lost)).items()))
+    return SharedCases([{case: its[case] for case in kept} for its in plays], dropped)
+
+
+def _plays(run: StoredRun, key: str | None) -> tuple[dict[str, Plays], dict[str, str]]:
+    """A repeat with an unscored step is left out whole, or the runs would be compared on different steps."""
+    steps: dict[tuple[str, int], list[Score]] = defaultdict(list)
+    spoilt = {}
+    for row in run.rows:
+        if key is None or key in row.score.values:
+            steps[row.score.case, row.repeat].append(row.score)
+            if reason := row.score.unscored.get(key) if key else row.fault and row.fault.reason:
+                spoilt[row.score.case, row.repeat] = reason
+    plays: dict[str, Plays] = defaultdict(dict)
+    for case, repeat in sorted(steps.keys() - spoilt.keys()):
+        plays[case][repeat] = steps[case, repeat]
+    return dict(plays), {case: reason for (case, _), reason in sorted(spoilt.items())}
+
+
+def paired(runs: Sequence[StoredRun], metric_key: str, *, intervals: bool = True) -> list[RunPair]:
     """Each pair, first < second, on the cases that all runs scored. Empty if they cannot be compared on the metric.
 
     The intervals take most of the time, and a ranking does not need them.
     """
     require_comparable(runs)
-    if len(runs) < 2 or obstacle(runs, metric_key):
+    if len(runs) < 2 or why_incomparable(runs, metric_key):
         return []
     return list(compare_on(runs, metric_key, intervals=intervals).pairs)
 
@@ -55,7 +227,7 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         unit=metric.unit,
         higher_is_better=metric.higher_is_better,
         per_episode=metric.per_episode,
-        values=tuple(map(tidy, values)),
+        values=tuple(map(rounded, values)),
         dropped={} if metric.per_episode and cases else shared.dropped,
         pairs=tuple(_pair(metric, *parts) for parts in zip(places, sizes, contrasts, adjusted, strict=True)),
     )
@@ -73,21 +245,21 @@ def _sums(metric: Metric, runs: Sequence[dict[str, Plays]], group_of: dict[str, 
         for score in play
     ]
     owners, groups, weights, scores = zip(*rows, strict=True)
-    matrix, value = statistics(metric, scores)
+    matrix, value = tally_matrix(metric, scores)
     matrix = matrix.multiply(np.array(weights)[:, None]).tocsr()
     owned = (np.flatnonzero(np.array(owners) == position) for position in range(len(runs)))
     return [sum_by_group(matrix[its], [groups[row] for row in its]) for its in owned], value
 
 
-def _pair(metric: Metric, place: tuple[int, int], size: tuple[int, int], found: Contrast, p: float | None) -> Pair:
-    low, high = map(tidy, found.interval or (math.nan, math.nan))
+def _pair(metric: Metric, place: tuple[int, int], size: tuple[int, int], found: Contrast, p: float | None) -> RunPair:
+    low, high = map(rounded, found.interval or (math.nan, math.nan))
     leader = place[0] if (found.difference > 0) == metric.higher_is_better else place[1]
-    return Pair(
+    return RunPair(
         first=place[0],
         second=place[1],
         n=size[0],
         groups=size[1],
-        difference=tidy(found.difference),
+        difference=rounded(found.difference),
         low=low,
         high=high,
         p=found.p,

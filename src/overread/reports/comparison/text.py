@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from overread.reports.comparison.records import LEVEL, Comparison, MetricComparison, Pair
+from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunComparison, RunPair
 from overread.reports.wording import figure
 
 _IDS_SHOWN = 8
 _FEWEST_DIFFERING = 6  # Five that all lean one way give p = 2 / 2**5, which is above the level.
 
 
-def lines(found: Comparison) -> Iterator[str]:
+def comparison_lines(found: RunComparison) -> Iterator[str]:
     synthetic = ", synthetic data" if found.synthetic else ""
     yield f"{found.benchmark} (version {found.benchmark_hash[:12]}{synthetic})"
     for position, run in enumerate(found.runs):
@@ -25,7 +25,7 @@ def lines(found: Comparison) -> Iterator[str]:
     yield from found.notes
 
 
-def verdict(pair: Pair, metric: MetricComparison) -> str:
+def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
     if pair.difference is None:
         return "no value"
     if pair.p is None:
@@ -55,13 +55,13 @@ def _metric(key: str, metric: MetricComparison) -> Iterator[str]:
     for pair in metric.pairs:
         interval = "no spread" if pair.low == pair.high else f"{_signed(pair.low)} to {_signed(pair.high)}"
         cells = [_signed(pair.difference), "–" if pair.p is None else interval, _p(pair.p), _p(pair.p_adjusted)]
-        rows.append([f"{_name(pair.first)} - {_name(pair.second)}", *cells, verdict(pair, metric)])
+        rows.append([f"{_name(pair.first)} - {_name(pair.second)}", *cells, _conclusion(pair, metric)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
 
 
-def _cases(found: Comparison) -> Iterator[str]:
+def _cases(found: RunComparison) -> Iterator[str]:
     for flips in found.flips:
         first, second = _name(flips.first), _name(flips.second)
         for one, other, ids in ((first, second, flips.only_first), (second, first, flips.only_second)):

@@ -10,14 +10,14 @@ from overread.core.results import ControlValues, Estimate
 from overread.core.score import Metric
 from overread.core.suite import AnySuite
 from overread.reports import wording
-from overread.reports.comparison.shared import judges_of
-from overread.reports.leaderboard.table import Cell
+from overread.reports.comparison.pairs import judges_of, paired
+from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
 from overread.reports.stored import StoredRun
-from overread.reports.wording import agent_name, setting_text, settings_apart
+from overread.reports.wording import MetricLine, agent_name, setting_text, settings_apart
 
 
 @dataclass(frozen=True)
-class Entry:
+class BoardEntry:
     """A run on a board. `number` is its place in the report, from 1."""
 
     number: int
@@ -29,16 +29,16 @@ class Entry:
         return f"#run-{self.number}" + (f"?{urlencode(filters, quote_via=quote)}" if filters else "")
 
     @property
-    def heading(self) -> Cell:
+    def heading(self) -> ReportCell:
         labels = [label for label in wording.labels(self.run.results) if label != "synthetic data"]
-        return Cell(self.name, flag=", ".join(labels), link=self.link())
+        return ReportCell(self.name, flag=", ".join(labels), link=self.link())
 
 
 @dataclass(frozen=True)
 class Board:
     """Runs that took the same test."""
 
-    given: Sequence[Entry]
+    given: Sequence[BoardEntry]
     conditions: Sequence[str]
 
     @property
@@ -69,19 +69,19 @@ class Board:
         systems = [entry for entry in self.given if not entry.run.results.control] or self.given
         return next((metric for metric in metrics if all(_measured(entry, metric) for entry in systems)), None)
 
-    def estimate(self, entry: Entry) -> Estimate:
+    def estimate(self, entry: BoardEntry) -> Estimate:
         return entry.run.results.metrics.get(self.lead.key) or Estimate(value=None, n=0)
 
-    def ranks(self, entry: Entry) -> bool:
+    def ranks(self, entry: BoardEntry) -> bool:
         """An incomplete score gets no rank: the cases that it lacks may be the hard ones."""
         estimate = self.estimate(entry)
         return not entry.run.results.control and estimate.status == "complete" and estimate.value is not None
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[BoardEntry]:
         """Ranked runs, then incomplete ones, then controls; each best first."""
 
-        def place(entry: Entry) -> tuple[bool, bool, bool, float]:
+        def place(entry: BoardEntry) -> tuple[bool, bool, bool, float]:
             value, sign = self.estimate(entry).value, -1 if self.lead.higher_is_better else 1
             return not self.ranks(entry), entry.run.results.control, value is None, sign * (value or 0)
 
@@ -103,13 +103,13 @@ class Board:
 
 
 def boards_of(runs: Sequence[StoredRun]) -> list[Board]:
-    tests: dict[tuple[str, tuple[str, ...]], list[Entry]] = defaultdict(list)
+    tests: dict[tuple[str, tuple[str, ...]], list[BoardEntry]] = defaultdict(list)
     for number, run in enumerate(runs, start=1):
-        tests[run.results.benchmark_hash, _conditions(run)].append(Entry(number, run, agent_name(run.results)))
+        tests[run.results.benchmark_hash, _conditions(run)].append(BoardEntry(number, run, agent_name(run.results)))
     return [board for (_, conditions), entries in tests.items() for board in _by_judge(entries, conditions)]
 
 
-def _by_judge(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Board]:
+def _by_judge(entries: Sequence[BoardEntry], conditions: Sequence[str]) -> list[Board]:
     """Under one judge, a run without any can join: its judged metrics show as not judged."""
     judges = judges_of([entry.run for entry in entries])
     named = [name for settings, name in judges.items() if settings]
@@ -123,7 +123,7 @@ def _by_judge(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Board
     return boards
 
 
-def _measured(entry: Entry, metric: Metric) -> bool:
+def _measured(entry: BoardEntry, metric: Metric) -> bool:
     estimate = entry.run.results.metrics.get(metric.key)
     return estimate is not None and (estimate.value is not None or estimate.status == "incomplete")
 
@@ -140,7 +140,7 @@ def _conditions(run: StoredRun) -> tuple[str, ...]:
     )
 
 
-def _named(entries: Sequence[Entry]) -> list[Entry]:
+def _named(entries: Sequence[BoardEntry]) -> list[BoardEntry]:
     """Runs of one agent are told apart by the settings in which they differ, else by their number."""
     chosen = {entry.number: _chosen(entry.run) for entry in entries}
     names = []
@@ -159,9 +159,95 @@ def _chosen(run: StoredRun) -> dict[str, object]:
     return {**model, **settings.options, **settings.budget.model_dump(), "repeats": settings.repeats}
 
 
-def unequal_settings(board: Board) -> list[str]:
+def _unequal_settings(board: Board) -> list[str]:
     """The budgets and options in which the board's systems differ. They are part of what is compared."""
     settings = [entry.run.record.settings for entry in board.given if not entry.run.results.control]
     chosen = [{**each.options, **each.budget.model_dump()} for each in settings]
     names = dict.fromkeys(name for each in chosen for name in each)
     return [name.replace("_", " ") for name in names if any(each.get(name) != chosen[0].get(name) for each in chosen)]
+
+
+def wins(runs: Sequence[StoredRun], metric: Metric) -> list[tuple[int, int]]:
+    """The positions of winner and loser in each pair that the paired test separates."""
+    pairs = paired(runs, metric.key, intervals=False) if len(runs) > 1 else []
+    return [(pair.better, pair.first + pair.second - pair.better) for pair in pairs if pair.better is not None]
+
+
+FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
+
+Ranks = Mapping[int, tuple[int, int]]
+
+
+def rank_ranges(board: Board) -> Ranks:
+    """By run's number: the best and the worst place that the paired tests leave open."""
+    ranked = [entry for entry in board.entries if board.ranks(entry)]
+    best, worst = [1] * len(ranked), [len(ranked)] * len(ranked)
+    for winner, loser in wins([entry.run for entry in ranked], board.lead):
+        worst[winner] -= 1
+        best[loser] += 1
+    return {entry.number: (best[place], worst[place]) for place, entry in enumerate(ranked)}
+
+
+def _against_floor(board: Board, entry: BoardEntry) -> str:
+    """Where the run's interval lies against the floor."""
+    return MetricLine(board.lead, board.estimate(entry), *board.bounds(board.lead)).standing
+
+
+def headline(board: Board, ranks: Ranks) -> str:
+    """The board's answer, in a sentence or two."""
+    top, lead = board.entries[0], board.lead
+    estimate, (floor, _) = board.estimate(top), board.bounds(lead)
+    if estimate.value is None:
+        return f"No run has a score for {lead.label}."
+    score = wording.value_text(estimate)
+    if len(ranks) > 1:
+        tied = [entry.name for entry in board.entries[1:] if ranks.get(entry.number, (0,))[0] == 1]
+        others = " and ".join(tied) if len(tied) < 3 else f"{len(tied)} others"
+        clear = ", and is clearly ahead of the rest" if ranks[top.number] == (1, 1) else ""
+        doubt = f", but these cases cannot tell it from {others}" if tied else clear
+        said = f"{top.name} is first on {lead.label} with {score}{doubt}."
+    else:
+        flag = f" ({top.heading.flag})" if top.heading.flag else ""
+        said = f"{top.name}{flag} scores {score} on {lead.label}."
+    if floor is None:
+        return said
+    place = f", so this is {where}" if (where := _against_floor(board, top)) else ""
+    return f"{said} The best blind control earns {wording.figure(floor, lead.unit)}{place}."
+
+
+def ranking_table(board: Board, ranks: Ranks) -> ReportTable:
+    lead, blank = board.lead, ReportCell("")
+    floor, ceiling = board.bounds(lead)
+    rows = [
+        [
+            entry.heading,
+            ReportCell(
+                " to ".join(map(str, dict.fromkeys(ranks[entry.number]))) if entry.number in ranks else "unranked"
+            ),
+            estimate_cell(board.estimate(entry), entry.link()),
+            ReportCell(_against_floor(board, entry)),
+            count_cell(board.estimate(entry).n, entry.link()),
+        ]
+        for entry in board.entries
+    ]
+    top, bottom = (
+        [ReportCell(name), blank, number_cell(value, lead.unit), blank, blank]
+        for name, value in ((CEILING, ceiling), (FLOOR, floor))
+    )
+    notes = [
+        f"{lead.label}: {lead.description}",
+        "An episode has one score, so intervals and tests need --repeats."
+        if lead.per_episode
+        else "Each score has its 95% interval, from resampling patients.",
+    ]
+    if len(ranks) > 1:
+        notes.append(
+            "A range of ranks is a tie: a paired test on the same cases cannot tell those places apart "
+            "(5% level, Holm's correction over all pairs)."
+        )
+    if len(ranks) < len(rows):
+        notes.append("Control agents and incomplete scores get no rank.")
+    if unequal := _unequal_settings(board):
+        notes.append(f"The runs differ in: {', '.join(unequal)}.")
+    columns = ["System", "Rank", lead.label, "Against the floor", "Scored"]
+    return ReportTable("ranking", "Ranking", " ".join(notes), columns, [top, *rows, bottom])

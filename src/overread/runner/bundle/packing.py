@@ -1,25 +1,38 @@
 """The sender's side: a run's episodes and their files, and nothing that was derived from the references."""
 
-from collections.abc import Iterator
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from overread.core.benchmark import CASES, FILES, MANIFEST, PUBLIC_FILES, Benchmark
 from overread.core.disk import sha256_of
-from overread.core.episode import Episode, Shown
+from overread.core.environment import SUBMIT, Budget, EpisodeOver, Recorder, Referee
+from overread.core.episode import CallStep, Episode, ReplyStep, Shown
+from overread.core.files import FileEntry
+from overread.core.records import load_lines
 from overread.errors import InputError, some
-from overread.runner.bundle.archive import require_replaceable, write_archive
-from overread.runner.bundle.disclosure import withheld
-from overread.runner.bundle.manifest import MANIFEST, BundleManifest, without_address, without_text
-from overread.runner.bundle.paths import LocalPaths
+from overread.runner.bundle import (
+    BUNDLE_MANIFEST,
+    WITHHELD,
+    BundleManifest,
+    require_replaceable,
+    without_address,
+    without_text,
+    write_archive,
+)
 from overread.runner.folder import NOT_RUN, RunFolder
-from overread.runner.plan import Plan
+from overread.runner.plan import Plan, PlannedEpisode
 
 
 def shown_in(episode: Episode) -> Iterator[Shown]:
     return filter(None, (episode.brief, *(call.result for call in episode.calls), episode.left))
 
 
-def pack(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> BundleManifest:
+def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> BundleManifest:
     require_replaceable(target)
     record, portable = folder.record(), plan.suite.portable_options
     defaults = plan.suite.options_type().model_dump(mode="json")
@@ -27,16 +40,16 @@ def pack(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bundle
     left_out = {name: value for name, value in options.items() if name not in portable and value != defaults.get(name)}
     texts = (each for value in left_out.values() for each in (value if isinstance(value, list) else [value]))
     named = (Path(text.partition(":")[0]) for text in texts if isinstance(text, str) and text.startswith("/"))
-    local = LocalPaths([folder.root, plan.benchmark.root, *plan.benchmark.files.source_folders(), *named])
+    local = _PathMasker([folder.root, plan.benchmark.root, *plan.benchmark.files.source_folders(), *named])
     members: dict[str, Path] = {}
     with TemporaryDirectory(prefix="overread-bundle-") as scratch:
-        for slot in plan.slots:
-            episode = folder.episode(slot)
+        for planned in plan.episodes:
+            episode = folder.episode(planned)
             if episode.fault and episode.fault.reason == NOT_RUN:
                 continue
-            episode = local.episode(withheld(plan, slot, episode))
+            episode = local.episode(withhold_references(plan, planned, episode))
             members |= _files(plan, folder, episode, pixels=pixels)
-            members[f"episodes/{slot.id}.json"] = path = Path(scratch, slot.id)
+            members[f"episodes/{planned.id}.json"] = path = Path(scratch, planned.id)
             path.write_bytes(folder.secrets.mask(episode.model_dump_json()).encode())
         if not members:
             raise InputError("has no episodes", file=folder.root, fix="Repeat the `run` command to play them.")
@@ -57,7 +70,7 @@ def pack(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bundle
             files={name: sha256_of([members[name]]) for name in sorted(members)},
         )
         text = folder.secrets.mask(manifest.model_dump_json(indent=1)) + "\n"
-        write_archive(target, (MANIFEST, text.encode()), members)
+        write_archive(target, (BUNDLE_MANIFEST, text.encode()), members)
     return manifest
 
 
@@ -72,3 +85,97 @@ def _files(plan: Plan, folder: RunFolder, episode: Episode, *, pixels: bool) -> 
             raise InputError("is missing", file=path, fix="Leave out --pixels.")
         files[f"frames/{digest}.png"] = path
     return files
+
+
+def pack_public_half(benchmark: Benchmark, target: Path, *, pixels: bool) -> int:
+    """Returns the number of images."""
+    require_replaceable(target, first=MANIFEST)
+    root = benchmark.root
+    entries = [entry for entry in load_lines(FileEntry, root / FILES) if entry.name.startswith("public/")]
+    if in_place := sum(bool(entry.sources) for entry in entries):
+        cause = f"refers to {in_place} images outside itself"
+        raise InputError(cause, file=root, fix="Import it again with --copy, and score bundles on that copy.")
+    if entries and not pixels:
+        fix = "Check them for identifiers with `overread audit`. If you may share them, add --pixels."
+        raise InputError(f"its public half holds {len(entries)} images", file=root, fix=fix)
+    paths = [root / CASES, *(path for entry in entries for path in benchmark.files.paths(entry.name))]
+    members = {path.relative_to(root).as_posix(): path for path in paths}
+    with TemporaryDirectory(prefix="overread-bundle-") as scratch:
+        members[PUBLIC_FILES] = listing = Path(scratch, "files")
+        listing.write_bytes("".join(f"{entry.model_dump_json(exclude_defaults=True)}\n" for entry in entries).encode())
+        write_archive(target, (MANIFEST, (root / MANIFEST).read_bytes()), members)
+    return len(entries)
+
+
+_BLANK = Shown(text=WITHHELD)
+
+
+def withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -> Episode:
+    if not any(planned.assignment.disclosed.values()):
+        return episode
+    steps = (step.model_copy(update={"result": _BLANK}) if _discloses(plan, step) else step for step in episode.steps)
+    return episode.model_copy(update={"brief": episode.brief and _BLANK, "steps": tuple(steps)})
+
+
+def restore_references(plan: Plan, planned: PlannedEpisode, episode: Episode, recorder: Recorder) -> Episode:
+    """The same parts as `withheld` blanks, made again whatever the bundle has in their place."""
+    if not any(planned.assignment.disclosed.values()):
+        return episode
+    referee = Referee(plan.suite.scene(planned.assignment, plan.public), Budget(), recorder)
+    blank = withhold_references(plan, planned, episode)
+    brief, steps = blank.brief, list(blank.steps)
+    with suppress(EpisodeOver):
+        brief = brief and referee.brief().record
+        for position, step in enumerate(steps):
+            if isinstance(step, CallStep) and _discloses(plan, step):
+                referee.begin_turn()
+                result = referee.call(step.tool, step.arguments)
+                steps[position] = step.model_copy(update={"result": result.record, "error": result.error})
+    referee.episode(planned.assignment.id, planned.repeat)
+    return episode.model_copy(update={"brief": brief, "steps": tuple(steps)})
+
+
+def _discloses(plan: Plan, step: ReplyStep | CallStep) -> bool:
+    if not isinstance(step, CallStep) or step.tool == SUBMIT:
+        return False
+    # The refusal of an unknown tool lists those on offer, which can be the reference's own.
+    return step.error == "unknown_tool" or (step.error is None and plan.suite.results_from == "references")
+
+
+LOCAL = "<local>"
+_TRACEBACK_FOLDER = re.compile(r'(?<=File ")(?:/|[A-Za-z]:\\)[^"\n]*(?=[/\\][^"/\\\n]*", line )')
+
+
+class _PathMasker:
+    """Answers, and the facts that scorers read, are never altered."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        ours = [Path.cwd(), Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]]
+        forms = (form for folder in (*folders, *ours) for form in (folder.absolute(), folder.resolve()))
+        # A folder at the top, such as /data, says nothing of a machine, and is also a path inside the sandbox.
+        named = {str(form) for form in forms if len(form.parts) > 2} | ({str(Path.home())} - {"/"})
+        patterns = [re.escape(name) for name in sorted(named, key=len, reverse=True)]
+        patterns.insert(0, re.escape(str(Path(tempfile.gettempdir(), "overread-"))) + r"[\w.-]+")
+        self._pattern = re.compile(rf"(?<![\w.-])(?:{'|'.join(patterns)})(?![\w-])")
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(LOCAL, _TRACEBACK_FOLDER.sub(LOCAL, text))
+
+    def episode(self, episode: Episode) -> Episode:
+        update = {
+            "brief": episode.brief and self._shown(episode.brief),
+            "steps": tuple(map(self._step, episode.steps)),
+            "detail": self.text(episode.detail),
+            # A server's complaint can name its address.
+            "fault": episode.fault and episode.fault.model_copy(update={"detail": ""}),
+        }
+        return episode.model_copy(update=update)
+
+    def _step(self, step: ReplyStep | CallStep) -> ReplyStep | CallStep:
+        if isinstance(step, ReplyStep):
+            return step.model_copy(update={"text": self.text(step.text), "reasoning": self.text(step.reasoning)})
+        given = {name: self.text(value) if isinstance(value, str) else value for name, value in step.arguments.items()}
+        return step.model_copy(update={"arguments": given, "result": self._shown(step.result)})
+
+    def _shown(self, shown: Shown) -> Shown:
+        return shown.model_copy(update={"text": self.text(shown.text)})

@@ -1,5 +1,6 @@
 """The owner's side: from a checked archive to a run's episodes. What is absent or unusable scores zero."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,20 +10,23 @@ from tempfile import TemporaryDirectory
 from overread.core.benchmark import Benchmark
 from overread.core.disk import sha256_of, write_atomically
 from overread.core.episode import Episode, Usage
+from overread.core.plugins import load_plugin
 from overread.core.records import parse
 from overread.core.results import SubmissionProblems
 from overread.core.suite import Played
-from overread.errors import some
-from overread.runner.bundle.archive import Archive
-from overread.runner.bundle.disclosure import restored
-from overread.runner.bundle.manifest import without_address
-from overread.runner.bundle.packing import shown_in
-from overread.runner.bundle.terms import not_applied, plan_for
-from overread.runner.folder import ARTEFACTS, RECORD, RunFolder
-from overread.runner.plan import Plan, Slot
-from overread.runner.scoring import score_episode
-from overread.runner.settings import Outside, RunRecord
-from overread.runner.verdicts import Verdicts
+from overread.errors import InputError, some
+from overread.runner.bundle import (
+    BUNDLE_MANIFEST,
+    WITHHELD,
+    BundleArchive,
+    BundleManifest,
+    without_address,
+    without_text,
+)
+from overread.runner.bundle.packing import restore_references, shown_in
+from overread.runner.folder import ARTEFACTS, RECORD, BundleOrigin, RunFolder, RunRecord
+from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.scoring import VerdictCache, score_episode
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +35,14 @@ _PNG = b"\x89PNG\r\n\x1a\n"
 _ABSENT, _ERRORED, _TWICE, _UNREADABLE = "absent", "marked as errored", "given twice", "unreadable"
 
 
-class Received:
+class ReceivedBundle:
     """A bundle held against the owner's benchmark. Making one checks everything and writes nothing."""
 
-    def __init__(self, archive: Archive, benchmark: Benchmark, options: Mapping[str, object], name: str | None) -> None:
+    def __init__(
+        self, archive: BundleArchive, benchmark: Benchmark, options: Mapping[str, object], name: str | None
+    ) -> None:
         self._archive = archive
-        self.plan = plan_for(archive, benchmark, options)
+        self.plan = _plan_for(archive, benchmark, options)
         sent = archive.manifest.settings
         self.settings = sent.model_copy(
             update={
@@ -52,7 +58,7 @@ class Received:
         for member in archive.manifest.files:
             if member.startswith("episodes/"):
                 self._index(member)
-        self._unknown = sorted(self._members.keys() - {slot.id for slot in self.plan.slots})
+        self._unknown = sorted(self._members.keys() - {planned.id for planned in self.plan.episodes})
         if len(self._unknown) == len(self._members):
             raise archive.refusal("holds no episode of this benchmark")
 
@@ -74,9 +80,9 @@ class Received:
                     self._files.add(name)
 
     def unpack(self, folder: RunFolder, record: RunRecord) -> RunRecord:
-        """Store an episode for every slot, and return the record with what a reader must know of them."""
-        manifest, unshared = self._archive.manifest, not_applied(self._archive.manifest, self.plan)
-        outside = Outside(
+        """Store an episode for every planned, and return the record with what a reader must know of them."""
+        manifest, unshared = self._archive.manifest, _unapplied_options(self._archive.manifest, self.plan)
+        outside = BundleOrigin(
             versions=manifest.versions,
             pixels=manifest.pixels,
             repeatable=manifest.played and not unshared and self.plan.suite.results_from != "services",
@@ -88,13 +94,13 @@ class Received:
         if folder.usage("agent") == Usage():
             folder.keep_usage(manifest.usage)
         zeroed: dict[str, list[str]] = defaultdict(list)
-        for slot in self.plan.slots:
-            episode = self._usable(slot, folder)
+        for planned in self.plan.episodes:
+            episode = self._usable(planned, folder)
             if isinstance(episode, str):
-                zeroed[episode].append(self._name(slot))
+                zeroed[episode].append(self._name(planned))
                 ending = "duplicate" if episode == _TWICE else "missing"
-                episode = slot.episode(ending=ending, detail=f"In the bundle, this episode is {episode}.")
-            folder.keep_episode(slot, episode)
+                episode = planned.episode(ending=ending, detail=f"In the bundle, this episode is {episode}.")
+            folder.keep_episode(planned, episode)
         problems = SubmissionProblems(
             unknown=tuple(self._unknown),
             duplicate=tuple(sorted(zeroed.get(_TWICE, ()))),
@@ -117,9 +123,9 @@ class Received:
                     self._archive.copy(name, path := Path(scratch, "file"))
                     folder.artefacts.keep(path)
 
-    def _usable(self, slot: Slot, folder: RunFolder) -> Episode | str:
-        """The slot's episode, or why it has none."""
-        members = self._members.get(slot.id, [])
+    def _usable(self, planned: PlannedEpisode, folder: RunFolder) -> Episode | str:
+        """The planned's episode, or why it has none."""
+        members = self._members.get(planned.id, [])
         if len(members) != 1:
             return _TWICE if members else _ABSENT
         episode = self._episode(members[0])
@@ -127,20 +133,20 @@ class Received:
             return _ERRORED
         if episode.ending in ("missing", "duplicate"):
             return _ABSENT if episode.ending == "missing" else _TWICE
-        episode = restored(self.plan, slot, episode, folder)
-        return episode if _can_be_scored(self.plan, slot, episode, folder) else _UNREADABLE
+        episode = restore_references(self.plan, planned, episode, folder)
+        return episode if _can_be_scored(self.plan, planned, episode, folder) else _UNREADABLE
 
-    def _name(self, slot: Slot) -> str:
-        if slot.assignment.cohort:
-            return slot.id
-        source = str(self.plan.items_of(slot)[0].reference.source_id)
-        repeat = f"repeat {slot.repeat + 1}" if self.settings.repeats > 1 else ""
-        return " ".join(filter(None, [source, slot.assignment.part, repeat]))
+    def _name(self, planned: PlannedEpisode) -> str:
+        if planned.assignment.cohort:
+            return planned.id
+        source = str(self.plan.items_of(planned)[0].reference.source_id)
+        repeat = f"repeat {planned.repeat + 1}" if self.settings.repeats > 1 else ""
+        return " ".join(filter(None, [source, planned.assignment.part, repeat]))
 
     def _cautions(self, zeroed: Mapping[str, list[str]], unshared: list[str]) -> list[str]:
-        planned, limit = len(self.plan.slots), self._archive.manifest.settings.limit
+        total, limit = len(self.plan.episodes), self._archive.manifest.settings.limit
         cautions = [
-            f"Episodes that are {why}, and score zero: {len(names)} of {planned}." for why, names in zeroed.items()
+            f"Episodes that are {why}, and score zero: {len(names)} of {total}." for why, names in zeroed.items()
         ]
         if limit and limit < len(self.plan.items):
             cautions.append(f"The sender ran only {limit} of the {len(self.plan.items)} cases. All are scored.")
@@ -151,14 +157,53 @@ class Received:
         return cautions
 
 
-def _can_be_scored(plan: Plan, slot: Slot, episode: Episode, folder: RunFolder) -> bool:
+def _can_be_scored(plan: Plan, planned: PlannedEpisode, episode: Episode, folder: RunFolder) -> bool:
     """A trace that breaks the scorer would be unscored, and so lift the mean. The owner's bad file is no such case."""
-    rows = score_episode(plan, slot, episode, Verdicts(folder, None), folder.artefacts)
+    rows = score_episode(plan, planned, episode, VerdictCache(folder, None), folder.artefacts)
     if fault := rows[0].fault:
         return fault.reason == "bad_file" and str(folder.root / ARTEFACTS) not in fault.detail
-    played = Played(episode, plan.items_of(slot), [row.score for row in rows])
+    played = Played(episode, plan.items_of(planned), [row.score for row in rows])
     try:
         plan.suite.analyses([played], plan.benchmark.files, folder.artefacts)
     except Exception:  # noqa: BLE001  (a trace's facts can be any JSON, and its files any bytes)
         return False
     return True
+
+
+MOST_REPEATS = 100
+
+
+def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str, object]) -> Plan:
+    """The whole benchmark, whatever limit the sender set. `options` are the owner's."""
+    sent, ours = archive.manifest.settings, benchmark.manifest
+    if sent.benchmark_hash != ours.digest:
+        theirs = f'"{archive.manifest.benchmark[:80]}" {sent.benchmark_hash[:12]}'
+        cause = f'was made on {theirs}, and {benchmark.root} is "{ours.name}" {ours.digest[:12]}'
+        raise InputError(cause, file=archive.path, fix="Score it on the version that it was made on.")
+    if sent.repeats > MOST_REPEATS:
+        raise InputError(f"has {sent.repeats} repeats, over the limit of {MOST_REPEATS}", file=archive.path)
+    if barred := sorted(sent.options.keys() - load_plugin("suite", ours.suite).portable_options):
+        raise archive.refusal(f"sets options that only the benchmark's owner may set: {some(barred)}", BUNDLE_MANIFEST)
+    for name in options.keys() & sent.options.keys():
+        if options[name] != sent.options[name]:
+            cause = f"was played with {_flag(name, sent.options[name])}, not {options[name]}"
+            raise InputError(cause, file=archive.path, fix="Leave the option out.")
+    try:
+        return Plan(benchmark, {**sent.options, **options}, repeats=sent.repeats)
+    except InputError as error:
+        raise error.at(archive.path) from error
+
+
+def _unapplied_options(manifest: BundleManifest, plan: Plan) -> list[str]:
+    """The sender's options that the scoring does not share, as flags."""
+    used = plan.suite.options.model_dump(mode="json")
+    return [
+        _flag(name, value)
+        for name, value in without_text(manifest.left_out).items()
+        if name in used and value != used[name]
+    ]
+
+
+def _flag(name: str, value: object) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    return flag if value is True or value == WITHHELD else f"{flag} {json.dumps(value).strip(chr(34))[:80]}"

@@ -9,21 +9,21 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from overread.core.model import Pace
-from overread.runner.cluster.job import Job, Player, player_for, require_dask
+from overread.runner.cluster.job import Job, WorkerAgent, agent_for_workers, require_dask
 from overread.runner.cluster.processes import WorkerProcesses
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 
 if TYPE_CHECKING:
-    from overread.runner.cluster.work import ClusterWork
+    from overread.runner.cluster.pool import ClusterRunner
 
-__all__ = ["maybe_cluster", "player_for"]
+__all__ = ["agent_for_workers", "maybe_cluster"]
 
 
 @asynccontextmanager
 async def maybe_cluster(
-    plan: Plan, folder: RunFolder, pace: Pace, player: Player | None = None
-) -> AsyncIterator["ClusterWork | None"]:
+    plan: Plan, folder: RunFolder, pace: Pace, player: WorkerAgent | None = None
+) -> AsyncIterator["ClusterRunner | None"]:
     """The workers that `pace` asks for, if any. The folder must be locked, and hold its record."""
     if not pace.distributed:
         yield None
@@ -31,9 +31,8 @@ async def maybe_cluster(
     require_dask()
     async with WorkerProcesses(pace.workers or 0) as processes:
         from overread.runner.cluster.connection import connected
-        from overread.runner.cluster.crew import Crew
-        from overread.runner.cluster.work import ClusterWork
+        from overread.runner.cluster.pool import ClusterRunner, WorkerPool
 
         job = Job.of(plan, folder, pace, player)
-        async with connected(pace, processes) as connection, Crew(connection, job) as crew:
-            yield ClusterWork(crew, plan, folder)
+        async with connected(pace, processes) as connection, WorkerPool(connection, job) as crew:
+            yield ClusterRunner(crew, plan, folder)

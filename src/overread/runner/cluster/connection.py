@@ -5,16 +5,36 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from distributed import Client
+import dask.config
+from distributed import Client, Scheduler, Security
 
 from overread.core.model import Pace
 from overread.errors import InputError
-from overread.runner.cluster.local import LocalWorkers
-from overread.runner.cluster.processes import WorkerProcesses
+from overread.runner.cluster.processes import DASK_SETTINGS, LISTENING, WorkerProcesses
 
 _CONNECT_SECONDS = 5
+_TLS_FIELDS = ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
+
+
+class _LocalScheduler:
+    """A scheduler runs any code sent to it, and other users can reach loopback. So it takes a one-off certificate."""
+
+    def __init__(self, processes: WorkerProcesses) -> None:
+        self._processes = processes
+        self.security: Any = Security.temporary()
+
+    async def __aenter__(self) -> Self:
+        with dask.config.set(DASK_SETTINGS):
+            self._scheduler = await Scheduler(port=0, security=self.security, **LISTENING)
+        self.address: str = self._scheduler.address
+        self._processes.join(self.address, {name: getattr(self.security, name) for name in _TLS_FIELDS})
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._processes.end()
+        await self._scheduler.close()
 
 
 @dataclass(frozen=True)
@@ -49,7 +69,7 @@ async def connected(pace: Pace, processes: WorkerProcesses) -> AsyncIterator[Con
             stack.callback(dask_log.setLevel, dask_log.level)
             dask_log.setLevel(logging.CRITICAL)
         if pace.workers:
-            local = await stack.enter_async_context(LocalWorkers(processes))
+            local = await stack.enter_async_context(_LocalScheduler(processes))
             client = await stack.enter_async_context(_client(local.address, local.security))
             yield Connection(client, local.address, processes.check)
         else:

@@ -13,11 +13,10 @@ from overread.agents.secrets import Secrets, without_secrets
 from overread.core.environment import Agent
 from overread.core.model import ModelSettings, Pace
 from overread.errors import InputError, missing_extra
-from overread.runner.conclude import CONTROL_AGENTS
-from overread.runner.folder import RunFolder
+from overread.runner.episodes import named_agent
+from overread.runner.folder import RunFolder, Settings, package_versions
 from overread.runner.plan import Plan
-from overread.runner.play import named_agent
-from overread.runner.settings import Settings, versions
+from overread.runner.results import CONTROL_AGENTS
 
 _KEYS_STAY = "No key is sent to workers: set it in their environment, and read it from there."
 _entered: set[Path] = set()
@@ -25,7 +24,7 @@ _OWN_PATH = tuple(sys.path)
 
 
 @dataclass(frozen=True)
-class Player:
+class WorkerAgent:
     """The run's model or named agent, unless it holds a function."""
 
     pickled: bytes | None = None
@@ -48,12 +47,12 @@ def require_dask() -> None:
         raise missing_extra("--workers and --cluster", "cluster")
 
 
-def player_for(agent: str | Agent | None, model: ModelSettings | None, secrets: Secrets) -> Player:
+def agent_for_workers(agent: str | Agent | None, model: ModelSettings | None, secrets: Secrets) -> WorkerAgent:
     require_dask()
     if without_secrets(model) != model:
         raise InputError("--base-url holds a login or a query, or --model-arg holds a key", fix=_KEYS_STAY)
     if not callable(agent):
-        return Player()
+        return WorkerAgent()
     import cloudpickle
 
     try:
@@ -63,7 +62,7 @@ def player_for(agent: str | Agent | None, model: ModelSettings | None, secrets: 
         raise InputError(cause, fix="Put it in a module, and give it as package.module:function.") from error
     if secrets.mask(text := pickled.decode("latin-1")) != text:
         raise InputError(f'the agent "{agent_name(agent)}" holds the value of a key', fix=_KEYS_STAY)
-    return Player(pickled)
+    return WorkerAgent(pickled)
 
 
 @dataclass(frozen=True)
@@ -75,15 +74,15 @@ class Job:
     directory: Path
     pace: Pace
     versions: dict[str, str]
-    player: Player | None
+    player: WorkerAgent | None
 
     @classmethod
-    def of(cls, plan: Plan, folder: RunFolder, pace: Pace, player: Player | None) -> "Job":
-        return cls(folder.root.resolve(), plan.benchmark.root, Path.cwd(), pace, versions(), player)
+    def of(cls, plan: Plan, folder: RunFolder, pace: Pace, player: WorkerAgent | None) -> "Job":
+        return cls(folder.root.resolve(), plan.benchmark.root, Path.cwd(), pace, package_versions(), player)
 
     def require_versions(self) -> None:
         """The run records the client's versions, so they must be the ones that play and score it."""
-        for package, here in versions().items():
+        for package, here in package_versions().items():
             wanted, parts = self.versions.get(package, here), 2 if package == "python" else None
             if here.partition("+")[0].split(".")[:parts] != wanted.partition("+")[0].split(".")[:parts]:
                 raise InputError(f"it has {package} {here}, not {wanted}", fix="Give it this command's environment.")

@@ -7,16 +7,33 @@ import signal
 import sys
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from overread.errors import InputError
 
+# Dask opens an HTTP port even without a dashboard. This one serves nothing.
+LISTENING: dict[str, Any] = {
+    "host": "127.0.0.1",
+    "protocol": "tls",
+    "dashboard": False,
+    "dashboard_address": "127.0.0.1:0",
+}
+DASK_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.diagnostics.nvml": False,
+    # These only feed the dashboard, and take processor time from episodes.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "60s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 TIDY_SECONDS = 3
 _FAILED_STARTS = 3
 # Imports make many objects and little garbage, so the collector neither runs meanwhile nor visits them later.
 _START = (
     "import gc, json, sys; gc.disable(); sys.path[:] = json.loads(sys.argv.pop());"
-    "from overread.runner.cluster.local import serve; gc.freeze(); gc.enable(); serve()"
+    "from overread.runner.cluster.worker import serve; gc.freeze(); gc.enable(); serve()"
 )
 
 

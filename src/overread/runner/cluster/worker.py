@@ -1,38 +1,110 @@
 """The tasks that a worker runs. None raises, since Dask would log the error, and any key in it, unmasked."""
 
 import asyncio
+import fcntl
+import json
 import logging
 import os
+import signal
+import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from distributed import get_worker, secede
+import dask.config
+from distributed import Security, Worker, get_worker, secede
 
 from overread.agents import Driver
 from overread.agents.function import function_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
 from overread.agents.secrets import Secrets
-from overread.errors import InputError
-from overread.runner.batches import Batch, BatchScores, score_batch
+from overread.core.artefacts import Artefacts
+from overread.core.episode import Usage
+from overread.core.frame import Frame
+from overread.core.model import Message, Model, Reply
+from overread.core.scene import Tool
+from overread.errors import InputError, Unavailable
 from overread.runner.cluster.job import Job
-from overread.runner.cluster.lease import LEASES, Lease, LeasedFolder, LeasedModel
+from overread.runner.cluster.processes import DASK_SETTINGS, LISTENING, TIDY_SECONDS
 from overread.runner.concurrency import run_to_end
-from overread.runner.folder import EPISODES, VERDICTS
-from overread.runner.play import equip, play_slot
+from overread.runner.episodes import play_episode, prepare_suite
+from overread.runner.folder import ARTEFACTS, EPISODES, LEDGER, VERDICTS, Role, RunFolder
+from overread.runner.scoring import Batch, BatchScores, score_batch
+
+LEASES = ".workers"
+
+
+@dataclass
+class Lease:
+    """The client revokes it by deleting `file`. If the client is killed, the scheduler's word ends `wanted`."""
+
+    file: Path
+    wanted: Callable[[], bool]
+    ended: bool = False
+
+    @property
+    def held(self) -> bool:
+        self.ended = self.ended or not (self.wanted() and self.file.exists())
+        return not self.ended
+
+    def require(self) -> None:
+        if not self.held:
+            raise Unavailable("interrupted")
+
+
+@dataclass(frozen=True)
+class LeasedModel:
+    model: Model
+    lease: Lease
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        self.lease.require()
+        return await self.model.reply(messages, tools)
+
+
+class _LeasedArtefacts(Artefacts):
+    def __init__(self, root: Path, lease: Lease) -> None:
+        super().__init__(root)
+        self._lease = lease
+
+    def keep(self, content: bytes | Path) -> None:
+        self._lease.require()
+        super().keep(content)
+
+
+class LeasedFolder(RunFolder):
+    def __init__(self, root: Path, lease: Lease) -> None:
+        super().__init__(root)
+        self.artefacts = _LeasedArtefacts(root / ARTEFACTS, lease)
+        self._lease = lease
+
+    def keep_frame(self, frame: Frame) -> None:
+        self._lease.require()
+        super().keep_frame(frame)
+
+    def keep_usage(self, usage: Usage, role: Role = "agent") -> None:
+        self._lease.require()
+        with (self.root / LEDGER).open("ab") as ledger:
+            # On NFS, appends from two machines can overwrite each other unless they hold a lock.
+            with suppress(OSError):
+                fcntl.flock(ledger, fcntl.LOCK_EX)
+            super().keep_usage(usage, role)
+
 
 _LOOK_SECONDS = 0.1
 _SHARED = "The run and its benchmark must be on shared storage, at the same path on every machine."
 
-engagements: dict[str, "Engagement"] = {}
+joined_runs: dict[str, "_JoinedRun"] = {}
 
 
 @dataclass(frozen=True)
-class Answer:
+class TaskResult:
     """A task's value or why it has none, and what was logged meanwhile. `lapsed` means that it must run elsewhere."""
 
     value: object = None
@@ -41,7 +113,7 @@ class Answer:
     logged: tuple[tuple[int, str], ...] = ()
 
 
-class Engagement(logging.Handler):
+class _JoinedRun(logging.Handler):
     """One run on this worker: its plan, its model and a loop of its own, for as long as the lease holds."""
 
     def __init__(self, job: Job, lease: Lease) -> None:
@@ -59,12 +131,12 @@ class Engagement(logging.Handler):
         self.job.require_versions()
         if not self.lease.file.exists():
             raise InputError(f"it cannot see {self.job.run}", fix=_SHARED)
-        others = [other for other in list(engagements.values()) if other.lease.held]
+        others = [other for other in list(joined_runs.values()) if other.lease.held]
         if any(other.job.directory != self.job.directory for other in others):
             raise InputError("it serves a run from another working folder", fix="Wait for that run to end.")
         if not others:
             self.job.enter_directory()
-        engagements[self.lease.file.name] = self
+        joined_runs[self.lease.file.name] = self
         threads = self.job.pace.concurrency
         threading.Thread(target=lambda: run_to_end(self._serve(), threads=threads), daemon=True).start()
         self._opened.result()
@@ -79,7 +151,7 @@ class Engagement(logging.Handler):
             async with AsyncExitStack() as stack:
                 self._plan = self._folder.plan(self.job.benchmark, or_public_half=True)
                 self._record = self._folder.record()
-                self._slots = {slot.id: slot for slot in self._plan.slots}
+                self._planned = {planned.id: planned for planned in self._plan.episodes}
                 self._driver = await self._open_driver(stack)
                 self._opened.set_result(None)
                 while self.lease.held:
@@ -94,23 +166,23 @@ class Engagement(logging.Handler):
         finally:
             self.lease.ended = True
             log.removeHandler(self)
-            engagements.pop(self.lease.file.name, None)
+            joined_runs.pop(self.lease.file.name, None)
 
     async def _open_driver(self, stack: AsyncExitStack) -> Driver | None:
         if not self.job.player:
             return None
         settings = self._record.settings
-        equip(self._plan, self.job.run)
+        prepare_suite(self._plan, self.job.run)
         if settings.model:
             model = await stack.enter_async_context(open_model(settings.model, self.job.pace))
             return model_driver(LeasedModel(model, self.lease), settings.model)
         return function_driver(self.job.player.agent(self._plan, settings))
 
-    def play(self, slot: str) -> str:
+    def play(self, planned: str) -> str:
         """The episode as JSON, without this machine's keys."""
         assert self._driver
         budget = self._record.settings.budget
-        playing = play_slot(self._plan, self._slots[slot], self._driver, budget, self._folder)
+        playing = play_episode(self._plan, self._planned[planned], self._driver, budget, self._folder)
         episode = asyncio.run_coroutine_threadsafe(playing, self._loop).result()
         return self._folder.secrets.mask(episode.model_dump_json())
 
@@ -121,7 +193,7 @@ class Engagement(logging.Handler):
                 os.close(os.open(self.job.run / name, os.O_RDONLY))
         return score_batch(self._plan, self._folder, self._record.judge, batch, self._stop)
 
-    def answer(self, work: Callable[[], object]) -> Answer:
+    def answer(self, work: Callable[[], object]) -> TaskResult:
         value, problem = None, None
         try:
             value = work()
@@ -132,14 +204,14 @@ class Engagement(logging.Handler):
         with self.lock:  # type: ignore[union-attr]
             logged = tuple(self._logged)
             self._logged.clear()
-        return Answer(value, problem, logged=logged)
+        return TaskResult(value, problem, logged=logged)
 
 
 def _masked(error: InputError, secrets: Secrets) -> InputError:
     return InputError(secrets.mask(error.cause), file=error.file, place=error.place, fix=secrets.mask(error.fix))
 
 
-def engage(job: Job, lease: str) -> Answer:
+def join_run(job: Job, lease: str) -> TaskResult:
     """This task's key is the lease's name. The scheduler keeps its result only while the client is there."""
     tasks = get_worker().state.tasks
 
@@ -147,15 +219,55 @@ def engage(job: Job, lease: str) -> Answer:
         return getattr(tasks.get(lease), "state", None) in ("executing", "long-running", "memory")
 
     secede()
-    engagement = Engagement(job, Lease(job.run / LEASES / lease, wanted))
+    engagement = _JoinedRun(job, Lease(job.run / LEASES / lease, wanted))
     return engagement.answer(engagement.open)
 
 
-def attend(lease: str, work: str | Batch) -> Answer:
-    """Play the slot with this id, or score the batch."""
+def do_work(lease: str, work: str | Batch) -> TaskResult:
+    """Play the planned with this id, or score the batch."""
     secede()  # An episode mostly waits, so it must not take up one of the worker's few threads.
-    engagement = engagements.get(lease)
+    engagement = joined_runs.get(lease)
     if not engagement or not engagement.lease.held:
-        return Answer(lapsed=True)
+        return TaskResult(lapsed=True)
     answer = engagement.answer(lambda: engagement.play(work) if isinstance(work, str) else engagement.score(work))
-    return answer if engagement.lease.held else Answer(lapsed=True)
+    return answer if engagement.lease.held else TaskResult(lapsed=True)
+
+
+def serve() -> None:
+    """A worker process. Its standard input closes when the client ends, however it ends."""
+    if not (line := sys.stdin.readline()):
+        return
+    told = json.loads(line)
+    from_client, to_client = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    ending = threading.Event()
+
+    def end() -> None:
+        ending.wait()
+        # Interrupted episodes get a moment to remove their sandboxes.
+        deadline = time.monotonic() + TIDY_SECONDS
+        while joined_runs and time.monotonic() < deadline:
+            for engagement in list(joined_runs.values()):
+                engagement.lease.ended = True
+            time.sleep(0.02)
+        os.killpg(0, signal.SIGKILL)
+
+    async def work() -> None:
+        security = Security(require_encryption=True, **told["tls"])
+        worker = await Worker(told["address"], nthreads=1, memory_limit=0, security=security, **LISTENING)
+        with suppress(BrokenPipeError):
+            os.write(to_client, b"started\n")
+        await worker.finished()
+        ending.set()
+        await asyncio.Future()
+
+    def watch_client() -> None:
+        os.read(from_client, 1)
+        ending.set()
+
+    for target in (end, watch_client):
+        threading.Thread(target=target, daemon=True).start()
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    dask.config.set(DASK_SETTINGS)
+    asyncio.run(work())

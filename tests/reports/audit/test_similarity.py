@@ -2,7 +2,7 @@ import pytest
 
 from overread.imaging.pictures import read_picture
 from overread.imaging.volumes import volume_files
-from overread.reports.audit.likeness import matches, signatures
+from overread.reports.audit.similarity import matches, signatures
 
 
 def signed(paths):

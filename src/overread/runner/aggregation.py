@@ -10,15 +10,15 @@ import numpy as np
 from overread.core.results import ControlValues, Estimate, TaskResults
 from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score
 from overread.metrics.bootstrap import cluster_interval
-from overread.runner.scoring import Scored
+from overread.runner.scoring import ScoreRow
 
 
 def summarise(
     metrics: Sequence[Metric],
-    rows: Sequence[Scored],
+    rows: Sequence[ScoreRow],
     *,
-    oracle: Sequence[Scored],
-    blind: Sequence[Sequence[Scored]],
+    oracle: Sequence[ScoreRow],
+    blind: Sequence[Sequence[ScoreRow]],
     group_of: Callable[[str], str],
 ) -> TaskResults:
     """Every metric that applies to any of `rows`. `group_of` maps a case's id to its patient."""
@@ -38,12 +38,12 @@ def summarise(
     return TaskResults(metrics=estimates, controls=ControlValues(oracle=ceiling, blind=floor))
 
 
-def value_of(metric: Metric, rows: Sequence[Scored]) -> float | None:
+def value_of(metric: Metric, rows: Sequence[ScoreRow]) -> float | None:
     """The metric over those of `rows` that were scored on it."""
     return _value(metric, _scored(metric, rows))
 
 
-def floor_of(metric: Metric, oracle: Sequence[Scored], blind: Sequence[Sequence[Scored]]) -> float | None:
+def floor_of(metric: Metric, oracle: Sequence[ScoreRow], blind: Sequence[Sequence[ScoreRow]]) -> float | None:
     """The best that any blind policy, or random guessing, reaches."""
     floors = [value_of(metric, policy) for policy in blind]
     if metric.guessing:
@@ -52,18 +52,18 @@ def floor_of(metric: Metric, oracle: Sequence[Scored], blind: Sequence[Sequence[
     return (max if metric.higher_is_better else min)(known, default=None)
 
 
-def _estimate(metric: Metric, applicable: Sequence[Scored], group_of: Callable[[str], str]) -> Estimate:
+def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable[[str], str]) -> Estimate:
     scored = _scored(metric, applicable)
     value, interval = _value(metric, scored), None
     if value is not None:
-        matrix, pooled = statistics(metric, [row.score for row in scored])
+        matrix, pooled = tally_matrix(metric, [row.score for row in scored])
         groups = [row.episode if metric.per_episode else group_of(row.score.case) for row in scored]
         interval = cluster_interval(matrix, groups, pooled)
     unscored = len(applicable) - len(scored)
     return Estimate(
         value=value,
-        low=tidy(interval[0]) if interval else None,
-        high=tidy(interval[1]) if interval else None,
+        low=rounded(interval[0]) if interval else None,
+        high=rounded(interval[1]) if interval else None,
         n=len(scored),
         unscored=unscored,
         status="incomplete" if unscored else "complete",
@@ -72,7 +72,7 @@ def _estimate(metric: Metric, applicable: Sequence[Scored], group_of: Callable[[
     )
 
 
-def _scored(metric: Metric, rows: Sequence[Scored]) -> list[Scored]:
+def _scored(metric: Metric, rows: Sequence[ScoreRow]) -> list[ScoreRow]:
     return [row for row in rows if metric.key in row.score.values and metric.key not in row.score.unscored]
 
 
@@ -82,11 +82,11 @@ def case_value(metric: Metric, score: Score) -> float | None:
     return value if isinstance(value, float) and metric.key not in score.unscored else None
 
 
-def _value(metric: Metric, rows: Sequence[Scored], pool: Pool | None = None) -> float | None:
-    return tidy(metric.over([row.score for row in rows], pool))
+def _value(metric: Metric, rows: Sequence[ScoreRow], pool: Pool | None = None) -> float | None:
+    return rounded(metric.over([row.score for row in rows], pool))
 
 
-def statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[Any], float]]:
+def tally_matrix(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[Any], float]]:
     """The cases' tallies as a sparse matrix, and the metric as a function of its column totals."""
     from scipy.sparse import coo_array
 
@@ -104,6 +104,6 @@ def statistics(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[
     return matrix, metric.pool(keys)
 
 
-def tidy(value: float) -> float | None:
+def rounded(value: float) -> float | None:
     """Without the last bits of rounding error, and None where the metric is undefined."""
     return round(value, 12) if math.isfinite(value) else None

@@ -7,12 +7,9 @@ import pytest
 import overread
 from overread.core.disk import write_atomically
 from overread.core.model import Pace
-from overread.runner.batches import ORACLE, RUN, Batch, score_batch, whole_run
-from overread.runner.conclude import conclude
 from overread.runner.folder import RunFolder
-from overread.runner.scoring import score_control
-from overread.runner.sheets import Sheets
-from overread.runner.verdicts import Verdicts
+from overread.runner.results import ScoreCollector, score_run
+from overread.runner.scoring import ORACLE, RUN, Batch, VerdictCache, run_batches, score_batch, score_control
 from overread.suites.study.volumes.display import Display
 from tests.support.benchmarks import score_answers, yes_no_benchmark
 from tests.support.studies import one_study
@@ -32,13 +29,13 @@ def test_batches_may_be_pickled_and_come_back_in_any_order(tmp_path):
         for batch in reversed(pickle.loads(pickle.dumps(list(batches)))):
             take(pickle.loads(pickle.dumps(score_batch(plan, folder, None, batch))))
 
-    asyncio.run(conclude(plan, folder, folder.record(), Pace(), None, backwards))
+    asyncio.run(score_run(plan, folder, folder.record(), Pace(), None, backwards))
     assert {name: (folder.root / name).read_bytes() for name in before} == before
 
 
 def test_a_controls_rows_take_a_few_bytes_each(tmp_path):
     plan, folder = scored_run(tmp_path, 2)
-    sheets, batch = Sheets(plan), Batch([(0, ORACLE), (1, ORACLE)])
+    sheets, batch = ScoreCollector(plan), Batch([(0, ORACLE), (1, ORACLE)])
     sent = pickle.dumps(score_batch(plan, folder, None, batch))
     tracemalloc.start()
     for _ in range(500):
@@ -51,7 +48,7 @@ def test_a_controls_rows_take_a_few_bytes_each(tmp_path):
 
 def test_controls_play_once_however_often_the_agent_does(tmp_path):
     overread.run(yes_no_benchmark(tmp_path, 3), agent="oracle", repeats=2, out=tmp_path / "run")
-    entries = [entry for batch in whole_run(RunFolder(tmp_path / "run").plan()) for entry in batch.entries]
+    entries = [entry for batch in run_batches(RunFolder(tmp_path / "run").plan()) for entry in batch.entries]
     assert [position for position, sheet in entries if sheet == RUN] == [0, 1, 2, 3, 4, 5]
     assert [position for position, sheet in entries if sheet == ORACLE] == [0, 1, 2]
 
@@ -62,7 +59,7 @@ def test_a_blind_policy_scores_the_same_without_drawing(tmp_path, monkeypatch):
     plan = folder.plan()
 
     def rows(played):
-        return score_control(played, plan.slots[0], plan.controls.blind[0], Verdicts(folder, None), tmp_path)
+        return score_control(played, plan.episodes[0], plan.controls.blind[0], VerdictCache(folder, None), tmp_path)
 
     drawn = rows(plan)
     monkeypatch.delattr(Display, "grey")

@@ -19,6 +19,10 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
+class NotCheckedError(Exception):
+    """The benchmark lacks what a check needs. The message says what."""
+
+
 def grouped(values: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for value in values:
@@ -27,7 +31,7 @@ def grouped(values: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 @dataclass(frozen=True)
-class Row:
+class AuditedCase:
     """One case."""
 
     reference: Reference
@@ -42,18 +46,18 @@ class Row:
         return " ".join(self.shown.answer.casefold().split()).rstrip(".")
 
 
-def one_per_patient(rows: Iterable[Row]) -> list[Row]:
+def one_per_patient(rows: Iterable[AuditedCase]) -> list[AuditedCase]:
     """Cases that a test may treat as independent."""
     return [group[0] for group in grouped(rows, lambda row: row.reference.group).values()]
 
 
-class Subject:
+class AuditedBenchmark:
     def __init__(self, root: Path) -> None:
         opened = Benchmark(root)
         self.plan = Plan(opened, load_plugin("suite", opened.manifest.suite).audit_options)
         self.files = self.plan.benchmark.files
         self.entries = load_lines(FileEntry, root / FILES)
-        self.rows = [Row(item.reference, self.plan.suite.exposure(item)) for item in self.plan.items.values()]
+        self.rows = [AuditedCase(item.reference, self.plan.suite.exposure(item)) for item in self.plan.items.values()]
         self.case_of = {scan: row.name for row in reversed(self.rows) for scan in row.shown.scans}
 
     @cached_property
@@ -68,6 +72,6 @@ class Subject:
         return paths
 
     @cached_property
-    def classified(self) -> dict[str, list[Row]]:
+    def classified(self) -> dict[str, list[AuditedCase]]:
         """By task, the cases whose answer is one of a few classes."""
         return grouped((row for row in self.rows if row.shown.categorical), lambda row: row.reference.task)

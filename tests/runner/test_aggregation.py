@@ -1,13 +1,13 @@
 import pytest
 
 from overread.core.score import Metric, Score
-from overread.runner.aggregate import summarise
-from overread.runner.scoring import Scored
+from overread.runner.aggregation import summarise
+from overread.runner.scoring import ScoreRow
 
 
 def rows(*values):
     scores = (Score(case=f"c{n}", passed=False, values={"m": value}) for n, value in enumerate(values))
-    return [Scored(episode=score.case, repeat=0, score=score) for score in scores]
+    return [ScoreRow(episode=score.case, repeat=0, score=score) for score in scores]
 
 
 @pytest.mark.parametrize(("higher_is_better", "floor"), [(True, 40.0), (False, 10.0)])

@@ -8,7 +8,8 @@ import asyncio
 import logging
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import PackageNotFoundError, version
@@ -16,13 +17,18 @@ from typing import Any, Self
 from uuid import uuid4
 
 from distributed import KilledWorker
+from pydantic import ValidationError
 
+from overread.core.episode import Episode, Fault, Usage
+from overread.core.judge import Question
 from overread.errors import InputError
-from overread.runner.batches import Batch
 from overread.runner.cluster.connection import Connection
 from overread.runner.cluster.job import Job
-from overread.runner.cluster.lease import LEASES
-from overread.runner.cluster.worker import Answer, attend, engage
+from overread.runner.cluster.worker import LEASES, TaskResult, do_work, join_run
+from overread.runner.concurrency import for_each
+from overread.runner.folder import LEDGER, RunFolder, UsageEntry
+from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.scoring import RUN, Batch, BatchScores, Entry, ScoreRow, VerdictCache, score_episode
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +43,7 @@ class WorkerLost(Exception):
 
 
 @dataclass
-class _Hand:
+class _Worker:
     address: str
     lease: str = field(default_factory=lambda: f"overread-engage-{uuid4().hex}")
     lost: asyncio.Future[None] = field(default_factory=asyncio.Future)
@@ -48,11 +54,11 @@ class _Hand:
     reserved: bool = False
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, connection: Connection, job: Job) -> None:
         self._connection, self._client, self._job = connection, connection.client, job
         self._leases = job.run / LEASES
-        self._hands: dict[str, _Hand] = {}
+        self._hands: dict[str, _Worker] = {}
         self._changed = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
@@ -86,15 +92,15 @@ class Crew:
         """Do the work on the least busy worker, once it has fewer than `most` tasks. Raises `WorkerLost`."""
         hand = await self._take(most, alone)
         try:
-            answer = await self._ask(hand, self._submit(hand, attend, hand.lease, work))
+            answer = await self._ask(hand, self._submit(hand, do_work, hand.lease, work))
         finally:
             hand.load -= 1
             hand.reserved = hand.reserved and not alone
             self._changed.set()
         return self._value(hand, answer)
 
-    async def _take(self, most: int, alone: bool) -> _Hand:
-        def free() -> list[_Hand]:
+    async def _take(self, most: int, alone: bool) -> _Worker:
+        def free() -> list[_Worker]:
             return [hand for hand in self._hands.values() if hand.ready and not hand.reserved and hand.load < most]
 
         await self._until(free)
@@ -112,11 +118,11 @@ class Crew:
         if self._failure:
             raise self._failure
 
-    def _submit(self, hand: _Hand, task: Callable[..., object], *arguments: object, key: str = "") -> Any:
+    def _submit(self, hand: _Worker, task: Callable[..., object], *arguments: object, key: str = "") -> Any:
         key = key or f"overread-{task.__name__}-{uuid4().hex}"
         return self._client.submit(task, *arguments, key=key, workers=[hand.address])
 
-    async def _ask(self, hand: _Hand, future: Any) -> Any:
+    async def _ask(self, hand: _Worker, future: Any) -> Any:
         result = asyncio.ensure_future(future)
         try:
             await asyncio.wait([result, hand.lost], return_when=asyncio.FIRST_COMPLETED)
@@ -130,7 +136,7 @@ class Crew:
         self._drop(hand)
         raise self._failure or WorkerLost
 
-    def _value(self, hand: _Hand, answer: Answer) -> object:
+    def _value(self, hand: _Worker, answer: TaskResult) -> object:
         for level, message in answer.logged:
             self._relay(level, message)
         if answer.lapsed:
@@ -147,7 +153,7 @@ class Crew:
             for address in self._hands.keys() - present:
                 self._drop(self._hands[address])
             for address in present - self._hands.keys():
-                self._hands[address] = _Hand(address)
+                self._hands[address] = _Worker(address)
                 self._spawn(self._engage(self._hands[address]))
             refusals = [hand.refusal for hand in self._hands.values() if hand.refusal]
             if refusals and (not self._started or len(refusals) == len(self._hands)):
@@ -161,11 +167,11 @@ class Crew:
                     self._relay(logging.WARNING, _PAUSED.format(address))
             await asyncio.sleep(_LOOK_SECONDS if self._started or self._job.pace.cluster else _STARTING_LOOK_SECONDS)
 
-    async def _engage(self, hand: _Hand) -> None:
+    async def _engage(self, hand: _Worker) -> None:
         (self._leases / hand.lease).touch()
         try:
             await self._require_version(hand)
-            hand.engagement = self._submit(hand, engage, self._job, hand.lease, key=hand.lease)
+            hand.engagement = self._submit(hand, join_run, self._job, hand.lease, key=hand.lease)
             self._value(hand, await self._ask(hand, hand.engagement))
         except WorkerLost:
             self._failed_starts += 1
@@ -181,7 +187,7 @@ class Crew:
             hand.ready, self._failed_starts = True, 0
             self._changed.set()
 
-    async def _require_version(self, hand: _Hand) -> None:
+    async def _require_version(self, hand: _Worker) -> None:
         """Asked through the standard library, since a worker without this Overread cannot load our tasks."""
         try:
             found = f"overread {await self._ask(hand, self._submit(hand, version, 'overread'))}"
@@ -190,7 +196,7 @@ class Crew:
         if found != (wanted := f"overread {self._job.versions['overread']}"):
             raise InputError(f"it has {found}, not {wanted}", fix="Give it this command's environment.")
 
-    def _drop(self, hand: _Hand) -> None:
+    def _drop(self, hand: _Worker) -> None:
         if not hand.lost.done():
             (self._leases / hand.lease).unlink(missing_ok=True)
             hand.lost.set_result(None)
@@ -212,3 +218,71 @@ class Crew:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(ended)
+
+
+# Work that was on a dying worker is tried with a worker to itself, so that its neighbours are never blamed.
+_TRIES_ALONE = 2
+# The second batch covers the first one's journey.
+_BATCHES_PER_WORKER = 2
+_ANY_NUMBER = 1 << 30
+_DIED = Fault(reason="worker_died", detail="every worker that took this case died. Does it need more memory?")
+
+
+class ClusterRunner:
+    def __init__(self, crew: WorkerPool, plan: Plan, folder: RunFolder) -> None:
+        self._crew, self._plan, self._folder = crew, plan, folder
+        self._spent, self._read_to = Usage(), 0
+
+    async def play(self, planned: PlannedEpisode) -> Episode:
+        """A planned is on one worker at a time, so the caller's limit on episodes is the limit on model calls."""
+        try:
+            text = await self._crew.do(planned.id, most=_ANY_NUMBER)
+        except WorkerLost:
+            text = await self._alone(planned.id)
+        return Episode.model_validate_json(text) if text else _died(planned)
+
+    def spent(self) -> Usage:
+        """The agent's usage by the ledger, which also holds the attempts that died with their worker."""
+        with suppress(FileNotFoundError), (self._folder.root / LEDGER).open("rb") as ledger:
+            ledger.seek(self._read_to)
+            for line in ledger:
+                with suppress(ValidationError):
+                    charge = UsageEntry.model_validate_json(line)
+                    self._spent += charge.usage if charge.role == "agent" else Usage()
+                    self._read_to = ledger.tell()
+        return self._spent
+
+    async def map_batches(self, batches: Iterator[Batch], take: Callable[[BatchScores], None]) -> None:
+        async def one(batch: Batch) -> None:
+            try:
+                take(await self._crew.do(batch, most=_BATCHES_PER_WORKER))
+            except WorkerLost:
+                rows: dict[Entry, Sequence[ScoreRow]] = {}
+                questions: dict[str, Question[Any]] = {}
+                for entry in batch.entries:
+                    scores = await self._alone(Batch([entry], batch.failed)) or self._unscorable(entry)
+                    rows.update(scores.rows)
+                    questions.update(scores.open_questions)
+                take(BatchScores(rows, questions))
+
+        # With room for workers that join meanwhile.
+        await for_each(batches, one, at_once=_BATCHES_PER_WORKER * (len(self._crew) + 8))
+
+    async def _alone(self, work: str | Batch) -> Any:
+        for _ in range(_TRIES_ALONE):
+            with suppress(WorkerLost):
+                return await self._crew.do(work, most=_ANY_NUMBER, alone=True)
+        return None
+
+    def _unscorable(self, entry: Entry) -> BatchScores:
+        """The score of an errored episode opens no file, so it is safe to make here."""
+        plan, planned = self._plan if entry[1] == RUN else self._plan.for_controls, self._plan.episodes[entry[0]]
+        if entry[1] == RUN:
+            log.warning("%s is unscored (%s): %s", plan.name_of(planned), _DIED.reason, _DIED.detail)
+        judge = self._folder.record().judge if entry[1] == RUN or self._plan.controls.judged else None
+        rows = score_episode(plan, planned, _died(planned), VerdictCache(self._folder, judge), self._folder.artefacts)
+        return BatchScores({entry: rows}, {})
+
+
+def _died(planned: PlannedEpisode) -> Episode:
+    return planned.episode(ending="errored", fault=_DIED)
