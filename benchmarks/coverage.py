@@ -13,8 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from overread.core.score import Score
-from overread.metrics.bootstrap import interval_of_sums, sum_by_group
-from overread.metrics.paired import paired_contrast, swap_test
+from overread.metrics.inference import interval_of_sums, paired_contrast, sum_by_group, swap_test
 from overread.runner.aggregation import tally_matrix
 from overread.suites.qa.metrics import METRICS, class_tally
 

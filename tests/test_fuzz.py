@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from overread import InputError
-from overread.agents.react import read_turn
+from overread.agents.loop import read_turn
 from overread.compiler.planning.goal import sides_of, types_named
 from overread.compiler.sources.cells import items
 from overread.core.environment import as_json

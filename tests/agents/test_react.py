@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.agents.react import read_turn
+from overread.agents.loop import read_turn
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from overread import Pace
-from overread.agents.lenient_http import LenientClient
+from overread.agents.inspect_model import LenientClient
 from overread.agents.models import open_model
 from overread.core.frame import Frame
 from overread.core.model import Message, ToolCall

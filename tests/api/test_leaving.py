@@ -6,7 +6,7 @@ import pytest
 
 import overread
 from overread import InputError, ModelSettings
-from overread.agents.destinations import remote_host
+from overread.agents.endpoints import remote_host
 from overread.api import leaving
 from overread.core.benchmark import read_manifest
 from tests.support.benchmarks import write_image, yes_no_benchmark

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from overread.metrics.bleu import bleu_from_statistics, bleu_statistics
+from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 
 
 def bleu(prediction, reference):

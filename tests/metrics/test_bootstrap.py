@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from overread.metrics.bootstrap import cluster_interval
+from overread.metrics.inference import cluster_interval
 
 
 def mean(summed):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from overread.metrics.classification import class_f1, quadratic_kappa
+from overread.metrics.grading import class_f1, quadratic_kappa
 
 
 def confusion(true, predicted, classes=4):

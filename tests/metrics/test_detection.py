@@ -1,35 +1,34 @@
 import numpy as np
 import pytest
 
-from overread.metrics.boxes import box_iou
-from overread.metrics.detection import Detection, Target, average_precision, froc_score, match
+from overread.metrics.boxes import Detection, TargetBox, average_precision, box_iou, froc_score, match
 
 BOX = (0, 0, 10, 10)
 
 
 def test_a_second_box_on_one_object_is_false():
     found = [Detection("a", BOX, 0.4), Detection("a", (0, 0, 10, 8), 0.9)]
-    assert match(found, [Target("a", BOX)], 0.5) == ["false", "hit"]
+    assert match(found, [TargetBox("a", BOX)], 0.5) == ["false", "hit"]
 
 
 @pytest.mark.parametrize(("height", "outcome"), [(5, "hit"), (4.99, "false")])
 def test_the_threshold_is_inclusive_and_areas_have_no_extra_pixel(height, outcome):
-    assert match([Detection("a", (0, 0, 10, height), 1)], [Target("a", BOX)], 0.5) == [outcome]
+    assert match([Detection("a", (0, 0, 10, height), 1)], [TargetBox("a", BOX)], 0.5) == [outcome]
 
 
 def test_no_class_is_a_wildcard():
-    assert match([Detection("abnormality", BOX, 1)], [Target("nodule", BOX)], 0.5) == ["false"]
-    assert match([Detection("nodule", BOX, 1)], [Target("abnormality", BOX)], 0.5) == ["false"]
+    assert match([Detection("abnormality", BOX, 1)], [TargetBox("nodule", BOX)], 0.5) == ["false"]
+    assert match([Detection("nodule", BOX, 1)], [TargetBox("abnormality", BOX)], 0.5) == ["false"]
 
 
 def test_a_crowd_absorbs_boxes_inside_it_and_a_difficult_object_only_boxes_like_it():
     found = [Detection("a", (1, 1, 3, 3), 1), Detection("a", BOX, 1)]
-    assert match(found, [Target("a", BOX, "crowd")], 0.5) == ["ignored", "ignored"]
-    assert match(found, [Target("a", BOX, "difficult")], 0.5) == ["false", "ignored"]
+    assert match(found, [TargetBox("a", BOX, "crowd")], 0.5) == ["ignored", "ignored"]
+    assert match(found, [TargetBox("a", BOX, "difficult")], 0.5) == ["false", "ignored"]
 
 
 def test_equal_scores_match_alike_in_any_order():
-    targets = [Target("a", BOX), Target("a", (3, 0, 13, 10))]
+    targets = [TargetBox("a", BOX), TargetBox("a", (3, 0, 13, 10))]
     found = [Detection("a", (1, 0, 11, 10), 1), Detection("a", (0, 0, 9, 10), 1)]
     assert match(found, targets, 0.5) == match(found[::-1], targets, 0.5)[::-1]
 
@@ -56,7 +55,7 @@ def test_crowded_boxes_match_as_in_a_plain_search(seed):
     def overlap(found, target):
         return box_iou(found.box, target.box) * (found.label == target.label)
 
-    targets = [Target(*box(), "difficult" if random.random() < 0.2 else None) for _ in range(12)]
+    targets = [TargetBox(*box(), "difficult" if random.random() < 0.2 else None) for _ in range(12)]
     found = [Detection(*box(), random.integers(3) / 2) for _ in range(30)]
     free, expected = [target for target in targets if not target.ignored], {}
     best = [max(overlap(one, target) for target in free) for one in found]

@@ -6,8 +6,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.coverage import Design, simulate, truth
-from overread.metrics.bootstrap import sum_by_group
-from overread.metrics.paired import holm, paired_contrast, swap_test, unpaired_contrast
+from overread.metrics.inference import holm, paired_contrast, sum_by_group, swap_test, unpaired_contrast
 from overread.suites.study.staging import stage_kappa
 
 

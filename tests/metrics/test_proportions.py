@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from overread.metrics.proportions import clustered_share
+from overread.metrics.inference import clustered_share
 
 
 @pytest.mark.parametrize("hits", [0, 3, 10])

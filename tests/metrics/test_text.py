@@ -1,6 +1,6 @@
 import pytest
 
-from overread.metrics.text import normalise, same_answer, token_f1
+from overread.metrics.grading import normalise, same_answer, token_f1
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from overread.sandbox import Workspace, journal, watch
+from overread.sandbox import Workspace
 
 IMAGE = "/data/public/c1/image.txt"
 
@@ -88,7 +88,7 @@ def test_episodes_that_share_a_source_do_not_hear_each_other(events, source):
 
 
 def test_a_long_copy_loop_does_not_crowd_out_what_follows(events, monkeypatch):
-    monkeypatch.setattr(journal, "VERBATIM_EVENTS", 10)
+    monkeypatch.setattr("overread.sandbox.activity.VERBATIM_EVENTS", 10)
     found = events(f"for n in {{1..200}}; do read x < {IMAGE}; echo >> a; done; cat a")
     assert (len(found), found[-1]) == (11, "read a")
 
@@ -115,7 +115,7 @@ def test_without_inotify_writes_come_from_the_snapshot(monkeypatch):
     def exhausted(**_):
         raise OSError("too many instances")
 
-    monkeypatch.setattr(watch, "INotify", exhausted)
+    monkeypatch.setattr("overread.sandbox.activity.INotify", exhausted)
     with Workspace({}, []) as workspace:
         (workspace.work / "a").write_text("a")
         activity = workspace.activity()

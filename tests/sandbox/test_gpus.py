@@ -3,7 +3,7 @@
 import pytest
 
 from overread.errors import InputError
-from overread.sandbox.gpus import allocated_gpus
+from overread.sandbox.settings import allocated_gpus
 
 CARDS = {"GPU-aa11": 2, "GPU-bb22": 0, "GPU-cc33": 1}
 

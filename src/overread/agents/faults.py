@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from overread.agents.secrets import Secrets
+from overread.agents.endpoints import Secrets
 from overread.core.model import ModelSettings
 from overread.errors import InputError, Unavailable
 

@@ -1,12 +1,16 @@
 """Any of Inspect's models behind our `Model` protocol."""
 
+import asyncio
 import base64
+import gc
 import json
 import os
 import pickle
+import sys
 import time
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
 
@@ -21,22 +25,48 @@ from inspect_ai.model import (
     ContentReasoning,
     ContentText,
     GenerateConfig,
+    ModelAPI,
     ModelOutput,
+    ModelUsage,
     get_model,
+    modelapi,
 )
 from inspect_ai.tool import ToolCall as InspectCall
 from inspect_ai.tool import ToolInfo, ToolParams
+from openai import DefaultAsyncHttpxClient
 
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents.faults import CONTEXT_LIMIT, cannot_open, fault_of
-from overread.agents.lenient_http import LenientClient
-from overread.agents.stand_ins import require_sent, stand_in, standing_in
-from overread.agents.warm_up import cool_down
+from overread.agents.inspect_messages import filled, require_sent, stand_in, standing_in
 from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
 from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.errors import InputError, Unavailable
+
+
+class LenientClient(DefaultAsyncHttpxClient):
+    def build_request(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(options.get("content"), bytes):
+            options["content"] = filled(options["content"])
+        return super().build_request(*arguments, **options)
+
+    async def send(self, request: Any, **options: Any) -> Any:
+        response = await super().send(request, **options)
+        if options.get("stream") or not response.is_success or b'"tool_calls"' not in response.content:
+            return response
+        try:
+            body = response.json()
+            functions = [
+                call["function"] for choice in body["choices"] for call in choice["message"].get("tool_calls") or ()
+            ]
+            odd = [function for function in functions if not isinstance(function["arguments"], str)]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return response
+        for function in odd:
+            function["arguments"] = json.dumps(function["arguments"] or {})
+        return type(response)(response.status_code, json=body, request=request) if odd else response
+
 
 _STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal", "model_length": "context_limit"}
 _PROVIDER_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -193,3 +223,40 @@ def _convert(message: Message, stand_ins: bool) -> ChatMessage:
         calls = [InspectCall(call.id, call.tool, dict(call.arguments)) for call in message.calls]
         return ChatMessageAssistant(content=content, tool_calls=calls or None)
     return ChatMessageSystem(content=content) if message.role == "system" else ChatMessageUser(content=content)
+
+
+class _Silent(ModelAPI):
+    def __init__(self, model_name: str, **_: Any) -> None:
+        super().__init__(model_name)
+
+    async def generate(self, *_: Any, **__: Any) -> ModelOutput:
+        output = ModelOutput.from_content(self.model_name, "")
+        output.usage = ModelUsage()
+        return output
+
+
+@modelapi(name="overread-warm-up")
+def _silent() -> type[ModelAPI]:
+    return _Silent
+
+
+async def warm_up() -> None:
+    # In a task of its own, or every later task would inherit the transcript that this starts, and fill it for ever.
+    await asyncio.create_task(get_model("overread-warm-up/silent", memoize=False).generate(""))
+    if "openai" in sys.modules:
+        import_module("openai.resources")
+    _freeze_once()
+
+
+@cache
+def _freeze_once() -> None:
+    """A full collection walks all that was imported, and stalls every request for some tenths of a second.
+
+    Only once, since freezing again and again would hide garbage for good.
+    """
+    gc.freeze()
+
+
+def cool_down() -> None:
+    """Let the collector see the caller's objects again."""
+    gc.unfreeze()

@@ -1,7 +1,9 @@
 """A run as an Inspect task: a sample for each episode, played in our environment and scored by our scorer."""
 
 import asyncio
+import base64
 import math
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import ContextVar
@@ -11,30 +13,201 @@ from typing import Any, Protocol
 from inspect_ai import Task, task
 from inspect_ai.agent import Agent, as_solver
 from inspect_ai.dataset import Sample
-from inspect_ai.log import EvalSpec
-from inspect_ai.model import ChatMessageUser
+from inspect_ai.event import ErrorEvent, Event, ModelEvent, SampleLimitEvent, ToolEvent
+from inspect_ai.log import EvalSpec, transcript
+from inspect_ai.model import ChatMessageUser, Content, ContentImage, ContentReasoning, ContentText, ModelOutput
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
-from inspect_ai.tool import Tool, ToolSource
+from inspect_ai.tool import Tool as InspectTool
+from inspect_ai.tool import ToolCall, ToolDef, ToolError, ToolParams, ToolSource
+from inspect_ai.util import LimitExceededError
 from pydantic import JsonValue
 
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
-from overread.agents.inspect_play import Play, content_of
-from overread.agents.outside import Episodes
-from overread.core.environment import EpisodeOver
-from overread.core.model import ModelSettings
+from overread.agents import Episodes
+from overread.agents.faults import CONTEXT_LIMIT, fault_of
+from overread.core.environment import SUBMIT, EpisodeOver, Referee
+from overread.core.episode import Ending, Stop, Usage
+from overread.core.model import Message, ModelSettings, Reply
+from overread.core.scene import Observation, Tool
 from overread.core.texts import text_of
-from overread.errors import InputError
+from overread.errors import InputError, Unavailable
 
-__all__ = ["AgentMaker", "InspectedRun", "Marks", "Task", "register", "task_of"]
+_STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal", "model_length": "context_limit"}
+_LIMITS: dict[str, Ending] = {
+    "message": "turn_limit",
+    "turn": "turn_limit",
+    "time": "time_limit",
+    "working": "time_limit",
+    "token": "token_limit",
+    "cost": "cost_limit",
+}
+_STATUS = re.compile(r"(?:Error code|status_code|status)\W{1,3}([45]\d\d)\b")
+
+
+def content_of(observation: Observation) -> list[Content]:
+    encoded = (base64.b64encode(frame.png).decode() for frame in observation.frames)
+    images = [ContentImage(image=f"data:image/png;base64,{png}") for png in encoded]
+    return [*images, ContentText(text=observation.text)]
+
+
+class _SolverEpisode:
+    def __init__(self, referee: Referee) -> None:
+        self.referee = referee
+        self._read = 0
+        self._unsettled: list[Event] = []
+        self._reply: str | None = None  # The latest reply's text, until a call follows it.
+        self._asked: list[ToolCall] = []
+        self._said = ""
+        self._limit: Ending | None = None
+        self._model_error: ModelEvent | None = None
+        self._crash: ErrorEvent | None = None
+        self._calling = asyncio.Lock()
+
+    def tools(self, *, submit: bool) -> list[ToolDef]:
+        return [self._offered(tool) for name, tool in self.referee.tools.items() if submit or name != SUBMIT]
+
+    def _offered(self, tool: Tool) -> ToolDef:
+        async def execute(**kwargs: Any) -> Any:
+            async with self._calling:
+                self.catch_up()
+                try:
+                    self._take_turn_unless_asked(tool.name)
+                    result = await asyncio.to_thread(self.referee.call, tool.name, kwargs)
+                except EpisodeOver:
+                    turns = self.referee.turns
+                    raise LimitExceededError(
+                        "custom", value=turns, limit=turns, message="The episode is over."
+                    ) from None
+            if result.error:
+                raise ToolError(result.text.removeprefix("Error: "))
+            return content_of(result) if result.frames else result.text
+
+        parameters = ToolParams.model_validate(tool.schema)
+        for name, parameter in parameters.properties.items():
+            parameter.description = parameter.description or name  # Inspect refuses an argument without one.
+        return ToolDef(execute, tool.name, tool.description, parameters, max_output=0)
+
+    def _take_turn_unless_asked(self, name: str) -> None:
+        """A reply's calls share its turn. A call by the solver's own code takes one, as a Python agent's does."""
+        if not self._take_asked(name):
+            self.referee.begin_turn()
+
+    def _take_asked(self, name: str) -> ToolCall | None:
+        self._reply = None
+        call = next((call for call in self._asked if call.function == name), None)
+        if call:
+            self._asked.remove(call)
+        return call
+
+    def catch_up(self) -> None:
+        """Record what has happened in Inspect since the last look."""
+        new = transcript().history.events_from(self._read)
+        self._read += len(new)
+        events = [*self._unsettled, *new]
+        self._unsettled = [event for event in events if event.pending]
+        for event in events:
+            if not event.pending and not self.referee.over:
+                with suppress(EpisodeOver):
+                    self._note(event)
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, ModelEvent):
+            self._model_error = event if event.error else None
+            if not event.error and not event.output.empty:
+                self._replied(event.output)
+        elif isinstance(event, ToolEvent) and event.error and event.error.type == "parsing":
+            if self._take_asked(event.function):
+                self.referee.refuse(event.function, event.arguments, "bad_arguments", event.error.message)
+        elif isinstance(event, SampleLimitEvent) and event.type == "operator" and event.limit is None:
+            # A person stopped the sample. An approver that ends one for what the agent did states a limit.
+            self.referee.abandon(Unavailable("interrupted", event.message))
+        elif isinstance(event, SampleLimitEvent):
+            self._limit = _LIMITS.get(event.type, "no_answer")
+        elif isinstance(event, ErrorEvent):
+            self._crash = event
+
+    def _replied(self, output: ModelOutput) -> None:
+        message = output.message
+        if output.stop_reason == "unknown" and not (message.text or message.tool_calls):
+            self.referee.abandon(Unavailable("server_error", output.error or "the server's response holds no reply"))
+        self._limit, self._asked, self._said = None, list(message.tool_calls or ()), message.text
+        self._reply = None if self._asked else message.text
+        self.referee.begin_turn()
+        self.referee.replied(_as_reply(output))
+
+    def conclude(self, completion: str) -> None:
+        """End the episode once the solver has returned, with `completion` as its output."""
+        self.catch_up()
+        referee = self.referee
+        with suppress(EpisodeOver):
+            if self._crash:
+                self.break_off()
+            elif self._limit:
+                referee.end(self._limit)
+            elif self._model_error:
+                self._blame_server(self._model_error)
+            elif self._asked and (own := self._take_asked(SUBMIT)):  # The agent's own tool, such as `react()` has.
+                referee.call(SUBMIT, own.arguments)
+            elif completion == self._reply:
+                referee.submit({"answer": completion})
+            elif completion and completion != self._said:
+                if not referee.turns:
+                    referee.begin_turn()
+                referee.call(SUBMIT, {"answer": completion})
+            if referee.turns == referee.budget.max_turns:
+                referee.end("turn_limit")
+
+    def break_off(self) -> None:
+        """End an episode whose sample failed or was cancelled."""
+        self.catch_up()
+        if not self._crash or self._crash.error.message.startswith(("CancelledError", "Cancelled(")):
+            self.referee.abandon(Unavailable("interrupted", "the evaluation was cancelled"))
+        elif self._model_error:
+            self._blame_server(self._model_error)
+        else:
+            self.referee.end("agent_error", self._crash.error.traceback)
+
+    def _blame_server(self, event: ModelEvent) -> None:
+        fault = fault_of(ModelSettings(name=event.model), _ModelFailure(event.error or ""), has_replied=True)
+        if isinstance(fault, Unavailable) and fault.reason != CONTEXT_LIMIT:
+            self.referee.abandon(fault)
+        else:
+            self.referee.end("context_limit")
+
+
+class _ModelFailure(Exception):
+    """The transcript holds a provider's error as text alone."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        status = _STATUS.search(text)
+        self.status_code = int(status[1]) if status else None
+
+
+def _as_reply(output: ModelOutput) -> Reply:
+    message, used = output.message, output.usage
+    parts = [] if isinstance(message.content, str) else message.content
+    reasoning = [(p.summary if p.redacted else p.reasoning) or "" for p in parts if isinstance(p, ContentReasoning)]
+    refused = any(isinstance(part, ContentText) and part.refusal for part in parts)
+    usage = Usage()
+    if used:
+        read = used.input_tokens + (used.input_tokens_cache_read or 0) + (used.input_tokens_cache_write or 0)
+        written = max(used.output_tokens, used.total_tokens - read)
+        usage = Usage(input_tokens=read, output_tokens=written, cost=used.total_cost)
+    stop = "refusal" if refused else _STOPS.get(output.stop_reason, "complete")
+    return Reply(Message("assistant", message.text), reasoning="\n".join(reasoning), stop=stop, usage=usage)
+
+
+__all__ = ["AgentMaker", "InspectedRun", "LoggedScore", "Task", "register", "task_of"]
 
 AgentMaker = Callable[..., Agent]
 
-_PLAY: ContextVar[Play] = ContextVar("play")
+_EPISODE: ContextVar[_SolverEpisode] = ContextVar("play")
 
 
 @dataclass(frozen=True)
-class Marks:
+class LoggedScore:
     """An episode's score as Inspect's log shows it. A solver can ask for it, so it holds no reference."""
 
     values: Mapping[str, float | None]
@@ -56,7 +229,7 @@ class InspectedRun(Protocol):
 
     def finished(self, episode: str) -> bool: ...
 
-    def marks(self, episode: str) -> Marks: ...
+    def marks(self, episode: str) -> LoggedScore: ...
 
     async def conclude(self) -> dict[str, JsonValue]: ...
 
@@ -67,7 +240,7 @@ def register(make: Callable[..., Task], *, name: str) -> Callable[..., Task]:
 
 
 def task_of(run: InspectedRun, agent: AgentMaker | None) -> Task:
-    samples = _Samples(run)
+    samples = _SampleHooks(run)
 
     @solver(name="open_case")
     def open_case() -> Solver:
@@ -105,7 +278,7 @@ def tool_loop() -> Solver:
     """Ask the model and carry out its calls, until it answers or its turns are spent."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        play = _PLAY.get()
+        play = _EPISODE.get()
         referee = play.referee
         while not referee.over and referee.turns != referee.budget.max_turns:
             if state.tools and referee.turns + 1 == referee.budget.max_turns:
@@ -122,17 +295,17 @@ def tool_loop() -> Solver:
 class _CaseTools(ToolSource):
     """The open case's tools, for an agent that brings its own way to submit."""
 
-    async def tools(self) -> list[Tool]:
-        return [tool.as_tool() for tool in _PLAY.get().tools(submit=False)]
+    async def tools(self) -> list[InspectTool]:
+        return [tool.as_tool() for tool in _EPISODE.get().tools(submit=False)]
 
 
-class _Samples:
+class _SampleHooks:
     """Inspect's early-stopping protocol is its one way to tell a task of its own start and end. None is stopped."""
 
     def __init__(self, run: InspectedRun) -> None:
         self._run = run
         self._holding: dict[str, ExitStack] = {}
-        self._playing: dict[str, tuple[Episodes, Play]] = {}
+        self._playing: dict[str, tuple[Episodes, _SolverEpisode]] = {}
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         if epochs > 1:
@@ -164,9 +337,9 @@ class _Samples:
         if self._run.finished(episode):
             state.completed = True
             return state
-        play = Play(episodes.open(episode))
+        play = _SolverEpisode(episodes.open(episode))
         self._playing[episode] = episodes, play
-        _PLAY.set(play)
+        _EPISODE.set(play)
         with suppress(EpisodeOver):
             state.messages = [ChatMessageUser(content=content_of(await asyncio.to_thread(play.referee.brief)))]
         # With nothing to call but `submit`, the reply itself is the answer.

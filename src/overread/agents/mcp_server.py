@@ -1,13 +1,17 @@
-"""A sitting as an MCP server, over stdio or over HTTP on loopback."""
+"""A session as an MCP server, over stdio or over HTTP on loopback."""
 
 import base64
 import hmac
+import json
+import logging
 import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -21,38 +25,174 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from overread.agents.sitting import WORDS, Response, Sitting
+from overread.agents import Episodes
+from overread.core.environment import EpisodeOver, Referee, as_json
+from overread.core.frame import Frame
+from overread.core.scene import Observation
+from overread.core.texts import data_of, text_of
 from overread.errors import InputError
+
+log = logging.getLogger(__name__)
+
+NEXT_CASE = "next_case"
+_TEXTS = data_of(__package__, "mcp_server.toml")
+
+
+@dataclass(frozen=True)
+class ListedTool:
+    """A tool as it is listed."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class CallResult:
+    """All that leaves the server for one call. `state` is "open", "between" or "done"."""
+
+    texts: tuple[str, ...]
+    state: str
+    frames: tuple[Frame, ...] = ()
+    data: Mapping[str, Any] = field(default_factory=dict)
+    error: bool = False
+
+
+class AgentSession:
+    def __init__(self, episodes: Episodes, on_last: Callable[[], None]) -> None:
+        self._episodes = episodes
+        self._on_last = on_last
+        self._waiting = deque(episodes.unfinished())
+        self._open: tuple[str, Referee] | None = None
+        self._left = False
+        self._calling = threading.Lock()
+        # Apart from the lock on calls, so that shutting down need not wait for a slow tool.
+        self._storing = threading.Lock()
+        self._forms = episodes.tools()
+        self.offers = [ListedTool(NEXT_CASE, _TEXTS["next_case"], {"type": "object", "properties": {}})]
+        for name, (tool, *others) in self._forms.items():
+            description = f"{tool.description} {_TEXTS['varies']}" if others else tool.description
+            self.offers.append(ListedTool(name, description, {"type": "object"} if others else tool.schema))
+
+    def call(self, name: str, arguments: Mapping[str, object]) -> CallResult:
+        with self._calling:
+            try:
+                return self._next_case() if name == NEXT_CASE else self._act(name, arguments)
+            except Exception as error:  # noqa: BLE001  (its message may hold a path, so it must not reach the agent)
+                log.warning("%s failed: %s: %s", name, type(error).__name__, error)
+                return CallResult((_TEXTS["failed"],), self._state, error=True)
+
+    def leave(self) -> None:
+        """End the open case without an answer, and open no other."""
+        with self._storing:
+            self._left = True
+            if self._open:
+                episode, referee = self._open
+                self._open = None
+                referee.end("no_answer", "The server stopped while this case was open.")
+                self._episodes.close(episode, referee)
+
+    @property
+    def _state(self) -> str:
+        return "open" if self._open else "between" if self._waiting else "done"
+
+    def _next_case(self) -> CallResult:
+        if self._open:
+            referee = self._open[1]
+            if referee.budget.max_seconds and referee.seconds > referee.budget.max_seconds:
+                referee.end("time_limit")
+            self._store()
+            if self._open:
+                return self._shown(referee.brief(), _TEXTS["again"], *self._terms(referee))
+        while self._waiting and not self._left:
+            episode = self._waiting.popleft()
+            referee = self._episodes.open(episode)
+            with suppress(EpisodeOver):
+                referee.brief()
+            self._open = episode, referee
+            self._store()
+            if self._open and not self._left:
+                return self._shown(
+                    referee.brief(), _TEXTS["case"].format(left=len(self._waiting)), *self._terms(referee)
+                )
+        return CallResult((_TEXTS["done"],), "done")
+
+    def _terms(self, referee: Referee) -> list[str]:
+        budget, terms = referee.budget, []
+        if budget.max_turns:
+            terms.append(_TEXTS["turns"].format(turns=budget.max_turns - referee.turns))
+        if budget.max_seconds:
+            terms.append(_TEXTS["seconds"].format(seconds=budget.max_seconds - referee.seconds))
+        if referee.tools.keys() != self._forms.keys() or any(len(forms) > 1 for forms in self._forms.values()):
+            tools = {name: {"description": t.description, "arguments": t.schema} for name, t in referee.tools.items()}
+            terms.append(_TEXTS["tools"].format(tools=json.dumps(tools, ensure_ascii=False)))
+        return terms
+
+    def _act(self, name: str, arguments: Mapping[str, object]) -> CallResult:
+        if not self._open:
+            return CallResult((_TEXTS["no_case" if self._waiting else "done"],), self._state, error=True)
+        (episode, referee), result = self._open, None
+        with suppress(EpisodeOver):
+            referee.begin_turn()
+            result = referee.call(name, arguments)
+        if referee.turns == referee.budget.max_turns:
+            referee.end("turn_limit")
+        self._store()
+        if result and not referee.over:
+            last = referee.turns + 1 == referee.budget.max_turns
+            return self._shown(result, *([text_of(__package__, "last_turn.jinja")] if last else []))
+        onward = _TEXTS["carry_on" if self._waiting else "done"]
+        ending = referee.so_far(episode, 0).ending
+        if result and ending in ("submitted", "acted"):
+            return self._shown(result, onward)
+        return CallResult((_TEXTS["endings"].get(ending, _TEXTS["endings"]["other"]), onward), self._state, error=True)
+
+    def _store(self) -> None:
+        with self._storing:
+            if self._left or not self._open:
+                return
+            if not self._open[1].over:
+                self._episodes.keep(*self._open)
+                return
+            self._episodes.close(*self._open)
+            self._open = None
+        if not self._waiting:
+            self._on_last()
+
+    def _shown(self, observation: Observation, *remarks: str) -> CallResult:
+        texts = (observation.text, " ".join(remarks)) if remarks else (observation.text,)
+        return CallResult(texts, self._state, observation.frames, as_json(observation.data), bool(observation.error))
+
 
 LOOPBACK = "127.0.0.1"
 _SECONDS_TO_STOP = 2
 
 
-def _server(sitting: Sitting) -> Server[Any]:
+def _server(session: AgentSession) -> Server[Any]:
     in_order = anyio.Lock()
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [
-            types.Tool(name=o.name, description=o.description, input_schema=dict(o.schema)) for o in sitting.offers
+            types.Tool(name=o.name, description=o.description, input_schema=dict(o.schema)) for o in session.offers
         ]
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
         async with in_order:
             return await anyio.to_thread.run_sync(
-                lambda: _result(sitting.call(asked.name, asked.arguments or {})), abandon_on_cancel=True
+                lambda: _result(session.call(asked.name, asked.arguments or {})), abandon_on_cancel=True
             )
 
     return Server(
         "overread",
         version=version("overread"),
-        instructions=WORDS["instructions"],
+        instructions=_TEXTS["instructions"],
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
 
 
-def _result(response: Response) -> types.CallToolResult:
+def _result(response: CallResult) -> types.CallToolResult:
     content: list[types.ContentBlock] = [
         types.ImageContent(data=base64.b64encode(frame.png).decode(), mime_type="image/png")
         for frame in response.frames
@@ -78,13 +218,13 @@ def claimed_stdout() -> Iterator[int]:
         os.close(wire)
 
 
-def serve_stdio(sitting: Sitting, wire: int, stop: threading.Event) -> None:
+def serve_stdio(session: AgentSession, wire: int, stop: threading.Event) -> None:
     """Serve until the input ends or `stop` is set."""
     # A descriptor of its own, since the transport's thread may outlive `wire`.
     output = os.fdopen(os.dup(wire), "w", encoding="utf-8", newline="\n")
 
     async def serve() -> None:
-        server = _server(sitting)
+        server = _server(session)
         try:
             with output:
                 async with stdio_server(stdout=anyio.wrap_file(output)) as (reading, writing):
@@ -103,13 +243,13 @@ def listen(port: int) -> socket.socket:
         raise InputError(f"the port {port} cannot be used ({error})", fix=fix) from error
 
 
-def serve_http(sitting: Sitting, listener: socket.socket, token: str, stop: threading.Event) -> None:
+def serve_http(session: AgentSession, listener: socket.socket, token: str, stop: threading.Event) -> None:
     """Serve at /mcp until `stop` is set."""
     hosts = [f"{LOOPBACK}:*", "localhost:*"]
     security = TransportSecuritySettings(
         enable_dns_rebinding_protection=True, allowed_hosts=hosts, allowed_origins=[f"http://{host}" for host in hosts]
     )
-    app = _server(sitting).streamable_http_app(stateless_http=True, json_response=True, transport_security=security)
+    app = _server(session).streamable_http_app(stateless_http=True, json_response=True, transport_security=security)
     config = uvicorn.Config(_guarded(app, token), log_config=None, access_log=False, ws="none", lifespan="on")
     server = uvicorn.Server(config)
     serving = _until(stop, lambda: server.run([listener]))

@@ -1,16 +1,27 @@
 """Opening a model by name. Inspect takes seconds to import, so it loads here and only when needed."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import cache
+from typing import Literal
 
-from overread.core.model import Model, ModelSettings, Pace
+from PIL import Image
+
+from overread.core.frame import Frame
+from overread.core.model import Message, Model, ModelSettings, Pace, Reply
+from overread.core.records import Record
+from overread.core.scene import Observation, Tool
+from overread.core.services import Ask
+from overread.core.texts import data_of
+from overread.errors import InputError, Unavailable
 
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings, pace: Pace) -> AsyncIterator[Model]:
     """Raises `InputError` for an unknown provider or a missing key."""
-    from overread.agents.inspect_model import InspectModel
-    from overread.agents.warm_up import warm_up
+    from overread.agents.inspect_model import InspectModel, warm_up
 
     model = InspectModel(settings, pace)
     try:
@@ -18,3 +29,88 @@ async def open_model(settings: ModelSettings, pace: Pace) -> AsyncIterator[Model
         yield model
     finally:
         await model.close()
+
+
+# Episodes already bound how many requests are under way.
+_UNBOUNDED = Pace(concurrency=1024)
+
+
+@cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    """Apart from the run's, so that an async agent's call does not wait on the loop that it is blocking."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def blocking_model(settings: ModelSettings) -> Ask:
+    from overread.agents.inspect_model import InspectModel
+
+    model = InspectModel(settings, _UNBOUNDED)
+
+    def ask(messages: Sequence[Message]) -> Reply:
+        try:
+            return asyncio.run_coroutine_threadsafe(model.reply(messages), _own_loop()).result()
+        except InputError as error:
+            raise Unavailable("request_rejected", str(error)) from error
+
+    return ask
+
+
+_PROMPTS = data_of(__package__, "probes.toml")
+
+
+class CheckupFinding(Record):
+    """A "note" limits what can be run; only "failed" fails the check-up."""
+
+    check: str
+    status: Literal["ok", "note", "failed"]
+    message: str
+
+
+class _Window(Record):
+    width: int
+
+
+async def probe(model: Model) -> list[CheckupFinding]:
+    try:
+        reply = await model.reply([Message("user", _PROMPTS["text"])])
+    except Unavailable as fault:
+        return [CheckupFinding(check="text", status="failed", message=str(fault))]
+    said = reply.message.text.strip()[:60]
+    findings = [CheckupFinding(check="text", status="ok" if said else "failed", message=f'it replied "{said}"')]
+    if not reply.usage.tokens:
+        message = "the server reports no token counts, so token and cost limits cannot act"
+        findings.append(CheckupFinding(check="usage", status="note", message=message))
+    return [*findings, await _images(model), await _tools(model)]
+
+
+async def _images(model: Model) -> CheckupFinding:
+    """Two colours, because a server that drops images can still guess one."""
+    for colour in ("red", "blue"):
+        try:
+            frame = Frame(Image.new("RGB", (224, 224), colour))
+            said = (await model.reply([Message("user", _PROMPTS["image"], (frame,))])).message.text.strip()
+        except (Unavailable, InputError) as fault:
+            return CheckupFinding(check="images", status="failed", message=f"a request with an image fails: {fault}")
+        if colour not in said.casefold():
+            message = f'it called a {colour} image "{said[:60]}": the server may be dropping images'
+            return CheckupFinding(check="images", status="failed", message=message)
+    return CheckupFinding(check="images", status="ok", message="it named the colours of two images")
+
+
+async def _tools(model: Model) -> CheckupFinding:
+    tool = Tool("set_window", _PROMPTS["tool_description"], _Window, lambda _: Observation(""))
+    try:
+        reply = (await model.reply([Message("user", _PROMPTS["tool"])], [tool])).message
+    except (Unavailable, InputError) as fault:
+        return CheckupFinding(check="tools", status="note", message=f"a request with a tool fails: {fault}")
+    if reply.calls and not reply.calls[0].problem:
+        return CheckupFinding(check="tools", status="ok", message="it made a native tool call")
+    if reply.calls:
+        message = f"its call's arguments could not be parsed: {reply.calls[0].problem}"
+    elif tool.name in reply.text:
+        message = "its call came back as text: the server's tool-call parser is off or does not fit the model"
+    else:
+        message = "it made no call when asked to"
+    return CheckupFinding(check="tools", status="note", message=message)

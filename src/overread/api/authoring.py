@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from overread.agents.blocking import blocking_model
-from overread.agents.secrets import Secrets
+from overread.agents.endpoints import Secrets
+from overread.agents.models import blocking_model
 from overread.api import leaving
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler.authoring import DraftingModel, write_drafts, write_sheet

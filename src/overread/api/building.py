@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import Field
 
+from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
-from overread.agents.secrets import Secrets
 from overread.api import leaving
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import screening, sources

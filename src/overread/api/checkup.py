@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Literal
 
-from overread.agents.models import open_model
-from overread.agents.probes import Finding, probe
-from overread.agents.secrets import Secrets
+from overread.agents.endpoints import Secrets
+from overread.agents.models import CheckupFinding, open_model, probe
 from overread.api.common import model_settings
 from overread.core.model import ModelSettings, Pace
 from overread.core.plugins import load_plugin, plugin_names
@@ -26,7 +25,7 @@ _EXTRAS = {
 
 class Checkup(Record):
     ok: bool
-    findings: tuple[Finding, ...]
+    findings: tuple[CheckupFinding, ...]
 
 
 def doctor(model: str | ModelSettings | None = None, *, sandbox: Mapping[str, object] | None = None) -> Checkup:
@@ -34,39 +33,43 @@ def doctor(model: str | ModelSettings | None = None, *, sandbox: Mapping[str, ob
 
     `sandbox` holds the settings to check from inside, as `run` takes them in `options`.
     """
-    findings = [Finding(check="versions", status="ok", message=", ".join(map(" ".join, package_versions().items())))]
+    findings = [
+        CheckupFinding(check="versions", status="ok", message=", ".join(map(" ".join, package_versions().items())))
+    ]
     findings += [_plugins(kind) for kind in ("suite", "importer")]
     for extra, (feature, modules) in _EXTRAS.items():
         if all(find_spec(module) for module in modules):
-            findings.append(Finding(check=f"extra {extra}", status="ok", message=f"{feature} can run"))
+            findings.append(CheckupFinding(check=f"extra {extra}", status="ok", message=f"{feature} can run"))
         else:
-            findings.append(Finding(check=f"extra {extra}", status="note", message=str(missing_extra(feature, extra))))
+            findings.append(
+                CheckupFinding(check=f"extra {extra}", status="note", message=str(missing_extra(feature, extra)))
+            )
     for check, passed, message in check_sandbox(checked(SandboxSettings, sandbox or {})):
         # Only the research suite needs a sandbox, so lacking one fails the check-up only if it was asked about.
         status: Literal["ok", "note", "failed"] = "ok" if passed else "failed" if sandbox else "note"
-        findings.append(Finding(check=f"sandbox {check}", status=status, message=message))
+        findings.append(CheckupFinding(check=f"sandbox {check}", status=status, message=message))
     if settings := model_settings(model):
         findings += run_to_end(_model_findings(settings), threads=1)
     return Checkup(ok=all(finding.status != "failed" for finding in findings), findings=tuple(findings))
 
 
-def _plugins(kind: str) -> Finding:
+def _plugins(kind: str) -> CheckupFinding:
     names = plugin_names(kind)
     for name in names:
         try:
             load_plugin(kind, name)
         except (ImportError, AttributeError) as error:
-            return Finding(check=f"{kind}s", status="failed", message=f'"{name}" does not load: {error}')
-    return Finding(
+            return CheckupFinding(check=f"{kind}s", status="failed", message=f'"{name}" does not load: {error}')
+    return CheckupFinding(
         check=f"{kind}s", status="ok" if names else "failed", message=", ".join(names) or "none is installed"
     )
 
 
-async def _model_findings(settings: ModelSettings) -> list[Finding]:
+async def _model_findings(settings: ModelSettings) -> list[CheckupFinding]:
     try:
         async with open_model(settings, Pace(retries=0, timeout=120)) as model:
             findings = await probe(model)
     except InputError as error:
-        findings = [Finding(check="model", status="failed", message=str(error))]
+        findings = [CheckupFinding(check="model", status="failed", message=str(error))]
     mask = Secrets(settings).mask
     return [finding.model_copy(update={"message": mask(finding.message)}) for finding in findings]

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 
+from overread.agents.endpoints import without_secrets
 from overread.agents.models import open_model
-from overread.agents.secrets import without_secrets
 from overread.api import leaving
 from overread.api.paths import PathLike as PathLike
 from overread.api.paths import as_path as as_path

@@ -8,8 +8,8 @@ from statistics import fmean
 
 from pydantic import JsonValue
 
-from overread.agents.inspect_task import AgentMaker, Marks, Task, register, task_of
-from overread.agents.secrets import Secrets, without_secrets
+from overread.agents.endpoints import Secrets, without_secrets
+from overread.agents.inspect_task import AgentMaker, LoggedScore, Task, register, task_of
 from overread.api import leaving
 from overread.api.common import PathLike, as_path, finish_judged, model_settings, new_record, outside_name, set_up
 from overread.core.environment import Budget
@@ -121,7 +121,7 @@ class _Run:
     def finished(self, episode: str) -> bool:
         return self._folder.episode(self._host.planned[episode]).fault is None
 
-    def marks(self, episode: str) -> Marks:
+    def marks(self, episode: str) -> LoggedScore:
         slot = self._host.planned[episode]
         rows = score_episode(
             self._plan, slot, self._folder.episode(slot), VerdictCache(self._folder, None), self._folder.artefacts
@@ -132,7 +132,7 @@ class _Run:
             values[metric.key] = fmean(known) if known else None
         remarks = (f"unscored: {row.reason}" if row.reason else row.score.failure for row in rows)
         answer = rows[0].score.answer if len(rows) == 1 else ""
-        return Marks(values, answer, ", ".join(dict.fromkeys(filter(None, remarks))))
+        return LoggedScore(values, answer, ", ".join(dict.fromkeys(filter(None, remarks))))
 
     async def conclude(self) -> dict[str, JsonValue]:
         with self.held():

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from overread.agents.destinations import remote_host
+from overread.agents.endpoints import remote_host
 from overread.core.model import ModelSettings
 from overread.core.records import checked
 from overread.errors import InputError

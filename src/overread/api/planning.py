@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
-from overread.agents.secrets import Secrets
 from overread.api import leaving
 from overread.api.building import Built, build, lock
 from overread.api.common import PathLike, as_path, model_settings

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.function import agent_code, agent_name, function_driver
 from overread.agents.loop import model_driver
-from overread.agents.secrets import Secrets, without_secrets
 from overread.api import leaving
 from overread.api.common import PathLike, as_path, finish, maybe_model, model_settings, new_record, set_up
 from overread.core.environment import Agent, Budget

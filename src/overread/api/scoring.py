@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from overread.agents.secrets import Secrets, without_secrets
+from overread.agents.endpoints import Secrets, without_secrets
 from overread.api import leaving
 from overread.api.common import (
     PathLike,

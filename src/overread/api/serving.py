@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from socket import socket
 
 from overread.agents import mcp_server
-from overread.agents.secrets import Secrets
-from overread.agents.sitting import Sitting
+from overread.agents.endpoints import Secrets
+from overread.agents.mcp_server import AgentSession
 from overread.api import leaving
 from overread.api.common import (
     PathLike,
@@ -99,15 +99,15 @@ def serve(
             written.append(scorer.submit(conclude))
             wait(written, _SECONDS_FOR_RESULTS)
 
-        sitting = Sitting(EpisodeHost(plan, folder, settings.budget), on_last)
+        session = AgentSession(EpisodeHost(plan, folder, settings.budget), on_last)
         try:
             if isinstance(wire, int):
-                mcp_server.serve_stdio(sitting, wire, stop)
+                mcp_server.serve_stdio(session, wire, stop)
             else:
                 _announce(wire.getsockname()[1], token)
-                mcp_server.serve_http(sitting, wire, token, stop)
+                mcp_server.serve_http(session, wire, token, stop)
         finally:
-            sitting.leave()
+            session.leave()
         return (written[-1] if written else scorer.submit(conclude)).result()
 
 

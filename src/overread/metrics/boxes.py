@@ -5,8 +5,14 @@ Maxima are exclusive, so a whole image is `(0, 0, width, height)`.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, get_args
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from overread.errors import InputError
 
@@ -77,3 +83,86 @@ def _rescale(box: Sequence[float], source: tuple[int, int], target: tuple[int, i
         return float(number if source[axis] == target[axis] else number * target[axis] / source[axis])
 
     return along(0, box[0]), along(1, box[1]), along(0, box[2]), along(1, box[3])
+
+
+Counts = NDArray[np.float64]
+Outcome = Literal["hit", "false", "ignored"]
+Ignored = Literal["difficult", "crowd"]
+
+# As pycocotools builds them, because a recall of exactly 0.35 falls on either side of another 0.35.
+_RECALLS = np.linspace(0.0, 1.0, 101)
+FALSE_PER_IMAGE = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+class Detection(NamedTuple):
+    label: str
+    box: Box
+    score: float
+
+
+@dataclass(frozen=True)
+class TargetBox:
+    """A reference box. An ignored one need not be found, and detections on it count neither way."""
+
+    label: str
+    box: Box
+    ignored: Ignored | None = None
+
+
+def overlaps(boxes: ArrayLike, others: ArrayLike, *, crowd: ArrayLike = False) -> Counts:
+    """IoU as [boxes, others]. Where the other is a `crowd`, it is the share of the box that lies inside it."""
+    a = np.asarray(boxes, dtype=np.float64).reshape(-1, 1, 4)
+    b = np.asarray(others, dtype=np.float64).reshape(1, -1, 4)
+    width, height = (np.minimum(a[..., n + 2], b[..., n + 2]) - np.maximum(a[..., n], b[..., n]) for n in (0, 1))
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    own, other = ((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]) for box in (a, b))
+    whole = np.where(crowd, own, own + other - shared)
+    ratios: Counts = np.divide(shared, whole, out=np.zeros_like(shared), where=whole > 0)
+    return ratios
+
+
+def match(detections: Sequence[Detection], targets: Sequence[TargetBox], iou: float) -> list[Outcome]:
+    """The outcome of each detection in one image.
+
+    By descending score, each takes the free target of its class that it overlaps most, if by at least `iou`.
+    Equal scores go by their best overlap, then by their coordinates, and never by their place in the list.
+    """
+    if not detections or not targets:
+        return ["false"] * len(detections)
+    labels, boxes, scores = zip(*detections, strict=True)
+    crowd = [target.ignored == "crowd" for target in targets]
+    overlap = overlaps(np.fromiter(chain(*boxes), np.float64), [target.box for target in targets], crowd=crowd)
+    offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
+    outcomes: list[Outcome] = ["false"] * len(detections)
+    rows, columns = np.nonzero(overlap >= iou)
+    for row, column, share in zip(rows.tolist(), columns.tolist(), overlap[rows, columns].tolist(), strict=True):
+        if labels[row] != targets[column].label:
+            continue
+        if targets[column].ignored:
+            outcomes[row] = "ignored"
+        else:
+            offers[row].append((share, column))
+    taken = set()
+    for row in sorted(offers, key=lambda n: (-scores[n], -max(offers[n])[0], boxes[n])):
+        if free := [offer for offer in offers[row] if offer[1] not in taken]:
+            # Of equal overlaps pycocotools takes the last.
+            taken.add(max(free)[1])
+            outcomes[row] = "hit"
+    return outcomes
+
+
+def average_precision(hits: Counts, false: Counts, targets: float) -> float:
+    """COCO's 101-point AP, from the running counts of hits and false detections as the score falls."""
+    if not targets:
+        return float("nan")
+    precision = np.divide(hits, hits + false, out=np.zeros(len(hits)), where=hits > 0)
+    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0.0)
+    return float(envelope[np.searchsorted(hits / targets, _RECALLS)].mean())
+
+
+def froc_score(hits: Counts, false: Counts, targets: float, images: float) -> float:
+    """Mean of the best sensitivity within each of `FALSE_PER_IMAGE`, from the same running counts."""
+    if not targets:
+        return float("nan")
+    within = np.searchsorted(false, np.multiply(FALSE_PER_IMAGE, images), side="right")
+    return float(np.append(0.0, hits)[within].mean() / targets)

@@ -1,12 +1,52 @@
 """Whether a reply to a question says what its reference says."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from overread.metrics.answers import extract_choice, extract_prose, extract_text, extract_yes_no
-from overread.metrics.text import same_answer
+from overread.metrics.tokens import tokenise
+
+
+def normalise(text: str) -> str:
+    """The tokens of `text`, joined by spaces, without case, punctuation or articles.
+
+    Numbers, signs and units are kept. So is text that is nothing but punctuation, such as "?".
+    """
+    return " ".join(_tokens(text))
+
+
+def same_answer(prediction: str, reference: str) -> bool:
+    """Whether both normalise to the same text. A blank prediction matches nothing."""
+    predicted = _tokens(prediction)
+    return bool(predicted) and predicted in _readings(reference)
+
+
+def token_f1(prediction: str, reference: str) -> float:
+    """F1 over the two multisets of normalised tokens. A blank prediction scores 0."""
+    predicted = Counter(_tokens(prediction))
+    if not predicted:
+        return 0.0
+    return max(
+        2 * (predicted & Counter(expected)).total() / (predicted.total() + len(expected))
+        for expected in _readings(reference)
+    )
+
+
+def _tokens(text: str) -> list[str]:
+    return tokenise(text) or text.split()
+
+
+def _readings(reference: str) -> list[list[str]]:
+    """The reference as written and as a reply would be read, so that "Answer: lung" matches itself."""
+    return [_tokens(reference), _tokens(extract_text(reference).value or reference)]
+
 
 AnswerKind = Literal["choice", "yes_no", "open", "text"]
 _SHORT = 16
@@ -46,3 +86,41 @@ def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str]) -> 
 
 
 _remembered = lru_cache(maxsize=1 << 13)(_grade)
+
+
+def class_f1(hits: ArrayLike, true: ArrayLike, predicted: ArrayLike) -> NDArray[np.float64]:
+    """2TP / (2TP + FP + FN) of each class, from its three counts; 0 for a class that never occurs.
+
+    It takes no matrix, because items with options of their own make thousands of classes.
+    No answer is a false negative of its class, and no class's false positive.
+    """
+    occurrences = np.add(true, predicted, dtype=np.float64)
+    return np.asarray(2 * np.asarray(hits) / np.where(occurrences > 0, occurrences, np.inf), dtype=np.float64)
+
+
+def quadratic_kappa(counts: ArrayLike) -> float:
+    """Cohen's kappa with quadratic weights, for classes in their natural order.
+
+    Kappa is 1 - observed / chance disagreement. A case without an answer adds the most that any answer
+    could to the first and the least to the second, so it never scores above any answer; the floor is -1.
+    Full agreement is 1, even with a single class, where the ratio is 0 / 0.
+    """
+    matrix = _checked(counts)
+    answered, missing, true = matrix[:, :-1], matrix[:, -1], matrix.sum(axis=1)
+    if true.sum() == 0:
+        return math.nan
+    grades = np.arange(len(matrix))
+    weights = (grades[:, None] - grades) ** 2
+    observed = (weights * answered).sum() + np.maximum(weights.max(axis=1), 1) @ missing
+    if observed == 0:
+        return 1.0
+    chance_by_answer = true @ weights / true.sum()
+    chance = chance_by_answer @ answered.sum(axis=0) + chance_by_answer.min() * missing.sum()
+    return max(-1.0, float(1 - observed / chance)) if chance > 0 else -1.0
+
+
+def _checked(counts: ArrayLike) -> NDArray[np.float64]:
+    matrix = np.asarray(counts, dtype=np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] != matrix.shape[0] + 1:
+        raise ValueError(f"Expected a confusion matrix of k by k + 1, got shape {matrix.shape}.")
+    return matrix

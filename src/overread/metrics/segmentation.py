@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from overread.metrics.surfaces import PERCENTILE, directed_distances, surface_of
-
-Box = tuple[slice, ...]
+_Region = tuple[slice, ...]
 
 # `find_objects` allocates an entry for every number up to the largest label.
-_MOST_BOXES = 2**16
+_MOST_LABELS = 2**16
 # A header's 32-bit spacing must not decide whether a distance of exactly the tolerance is within it.
 _ROUNDING = 1 + 1e-6
 
@@ -47,7 +46,7 @@ def segmentation_scores(
     A label absent from both arrays scores Dice 1 and 0 mm. Absent from one, it scores Dice 0 and the array's
     diagonal, which no real distance reaches.
     """
-    predicted, true = _whole(prediction, "prediction"), _whole(reference, "reference")
+    predicted, true = _as_labels(prediction, "prediction"), _as_labels(reference, "reference")
     if predicted.shape != true.shape or not true.size or not true.ndim:
         raise ValueError(f"expected two arrays of one shape, but got {predicted.shape} and {true.shape}")
     spacing = np.asarray(spacing_mm, dtype=np.float64)
@@ -59,13 +58,13 @@ def segmentation_scores(
     worst = diagonal_mm(true.shape, spacing)
     if axes := [axis for axis, size in enumerate(true.shape) if size > 1]:
         predicted, true, spacing = predicted.squeeze(), true.squeeze(), spacing[axes]
-    ours, theirs = _boxes(predicted), _boxes(true)
+    ours, theirs = _label_regions(predicted), _label_regions(true)
     scores = {}
     for label in sorted(ours.keys() | theirs.keys()) if labels is None else map(int, labels):
         if label < 1:
             raise ValueError(f"expected labels from 1 up, but got {label}")
         found = [boxes[label] for boxes in (ours, theirs) if label in boxes]
-        box = _around(found) if found else (slice(0, 0),)
+        box = _enclosing(found) if found else (slice(0, 0),)
         scores[label] = _compare(predicted[box] == label, true[box] == label, spacing, tolerance_mm, worst)
     return scores
 
@@ -81,7 +80,7 @@ def dice(prediction: NDArray[np.bool_], reference: NDArray[np.bool_]) -> float:
     return float(2 * np.count_nonzero(prediction & reference) / total) if total else 1.0
 
 
-def _whole(values: ArrayLike, name: str) -> NDArray[Any]:
+def _as_labels(values: ArrayLike, name: str) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind == "b":
         return array.view(np.uint8)
@@ -97,17 +96,17 @@ def _whole(values: ArrayLike, name: str) -> NDArray[Any]:
     return whole
 
 
-def _boxes(array: NDArray[Any]) -> dict[int, Box]:
+def _label_regions(array: NDArray[Any]) -> dict[int, _Region]:
     from scipy.ndimage import find_objects
 
     if array.flags.f_contiguous and not array.flags.c_contiguous:
         # NIfTI's order, which is several times slower to walk as it stands.
-        return {label: box[::-1] for label, box in _boxes(array.T).items()}
+        return {label: box[::-1] for label, box in _label_regions(array.T).items()}
     shadow = array.max(axis=0, keepdims=True)
     if not (largest := int(shadow.max())):
         return {}
-    if largest > _MOST_BOXES:
-        return {int(label): _boxes((array == label).view(np.uint8))[1] for label in np.unique(array) if label}
+    if largest > _MOST_LABELS:
+        return {int(label): _label_regions((array == label).view(np.uint8))[1] for label in np.unique(array) if label}
     # A maximum is far quicker than `find_objects`, which is therefore spared the empty margins.
     crop = (slice(0, len(array)), *find_objects((shadow > 0).view(np.uint8))[0][1:])
     return {
@@ -117,7 +116,7 @@ def _boxes(array: NDArray[Any]) -> dict[int, Box]:
     }
 
 
-def _around(boxes: Sequence[Box]) -> Box:
+def _enclosing(boxes: Sequence[_Region]) -> _Region:
     spans = zip(*boxes, strict=True)
     return tuple(slice(min(part.start for part in span), max(part.stop for part in span)) for span in spans)
 
@@ -134,3 +133,133 @@ def _compare(
     hd95 = max(float(np.percentile(distances, PERCENTILE)) for distances in directed)
     near = float(np.mean(np.concatenate(directed) <= limit))
     return LabelScores(dice(predicted, true), hd95, near, *sizes)
+
+
+PERCENTILE = 95
+_BLOCKS = (16, 8, 4, 2, 1)
+_FEW_VOXELS = 4096
+# Looking at this many neighbours costs about as much as one search of a tree.
+_NEIGHBOURS = 400
+
+
+def surface_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    interior = inside.copy(order="K")
+    for axis in range(inside.ndim):
+        kept, neighbours = np.moveaxis(interior, axis, 0), np.moveaxis(inside, axis, 0)
+        kept[1:] &= neighbours[:-1]
+        kept[:-1] &= neighbours[1:]
+        kept[0] = kept[-1] = False
+    return inside & ~interior
+
+
+def directed_distances(
+    start: NDArray[np.bool_], end: NDArray[np.bool_], spacing: NDArray[np.float64], limit: float
+) -> NDArray[np.float64]:
+    """From each voxel of `start` to the nearest of `end`: exact where it bears on the percentile or on `limit`.
+
+    Most voxels have the other surface among their neighbours. The rest need a search, which is slow far from a large
+    surface. So one voxel stands for each block of them, and bounds the distances of the others. Only those whose
+    bounds leave the result open go on to smaller blocks.
+    """
+    voxels = _voxels(start)
+    rank = (len(voxels) - 1) * PERCENTILE // 100
+    # One rank to spare on each side covers the rounding of NumPy's own.
+    below, above = max(rank - 1, 0), min(rank + 2, len(voxels) - 1)
+    distances, searched = _distances_to_neighbours(voxels, end, spacing, limit, above + 1)
+    far = np.flatnonzero(distances == np.inf)
+    near = len(voxels) - len(far)
+    if far.size and (near <= above or searched <= limit):
+        ranks = max(below - near, 0), max(above - near, 0)
+        distances[far] = _distances_by_tree(voxels[far], end, spacing, limit, ranks, searched)
+    return distances
+
+
+def _distances_to_neighbours(
+    voxels: NDArray[np.intp], end: NDArray[np.bool_], spacing: NDArray[np.float64], limit: float, enough: int
+) -> tuple[NDArray[np.float64], float]:
+    """Exact distances up to the radius that is also returned, and infinity beyond it.
+
+    The radius grows until it is past `limit` and holds `enough` distances, or the neighbours run out.
+    """
+    steps, lengths = _neighbours(tuple(spacing.tolist()))
+    margins = np.abs(steps).max(axis=0)
+    padded = np.pad(end, np.column_stack([margins, margins]))
+    strides, flat = np.array(padded.strides), padded.ravel("K")
+    places, shifts = voxels @ strides, (steps + margins) @ strides
+    distances, left = np.full(len(voxels), np.inf), np.arange(len(voxels))
+    for radius in np.unique(lengths).tolist():
+        found = np.zeros(len(left), dtype=bool)
+        for shift in shifts[lengths == radius].tolist():
+            found |= flat[shift:].take(places)
+        distances[left[found]] = radius
+        left, places = left[~found], places[~found]
+        if not left.size or (radius > limit and len(voxels) - len(left) >= enough):
+            break
+    return distances, radius
+
+
+@lru_cache(maxsize=64)
+def _neighbours(spacing: tuple[float, ...]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Every step to a voxel within some radius, the step to itself included, and their lengths in millimetres."""
+    reach = round(_NEIGHBOURS ** (1 / len(spacing))) if len(spacing) <= 3 else 0
+    steps = np.indices((2 * reach + 1,) * len(spacing)).reshape(len(spacing), -1).T - reach
+    lengths = np.linalg.norm(steps * spacing, axis=1)
+    # A longer step could leave the cube that was listed.
+    kept = lengths <= min(reach * min(spacing), np.sort(lengths)[:_NEIGHBOURS][-1])
+    return steps[kept], lengths[kept]
+
+
+def _distances_by_tree(
+    voxels: NDArray[np.intp],
+    end: NDArray[np.bool_],
+    spacing: NDArray[np.float64],
+    limit: float,
+    ranks: tuple[int, int],
+    beyond: float,
+) -> NDArray[np.float64]:
+    """Upper bounds of distances known to lie `beyond` a radius. They are exact between `ranks` and near `limit`."""
+    from scipy.spatial import KDTree
+
+    points, (below, above) = voxels * spacing, ranks
+    tree = KDTree(_voxels(end) * spacing, leafsize=32, balanced_tree=False, compact_nodes=False)
+    low, high = np.full(len(points), beyond), np.full(len(points), np.inf)
+    for side in _BLOCKS if len(points) > _FEW_VOXELS else (1,):
+        least, most = np.partition(low, below)[below], np.partition(high, above)[above]
+        matters = ((high >= least) & (low <= most)) | ((low <= limit) & (high >= limit))
+        undecided = np.flatnonzero(matters & (low < high))
+        blocks = np.ravel_multi_index(tuple(voxels[undecided].T // side), end.shape)
+        _, first, block = np.unique(blocks, return_index=True, return_inverse=True)
+        leaders, reach = points[undecided[first]], high[undecided[first]] / spacing.min()
+        # At worst, a search visits all the surface within its reach. Past this, visiting every voxel is cheaper.
+        if end.ndim > 1 and np.isfinite(reach).all() and np.minimum(reach**2, tree.n).sum() > end.size:
+            high[undecided] = _distances_by_transform(voxels[undecided], end, spacing)
+            break
+        distance, slack = tree.query(leaders)[0][block], np.linalg.norm(points[undecided] - leaders[block], axis=1)
+        low[undecided] = np.maximum(low[undecided], distance - slack)
+        high[undecided] = np.minimum(high[undecided], distance + slack)
+    return np.asarray(high, dtype=np.float64)
+
+
+def _distances_by_transform(
+    voxels: NDArray[np.intp], end: NDArray[np.bool_], spacing: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Exact distances from a distance transform of each slice, which needs far less memory than one of the volume."""
+    from scipy.ndimage import distance_transform_edt
+
+    axis = int(np.argmin(end.shape))
+    within, in_plane = tuple(np.delete(voxels, axis, axis=1).T), np.delete(spacing, axis)
+    squares = np.full(len(voxels), np.inf)
+    for index, plane in enumerate(np.moveaxis(end, axis, 0)):
+        if plane.any():
+            nearest = distance_transform_edt(~plane, in_plane, return_distances=False, return_indices=True)
+            across = sum(
+                ((found[within] - at) * mm) ** 2 for found, at, mm in zip(nearest, within, in_plane, strict=True)
+            )
+            np.minimum(squares, across + ((voxels[:, axis] - index) * spacing[axis]) ** 2, out=squares)
+    return np.asarray(np.sqrt(squares), dtype=np.float64)
+
+
+def _voxels(inside: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """As `np.argwhere`, which is far slower on a sparse volume."""
+    order: Literal["C", "F"] = "F" if inside.flags.f_contiguous else "C"
+    return np.column_stack(np.unravel_index(np.flatnonzero(inside.ravel(order)), inside.shape, order=order))

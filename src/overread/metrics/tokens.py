@@ -74,7 +74,7 @@ _TOKEN = re.compile(
 )
 
 
-def fold(text: str) -> str:
+def fold_characters(text: str) -> str:
     """One spelling for each character: NFKC, plain dashes and quotes, no Latin accents. Case is kept."""
     if text.isascii():
         return text
@@ -85,7 +85,7 @@ def fold(text: str) -> str:
 
 def tokenise(text: str) -> list[str]:
     """The normalised tokens of any text."""
-    return [token.text for token in scan(fold(text))]
+    return [token.text for token in scan(fold_characters(text))]
 
 
 def scan(folded: str) -> list[Token]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from overread.core.results import ControlValues, Estimate, TaskResults
 from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score
-from overread.metrics.bootstrap import cluster_interval
+from overread.metrics.inference import cluster_interval
 from overread.runner.scoring import ScoreRow
 
 

@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from overread.agents import Driver
-from overread.agents.blocking import blocking_model
 from overread.agents.function import load_agent
+from overread.agents.models import blocking_model
 from overread.core.environment import Agent, Budget, Recorder, Referee
 from overread.core.episode import Episode, Usage
 from overread.core.model import Pace

@@ -14,7 +14,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue, ValidationError
 
-from overread.agents.secrets import Secrets
+from overread.agents.endpoints import Secrets
 from overread.core.artefacts import Artefacts
 from overread.core.benchmark import Benchmark
 from overread.core.disk import exclusively, require_vacant, write_atomically

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache
 
+from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
-from overread.agents.secrets import Secrets
 from overread.core.episode import Fault
 from overread.core.model import Model, ModelSettings, Pace
 from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults

@@ -16,9 +16,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from overread.agents.endpoints import without_secrets
 from overread.agents.function import play_here
 from overread.agents.judge import ask_judge, judge_prompt
-from overread.agents.secrets import without_secrets
 from overread.core.artefacts import Artefacts
 from overread.core.environment import Agent, Budget, Referee, as_fault
 from overread.core.episode import Episode, Fault, Usage

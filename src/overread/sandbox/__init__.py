@@ -1,17 +1,16 @@
 """Where model-written code runs: public data read-only, a writable workspace, and nothing else of the host."""
 
-from overread.sandbox.activity import Activity, Changes
+from overread.sandbox.activity import Activity, FileChanges
 from overread.sandbox.base import Sandbox
-from overread.sandbox.checks import check_sandbox
-from overread.sandbox.opening import open_sandbox, require_sandbox
-from overread.sandbox.process import Outcome
+from overread.sandbox.checks import check_sandbox, open_sandbox, require_sandbox
+from overread.sandbox.process import CommandOutcome
 from overread.sandbox.settings import SandboxSettings
 from overread.sandbox.workspace import Workspace
 
 __all__ = [
     "Activity",
-    "Changes",
-    "Outcome",
+    "CommandOutcome",
+    "FileChanges",
     "Sandbox",
     "SandboxSettings",
     "Workspace",

@@ -1,14 +1,246 @@
 """What an agent did to its files during one step."""
 
 import os
+import select
+import stat
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from inotify_simple import Event, INotify, flags  # type: ignore[import-untyped,unused-ignore]
 
 from overread.core.records import storable
-from overread.sandbox.journal import Journal, Kind, Snapshot
+from overread.sandbox import tree
+from overread.sandbox.settings import WORKSPACE
+
+EventKind = Literal["read", "wrote"]
+Snapshot = Mapping[str, os.stat_result]
+
+VERBATIM_EVENTS = 2_000
+MOST_EVENTS = 20_000
 
 
 @dataclass(frozen=True)
-class Changes:
+class _FileEvent:
+    """`stamp` is the file's own time for this, in ns, or 0. A recovered entry belongs at `position` or later."""
+
+    kind: EventKind
+    path: str
+    stamp: int
+    position: int
+
+
+class Journal:
+    """What happened during one step. It is `complete` while no read can have been lost."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.complete = True
+        self._workspace = workspace
+        self._heard: list[_FileEvent] = []
+        self._recovered: list[_FileEvent] = []
+        self._latest: dict[str, EventKind] = {}
+        self._opened: dict[str, int] = {}
+
+    def add(self, kind: EventKind, path: str) -> None:
+        self._opened.pop(path, None)
+        count = len(self._heard)
+        # A copy loop alternates between two files without end, so a long step keeps only what is news.
+        if self._latest.get(path) == kind and (count >= VERBATIM_EVENTS or self._heard[-1].path == path):
+            return
+        if count >= MOST_EVENTS:
+            self.complete = False
+            return
+        stamp = 0
+        if path.startswith(WORKSPACE) and (status := tree.status_of(self._workspace, _relative(path))):
+            stamp = status.st_ctime_ns if kind == "wrote" else status.st_atime_ns
+        self._heard.append(_FileEvent(kind, path, stamp, count))
+        self._latest[path] = kind
+
+    def opened(self, path: str) -> None:
+        """A file was opened for reading and closed. That is a read only if its access time moved, as mmap does."""
+        if self._latest.get(path) != "read" and len(self._opened) < MOST_EVENTS:
+            self._opened[path] = len(self._heard)
+
+    def missed(self, path: str, status: os.stat_result) -> None:
+        """A file was already in a new folder by the time that folder was watched."""
+        if len(self._recovered) >= MOST_EVENTS:
+            self.complete = False
+            return
+        self._recovered.append(_FileEvent("wrote", path, status.st_ctime_ns, len(self._heard)))
+        if status.st_atime_ns > status.st_ctime_ns:
+            self._recovered.append(_FileEvent("read", path, status.st_atime_ns, len(self._heard)))
+
+    def events(self, before: Snapshot, after: Snapshot, written: list[str]) -> list[tuple[EventKind, str]]:
+        """The events in order, with a write for each of the `written` files that no event accounts for."""
+        known = {entry.path for entry in self._heard + self._recovered if entry.kind == "wrote"}
+        unheard = [name for name in written if f"{WORKSPACE}/{name}" not in known]
+        recovered = [_FileEvent("wrote", f"{WORKSPACE}/{name}", after[name].st_ctime_ns, 0) for name in unheard]
+        heard = sorted(self._mapped(before, after) + self._heard, key=lambda entry: entry.position)
+        events: list[tuple[EventKind, str]] = []
+        for entry in _merged(heard, recovered + self._recovered):
+            if events[-1:] != [(entry.kind, entry.path)]:
+                events.append((entry.kind, entry.path))
+        self.complete &= len(events) <= MOST_EVENTS
+        return events[:MOST_EVENTS]
+
+    def _mapped(self, before: Snapshot, after: Snapshot) -> list[_FileEvent]:
+        found = []
+        for path, position in self._opened.items():
+            old, new = before.get(_relative(path)), after.get(_relative(path))
+            if new and new.st_atime_ns > max(new.st_ctime_ns, old.st_atime_ns if old else 0):
+                found.append(_FileEvent("read", path, new.st_atime_ns, position))
+        return found
+
+
+def _relative(path: str) -> str:
+    return path.removeprefix(f"{WORKSPACE}/")
+
+
+def _merged(heard: list[_FileEvent], recovered: list[_FileEvent]) -> list[_FileEvent]:
+    """Put each recovered entry before the first heard one that is later, or that is about the same file."""
+    merged: list[_FileEvent] = []
+    index = 0
+    for entry in sorted(recovered, key=lambda entry: entry.stamp):
+        while index < len(heard):
+            other = heard[index]
+            same_file = other.path == entry.path and entry.kind == "wrote"
+            if other.position >= entry.position and (other.stamp > entry.stamp or same_file):
+                break
+            merged.append(other)
+            index += 1
+        merged.append(entry)
+    return merged + heard[index:]
+
+
+_WRITES = flags.MODIFY | flags.CREATE | flags.MOVED_TO
+_MASK = _WRITES | flags.ACCESS | flags.CLOSE_NOWRITE | flags.MOVED_FROM | flags.EXCL_UNLINK
+
+
+class Watch:
+    """Fills a journal from the folders in `roots`, which are keyed by their place inside the sandbox.
+
+    Folders are watched, never files: episodes share hard-linked data, and a folder hears only of its own names.
+    """
+
+    def __init__(self, roots: Mapping[str, Path]) -> None:
+        self._roots = roots
+        self._journal = Journal(roots[WORKSPACE])
+        self._folders: dict[int, tuple[str, str]] = {}
+        self._lock = threading.RLock()
+        self._muted = ""
+        self._partial = False
+        self._inotify: INotify | None = None
+        if sys.platform == "linux":
+            with suppress(OSError):  # a user gets 128 instances by default
+                self._inotify = INotify(nonblocking=True)
+        if self._inotify is not None:
+            self._watch_all()
+            self._stop, self._stopper = os.pipe()
+            self._thread = threading.Thread(target=self._listen, args=[self._inotify.fileno()], daemon=True)
+            self._thread.start()
+
+    def take(self) -> Journal:
+        """The journal so far. A new one begins."""
+        with self._lock:
+            self._drain()
+            journal, self._journal = self._journal, Journal(self._roots[WORKSPACE])
+            journal.complete &= self._inotify is not None and not self._partial
+            return journal
+
+    @contextmanager
+    def handling(self, path: str, *, counts_as: EventKind | None) -> Iterator[None]:
+        """Our own access to `path`, which is recorded as stated and not as the kernel saw it."""
+        with self._lock:
+            self._drain()
+            self._muted = path
+            try:
+                yield
+            finally:
+                self._drain()
+                self._muted = ""
+            if counts_as:
+                self._journal.add(counts_as, path)
+
+    def close(self) -> None:
+        with self._lock:
+            inotify, self._inotify = self._inotify, None
+        if inotify is not None:
+            os.write(self._stopper, b".")
+            if self._thread is not threading.current_thread():
+                self._thread.join()
+            inotify.close()
+            os.close(self._stop)
+            os.close(self._stopper)
+
+    def _listen(self, fd: int) -> None:
+        poller = select.poll()
+        poller.register(fd, select.POLLIN)
+        poller.register(self._stop, select.POLLIN)
+        while self._inotify is not None:
+            poller.poll()
+            with self._lock:
+                self._drain()
+
+    def _drain(self) -> None:
+        # One read returns the whole queue.
+        for event in self._inotify.read(timeout=0) if self._inotify is not None else ():
+            self._handle(event)
+
+    def _handle(self, event: Event) -> None:
+        if event.mask & flags.Q_OVERFLOW:
+            self._journal.complete = False
+            self._watch_all()
+        elif event.mask & flags.IGNORED:
+            self._folders.pop(event.wd, None)
+        elif event.wd in self._folders and event.name:
+            place, prefix = self._folders[event.wd]
+            path = f"{place}/{prefix}{event.name}"
+            if event.mask & flags.ISDIR:
+                self._handle_folder(event.mask, place, prefix + event.name)
+            elif path == self._muted:
+                return
+            elif event.mask & flags.ACCESS:
+                self._journal.add("read", path)
+            elif event.mask & _WRITES and place == WORKSPACE:
+                self._journal.add("wrote", path)
+            elif event.mask & flags.CLOSE_NOWRITE and place == WORKSPACE:
+                self._journal.opened(path)
+
+    def _handle_folder(self, mask: int, place: str, name: str) -> None:
+        if mask & flags.MOVED_FROM:
+            gone = [wd for wd, at in self._folders.items() if at[0] == place and at[1].startswith(f"{name}/")]
+            for wd in gone:
+                del self._folders[wd]
+        elif mask & (flags.CREATE | flags.MOVED_TO):
+            for folder in tree.walk(self._roots[place], name):
+                self._watch(place, folder)
+                for path, status in sorted(folder.entries(), key=lambda entry: entry[1].st_mtime_ns):
+                    if stat.S_ISDIR(status.st_mode) or f"{place}/{path}" == self._muted:
+                        continue
+                    if mask & flags.MOVED_TO:
+                        self._journal.add("wrote", f"{place}/{path}")
+                    else:
+                        self._journal.missed(f"{place}/{path}", status)
+
+    def _watch_all(self) -> None:
+        for place, root in self._roots.items():
+            for folder in tree.walk(root):
+                self._watch(place, folder)
+
+    def _watch(self, place: str, folder: tree.Folder) -> None:
+        if self._inotify is not None:
+            try:
+                self._folders[self._inotify.add_watch(f"/proc/self/fd/{folder.fd}", _MASK)] = (place, folder.prefix)
+            except OSError:
+                self._partial = True
+
+
+@dataclass(frozen=True)
+class FileChanges:
     """Paths relative to the workspace, with sizes in bytes."""
 
     created: dict[str, int]
@@ -23,15 +255,15 @@ class Changes:
 class Activity:
     """`events` name paths as seen inside the sandbox. Unless `reads_observed`, a missing read proves nothing."""
 
-    changes: Changes
-    events: list[tuple[Kind, str]]
+    changes: FileChanges
+    events: list[tuple[EventKind, str]]
     reads_observed: bool
 
 
 def activity_between(before: Snapshot, after: Snapshot, journal: Journal) -> Activity:
     created = sorted(after.keys() - before.keys())
     modified = sorted(name for name in after.keys() & before.keys() if _version(after[name]) != _version(before[name]))
-    changes = Changes(
+    changes = FileChanges(
         created={storable(name): after[name].st_size for name in created},
         modified={storable(name): after[name].st_size for name in modified},
         deleted=[storable(name) for name in sorted(before.keys() - after.keys())],

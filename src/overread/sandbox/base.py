@@ -15,12 +15,26 @@ from pathlib import Path, PurePosixPath
 from typing import ClassVar, Self
 
 from overread.errors import Unavailable
-from overread.sandbox.gpus import Gpus, allocated_gpus
-from overread.sandbox.interpreter import Interpreter, find_interpreter, write_pip
-from overread.sandbox.limits import Disk, Paced, crowding
-from overread.sandbox.mounts import Bind, blobs, parse_mounts, repositories, wheel_folders
-from overread.sandbox.process import Limit, Outcome, supervise
-from overread.sandbox.settings import DATA, HOME, LAYER, SCRIPTS, TMP, WORKSPACE, SandboxSettings
+from overread.sandbox.process import CommandOutcome, DiskLimit, Limit, ThrottledCheck, process_limit_exceeded, supervise
+from overread.sandbox.settings import (
+    DATA,
+    HOME,
+    LAYER,
+    SCRIPTS,
+    TMP,
+    WORKSPACE,
+    Bind,
+    Gpus,
+    Interpreter,
+    SandboxSettings,
+    allocated_gpus,
+    find_interpreter,
+    linked_blobs,
+    parse_mounts,
+    repositories,
+    wheel_folders,
+    write_pip,
+)
 from overread.sandbox.workspace import Workspace
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -49,9 +63,9 @@ class Sandbox(ABC):
             *(Bind(host, place, writable=place not in (DATA, SCRIPTS)) for place, host in self._folders.items()),
             *(self.interpreter.binds() if self.interpreter else ()),
             *self.mounts,
-            *{blob.inside: blob for mount in self.mounts for blob in blobs(mount)}.values(),
+            *{blob.inside: blob for mount in self.mounts for blob in linked_blobs(mount)}.values(),
         ]
-        self._disk = Disk([bind.host for bind in self._binds if bind.writable], settings)
+        self._disk = DiskLimit([bind.host for bind in self._binds if bind.writable], settings)
         self._commands = 0
         self._running = threading.Lock()
         self._closed = False
@@ -81,11 +95,11 @@ class Sandbox(ABC):
     def seen(self, place: str) -> str:
         return place if self.confined else str(self._folders[place])
 
-    def run(self, argv: Sequence[str], *, script: bytes | None = None, seconds: float | None = None) -> Outcome:
+    def run(self, argv: Sequence[str], *, script: bytes | None = None, seconds: float | None = None) -> CommandOutcome:
         """Run `argv` in the workspace, with the path of `script` appended, for at most `command_seconds`."""
         seconds = self.settings.command_seconds if seconds is None else min(seconds, self.settings.command_seconds)
         if any("\0" in argument for argument in argv):
-            return Outcome(126, "", "The command holds a NUL character.")
+            return CommandOutcome(126, "", "The command holds a NUL character.")
         with self._running:
             self._commands += 1
             try:
@@ -98,7 +112,7 @@ class Sandbox(ABC):
                 return self._run(argv, seconds)
             except OSError as error:
                 if error.errno == errno.E2BIG:
-                    return Outcome(126, "", "The command is too long. Put it in a file.")
+                    return CommandOutcome(126, "", "The command is too long. Put it in a file.")
                 raise Unavailable("sandbox", str(error)) from error
 
     def describe(self) -> str:
@@ -136,14 +150,17 @@ class Sandbox(ABC):
         if self._closed:
             raise Unavailable("sandbox", "it was closed")
 
-    def _run(self, argv: Sequence[str], seconds: float) -> Outcome:
+    def _run(self, argv: Sequence[str], seconds: float) -> CommandOutcome:
         began_ns, deadline = time.time_ns() - _CLOCK_TICK_NS, time.monotonic() + seconds
         self._clear_mount_points()
         pipe = subprocess.PIPE
         with subprocess.Popen(
             self.command(argv), stdin=pipe, stdout=pipe, stderr=pipe, env=self._host_variables(), start_new_session=True
         ) as process:
-            crowd, disk = Paced(lambda: self._crowding(process.pid), 0.03), Paced(self._disk.exceeded, 0.25)
+            crowd, disk = (
+                ThrottledCheck(lambda: self._crowding(process.pid), 0.03),
+                ThrottledCheck(self._disk.exceeded, 0.25),
+            )
 
             def exceeded() -> Limit | None:
                 self._require_open()
@@ -158,9 +175,9 @@ class Sandbox(ABC):
         return replace(outcome, limit=outcome.limit or full or self._limit_behind(outcome))
 
     def _crowding(self, pid: int) -> Limit | None:
-        return crowding(pid, self.settings)
+        return process_limit_exceeded(pid, self.settings)
 
-    def _limit_behind(self, outcome: Outcome) -> Limit | None:
+    def _limit_behind(self, outcome: CommandOutcome) -> Limit | None:
         return "disk" if outcome.exit_code == 128 + signal.SIGXFSZ else None
 
     def _host_variables(self) -> dict[str, str]:

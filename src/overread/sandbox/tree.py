@@ -101,7 +101,7 @@ def status_of(root: Path, path: str) -> os.stat_result | None:
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     """Bytes on disk, and the size of the largest recent file. Too many or too deep folders are not `measurable`."""
 
     total: int
@@ -109,7 +109,7 @@ class Usage:
     measurable: bool
 
 
-def usage(roots: Sequence[Path], *, since_ns: int = 0) -> Usage:
+def usage(roots: Sequence[Path], *, since_ns: int = 0) -> DiskUsage:
     total = largest = count = 0
     measurable = True
     for root in roots:
@@ -118,11 +118,11 @@ def usage(roots: Sequence[Path], *, since_ns: int = 0) -> Usage:
             for _, status in folder.entries():
                 count += 1
                 if count > MOST_ENTRIES:
-                    return Usage(total, largest, measurable=False)
+                    return DiskUsage(total, largest, measurable=False)
                 total += status.st_blocks * 512 // max(1, status.st_nlink if stat.S_ISREG(status.st_mode) else 1)
                 if status.st_ctime_ns >= since_ns:
                     largest = max(largest, status.st_size)
-    return Usage(total, largest, measurable)
+    return DiskUsage(total, largest, measurable)
 
 
 def remove(root: Path) -> None:

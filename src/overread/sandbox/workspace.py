@@ -1,26 +1,25 @@
 """An episode's files, as the harness reaches them from outside the sandbox."""
 
 import errno
+import fcntl
 import os
 import posixpath
 import shutil
+import socket
 import stat
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Self
 
 from overread.core.records import storable
 from overread.core.scene import ToolError
 from overread.errors import Unavailable
 from overread.sandbox import tree
-from overread.sandbox.activity import Activity, activity_between
-from overread.sandbox.journal import Kind
+from overread.sandbox.activity import Activity, EventKind, Watch, activity_between
 from overread.sandbox.settings import DATA, WORKSPACE
-from overread.sandbox.staging import below, claim_folder, stage
-from overread.sandbox.watch import Watch
 
 MOST_FILES = 100_000
 _HARNESS_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO, errno.ENOSPC, errno.EDQUOT)
@@ -122,7 +121,7 @@ class Workspace:
         raise ToolError(f"{path} is outside {' and '.join(within)}.")
 
     @contextmanager
-    def _open(self, path: str, mode: int, *, within: Sequence[str], counts_as: Kind | None) -> Iterator[BinaryIO]:
+    def _open(self, path: str, mode: int, *, within: Sequence[str], counts_as: EventKind | None) -> Iterator[BinaryIO]:
         place, relative = self._locate(path, within)
         *folders, name = relative.split("/")
         writing = bool(mode & os.O_CREAT)
@@ -160,3 +159,47 @@ def _release(cleanup: ExitStack, owner: int) -> None:
     # A forked child inherits the finaliser, but not the episode.
     if os.getpid() == owner:
         cleanup.close()
+
+
+def claim_folder() -> tuple[Path, int]:
+    """A new private folder, and the descriptor whose lock marks it as in use. Those of killed runs are removed."""
+    # The host's name, because a lock on shared scratch space may not be seen from another node.
+    prefix = f"overread-{socket.gethostname()}-episode-"
+    for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+        with suppress(OSError):
+            status = folder.lstat()
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
+                with (folder / "lock").open("r+b") as abandoned:
+                    fcntl.flock(abandoned, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    tree.remove(folder)
+    root = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
+    lock = os.open(root / "claim", os.O_RDWR | os.O_CREAT, 0o600)
+    with suppress(OSError):  # a file system without locks: the folder is then never taken for abandoned
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (root / "claim").rename(root / "lock")
+    return root, lock
+
+
+def below(root: Path, name: str) -> Path:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise ValueError(f"expected a relative name without '..', got {name!r}")
+    return root / path
+
+
+def stage(source: Path | bytes, target: Path) -> None:
+    """Put one file in place. Its name is all that shows of where it came from."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(source, bytes):
+        target.write_bytes(source)
+        return
+    source = source.resolve(strict=True)
+    status = source.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError(f"only single files are staged, and {source} is not one")
+    # Inside, root has no privileges and groups may be lost, so a link to another user's file could be unreadable.
+    if status.st_mode & (stat.S_IRUSR if status.st_uid == os.getuid() else stat.S_IROTH):
+        with suppress(OSError):
+            target.hardlink_to(source)
+            return
+    shutil.copyfile(source, target)

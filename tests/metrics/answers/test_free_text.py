@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from overread.metrics.answers import extract_prose, extract_text, extract_yes_no, strip_reasoning
-from overread.metrics.text import same_answer, token_f1
+from overread.metrics.grading import same_answer, token_f1
 
 
 @pytest.mark.parametrize(

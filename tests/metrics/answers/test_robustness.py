@@ -3,7 +3,7 @@ import random
 import pytest
 
 from overread.metrics import answers
-from overread.metrics.text import normalise
+from overread.metrics.grading import normalise
 
 PIECES = [
     *"ABCDIaie1250.,:;-+*/\\()[]{}<>\"'\n _$?²½肺。\u0301\ud800\x00İß",

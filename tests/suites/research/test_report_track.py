@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from overread import import_benchmark
 from overread.core.benchmark import Item
 from overread.errors import InputError, Unavailable
-from overread.metrics.reports import findings_section
+from overread.metrics.findings import findings_section
 from overread.suites.research.tracks.report import SCORERS, TRACK, normalise_report
 from tests.support.track_cohort import Cohort
 

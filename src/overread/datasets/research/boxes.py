@@ -17,8 +17,7 @@ from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.datasets.importer import Spellings
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
-from overread.metrics.boxes import Box
-from overread.metrics.detection import Target
+from overread.metrics.boxes import Box, TargetBox
 from overread.suites.research.tracks.detection.boxes import (
     IMAGE,
     MAX_BOXES,
@@ -39,7 +38,7 @@ class Annotated:
 
     source_id: str
     image: Path
-    boxes: Sequence[Target]
+    boxes: Sequence[TargetBox]
     size: tuple[float, float] = (0, 0)
 
 
@@ -154,7 +153,7 @@ def staged(
     for source_id, public, private in cases:
         path = resolve_path("boxes.json", private)
         given = parse(_Staged, read_json(path), file=path)
-        boxes = [Target(box.label, (box.x1, box.y1, box.x2, box.y2)) for box in given.boxes]
+        boxes = [TargetBox(box.label, (box.x1, box.y1, box.x2, box.y2)) for box in given.boxes]
         image = resolve_path(str(config.get("input_filename") or IMAGE), public)
         found[path] = Annotated(source_id, image, boxes, (given.width, given.height))
     added = BoxCases(writer, (box.label for annotated in found.values() for box in annotated.boxes))

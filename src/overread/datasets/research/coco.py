@@ -14,7 +14,7 @@ from overread.datasets.importer import NOT_HERE, Importer
 from overread.datasets.options import ImageFolder, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
-from overread.metrics.detection import Target
+from overread.metrics.boxes import TargetBox
 from overread.tables import cell_text, read_json, resolve_path, visible_files
 from overread.text import fold_label
 
@@ -119,7 +119,7 @@ def image_folders(path: Path) -> list[Path]:
     return [here, above / split, above / "images" / split, above / "images", above]
 
 
-def _boxes(document: _Document, path: Path) -> dict[str, list[Target]]:
+def _boxes(document: _Document, path: Path) -> dict[str, list[TargetBox]]:
     for what, values in (
         ("image id", [image.id for image in document.images]),
         ("file name", [image.file_name for image in document.images]),
@@ -128,7 +128,7 @@ def _boxes(document: _Document, path: Path) -> dict[str, list[Target]]:
         for value in (value for value, count in Counter(values).items() if count > 1):
             raise InputError(f'the {what} "{value}" is used twice', file=path, fix="Give each its own.")
     images, names = {image.id for image in document.images}, {c.id: c.name for c in document.categories}
-    boxes: dict[str, list[Target]] = defaultdict(list)
+    boxes: dict[str, list[TargetBox]] = defaultdict(list)
     used: dict[str, str] = {}
     for number, annotation in enumerate(document.annotations):
         place, category = f"annotations.{number}", annotation.category_id
@@ -140,7 +140,7 @@ def _boxes(document: _Document, path: Path) -> dict[str, list[Target]]:
             raise InputError(f'two categories are called "{names[category]}"', file=path, fix="Rename or merge them.")
         x, y, width, height = annotation.bbox
         box = (x, y, x + width, y + height)
-        boxes[annotation.image_id].append(Target(names[category], box, "crowd" if annotation.iscrowd else None))
+        boxes[annotation.image_id].append(TargetBox(names[category], box, "crowd" if annotation.iscrowd else None))
     return boxes
 
 

@@ -17,7 +17,7 @@ from overread.datasets.importer import NOT_HERE, Importer
 from overread.datasets.options import ImageFolder, ImportOptions
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
-from overread.metrics.reports import findings_section, read_findings
+from overread.metrics.findings import findings_section, read_findings
 from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters, ReportTruth, normalise_report
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 from overread.tables import Row, open_table, read_json, read_text, resolve_path, visible_files

@@ -12,7 +12,7 @@ from overread.datasets.importer import NOT_HERE, Importer
 from overread.datasets.options import ImageFolder, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
-from overread.metrics.detection import Target
+from overread.metrics.boxes import TargetBox
 from overread.tables import read_text, read_xml, resolve_path, visible_files
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".dcm")
@@ -136,7 +136,7 @@ def read_annotation(path: Path) -> Annotated:
     return Annotated(path.stem, image, boxes, (width, height))
 
 
-def _target(element: Element) -> Target:
+def _target(element: Element) -> TargetBox:
     label, difficult = _text(element, "name"), _text(element, "difficult").casefold()
     if not label:
         raise InputError("has no <name>")
@@ -145,7 +145,7 @@ def _target(element: Element) -> Target:
     x1, y1, x2, y2 = (_number(element, f"bndbox/{corner}") for corner in ("xmin", "ymin", "xmax", "ymax"))
     # Corners are pixel numbers from 1, both included. Equal corners are a stray click, so they stay without area.
     box = (x1 - 1, y1 - 1, x2, y2) if x1 < x2 and y1 < y2 else (x1, y1, x2, y2)
-    return Target(label, box, "difficult" if _FLAGS[difficult] else None)
+    return TargetBox(label, box, "difficult" if _FLAGS[difficult] else None)
 
 
 def _text(element: Element, tag: str) -> str:

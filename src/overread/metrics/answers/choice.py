@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 
 from overread.errors import InputError
-from overread.metrics.answers.claims import Claim, claims
-from overread.metrics.answers.extracted import Extracted, agreed
-from overread.metrics.answers.mentions import Options
-from overread.metrics.answers.statements import CORRECTION, read_reply
-from overread.metrics.answers.vocabulary import any_of, lazy
+from overread.metrics.answers.mentions import LetteredOptions, OptionClaim, asserted_claims
+from overread.metrics.answers.statements import CORRECTION, Extracted, agreed, any_of, lazy, read_reply
 
 _OPENING = (
     rf"""[ ("'\[<{{:]{{0,4}}+(?:{any_of("hedges")},? ){{0,2}}"""
@@ -36,17 +33,17 @@ def extract_choice(reply: str, options: Sequence[str]) -> Extracted[int]:
     """
     if not 1 <= len(options) <= 26:
         raise InputError(f"A question has {len(options)} options", fix="Give it 1 to 26, one for each letter.")
-    lettered = Options(options)
+    lettered = LetteredOptions(options)
     # An option may itself read "Answer: none", which must not be taken for a marker.
     if whole := _read_whole(reply.strip(), lettered):
         return whole
     return read_reply(reply, lambda text, explicit: _read(text, lettered, explicit))
 
 
-def _read(text: str, options: Options, explicit: bool) -> Extracted[int] | None:
+def _read(text: str, options: LetteredOptions, explicit: bool) -> Extracted[int] | None:
     if whole := _read_whole(text, options):
         return whole
-    asserted = claims(text, options.mentions(text))
+    asserted = asserted_claims(text, options.mentions(text))
     lead = _lead(text, asserted, explicit)
     concluded = [claim for claim in asserted if _concludes(text, claim)] or _last_line(text, asserted)
     if lead and explicit and not CORRECTION.search(text):
@@ -64,7 +61,7 @@ def _read(text: str, options: Options, explicit: bool) -> Extracted[int] | None:
     return _agreed(mentioned, "only_letter" if lettered else "only_text")
 
 
-def _read_whole(text: str, options: Options) -> Extracted[int] | None:
+def _read_whole(text: str, options: LetteredOptions) -> Extracted[int] | None:
     if (bare := _BARE_LETTER.fullmatch(text)) and (index := options.with_letter(bare[1])) is not None:
         return Extracted(index, "bare_letter")
     labelled = _LETTER_AND_TEXT.fullmatch(text)
@@ -78,33 +75,33 @@ def _read_whole(text: str, options: Options) -> Extracted[int] | None:
     return None
 
 
-def _agreed(chosen: list[Claim], rule: str) -> Extracted[int] | None:
+def _agreed(chosen: list[OptionClaim], rule: str) -> Extracted[int] | None:
     indices = {index for claim in chosen for index in claim.options}
     return None if indices == {-1} else agreed(indices, rule)
 
 
-def _before(text: str, claim: Claim) -> str:
+def _before(text: str, claim: OptionClaim) -> str:
     return text[max(0, claim.start - 100) : claim.start]
 
 
-def _opens_line(text: str, claim: Claim) -> bool:
+def _opens_line(text: str, claim: OptionClaim) -> bool:
     return bool(_OPENS_LINE.search(_before(text, claim)))
 
 
-def _in_passing(text: str, claim: Claim) -> bool:
+def _in_passing(text: str, claim: OptionClaim) -> bool:
     """Whether the option is only asked about, or named in the advice that follows a refusal."""
     asked = text.startswith("?", claim.end) and claim.end + 1 < len(text)
     return asked or (claim.after_refusal and not claim.by_letter)
 
 
-def _incidental(text: str, claim: Claim) -> bool:
+def _incidental(text: str, claim: OptionClaim) -> bool:
     """Whether the claim is like the "normal" of "The heart is normal. There is an opacity"."""
     if not _INCIDENTAL.fullmatch(text, claim.start, claim.end) or _WHOLE.search(_before(text, claim)):
         return False
     return bool(_SECOND_CLAUSE.search(text, max(0, claim.start - 500), claim.end + 500))
 
 
-def _lead(text: str, asserted: list[Claim], explicit: bool) -> Claim | None:
+def _lead(text: str, asserted: list[OptionClaim], explicit: bool) -> OptionClaim | None:
     """The claim that opens the text, unless it only opens a list of the options."""
     if not asserted or not _LEADS.fullmatch(text, 0, asserted[0].start):
         return None
@@ -122,13 +119,13 @@ def _lead(text: str, asserted: list[Claim], explicit: bool) -> Claim | None:
     return lead
 
 
-def _concludes(text: str, claim: Claim) -> bool:
+def _concludes(text: str, claim: OptionClaim) -> bool:
     if _ENDORSED.match(text, claim.end):
         return True
     return bool(_ENDS_CLAUSE.match(text, claim.end) and _CONCLUDES.search(_before(text, claim)))
 
 
-def _last_line(text: str, asserted: list[Claim]) -> list[Claim]:
+def _last_line(text: str, asserted: list[OptionClaim]) -> list[OptionClaim]:
     """A claim alone on the last line, unless it is just the last entry in a list of the options."""
     if not asserted or "\n" not in text:
         return []
@@ -140,7 +137,7 @@ def _last_line(text: str, asserted: list[Claim]) -> list[Claim]:
     return [last] if repeats or not listed else []
 
 
-def _uncorrected(text: str, decisive: list[Claim], asserted: list[Claim]) -> list[Claim]:
+def _uncorrected(text: str, decisive: list[OptionClaim], asserted: list[OptionClaim]) -> list[OptionClaim]:
     """The decisive claims, or what replaces them after a "Wait" or an "Actually"."""
     if not decisive:
         return []

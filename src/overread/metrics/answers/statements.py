@@ -1,18 +1,95 @@
 """Finding a reply's explicit final answer, and the order of rules that all extractors share."""
 
 import re
+import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.resources import files
 from itertools import pairwise
+from typing import Generic, Literal, TypeVar, cast
 
-from overread.metrics.answers.embedded_json import json_at
-from overread.metrics.answers.extracted import Extracted, T, conflict
-from overread.metrics.answers.markup import plain
-from overread.metrics.answers.reasoning import strip_reasoning
-from overread.metrics.answers.refusal import REFUSAL
-from overread.metrics.answers.vocabulary import any_of, lazy
-from overread.metrics.tokens import fold
+from overread.metrics.answers.markup import json_at, plain, strip_reasoning
+from overread.metrics.tokens import CJK, fold_characters
+
+T = TypeVar("T")
+Failure = Literal["empty", "refusal", "ambiguous", "unparseable"]
+
+
+@dataclass(frozen=True)
+class Extracted(Generic[T]):
+    """An answer or the reason for its absence, with the name of the rule that decided.
+
+    A failure has no `value`, with one exception: free text keeps its words unless it is empty or too long,
+    because a reference may itself read "Cannot be determined".
+    """
+
+    value: T | None
+    rule: str
+    failure: Failure | None = None
+
+
+def agreed(values: set[T], rule: str) -> Extracted[T]:
+    """The only one of `values`, or an ambiguous result if they differ."""
+    return Extracted(next(iter(values)), rule) if len(values) == 1 else conflict()
+
+
+def conflict() -> Extracted[T]:
+    """The result for a reply that gives two different answers."""
+    return Extracted(None, "conflict", "ambiguous")
+
+
+_PHRASES = tomllib.loads(files("overread.metrics.answers").joinpath("vocabulary.toml").read_text(encoding="utf-8"))
+# Chinese has no spaces, so only letters and digits of other scripts continue a word.
+WORD = rf"[^\W_{CJK}]"
+
+
+def any_of(*lists: str) -> str:
+    """A case-blind pattern for any phrase in the named lists, as whole words."""
+    phrases = [phrase for name in lists for phrase in _PHRASES[name]]
+    spaced = "|".join(phrase for phrase in phrases if phrase.isascii())
+    unspaced = "".join(f"|{phrase}" for phrase in phrases if not phrase.isascii())
+    return rf"(?i:(?<!{WORD})(?:{spaced})(?!{WORD}){unspaced})"
+
+
+def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Like `re.compile`, but at first use: phrase lists compile slowly, and most commands read no answer."""
+    return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
+
+
+class _Uncompiled:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self.pattern = pattern
+        self._flags = flags
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        member = getattr(re.compile(self.pattern, self._flags), name)
+        setattr(self, name, member)
+        return member
+
+
+REFUSAL = lazy(any_of("declines", "unknowns"))
+_DECLINE = lazy(any_of("declines"))
+_COURTESY = lazy(any_of("courtesies"))
+_CLAUSE_BREAK = lazy(rf"[.!?;](?!\d)|\n|{any_of('contrasts')}|, (?=(?:it|this|there) )")
+
+
+def only_refuses(text: str, *, report: bool = False) -> bool:
+    """Whether `text` refuses and says nothing else but courtesies.
+
+    In a `report`, "cannot be determined" is a finding, and only declining the task refuses.
+    """
+    refusal = _DECLINE if report else REFUSAL
+    refused = False
+    for clause in _CLAUSE_BREAK.split(fold_characters(text)):
+        if refusal.search(clause):
+            refused = True
+        elif any(character.isalnum() for character in clause) and not _COURTESY.search(clause):
+            return False
+    return refused
+
 
 # About 250,000 tokens. Reading takes time in proportion to the length.
 MAX_REPLY_CHARACTERS = 1_000_000
@@ -60,7 +137,7 @@ def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> 
     said = strip_reasoning(reply)
     if not 0 < len(said) <= MAX_REPLY_CHARACTERS:
         return unreadable(reply, said)
-    text = plain(fold(said))
+    text = plain(fold_characters(said))
 
     def decide(part: str) -> Extracted[T] | None:
         return explicit_answer(part, lambda stated: read(stated, True)) or read(part, False)

@@ -13,8 +13,7 @@ from pydantic import Field
 from overread.core.records import Record, Stored
 from overread.core.score import NOT_MEASURED, Metric, Score, mean
 from overread.errors import InputError
-from overread.metrics.bootstrap import Value, sum_by_group
-from overread.metrics.paired import Contrast, holm, paired_contrast, unpaired_contrast
+from overread.metrics.inference import ScoreContrast, Value, holm, paired_contrast, sum_by_group, unpaired_contrast
 from overread.reports.stored import StoredRun
 from overread.runner.aggregation import rounded, tally_matrix
 
@@ -207,7 +206,7 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
     shared = shared_cases(runs, key, same_repeats=metric.pool is not mean)
     places, cases = list(combinations(range(len(runs)), 2)), list(shared.plays[0])
     if not cases:
-        values, contrasts = [math.nan] * len(runs), [Contrast(math.nan)] * len(places)
+        values, contrasts = [math.nan] * len(runs), [ScoreContrast(math.nan)] * len(places)
         sizes = [(0, 0)] * len(places)
     elif metric.per_episode:
         # One run's second repeat has no more to do with the other's second than with its first.
@@ -251,7 +250,9 @@ def _sums(metric: Metric, runs: Sequence[dict[str, Plays]], group_of: dict[str, 
     return [sum_by_group(matrix[its], [groups[row] for row in its]) for its in owned], value
 
 
-def _pair(metric: Metric, place: tuple[int, int], size: tuple[int, int], found: Contrast, p: float | None) -> RunPair:
+def _pair(
+    metric: Metric, place: tuple[int, int], size: tuple[int, int], found: ScoreContrast, p: float | None
+) -> RunPair:
     low, high = map(rounded, found.interval or (math.nan, math.nan))
     leader = place[0] if (found.difference > 0) == metric.higher_is_better else place[1]
     return RunPair(

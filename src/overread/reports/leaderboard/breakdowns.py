@@ -12,7 +12,7 @@ from overread.core.results import Estimate
 from overread.core.score import Metric, index_of
 from overread.core.suite import AnyItem
 from overread.errors import InputError
-from overread.metrics.proportions import clustered_share
+from overread.metrics.inference import clustered_share
 from overread.reports.cases import outcome_of
 from overread.reports.leaderboard.boards import CEILING, FLOOR, Board, BoardEntry
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell

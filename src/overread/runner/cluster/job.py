@@ -8,8 +8,8 @@ from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 
+from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.function import agent_code, agent_name, load_agent
-from overread.agents.secrets import Secrets, without_secrets
 from overread.core.environment import Agent
 from overread.core.model import ModelSettings, Pace
 from overread.errors import InputError, missing_extra

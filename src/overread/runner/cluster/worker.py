@@ -20,10 +20,10 @@ import dask.config
 from distributed import Security, Worker, get_worker, secede
 
 from overread.agents import Driver
+from overread.agents.endpoints import Secrets
 from overread.agents.function import function_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
-from overread.agents.secrets import Secrets
 from overread.core.artefacts import Artefacts
 from overread.core.episode import Usage
 from overread.core.frame import Frame

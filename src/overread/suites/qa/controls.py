@@ -7,9 +7,9 @@ import numpy as np
 
 from overread.core.environment import Agent
 from overread.core.suite import Controls
-from overread.metrics.bleu import bleu_from_statistics, bleu_statistics
 from overread.metrics.boxes import box_iou
-from overread.metrics.text import normalise, token_f1
+from overread.metrics.generation import bleu_from_statistics, bleu_statistics
+from overread.metrics.grading import normalise, token_f1
 from overread.suites.qa.scoring import BLEU_CORRECT, IOU_CORRECT
 from overread.suites.qa.types import LETTERS, QAItem, QAOptions
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from overread.core.results import Analysis
 from overread.core.suite import RunScores
-from overread.metrics.bootstrap import cluster_interval
+from overread.metrics.inference import cluster_interval
 
 _Row = tuple[str | int | float | None, ...]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from overread.core.score import Key, Metric, Tally, Totals, index_of
-from overread.metrics.bleu import bleu_from_statistics
-from overread.metrics.classification import class_f1
+from overread.metrics.generation import bleu_from_statistics
+from overread.metrics.grading import class_f1
 
 
 def class_tally(task: str, truth: str, said: str | None) -> Tally:

@@ -11,10 +11,9 @@ from overread.core.submission import answer_text
 from overread.core.texts import text_of
 from overread.errors import Unavailable
 from overread.metrics.answers import extract_box
-from overread.metrics.bleu import bleu_from_statistics, bleu_statistics
 from overread.metrics.boxes import Box, box_iou
-from overread.metrics.grading import grade
-from overread.metrics.text import same_answer, token_f1
+from overread.metrics.generation import bleu_from_statistics, bleu_statistics
+from overread.metrics.grading import grade, same_answer, token_f1
 from overread.suites.qa.metrics import bleu_tally, class_tally
 from overread.suites.qa.types import LETTERS, QAItem, QAOptions
 

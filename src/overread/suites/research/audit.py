@@ -22,7 +22,7 @@ from overread.imaging.misplacement import misplaced_mask
 from overread.imaging.pictures import read_picture
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume
-from overread.metrics.reports import findings_section
+from overread.metrics.findings import findings_section
 from overread.suites.research.tracks.detection.boxes import IMAGE, DetectionParameters, DetectionTruth
 from overread.suites.research.tracks.enhancement import (
     INPUT,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from overread.core.submission import answer_text
 from overread.metrics.answers import Extracted, extract_choice, extract_text
 from overread.metrics.answers.statements import CORRECTION, read_reply
-from overread.metrics.text import same_answer
+from overread.metrics.grading import same_answer
 from overread.suites.study.types import Question
 
 # Under which MedFlowBench's pathology answers name their class.

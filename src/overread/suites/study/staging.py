@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from overread.core.score import Key, Tally, Totals
-from overread.metrics.classification import quadratic_kappa
+from overread.metrics.grading import quadratic_kappa
 from overread.suites.study.types import StudyReference
 
 STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2")

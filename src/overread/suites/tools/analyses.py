@@ -9,7 +9,7 @@ import numpy as np
 from overread.core.results import Analysis
 from overread.core.score import Score
 from overread.core.suite import RunScores
-from overread.metrics.bootstrap import cluster_interval
+from overread.metrics.inference import cluster_interval
 from overread.suites.tools.judged import REASONING
 from overread.suites.tools.rollout import Rollout
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import JsonValue
 
 from overread.metrics.boxes import box_iou
-from overread.metrics.text import token_f1
+from overread.metrics.grading import token_f1
 from overread.suites.tools.toolbox import box_of
 from overread.suites.tools.types import Call, ToolCase, ToolItem, ToolReference
 

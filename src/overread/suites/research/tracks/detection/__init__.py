@@ -20,8 +20,7 @@ from overread.core.score import Key, Metric, Tally, Totals
 from overread.core.texts import text_of
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
-from overread.metrics.boxes import Box
-from overread.metrics.detection import Counts, Detection, Outcome, average_precision, froc_score, match, overlaps
+from overread.metrics.boxes import Box, Counts, Detection, Outcome, average_precision, froc_score, match, overlaps
 from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
 from overread.suites.research.tracks.detection.boxes import (
     IMAGE,

@@ -11,8 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from typing_extensions import TypedDict
 
 from overread.core.records import Record, problems
-from overread.metrics.boxes import Box
-from overread.metrics.detection import Detection, Ignored, Target
+from overread.metrics.boxes import Box, Detection, Ignored, TargetBox
 from overread.text import fold_label
 
 IMAGE, PREDICTION = "image.png", "prediction.json"
@@ -48,8 +47,8 @@ class DetectionTruth(Record):
     boxes: tuple[ReferenceBox, ...] = ()
 
     @property
-    def targets(self) -> list[Target]:
-        return [Target(fold_label(box.label), box.box, box.ignored) for box in self.boxes]
+    def targets(self) -> list[TargetBox]:
+        return [TargetBox(fold_label(box.label), box.box, box.ignored) for box in self.boxes]
 
     @property
     def required(self) -> list[Detection]:

@@ -20,17 +20,18 @@ from overread.core.score import Key, Metric, Pool, Tally, Totals
 from overread.core.texts import text_of
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
-from overread.metrics.reports import (
+from overread.metrics.findings import finding_f1, findings_section, read_findings
+from overread.metrics.generation import (
+    CheXbert,
+    Meteor,
+    RadGraph,
     bleu_counts,
     bleu_scores,
-    finding_f1,
-    findings_section,
-    read_findings,
+    coco_words,
+    meteor_score,
+    micro_scores,
     rouge_l,
-    words_of,
 )
-from overread.metrics.reports.learned import CheXbert, RadGraph, micro_scores
-from overread.metrics.reports.meteor import Meteor, meteor_score
 from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
 from overread.suites.research.types import ResearchItem
 
@@ -215,14 +216,14 @@ class ReportTrack(Track):
         """In one batch and never twice, as METEOR alone takes seconds to start."""
         if not pairs:
             return
-        spaced = [(" ".join(words_of(said)), " ".join(words_of(true))) for said, true in pairs]
+        spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in pairs]
         results = {name: scorer(spaced if name == "meteor" else pairs) for name, scorer in self._scorers.items()}
         for position, pair in enumerate(pairs):
             self._heavy[pair] = {name: rows[position] for name, rows in results.items()}
 
     def _mark(self, pair: Pair, problem: str, repeat: int) -> Marked:
         said, true = pair
-        words, expected = words_of(said), words_of(true)
+        words, expected = coco_words(said), coco_words(true)
         f1 = 0.0 if problem else finding_f1(read_findings(said), read_findings(true))
         rouge = rouge_l(words, expected)
         parts: Sums = {} if problem else {"bleu": bleu_counts(words, expected), "rouge_l": [rouge], **self._heavy[pair]}
@@ -291,10 +292,10 @@ _CANDIDATES, _REFERENCES = 100, 500
 def usual_reports(references: Sequence[str], normal: str) -> list[str]:
     """`normal`, and the texts that score best against all references: by lightweight score, finding F1 and ROUGE-L."""
     candidates = [normal, *_sample(references, _CANDIDATES)]
-    expected = [(read_findings(text), words_of(text)) for text in _sample(references, _REFERENCES)]
+    expected = [(read_findings(text), coco_words(text)) for text in _sample(references, _REFERENCES)]
     scores = []
     for candidate in candidates:
-        findings, words = read_findings(candidate), words_of(candidate)
+        findings, words = read_findings(candidate), coco_words(candidate)
         f1 = sum(finding_f1(findings, true) for true, _ in expected)
         rouge = sum(rouge_l(words, true) for _, true in expected)
         scores.append((lightweight(f1, rouge), f1, rouge))

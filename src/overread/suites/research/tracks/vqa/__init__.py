@@ -19,8 +19,7 @@ from overread.core.records import Record, problems
 from overread.core.score import Metric
 from overread.core.texts import data_of, text_of
 from overread.imaging.pictures import read_picture
-from overread.metrics.grading import AnswerKind, grade
-from overread.metrics.text import normalise
+from overread.metrics.grading import AnswerKind, grade, normalise
 from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
 from overread.suites.research.types import ResearchItem
 

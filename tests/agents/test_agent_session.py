@@ -2,7 +2,7 @@ import threading
 import time
 
 from overread import Budget
-from overread.agents.sitting import Sitting
+from overread.agents.mcp_server import AgentSession
 from overread.core.benchmark import Benchmark
 from overread.core.records import Record
 from overread.core.scene import Observation, TextAnswer, Tool
@@ -15,7 +15,7 @@ from tests.support.benchmarks import episodes_of, yes_no_benchmark
 
 def sitting_of(bench, **budget):
     host = EpisodeHost(Plan(Benchmark(bench), {}), RunFolder(bench.parent / "run"), Budget(**budget))
-    return Sitting(host, lambda: None)
+    return AgentSession(host, lambda: None)
 
 
 def give_tool(monkeypatch, run):
@@ -24,23 +24,23 @@ def give_tool(monkeypatch, run):
 
 def test_each_step_is_on_disk_before_its_result_is_given(tmp_path, monkeypatch):
     give_tool(monkeypatch, lambda _: Observation("done", facts={"hidden": "fact"}))
-    sitting = sitting_of(yes_no_benchmark(tmp_path, 1), max_turns=3)
-    assert sitting.call("work", {}).error and not episodes_of(tmp_path / "run")
-    sitting.call("next_case", {})
+    session = sitting_of(yes_no_benchmark(tmp_path, 1), max_turns=3)
+    assert session.call("work", {}).error and not episodes_of(tmp_path / "run")
+    session.call("next_case", {})
     assert episodes_of(tmp_path / "run")[0]["ending"] == "no_answer"
-    assert "hidden" not in repr(sitting.call("work", {}))
+    assert "hidden" not in repr(session.call("work", {}))
     assert len(episodes_of(tmp_path / "run")[0]["steps"]) == 1
-    assert "submit included: 2." in sitting.call("next_case", {}).texts[1]
-    assert "last turn" in sitting.call("work", {}).texts[1]
+    assert "submit included: 2." in session.call("next_case", {}).texts[1]
+    assert "last turn" in session.call("work", {}).texts[1]
 
 
 def test_asking_again_does_not_restart_the_clock(tmp_path):
-    sitting = sitting_of(yes_no_benchmark(tmp_path, 2), max_seconds=0.5)
-    first = sitting.call("next_case", {})
+    session = sitting_of(yes_no_benchmark(tmp_path, 2), max_seconds=0.5)
+    first = session.call("next_case", {})
     time.sleep(0.55)
-    assert sitting.call("next_case", {}).texts[0] != first.texts[0]
+    assert session.call("next_case", {}).texts[0] != first.texts[0]
     time.sleep(0.55)
-    assert "its time is spent" in sitting.call("submit", {"answer": "yes"}).texts[0]
+    assert "its time is spent" in session.call("submit", {"answer": "yes"}).texts[0]
     assert [episode["ending"] for episode in episodes_of(tmp_path / "run")] == ["time_limit"] * 2
 
 
@@ -49,8 +49,8 @@ def test_faults_are_unscored_and_their_details_stay_on_the_server(tmp_path, monk
     bench = yes_no_benchmark(tmp_path, 2)
     plan = Plan(Benchmark(bench), {})
     plan.public.path(plan.assignments[0].cases[0].images[0].file).unlink()
-    sitting = sitting_of(bench)
-    responses = [sitting.call(name, {}) for name in ("next_case", "work", "next_case")]
+    session = sitting_of(bench)
+    responses = [session.call(name, {}) for name in ("next_case", "work", "next_case")]
     assert [response.state for response in responses] == ["open", "done", "done"] and responses[1].error
     assert str(tmp_path) not in repr(responses) and "malignant" not in repr(responses)
     assert [episode["fault"]["reason"] for episode in episodes_of(tmp_path / "run")] == ["bad_file", "harness_error"]
@@ -59,16 +59,16 @@ def test_faults_are_unscored_and_their_details_stay_on_the_server(tmp_path, monk
 def test_leaving_does_not_wait_for_a_slow_tool_and_its_failure_buys_nothing(tmp_path, monkeypatch):
     started, released = threading.Event(), threading.Event()
     give_tool(monkeypatch, lambda _: (started.set(), released.wait(30), 1 / 0))
-    sitting = sitting_of(yes_no_benchmark(tmp_path, 2))
-    sitting.call("next_case", {})
-    calling = threading.Thread(target=sitting.call, args=("work", {}))
+    session = sitting_of(yes_no_benchmark(tmp_path, 2))
+    session.call("next_case", {})
+    calling = threading.Thread(target=session.call, args=("work", {}))
     calling.start()
     started.wait(30)
-    sitting.leave()
+    session.leave()
     assert calling.is_alive()
     released.set()
     calling.join()
-    assert not sitting.call("next_case", {}).frames
+    assert not session.call("next_case", {}).frames
     assert [episode["ending"] for episode in episodes_of(tmp_path / "run")] == ["no_answer"]
 
 
@@ -79,7 +79,7 @@ def test_one_list_covers_tools_that_differ_between_cases(tmp_path, monkeypatch):
         return [Tool("work", "Works.", TextAnswer, print)]
 
     monkeypatch.setattr(QuestionScene, "tools", property(tools))
-    sitting = sitting_of(yes_no_benchmark(tmp_path, 2))
-    schemas = {offer.name: offer.schema for offer in sitting.offers}
+    session = sitting_of(yes_no_benchmark(tmp_path, 2))
+    schemas = {offer.name: offer.schema for offer in session.offers}
     assert schemas["work"] == {"type": "object"} and schemas["rare"]["required"] == ["answer"]
-    assert 'The tools of this case: {"work"' in sitting.call("next_case", {}).texts[1]
+    assert 'The tools of this case: {"work"' in session.call("next_case", {}).texts[1]

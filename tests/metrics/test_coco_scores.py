@@ -8,8 +8,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.meteor.meteor import Meteor as CocoMeteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from overread.metrics.reports import bleu_counts, bleu_scores, rouge_l, words_of
-from overread.metrics.reports.meteor import Meteor, meteor_score
+from overread.metrics.generation import Meteor, bleu_counts, bleu_scores, coco_words, meteor_score, rouge_l
 from tests.conftest import absent
 
 
@@ -17,7 +16,7 @@ from tests.conftest import absent
 def pairs(data):
     """Each real report as the prediction for the next, and a few as their own."""
     with (data / "iu-xray" / "indiana_reports.csv").open(encoding="utf-8") as stream:
-        texts = [" ".join(words_of(row["findings"])) for row in csv.DictReader(stream) if row["findings"]]
+        texts = [" ".join(coco_words(row["findings"])) for row in csv.DictReader(stream) if row["findings"]]
     return [*zip(texts[:5], texts[:5], strict=True), *pairwise(texts)]
 
 

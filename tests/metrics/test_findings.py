@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from overread.metrics.reports import finding_f1, findings_section, read_findings
+from overread.metrics.findings import finding_f1, findings_section, read_findings
 
 YES, MAYBE = "present", "uncertain"
 CODES = {

@@ -1,16 +1,140 @@
-"""The difference between two systems, with its interval and p-value, and Holm's correction."""
+"""Intervals for any metric that is a function of summed per-case statistics."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import TYPE_CHECKING
+from itertools import combinations, pairwise
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.metrics.bootstrap import CHUNK_CELLS, Value, interval_of_sums
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray, spmatrix
+
+    Statistics: TypeAlias = NDArray[Any] | sparray | spmatrix
+
+Value = Callable[[NDArray[np.float64]], float]
+
+CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
+_MOST_LEFT_OUT = 5000  # With more groups, leaving each out would cost more than resampling, and change little.
+
+
+def cluster_interval(
+    statistics: "Statistics",
+    groups: Sequence[str],
+    value: Value,
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> tuple[float, float] | None:
+    """The 95% interval of `value(statistics.sum(axis=0))`, from resampling whole groups.
+
+    `statistics` is [cases, d], dense or sparse, and `groups` names each case's patient or image.
+    This is the expanded BCa interval. Correcting for bias and skew keeps it honest near a metric's ends.
+    A plain one is also too narrow when groups are few, so its tails move out as Student's t does,
+    from 2.5% to 2.1% at 50 groups and to 0.9% at 10. It always holds the value itself.
+
+    Resamples whose value is NaN are ignored. The result is None if all are, or with fewer than two groups.
+    It does not depend on the order of the cases, to the last bit.
+    """
+    if len(set(groups)) < 2:
+        return None
+    return interval_of_sums(sum_by_group(statistics, groups), value, resamples=resamples, seed=seed)
+
+
+def interval_of_sums(
+    sums: "csr_array", value: Value, *, resamples: int, seed: int, skewed: bool = True
+) -> tuple[float, float] | None:
+    """`cluster_interval`, from the sums of two or more groups. Unless `skewed`, the BCa correction is left out."""
+    from scipy.special import ndtr, ndtri
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.array([value(summed) for summed in _resample(sums, resamples, seed)], dtype=np.float64)
+        values = np.sort(values[~np.isnan(values)])
+        if not values.size:
+            return None
+        estimate, ends = value(sums.sum(axis=1)), _expanded_quantile(sums.shape[1]) * np.array([-1.0, 1.0])
+        if skewed and math.isfinite(estimate):
+            tied = np.isclose(values, estimate, rtol=1e-11, atol=0)
+            # Half a resample on each side keeps the bias finite when all lie on one.
+            bias = ndtri((np.sum((values < estimate) & ~tied) + tied.sum() / 2 + 0.5) / (values.size + 1))
+            ends = bias + (bias + ends) / np.maximum(1 - _acceleration(sums, value) * (bias + ends), 0)
+    # Order statistics, because interpolating beside an infinite value gives NaN.
+    below, above = (int(ndtr(end) * (values.size - 1)) for end in (ends[0], -ends[1]))
+    return float(np.fmin(values[below], estimate)), float(np.fmax(values[-1 - above], estimate))
+
+
+def _acceleration(sums: "csr_array", value: Value) -> float:
+    """A sixth of the skewness of the groups' influence, from leaving out each in turn."""
+    if sums.shape[1] > _MOST_LEFT_OUT:
+        return 0.0
+    totals, groups, without = sums.sum(axis=1), sums.tocsc(), []
+    for start, end in pairwise(groups.indptr):
+        rest = totals.copy()
+        rest[groups.indices[start:end]] -= groups.data[start:end]
+        without.append(value(rest))
+    known = np.array([left for left in without if math.isfinite(left)])
+    if known.size < 2 or np.ptp(known) < 1e-12:
+        return 0.0
+    influence = known.mean() - known
+    return float(np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5))
+
+
+def sum_by_group(statistics: "Statistics", groups: Sequence[str]) -> "csr_array":
+    """The sums as [d, groups]. Terms are added in sorted order, as rounding depends on the order."""
+    from scipy.sparse import coo_array, csr_array
+
+    numbers = {name: number for number, name in enumerate(sorted(set(groups)))}
+    group, count = np.array([numbers[name] for name in groups]), len(numbers)
+    cells = coo_array(statistics, dtype=np.float64)
+    if cells.ndim != 2 or cells.shape[0] != len(group):
+        raise ValueError(f"Expected statistics of {len(group)} cases by d, got shape {cells.shape}.")
+    places = cells.col.astype(np.int64) * count + group[cells.row]
+    order = np.lexsort((cells.data, places))
+    distinct, inverse = np.unique(places[order], return_inverse=True)
+    totals = np.bincount(inverse, weights=cells.data[order], minlength=len(distinct))
+    return csr_array((totals, np.divmod(distinct, count)), shape=(cells.shape[1], count))
+
+
+def _resample(sums: "csr_array", resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
+    generator = np.random.default_rng(seed)
+    count = sums.shape[1]
+    chunk = max(1, CHUNK_CELLS // max(sums.shape))
+    for done in range(0, resamples, chunk):
+        draws = generator.integers(count, size=(min(chunk, resamples - done), count))
+        draws += count * np.arange(len(draws))[:, None]
+        weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float64)
+        yield from np.ascontiguousarray((sums @ weights.T).T)
+
+
+def _expanded_quantile(groups: int) -> float:
+    """What stands in for the normal distribution's 1.96."""
+    from scipy.special import stdtrit
+
+    return math.sqrt(groups / (groups - 1)) * float(stdtrit(groups - 1, 0.975))
+
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def clustered_share(hits: NDArray[np.bool_], groups: NDArray[np.intp]) -> tuple[float, float, float] | None:
+    """The share of `hits` and Wilson's 95% interval, on the number of independent cases that they are worth.
+
+    `groups` numbers each case's patient. With one case a patient, this is the plain Wilson interval.
+    """
+    if not len(hits):
+        return None
+    share, sizes = float(hits.mean()), np.bincount(groups)
+    variance = float(((np.bincount(groups, hits) - share * sizes) ** 2).sum()) / len(hits) ** 2
+    # Without any spread between patients to go by, a patient's cases are taken to go together wholly.
+    worth = share * (1 - share) / variance if variance > 1e-18 else len(hits) ** 2 / float((sizes**2).sum())
+    pull = _Z**2 / min(worth, len(hits))
+    centre, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return share, max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
+
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,7 +143,7 @@ _ROUNDING = 1e-11  # Relative. Sums of the same terms in another order differ by
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ScoreContrast:
     """First minus second. What the data cannot support is None."""
 
     difference: float
@@ -37,7 +161,7 @@ def paired_contrast(
     resamples: int = 2000,
     seed: int = 0,
     interval: bool = True,
-) -> Contrast:
+) -> ScoreContrast:
     """Compare two systems' sums [d, groups] over the same groups. The interval resamples groups for both at once."""
     from scipy.sparse import vstack
 
@@ -45,7 +169,7 @@ def paired_contrast(
     with np.errstate(divide="ignore", invalid="ignore"):
         difference = value(first.sum(axis=1)) - value(second.sum(axis=1))
     if groups < 2 or not math.isfinite(difference):
-        return Contrast(difference)
+        return ScoreContrast(difference)
 
     def gap(totals: NDArray[np.float64]) -> float:
         return value(totals[:width]) - value(totals[width:])
@@ -56,7 +180,7 @@ def paired_contrast(
         ends = interval_of_sums(
             vstack([first, second], format="csr"), gap, resamples=resamples, seed=seed, skewed=False
         )
-    return Contrast(difference, ends, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
+    return ScoreContrast(difference, ends, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
 
 
 def swap_test(
@@ -93,7 +217,7 @@ def swap_test(
         if math.prod(int(count) + 1 for count in counts) <= swaps:
             outcomes = np.indices(tuple(counts + 1)).reshape(len(counts), -1).T
             hits = [hit for at in range(0, len(outcomes), chunk) for hit in extreme(outcomes[at : at + chunk])]
-            return _chance(outcomes[hits], counts), True, differing
+            return _binomial_probability(outcomes[hits], counts), True, differing
         generator, enough, found = np.random.default_rng(seed), max(1, swaps // 50), 0
         for done in range(0, swaps, chunk):
             taken = generator.binomial(counts, 0.5, size=(min(chunk, swaps - done), len(counts)))
@@ -104,7 +228,7 @@ def swap_test(
     return (found + 1) / (swaps + 1), False, differing
 
 
-def _chance(outcomes: NDArray[np.int64], counts: NDArray[np.int64]) -> float:
+def _binomial_probability(outcomes: NDArray[np.int64], counts: NDArray[np.int64]) -> float:
     from scipy.special import gammaln
 
     ways = gammaln(counts + 1) - gammaln(outcomes + 1) - gammaln(counts - outcomes + 1)
@@ -143,13 +267,13 @@ def _kinds_of_difference(
 
 def unpaired_contrast(
     first: Sequence[float], second: Sequence[float], *, shuffles: int = 10_000, seed: int = 0
-) -> Contrast:
+) -> ScoreContrast:
     """Compare the means of independent plays: Welch's interval, and p from dealing the plays out again."""
     from scipy.special import stdtrit
 
     difference = math.fsum(first) / len(first) - math.fsum(second) / len(second)
     if min(len(first), len(second)) < 2:
-        return Contrast(difference)
+        return ScoreContrast(difference)
     errors = [(float(np.var(sorted(plays), ddof=1)) / len(plays), len(plays) - 1) for plays in (first, second)]
     variance, margin = sum(error for error, _ in errors), 0.0
     if variance > _ROUNDING**2:
@@ -162,7 +286,9 @@ def unpaired_contrast(
         dealt = np.array([generator.permutation(plays)[:size].sum() for _ in range(shuffles)])
     gaps = np.abs(dealt / size - (plays.sum() - dealt) / (len(plays) - size))
     found, own = int((gaps >= abs(difference) - _ROUNDING).sum()), int(not exact)
-    return Contrast(difference, (difference - margin, difference + margin), (found + own) / (len(gaps) + own), exact)
+    return ScoreContrast(
+        difference, (difference - margin, difference + margin), (found + own) / (len(gaps) + own), exact
+    )
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -1,14 +1,49 @@
-"""Which findings a chest radiograph report asserts, read by rules for negation and uncertainty."""
+"""The patterns of `findings.toml`, compiled when first used."""
 
 import re
+import tomllib
 import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Literal
+from importlib.resources import files
+from typing import Any, Literal
 
-from overread.metrics.reports.vocabulary import alternatives, pattern, vocabulary
+
+@cache
+def _vocabulary() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("findings.toml").read_text(encoding="utf-8"))
+
+
+def _alternatives(table: str, name: str) -> str:
+    """One list as a regular expression, with its `<fragments>` filled in."""
+    joined = "|".join(_vocabulary()[table][name])
+    return re.sub(r"<(\w+)>", lambda found: f"(?:{_vocabulary()['fragments'][found[1]]})", joined)
+
+
+@cache
+def _pattern(table: str, name: str) -> re.Pattern[str]:
+    """Matches any entry of one list, as whole words of lower-case text."""
+    return re.compile(rf"(?<!\w)(?:{_alternatives(table, name)})(?!\w)")
+
+
+@cache
+def _heading() -> re.Pattern[str]:
+    name = f"(?i:{_alternatives('headings', 'findings')}|{_alternatives('headings', 'others')})"
+    # "No acute findings: ..." is prose, so inside a sentence only capitals make a heading.
+    start = r"(?:^|(?<=[.:;!?])|(?<= )(?=[A-Z]{4}))"
+    return re.compile(rf"{start}[ \t#*_]{{0,12}}(?P<name>{name})[ \t*_]{{0,12}}(?::[*_]{{0,3}}|$)", re.MULTILINE)
+
+
+def findings_section(report: str) -> str:
+    """The text under the report's FINDINGS headings if there is any, else all of its text without the headings."""
+    preamble, *parts = _heading().split("\n".join(report.splitlines()))
+    sections = [(name.lower(), text.strip()) for name, text in zip(parts[::2], parts[1::2], strict=True)]
+    wanted = _alternatives("headings", "findings")
+    findings = [text for name, text in sections if re.fullmatch(wanted, name) and any(map(str.isalnum, text))]
+    return "\n\n".join(findings or filter(None, [preamble.strip(), *(text for _, text in sections)]))
+
 
 State = Literal["present", "uncertain"]
 Match = re.Match[str]
@@ -25,7 +60,7 @@ def read_findings(text: str) -> dict[str, State]:
     """The findings that `text` asserts or suspects. One that is denied, resolved or not mentioned is absent."""
     found: dict[str, State] = {}
     for clause in _clauses(text):
-        mentions = [(n, at) for n in vocabulary()["findings"] for at in pattern("findings", n).finditer(clause)]
+        mentions = [(n, at) for n in _vocabulary()["findings"] for at in _pattern("findings", n).finditer(clause)]
         if not mentions:
             continue
         cues, restarts = _cues_in(clause), _restarts(clause)
@@ -49,13 +84,13 @@ def finding_f1(said: Mapping[str, State], true: Mapping[str, State]) -> float:
 def _clauses(text: str) -> Iterator[str]:
     for sentence in _SENTENCE_END.split(unicodedata.normalize("NFKC", text)):
         plain = re.sub(r"[\s*_‐-―-]+", " ", sentence.casefold().replace("’", "'"))
-        plain = pattern("scope", "elsewhere").sub("other", plain)
-        yield from (clause.strip() for clause in pattern("scope", "clause").split(plain))
+        plain = _pattern("scope", "elsewhere").sub("other", plain)
+        yield from (clause.strip() for clause in _pattern("scope", "clause").split(plain))
 
 
 @cache
 def _cues() -> re.Pattern[str]:
-    kinds = "|".join(f"(?P<{kind}>{alternatives('cues', kind)})" for kind in _KINDS)
+    kinds = "|".join(f"(?P<{kind}>{_alternatives('cues', kind)})" for kind in _KINDS)
     return re.compile(rf"(?<!\w)(?:{kinds})(?!\w)")
 
 
@@ -66,7 +101,7 @@ def _cues_in(clause: str) -> dict[tuple[str, str], list[Match]]:
         meaning, _, side = str(cue.lastgroup).partition("_")
         if side == "either":
             rest = clause[cue.end() :].lstrip()
-            side = "before" if rest[:1].isalnum() and not pattern("scope", "ending").match(rest) else "after"
+            side = "before" if rest[:1].isalnum() and not _pattern("scope", "ending").match(rest) else "after"
         cues[meaning, side].append(cue)
     return cues
 
@@ -78,8 +113,8 @@ def _restarts(clause: str) -> list[int]:
         join.start()
         for join, item in zip(_JOIN.finditer(clause), map(str.strip, _JOIN.split(clause)[1:]), strict=True)
         # "No edema, large effusion or pneumothorax" is one list; "no edema, large effusion" is two statements.
-        if pattern("scope", "subject").match(item)
-        or (join.start() > last_or and pattern("scope", "affirming").search(item))
+        if _pattern("scope", "subject").match(item)
+        or (join.start() > last_or and _pattern("scope", "affirming").search(item))
     ]
 
 
@@ -97,13 +132,13 @@ def _reaches_back(between: str, cue: str) -> bool:
     *earlier, last = _JOIN.split(between)
     if not earlier:
         return True
-    if pattern("scope", "verb").search(",".join(earlier)):
+    if _pattern("scope", "verb").search(",".join(earlier)):
         return False
-    return bool(_OR.search(last) or ("and" in between.split() and pattern("scope", "plural").search(f"{last} {cue}")))
+    return bool(_OR.search(last) or ("and" in between.split() and _pattern("scope", "plural").search(f"{last} {cue}")))
 
 
 def _is_alternative(mention: Match) -> bool:
     """Whether it is one side of a differential, as in "atelectasis or mild scarring"."""
     earlier, later = mention.string[: mention.start()], mention.string[mention.end() :]
     neighbours = [*earlier.rsplit(maxsplit=2)[-2:], *later.lstrip(" ,").split(maxsplit=1)[:1]]
-    return any(map(pattern("scope", "alternative").fullmatch, neighbours))
+    return any(map(_pattern("scope", "alternative").fullmatch, neighbours))
