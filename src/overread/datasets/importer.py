@@ -77,14 +77,3 @@ def other_cells(row: Row, columns: Sequence[str]) -> dict[str, str]:
     """The single values in columns that play no role, which are kept privately for subgroup results."""
     single = (column for column in columns if not isinstance(row.value(column), list | tuple | dict | bytes | None))
     return {column: row.text(column) for column in single}
-
-
-class Spellings:
-    """Gives labels that differ only in letter case or spacing one spelling, the first that was seen."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-
-    def __call__(self, label: str) -> str:
-        spaced = " ".join(label.split())
-        return self._first.setdefault(spaced.casefold(), spaced)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from itertools import count, takewhile
 
 from overread.core.texts import data_of
-from overread.datasets.importer import Spellings
 from overread.errors import InputError
+from overread.sources.ids import Spellings
 from overread.suites.qa import LETTERS, ItemType
 from overread.tables import Row, Table
 

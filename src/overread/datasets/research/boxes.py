@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field, JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import Spellings
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.boxes import Box, TargetBox
+from overread.sources.ids import Spellings
 from overread.suites.research.tracks.detection.boxes import (
     IMAGE,
     MAX_BOXES,
