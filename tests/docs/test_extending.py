@@ -4,7 +4,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
-from overread.core.suite import Suite
+from overread.core import Suite
 from tests.support.benchmarks import write_image
 from tests.support.server import MODEL
 

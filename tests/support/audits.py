@@ -10,8 +10,8 @@ def suite_findings(root):
     kind = load_plugin("suite", benchmark.manifest.suite)
     options = kind.options_type(**({"allow_drafts": True} if kind.name == "tools" else {}))
     suite, items = kind(benchmark.manifest.settings, options), benchmark.items(kind.case_type, kind.reference_type)
-    assert all(scan.startswith("public/") for item in items for scan in suite.exposure(item).scans)
-    return {finding.check: finding for finding in suite.audit(items, benchmark.files)}
+    assert all(scan.startswith("public/") for item in items for scan in suite.auditing().exposure(item).scans)
+    return {finding.check: finding for finding in suite.auditing().findings(items, benchmark.files)}
 
 
 def examples_of(root):

@@ -90,6 +90,12 @@ def remote_host(model: ModelSettings, environment: Mapping[str, str]) -> str | N
     return None if _is_loopback(host) else host or f'the provider "{provider}"'
 
 
+def remote_host_of_url(url: str) -> str | None:
+    """The host in `url`, or None if it is this machine."""
+    host = _host_of(url)
+    return None if _is_loopback(host) else host or url
+
+
 def _host_of(url: str) -> str:
     try:
         return urlsplit(url if "//" in url else f"//{url}").hostname or ""

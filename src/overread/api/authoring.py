@@ -8,7 +8,7 @@ from pydantic import Field
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import blocking_model
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler.authoring import DraftingModel, write_drafts, write_sheet
 from overread.core.benchmark import Benchmark
@@ -17,8 +17,8 @@ from overread.core.records import Record, checked
 from overread.core.services import Services
 from overread.core.writer import ELIGIBILITY, writing
 from overread.errors import InputError, Unavailable, some
+from overread.suites.tools.options import ToolboxOptions, egress_of
 from overread.suites.tools.toolbox import ResultCache, Toolbox
-from overread.suites.tools.types import ToolboxOptions
 
 
 class Authored(Record):
@@ -71,11 +71,12 @@ def author(
         raise InputError(f"the limit must be at least 1, not {limit}")
     backends = {"tool_model": tool_model, "tool_base_url": tool_base_url, "documents": documents and str(documents)}
     cache = target.with_name(f".{target.name}.cache")
-    toolbox = Toolbox(checked(ToolboxOptions, backends), Services(cache, blocking_model))
+    options = checked(ToolboxOptions, backends)
+    toolbox = Toolbox(options, Services(cache, blocking_model))
     settings = model_settings(model)
     restricted = source.manifest.restricted
-    sent = [*leaving.to_model(settings, "Images and answers"), *leaving.to_tools(tool_model, tool_base_url, documents)]
-    leaving.declare(sent, source=source.root, restricted=restricted, allow_remote=allow_remote)
+    sent = [*egress.to_model(settings, "Images and answers"), *egress.from_tools(egress_of(options))]
+    egress.check(sent, source=source.root, restricted=restricted, allow_remote=allow_remote)
     with Secrets(settings).masking(), writing(target) as writer:
         toolbox.require()
         drafter = DraftingModel(settings.name, blocking_model(settings), ResultCache(cache)) if settings else None

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import screening, sources
 from overread.compiler.building import FLAGS, QUARANTINE, BuildReport, assemble
@@ -151,8 +151,8 @@ def build(
     if (locked := read_lock(path)) is None:
         raise InputError("is not locked", file=path, fix=f"Read it, then run `overread lock {path}`.")
     settings, restricted = model_settings(screen), specification.restricted or is_restricted(as_path(out))
-    sent = leaving.to_model(settings, "Questions and answers")
-    leaving.declare(sent, source=path, restricted=restricted, allow_remote=allow_remote)
+    sent = egress.to_model(settings, "Questions and answers")
+    egress.check(sent, source=path, restricted=restricted, allow_remote=allow_remote)
     with writing(as_path(out)) as writer:
         annotations = sources.read(specification.sources)
         if (now := take_lock(specification, annotations)) != locked:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from overread.agents.endpoints import without_secrets
 from overread.agents.models import open_model
-from overread.api import leaving
+from overread.api import egress
 from overread.api.paths import PathLike as PathLike
 from overread.api.paths import as_path as as_path
 from overread.core.benchmark import Benchmark
@@ -47,9 +47,10 @@ def set_up(
         Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
     )
     plan = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
-    leaving.declare_run(plan, [*sent, *leaving.from_environment(plan)], allow_remote=allow_remote)
+    egress.check_run(plan, [*sent, *egress.from_tools(plan.suite.playing().egress)], allow_remote=allow_remote)
     prepare_suite(plan, as_path(out))
-    turns, seconds = budget.max_turns or plan.suite.default_turns, budget.max_seconds or plan.suite.default_seconds
+    playing = plan.suite.playing()
+    turns, seconds = budget.max_turns or playing.default_turns, budget.max_seconds or playing.default_seconds
     budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
     return plan, asked.model_copy(update={"options": plan.suite.options.model_dump(mode="json"), "budget": budget})
 

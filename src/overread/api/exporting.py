@@ -15,7 +15,8 @@ from overread.errors import InputError
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 from overread.suites.qa.export import write_parquet, write_vlmevalkit
-from overread.suites.qa.types import QAOptions, qa_items
+from overread.suites.qa.options import QAOptions
+from overread.suites.qa.types import qa_items
 
 _log = logging.getLogger(__name__)
 _LONGEST_NAME = 48
@@ -68,6 +69,9 @@ def export(run: PathLike, *, out: PathLike, case: str | None = None, benchmark: 
     """
     folder, target = RunFolder(as_path(run)), as_path(out)
     plan = folder.plan(as_path(benchmark) if benchmark else None)
+    files_of = plan.suite.reporting().export
+    if files_of is None:
+        raise InputError(f'the suite "{plan.suite.name}" has no evidence to export')
     chosen, names = _chosen(plan, case, folder.root), _folder_names(plan)
     written, unfinished = [], 0
     for slot in plan.episodes:
@@ -77,7 +81,7 @@ def export(run: PathLike, *, out: PathLike, case: str | None = None, benchmark: 
                 unfinished += 1
                 continue
             place = target / f"{names[item.case.id]}-r{slot.repeat}"
-            _write(place, plan.suite.export(episode, item, plan.benchmark.files, folder.artefacts))
+            _write(place, files_of(episode, item, plan.benchmark.files, folder.artefacts))
             written.append(place)
     if not written:
         raise InputError("has no finished episode to export", file=folder.root, fix="Repeat the `run` command.")

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.inspect_task import AgentMaker, LoggedScore, Task, register, task_of
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import PathLike, as_path, finish_judged, model_settings, new_record, outside_name, set_up
 from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
@@ -51,7 +51,7 @@ def inspect_task(
         limit=limit,
         repeats=repeats,
         budget=budget,
-        sent=leaving.to_judge(judge, folder),
+        sent=egress.to_judge(judge, folder),
         allow_remote=allow_remote,
     )
     maker = getattr(agent, "func", agent)
@@ -92,8 +92,8 @@ class _Run:
         self.max_turns = settings.budget.max_turns
 
     def start(self, model: ModelSettings, solver: str | None, solver_arguments: Mapping[str, object]) -> None:
-        sent = leaving.to_model(model, "Images and questions")
-        leaving.declare_run(self._plan, sent, allow_remote=self._allow_remote)
+        sent = egress.to_model(model, "Images and questions")
+        egress.check_run(self._plan, sent, allow_remote=self._allow_remote)
         solver = solver or self._agent
         identity = json.dumps([solver, solver_arguments], sort_keys=True, default=lambda value: type(value).__name__)
         update = {

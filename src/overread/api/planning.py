@@ -9,7 +9,7 @@ from pydantic import Field
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
-from overread.api import leaving
+from overread.api import egress
 from overread.api.building import Built, build, lock
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import agents, sources
@@ -130,8 +130,8 @@ def plan(
         raise InputError(f"the planner {asked.planner} needs a model", fix="Give --model.")
     require_replaceable(path)
     restricted = asked.restricted or marks_restricted(path)
-    sent = leaving.to_model(settings, "Column names and sample values")
-    leaving.declare(sent, source=as_path(table), restricted=restricted, allow_remote=asked.allow_remote)
+    sent = egress.to_model(settings, "Column names and sample values")
+    egress.check(sent, source=as_path(table), restricted=restricted, allow_remote=asked.allow_remote)
     reference = read_reference(as_path(asked.reference)) if asked.reference else None
     guidelines = Guidelines.open(as_path(asked.knowledge)) if asked.knowledge else None
     annotations = _annotations(as_path(table), as_path(images) if images else None, asked)

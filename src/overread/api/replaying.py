@@ -15,11 +15,10 @@ def replay(run: PathLike, *, benchmark: PathLike | None = None, trust_code: bool
     """
     folder = RunFolder(as_path(run))
     plan = folder.plan(as_path(benchmark) if benchmark else None)
-    if (code := plan.suite.outside_code) and not trust_code:
+    if (code := plan.suite.playing().outside_code) and not trust_code:
         raise InputError(
             f"replaying it would run the code in {code}", file=folder.root, fix="If you trust that, add --trust-code."
         )
-    if plan.suite.reproducible and folder.record().submission is None:
-        plan.suite.connect(Services(folder.root / TOOL_CACHE))
-        plan.suite.prepare([])
+    if plan.suite.playing().reproducible and folder.record().submission is None:
+        plan.suite.start(Services(folder.root / TOOL_CACHE))
     return replay_run(plan, folder)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.function import agent_code, agent_name, function_driver
 from overread.agents.loop import model_driver
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import PathLike, as_path, finish, maybe_model, model_settings, new_record, set_up
 from overread.core.environment import Agent, Budget
 from overread.core.model import ModelSettings, Pace
@@ -46,7 +46,7 @@ def run(
     budget = _countable(budget or Budget(), model, pace)
     name = model.name if model else agent_name(agent) if callable(agent) else str(agent)
     folder = RunFolder(as_path(out), Secrets(model, judge))
-    sent = [*leaving.to_model(model, "Images and questions"), *leaving.to_judge(judge, folder)]
+    sent = [*egress.to_model(model, "Images and questions"), *egress.to_judge(judge, folder)]
     plan, settings = set_up(
         benchmark,
         out=out,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from overread.agents.endpoints import Secrets, without_secrets
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import (
     PathLike,
     as_path,
@@ -46,13 +46,13 @@ def score(
     judge, pace, path = model_settings(judge), pace or Pace(), as_path(submission)
     opened = Benchmark(as_path(benchmark))
     folder = RunFolder(as_path(out), Secrets(judge))
-    sent = leaving.to_judge(judge, folder)
-    leaving.declare(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
+    sent = egress.to_judge(judge, folder)
+    egress.check(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
     if path.suffix.lower() == ".zip" and not path.is_dir():
         with open_bundle(path) as archive:
             received = ReceivedBundle(archive, opened, options or {}, name and outside_name(name))
             return _score_bundle(received, folder, judge, pace)
-    plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).submission_options})
+    plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).option_rules.for_submissions})
     episodes, files, problems = submitted_episodes(plan, path)
     settings = Settings(
         benchmark_hash=plan.benchmark.manifest.digest,
@@ -101,7 +101,7 @@ def rescore(
     judge, pace = model_settings(judge), pace or Pace()
     folder = RunFolder(as_path(run), Secrets(judge))
     plan = folder.plan(as_path(benchmark) if benchmark else None)
-    leaving.declare_run(plan, leaving.to_judge(judge, folder), allow_remote=allow_remote)
+    egress.check_run(plan, egress.to_judge(judge, folder), allow_remote=allow_remote)
 
     async def work() -> Results:
         with folder.secrets.masking(), folder.locked():

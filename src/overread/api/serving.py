@@ -13,7 +13,7 @@ from socket import socket
 from overread.agents import mcp_server
 from overread.agents.endpoints import Secrets
 from overread.agents.mcp_server import AgentSession
-from overread.api import leaving
+from overread.api import egress
 from overread.api.common import (
     PathLike,
     as_path,
@@ -70,7 +70,7 @@ def serve(
             else stack.enter_context(mcp_server.listen(http))
         )
         agent = outside_name(name or "MCP agent")
-        sent = leaving.to_judge(judge, RunFolder(as_path(out)))
+        sent = egress.to_judge(judge, RunFolder(as_path(out)))
         sent += [_TO_CLIENT] if is_restricted(as_path(benchmark)) else []
         plan, settings = set_up(
             benchmark,

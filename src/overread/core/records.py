@@ -34,6 +34,8 @@ class Flag:
     name: str | None = None
     metavar: str | None = None
     separator: str | None = None
+    scoring: bool = False  # A suite's option that also bears on answers made elsewhere, so that `score` takes it.
+    internal: bool = False  # Overread sets the field itself, and there is no flag.
 
 
 R = TypeVar("R", bound=BaseModel)

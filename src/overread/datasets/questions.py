@@ -12,7 +12,7 @@ from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.metrics.boxes import Box
-from overread.suites.qa import ImageFile, ItemType, QACase, QAReference
+from overread.suites.qa.types import ImageFile, ItemType, QACase, QAReference
 from overread.suites.research.tracks.vqa import QUESTION, QuestionFile, lettered
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 

@@ -166,7 +166,7 @@ def outcome_of(row: ScoreRow) -> str:
 
 def _facets(run: StoredRun, row: ScoreRow, subgroups: Mapping[str, Mapping[str, str]]) -> _Facets:
     case, item = row.score.case, run.plan.items[row.score.case]
-    classes = None if row.fault else run.plan.suite.classes(item, row.score)
+    classes = None if row.fault else run.plan.suite.reporting().classes(item, row.score)
     return (
         ("task", item.reference.task),
         ("verdict", outcome_of(row)),

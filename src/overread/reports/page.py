@@ -6,9 +6,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from overread.core.contract import RunScores
 from overread.core.pages import is_page, render_page
 from overread.core.results import Analysis, ControlValues, Estimate
-from overread.core.suite import RunScores
 from overread.reports import wording
 from overread.reports.cases import Gallery, page_cases
 from overread.reports.leaderboard import STYLE, leaderboard
@@ -56,10 +56,11 @@ def _across(runs: Sequence[StoredRun]) -> list[Analysis]:
             model = settings.model and settings.model.model_dump(exclude={"base_url", "price"})
             conditions = {"judge": results.judge, "model settings": model, "budget": settings.budget}
             scores = [row.score for row in run.rows if not row.fault]
-            by_suite[type(run.plan.suite)].append(
+            by_suite[run.plan.suite.name].append(
                 RunScores(results.agent, results.benchmark_hash, results.options, scores, groups, conditions, tasks)
             )
-    return [table for suite, its in by_suite.items() if len(its) > 1 for table in suite.across(its).values()]
+    across = {run.plan.suite.name: run.plan.suite.reporting().across for run in runs}
+    return [table for name, its in by_suite.items() if len(its) > 1 for table in across[name](its).values()]
 
 
 def _apart(section: dict[str, Any], sections: Sequence[dict[str, Any]]) -> list[str]:
@@ -95,7 +96,9 @@ def _section(run: StoredRun) -> dict[str, Any]:
     measured = {line.metric.key: line for line in overall if line.estimate.value is not None}
     return {
         "results": results,
-        "lead": next((measured[key] for key in (*plan.suite.leading_metrics, *measured) if key in measured), None),
+        "lead": next(
+            (measured[key] for key in (*plan.suite.reporting().leading_metrics, *measured) if key in measured), None
+        ),
         "chosen": chosen,
         "lines": overall,
         "tasks": {name: lines(task.metrics, task.controls) for name, task in results.tasks.items()},

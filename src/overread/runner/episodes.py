@@ -40,13 +40,13 @@ class Progress:
 
 def prepare_suite(plan: Plan, out: Path) -> None:
     """Make the suite ready to be played, or refuse what would fail in every episode."""
-    plan.suite.connect(Services(out / TOOL_CACHE, blocking_model))
-    plan.suite.prepare([plan.benchmark.root, out.resolve(), *plan.benchmark.files.source_folders()])
+    hidden = [plan.benchmark.root, out.resolve(), *plan.benchmark.files.source_folders()]
+    plan.suite.start(Services(out / TOOL_CACHE, blocking_model, hidden))
 
 
 def named_agent(name: str, plan: Plan) -> Agent:
     if name == "baseline":
-        if baseline := plan.suite.baseline():
+        if baseline := plan.suite.playing().baseline():
             return baseline
         raise InputError(f'the suite "{plan.suite.name}" has no baseline', fix="Its floor is --agent blind.")
     if name in ("oracle", "blind"):

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from overread.core.benchmark import Benchmark
+from overread.core.contract import AnyItem, AnySuite, Assignment, Controls
 from overread.core.episode import Episode
 from overread.core.plugins import load_plugin
 from overread.core.records import checked
-from overread.core.suite import AnyItem, AnySuite, Assignment, Controls
 from overread.errors import InputError
 
 
@@ -41,7 +41,7 @@ class Plan:
         whole: list[AnyItem] = benchmark.items(self.suite.case_type, self.suite.reference_type)
         items = whole[:limit]
         self.items = {item.case.id: item for item in items}
-        self.assignments = self.suite.plan_within(items, whole)
+        self.assignments = self.suite.assignments(items, whole)
         self.episodes = [
             PlannedEpisode(assignment, repeat) for repeat in range(repeats) for assignment in self.assignments
         ]

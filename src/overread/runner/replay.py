@@ -141,7 +141,9 @@ class _EpisodeChecker:
             self.unfinished += 1
             return None
         # A submission may tell of calls that were made elsewhere, with other tools.
-        repeatable = self._plan.suite.reproducible and not (self._only_checked or (self._submitted and recorded.steps))
+        repeatable = self._plan.suite.playing().reproducible and not (
+            self._only_checked or (self._submitted and recorded.steps)
+        )
         if found := (repeatable and _repeat_episode(self._plan, planned, recorded, self._settings)) or self._files(
             recorded
         ):

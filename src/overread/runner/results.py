@@ -8,11 +8,11 @@ from functools import lru_cache
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
+from overread.core.contract import Played
 from overread.core.episode import Fault
 from overread.core.model import Model, ModelSettings, Pace
 from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults
 from overread.core.submission import answer_text
-from overread.core.suite import Played
 from overread.errors import InputError
 from overread.runner.aggregation import case_value, summarise
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder, RunRecord
@@ -111,7 +111,11 @@ async def score_run(
         await map_batches(batches_of(list(sheets.waiting), verdicts.failed), take)
     sheets.settle()
     rows = sheets.rows
-    notes = [plan.controls.blind_note, *plan.suite.notes(list(plan.items.values())), *_control_notes(sheets)]
+    notes = [
+        plan.controls.blind_note,
+        *plan.suite.reporting().notes(list(plan.items.values())),
+        *_control_notes(sheets),
+    ]
     results = _results(plan, folder, record, rows, sheets.controls, notes)
     folder.write(SCORES, (row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))
     folder.write(CASES, _case_table(plan, folder, rows, results))
@@ -202,7 +206,7 @@ def _results(
         usage=folder.usage("agent"),
         judge_usage=folder.usage("judge"),
         submission=record.submission,
-        analyses=plan.suite.analyses(_played(plan, folder, rows), plan.benchmark.files, folder.artefacts),
+        analyses=plan.suite.reporting().analyses(_played(plan, folder, rows), plan.benchmark.files, folder.artefacts),
         notes=(*notes, *_scope_notes(plan, record)),
     )
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import overread
 from overread.core.benchmark import Benchmark
-from overread.suites.qa import QACase, QAReference
+from overread.suites.qa.types import QACase, QAReference
 from tests.support.specifications import SHAPE, SHAPES, box_of, planned, shape_of, write_lesions
 
 

@@ -12,7 +12,7 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.writer import writing
 from overread.datasets.synthetic import DEMOS
 from overread.reports.audit import detectable_difference
-from overread.suites.qa import ImageFile, QACase, QAReference
+from overread.suites.qa.types import ImageFile, QACase, QAReference
 from tests.support.benchmarks import qa_benchmark, write_image, yes_no_benchmark
 
 CLASSES = ["benign", "malignant"]

@@ -8,7 +8,8 @@ import pytest
 import overread
 from overread.imaging.operations.bundle import read_bundle
 from overread.suites.study.operations import catalogue, check_options
-from overread.suites.study.types import Question, StudyOptions, StudySettings
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import Question, StudySettings
 from tests.conftest import absent
 from tests.support.studies import IN_LARGE, IN_SMALL, drive, import_studies, one_study
 

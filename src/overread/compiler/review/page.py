@@ -12,8 +12,9 @@ from overread.core.benchmark import Benchmark
 from overread.core.pages import is_page, render_page
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scoring import expected
-from overread.suites.qa.types import LETTERS, QAItem, QAOptions
+from overread.suites.qa.types import LETTERS, QAItem
 
 _GENERATOR = "Overread review"
 

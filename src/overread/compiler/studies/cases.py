@@ -18,7 +18,7 @@ from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.studies.study import Added
 from overread.errors import InputError
-from overread.suites.study import Question, StudySettings
+from overread.suites.study.types import Question, StudySettings
 
 log = logging.getLogger(__name__)
 

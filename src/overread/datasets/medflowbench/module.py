@@ -14,7 +14,7 @@ from overread.datasets.importer import Importer
 from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, StripHeaders
 from overread.datasets.studies import Studies, Study
 from overread.errors import InputError, some
-from overread.suites.study import StudySettings
+from overread.suites.study.types import StudySettings
 from overread.tables import Table, open_table, sheet_names, visible_files
 
 log = logging.getLogger(__name__)

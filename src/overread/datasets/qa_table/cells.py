@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from overread.datasets.qa_table.columns import Columns
-from overread.suites.qa import LETTERS
+from overread.suites.qa.types import LETTERS
 from overread.tables import Row, cell_text, resolve_path
 from overread.tables.literals import python_literal
 

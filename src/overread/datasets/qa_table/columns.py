@@ -7,7 +7,7 @@ from itertools import count, takewhile
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.sources.ids import Spellings
-from overread.suites.qa import LETTERS, ItemType
+from overread.suites.qa.types import LETTERS, ItemType
 from overread.tables import Row, Table
 
 _VOCABULARY = data_of(__package__, "columns.toml")

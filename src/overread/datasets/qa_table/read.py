@@ -21,7 +21,7 @@ from overread.datasets.qa_table.columns import Columns, item_type
 from overread.datasets.questions import Question, Questions, yes_or_no
 from overread.errors import InputError
 from overread.metrics.boxes import Box
-from overread.suites.qa import ItemType
+from overread.suites.qa.types import ItemType
 from overread.tables import Row, Table, open_table
 
 log = logging.getLogger(__name__)

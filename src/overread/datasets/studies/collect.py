@@ -24,8 +24,7 @@ from overread.imaging.slides import Slide
 from overread.imaging.sources import Source, open_source
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
-from overread.suites.study import Series, StudyCase, StudyReference
-from overread.suites.study.types import StoredGrid
+from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
 
 log = logging.getLogger(__name__)
 

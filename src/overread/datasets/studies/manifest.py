@@ -21,7 +21,7 @@ from overread.datasets.studies.collect import Studies
 from overread.datasets.studies.study import Added, Study, StudyError
 from overread.errors import InputError
 from overread.sources.ids import Spellings
-from overread.suites.study import Question, StudySettings
+from overread.suites.study.types import Question, StudySettings
 from overread.tables import Row, Table, open_table
 
 log = logging.getLogger(__name__)

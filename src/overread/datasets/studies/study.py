@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from overread.errors import InputError
-from overread.suites.study import Series
+from overread.suites.study.types import Series
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from overread.datasets.studies import Studies, Study
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
-from overread.suites.study import Question, StudySettings
+from overread.suites.study.types import Question, StudySettings
 
 CASES = 12
 _QUESTION = Question(key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal"))

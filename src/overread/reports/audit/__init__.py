@@ -114,7 +114,7 @@ def _checks(subject: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str,
         "splits": overlap.splits,
         "against": against,
         "identifiers": identifiers,
-        f"{plan.suite.name}_suite": lambda: plan.suite.audit(list(plan.items.values()), subject.files),
+        f"{plan.suite.name}_suite": lambda: plan.suite.auditing().findings(list(plan.items.values()), subject.files),
         "power": partial(_power, subject),
     }
 

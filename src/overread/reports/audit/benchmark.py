@@ -54,10 +54,12 @@ def one_per_patient(rows: Iterable[AuditedCase]) -> list[AuditedCase]:
 class AuditedBenchmark:
     def __init__(self, root: Path) -> None:
         opened = Benchmark(root)
-        self.plan = Plan(opened, load_plugin("suite", opened.manifest.suite).audit_options)
+        self.plan = Plan(opened, load_plugin("suite", opened.manifest.suite).option_rules.for_audit)
         self.files = self.plan.benchmark.files
         self.entries = load_lines(FileEntry, root / FILES)
-        self.rows = [AuditedCase(item.reference, self.plan.suite.exposure(item)) for item in self.plan.items.values()]
+        self.rows = [
+            AuditedCase(item.reference, self.plan.suite.auditing().exposure(item)) for item in self.plan.items.values()
+        ]
         self.case_of = {scan: row.name for row in reversed(self.rows) for scan in row.shown.scans}
 
     @cached_property

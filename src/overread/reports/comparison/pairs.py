@@ -134,7 +134,7 @@ def why_incomparable(runs: Sequence[StoredRun], key: str) -> str | None:
         return "the runs' settings define it differently"
     if metrics[0].per_episode and len({frozenset(run.plan.items) for run in runs}) > 1:
         return "it is one value for a whole cohort, and the cohorts differ"
-    judged = metrics[0].judged or (metrics[0].per_episode and runs[0].plan.suite.judge_divides)
+    judged = metrics[0].judged or (metrics[0].per_episode and runs[0].plan.suite.reporting().judge_divides)
     if judged and len(judges := judges_of(runs)) > 1:
         return f"the judges or their settings differ ({', '.join(sorted(set(judges.values())))})"
     return None

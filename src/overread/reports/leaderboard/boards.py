@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote, urlencode
 
+from overread.core.contract import AnySuite
 from overread.core.results import ControlValues, Estimate
 from overread.core.score import Metric
-from overread.core.suite import AnySuite
 from overread.reports import wording
 from overread.reports.comparison.pairs import judges_of, paired
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
@@ -57,7 +57,11 @@ class Board:
     def metrics(self) -> list[Metric]:
         """Those that any run measured, the leading ones first."""
         declared = {metric.key: metric for entry in self.given for metric in entry.run.plan.suite.metrics}
-        ordered = [declared[key] for key in dict.fromkeys([*self.suite.leading_metrics, *declared]) if key in declared]
+        ordered = [
+            declared[key]
+            for key in dict.fromkeys([*self.suite.reporting().leading_metrics, *declared])
+            if key in declared
+        ]
         return [metric for metric in ordered if any(_measured(entry, metric) for entry in self.given)] or ordered[:1]
 
     @cached_property
@@ -113,7 +117,7 @@ def _by_judge(entries: Sequence[BoardEntry], conditions: Sequence[str]) -> list[
     """Under one judge, a run without any can join: its judged metrics show as not judged."""
     judges = judges_of([entry.run for entry in entries])
     named = [name for settings, name in judges.items() if settings]
-    if len(named) < 2 and not entries[0].run.plan.suite.judge_divides:
+    if len(named) < 2 and not entries[0].run.plan.suite.reporting().judge_divides:
         return [Board(_named(entries), [*conditions, *(f"judge {name}" for name in named)])]
     boards = []
     for number, (settings, name) in enumerate(judges.items(), start=1):
@@ -131,7 +135,7 @@ def _measured(entry: BoardEntry, metric: Metric) -> bool:
 def _conditions(run: StoredRun) -> tuple[str, ...]:
     suite, cases, total = run.plan.suite, len(run.plan.items), run.plan.benchmark.manifest.cases
     options = {name: getattr(suite.options, name) for name in type(suite.options).model_fields} | run.results.options
-    dividing = options if suite.dividing_options is None else suite.dividing_options
+    dividing = options if suite.option_rules.dividing is None else suite.option_rules.dividing
     return (
         *(["synthetic data"] if run.results.synthetic else []),
         f"version {run.results.benchmark_hash[:8]}",

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from overread.core.contract import AnyItem
 from overread.core.results import Estimate
 from overread.core.score import Metric, index_of
-from overread.core.suite import AnyItem
 from overread.errors import InputError
 from overread.metrics.inference import clustered_share
 from overread.reports.cases import outcome_of
@@ -25,7 +25,7 @@ _SHADING = "Shading runs from the floor (none) to the ceiling (strongest), and i
 
 
 def metric_map(board: Board) -> ReportTable | None:
-    metrics = [metric for metric in board.metrics if metric.key not in board.suite.stage_metrics]
+    metrics = [metric for metric in board.metrics if metric.key not in board.suite.reporting().stage_metrics]
     if len(metrics) < 2:
         return None
     table = _heat_map(board, [(metric.label, metric, None) for metric in metrics], "Measure")
@@ -41,7 +41,7 @@ def task_map(board: Board) -> ReportTable | None:
 
 
 def stage_map(board: Board) -> ReportTable | None:
-    stages = [metric for metric in board.metrics if metric.key in board.suite.stage_metrics]
+    stages = [metric for metric in board.metrics if metric.key in board.suite.reporting().stage_metrics]
     if not stages:
         return None
     # Routine alone can earn a whole stage, which leaves no room between floor and ceiling to scale by.
@@ -230,7 +230,7 @@ def _commonest(board: Board, metric: Metric, rows: Sequence[ScoreRow]) -> float 
     by_task: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         item = plan.items[row.score.case]
-        if classes := plan.suite.classes(item, row.score):
+        if classes := plan.suite.reporting().classes(item, row.score):
             by_task[item.reference.task][classes[0]] += 1
         elif metric.key in row.score.values:
             return None
@@ -261,7 +261,7 @@ def confusion_of(entry: BoardEntry) -> Confusion:
     by_task: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
     for row in entry.run.rows:
         item = plan.items[row.score.case]
-        if not row.fault and (classes := plan.suite.classes(item, row.score)):
+        if not row.fault and (classes := plan.suite.reporting().classes(item, row.score)):
             by_task[item.reference.task].append((*classes, item.reference.group))
     tables, left_out = [], []
     for task, cases in sorted(by_task.items()):

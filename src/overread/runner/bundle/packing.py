@@ -34,7 +34,7 @@ def shown_in(episode: Episode) -> Iterator[Shown]:
 
 def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> BundleManifest:
     require_replaceable(target)
-    record, portable = folder.record(), plan.suite.portable_options
+    record, portable = folder.record(), plan.suite.option_rules.portable
     defaults = plan.suite.options_type().model_dump(mode="json")
     options = record.settings.options
     left_out = {name: value for name, value in options.items() if name not in portable and value != defaults.get(name)}
@@ -76,7 +76,7 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
 
 def _files(plan: Plan, folder: RunFolder, episode: Episode, *, pixels: bool) -> dict[str, Path]:
     made = [pair for shown in shown_in(episode) for pair in shown.artefacts.items()]
-    if not pixels and (images := [name for name, _ in made if plan.suite.holds_pixels(name)]):
+    if not pixels and (images := [name for name, _ in made if plan.suite.playing().holds_pixels(name)]):
         cause = f"cannot be scored without outputs that are themselves images ({some(images, 2)})"
         raise InputError(cause, file=folder.root, fix="If you may share them, add --pixels.")
     files = {f"artefacts/{digest}": folder.artefacts.path(digest) for _, digest in made}
@@ -139,7 +139,7 @@ def _discloses(plan: Plan, step: ReplyStep | CallStep) -> bool:
     if not isinstance(step, CallStep) or step.tool == SUBMIT:
         return False
     # The refusal of an unknown tool lists those on offer, which can be the reference's own.
-    return step.error == "unknown_tool" or (step.error is None and plan.suite.results_from == "references")
+    return step.error == "unknown_tool" or (step.error is None and plan.suite.playing().results_from == "references")
 
 
 LOCAL = "<local>"

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from overread.core.benchmark import Benchmark
+from overread.core.contract import Played
 from overread.core.disk import sha256_of, write_atomically
 from overread.core.episode import Episode, Usage
 from overread.core.plugins import load_plugin
 from overread.core.records import parse
 from overread.core.results import SubmissionProblems
-from overread.core.suite import Played
 from overread.errors import InputError, some
 from overread.runner.bundle import (
     BUNDLE_MANIFEST,
@@ -85,7 +85,7 @@ class ReceivedBundle:
         outside = BundleOrigin(
             versions=manifest.versions,
             pixels=manifest.pixels,
-            repeatable=manifest.played and not unshared and self.plan.suite.results_from != "services",
+            repeatable=manifest.played and not unshared and self.plan.suite.playing().results_from != "services",
             notes=(_NOTE,),
         )
         # Said first, so that an interrupted import cannot pass for a run that was played here.
@@ -164,7 +164,7 @@ def _can_be_scored(plan: Plan, planned: PlannedEpisode, episode: Episode, folder
         return fault.reason == "bad_file" and str(folder.root / ARTEFACTS) not in fault.detail
     played = Played(episode, plan.items_of(planned), [row.score for row in rows])
     try:
-        plan.suite.analyses([played], plan.benchmark.files, folder.artefacts)
+        plan.suite.reporting().analyses([played], plan.benchmark.files, folder.artefacts)
     except Exception:  # noqa: BLE001  (a trace's facts can be any JSON, and its files any bytes)
         return False
     return True
@@ -182,7 +182,7 @@ def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str
         raise InputError(cause, file=archive.path, fix="Score it on the version that it was made on.")
     if sent.repeats > MOST_REPEATS:
         raise InputError(f"has {sent.repeats} repeats, over the limit of {MOST_REPEATS}", file=archive.path)
-    if barred := sorted(sent.options.keys() - load_plugin("suite", ours.suite).portable_options):
+    if barred := sorted(sent.options.keys() - load_plugin("suite", ours.suite).option_rules.portable):
         raise archive.refusal(f"sets options that only the benchmark's owner may set: {some(barred)}", BUNDLE_MANIFEST)
     for name in options.keys() & sent.options.keys():
         if options[name] != sent.options[name]:

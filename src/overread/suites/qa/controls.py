@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from overread.core.contract import Controls
 from overread.core.environment import Agent
-from overread.core.suite import Controls
 from overread.metrics.boxes import box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 from overread.metrics.grading import normalise, token_f1
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scoring import BLEU_CORRECT, IOU_CORRECT
-from overread.suites.qa.types import LETTERS, QAItem, QAOptions
+from overread.suites.qa.types import LETTERS, QAItem
 
 # A policy fitted on fewer items than this would be remembering their answers, not guessing them.
 SMALLEST_STRATUM = 10

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
+from overread.core.contract import RunScores
 from overread.core.results import Analysis
-from overread.core.suite import RunScores
 from overread.metrics.inference import cluster_interval
 
 _Row = tuple[str | int | float | None, ...]

@@ -6,8 +6,9 @@ from overread.core.files import Files
 from overread.core.frame import Frame
 from overread.core.scene import Observation, Scene
 from overread.core.texts import text_of
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, shown_image, stand_ins
-from overread.suites.qa.types import LETTERS, QACase, QAOptions
+from overread.suites.qa.types import LETTERS, QACase
 
 
 def brief_text(case: QACase, options: QAOptions) -> str:

@@ -15,7 +15,8 @@ from overread.metrics.boxes import Box, box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 from overread.metrics.grading import grade, same_answer, token_f1
 from overread.suites.qa.metrics import bleu_tally, class_tally
-from overread.suites.qa.types import LETTERS, QAItem, QAOptions
+from overread.suites.qa.options import QAOptions
+from overread.suites.qa.types import LETTERS, QAItem
 
 # MedBenchAgent's thresholds for counting a box or a text as correct. The margin absorbs rounding:
 # a box of exactly half the reference must pass in every convention.

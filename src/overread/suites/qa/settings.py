@@ -12,7 +12,8 @@ from overread.core.records import Record
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
-from overread.suites.qa.types import ImageFile, QACase, QAItem, QAOptions, Setting
+from overread.suites.qa.options import QAOptions
+from overread.suites.qa.types import ImageFile, QACase, QAItem, Setting
 
 # The Gaussian's standard deviation, as a share of the longest side.
 BLUR = 0.02

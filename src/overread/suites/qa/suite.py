@@ -5,25 +5,32 @@ from dataclasses import replace
 from functools import partial
 
 from overread.core.artefacts import Artefacts
-from overread.core.audit import Exposure, Finding
+from overread.core.contract import (
+    Assignment,
+    AuditHooks,
+    Controls,
+    OptionRules,
+    PlayHooks,
+    ReportHooks,
+    Suite,
+)
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Mark, Panel, Picture
-from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.submission import answer_text
-from overread.core.suite import Assignment, Controls, RunScores, Suite
 from overread.metrics.boxes import Box
 from overread.suites.qa.audit import audit, exposure
 from overread.suites.qa.controls import controls
 from overread.suites.qa.dependence import by_setting
 from overread.suites.qa.metrics import METRICS
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scene import QuestionScene, brief_text
 from overread.suites.qa.scoring import answered_box, score_item, unlettered
 from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, Donors, caption, note, shown_image
-from overread.suites.qa.types import ImageFile, QACase, QAItem, QAOptions, QAReference
+from overread.suites.qa.types import ImageFile, QACase, QAItem, QAReference
 
 
 class QASuite(Suite[QACase, QAReference, QAOptions]):
@@ -32,25 +39,29 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
     case_type = QACase
     reference_type = QAReference
     options_type = QAOptions
-    default_turns = 5
-    portable_options = frozenset({"image_size", "box_convention", "box_order", "setting"})
-    dividing_options = ("setting",)
+    option_rules = OptionRules(
+        portable=frozenset({"image_size", "box_convention", "box_order", "setting"}), dividing=("setting",)
+    )
 
-    @classmethod
-    def across(cls, runs: Sequence[RunScores]) -> dict[str, Analysis]:
-        return by_setting(runs)
+    def playing(self) -> PlayHooks:
+        return PlayHooks(default_turns=5)
 
-    def plan_within(self, items: Sequence[QAItem], whole: Sequence[QAItem]) -> list[Assignment[QACase]]:
+    def auditing(self) -> AuditHooks:
+        return AuditHooks(exposure, lambda items, files: audit(items))
+
+    def reporting(self) -> ReportHooks:
+        notes = [] if self.options.setting == "original" else [note(self.options.setting)]
+        return ReportHooks(notes=lambda items: notes, classes=_classes, across=by_setting)
+
+    def assignments(self, items: Sequence[QAItem], whole: Sequence[QAItem]) -> list[Assignment[QACase]]:
+        assignments = super().assignments(items, whole)
         if self.options.setting != "swapped":
-            return self.plan(items)
+            return assignments
         donors = Donors(whole)
         return [
             replace(assignment, disclosed=donors.for_item(item).model_dump(mode="json"))
-            for assignment, item in zip(self.plan(items), items, strict=True)
+            for assignment, item in zip(assignments, items, strict=True)
         ]
-
-    def notes(self, items: Sequence[QAItem]) -> list[str]:
-        return [] if self.options.setting == "original" else [note(self.options.setting)]
 
     def scene(self, assignment: Assignment[QACase], public: Files) -> Scene:
         return QuestionScene(assignment.cases[0], public, self.options, Disclosed.model_validate(assignment.disclosed))
@@ -60,19 +71,8 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
     ) -> list[Score]:
         return [score_item(episode, item, self.options, judge) for item in items]
 
-    def classes(self, item: QAItem, score: Score) -> tuple[str, str] | None:
-        if item.case.type not in ("choice", "yes_no"):
-            return None
-        return item.reference.answer, unlettered(item, score.answer)
-
     def controls(self, items: Sequence[QAItem], files: Files) -> Controls:
         return controls(items, self.options)
-
-    def exposure(self, item: QAItem) -> Exposure:
-        return exposure(item)
-
-    def audit(self, items: Sequence[QAItem], files: Files) -> list[Finding]:
-        return audit(items)
 
     def panel(self, episode: Episode, item: QAItem, files: Files, artefacts: Artefacts) -> Panel:
         marks = []
@@ -98,6 +98,12 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
         options = self.options
         key = f"{source} {options.setting} {options.shown(image)}"
         return Picture(key, partial(shown_image, source, image, files, options), caption(options.setting), marks)
+
+
+def _classes(item: QAItem, score: Score) -> tuple[str, str] | None:
+    if item.case.type not in ("choice", "yes_no"):
+        return None
+    return item.reference.answer, unlettered(item, score.answer)
 
 
 def _corners(box: Box, image: ImageFile) -> list[tuple[float, float]]:

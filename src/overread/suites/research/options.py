@@ -1,12 +1,19 @@
-"""The `research` settings of a run."""
+"""The options of a `research` run."""
+
+from typing import Annotated
 
 from pydantic import Field
 
+from overread.core.records import Flag
 from overread.sandbox import SandboxSettings
 from overread.suites.research.types import Tier
 
 
 class ResearchOptions(SandboxSettings):
-    tier: Tier = "lite"
-    scorers: tuple[str, ...] = Field(default=(), description="The heavy report metrics to compute.")
-    process_observed: bool = Field(default=True, description="False for outputs that were made elsewhere.")
+    tier: Tier = Field(default="lite", description="Lite's brief names a method, and Standard's leaves the choice.")
+    scorers: Annotated[tuple[str, ...], Flag("--scorer", scoring=True)] = Field(
+        default=(), description="A heavy metric of reports to compute: meteor, chexbert or radgraph."
+    )
+    process_observed: Annotated[bool, Flag(internal=True)] = Field(
+        default=True, description="False for outputs that were made elsewhere."
+    )

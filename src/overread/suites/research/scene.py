@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from pydantic import JsonValue
 
+from overread.core.contract import Assignment
 from overread.core.files import Files
 from overread.core.records import Record, storable
 from overread.core.scene import Observation, Scene, Tool, ToolError
-from overread.core.suite import Assignment
 from overread.core.texts import data_of, text_of
 from overread.errors import Unavailable, some
 from overread.sandbox import Sandbox, Workspace, open_sandbox

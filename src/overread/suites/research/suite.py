@@ -8,8 +8,18 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
-from overread.core.audit import Exposure, Finding
-from overread.core.environment import Agent
+from overread.core.contract import (
+    Assignment,
+    AuditHooks,
+    Controls,
+    Egress,
+    OptionRules,
+    Played,
+    PlayHooks,
+    ReportHooks,
+    RunScores,
+    Suite,
+)
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
@@ -18,8 +28,8 @@ from overread.core.records import checked
 from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
+from overread.core.services import Services
 from overread.core.submission import Answer
-from overread.core.suite import Assignment, Controls, Played, RunScores, Suite
 from overread.errors import InputError
 from overread.sandbox import require_sandbox
 from overread.suites.research.analyses import Outcome, evidence_table, over_episodes
@@ -40,13 +50,11 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     case_type = ResearchCase
     reference_type = ResearchReference
     options_type = ResearchOptions
-    default_turns = 150
-    reproducible = False
-    submission_options = {"process_observed": False, "sandbox": "none"}
-    portable_options = frozenset({"tier", "process_observed", "sandbox", "network", "gpu"})
-    dividing_options = ("tier", "scorers", "process_observed", "sandbox", "network", "gpu")
-    judge_divides = True
-    stage_metrics = tuple(STAGES)
+    option_rules = OptionRules(
+        for_submissions={"process_observed": False, "sandbox": "none"},
+        portable=frozenset({"tier", "process_observed", "sandbox", "network", "gpu"}),
+        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "gpu"),
+    )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
         super().__init__(settings, options)
@@ -57,17 +65,12 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         task, *others = self._track.metrics
         self.metrics = [OVERALL, task, AGENTIC, *FURTHER, *others]
 
-    @property
-    def default_seconds(self) -> float:
-        return self._settings.seconds or _HOUR
+    def start(self, services: Services) -> None:
+        require_sandbox(self.options, services.hidden)
 
-    def holds_pixels(self, artefact: str) -> bool:
-        return artefact == FIGURE or (self._settings.track == "enhancement" and artefact != PLAN)
-
-    def prepare(self, hidden: Sequence[Path]) -> None:
-        require_sandbox(self.options, hidden)
-
-    def plan(self, items: Sequence[ResearchItem]) -> list[Assignment[ResearchCase]]:
+    def assignments(
+        self, items: Sequence[ResearchItem], whole: Sequence[ResearchItem]
+    ) -> list[Assignment[ResearchCase]]:
         return [Assignment("cohort", tuple(item.case for item in items), cohort=True)]
 
     def scene(self, assignment: Assignment[ResearchCase], public: Files) -> Scene:
@@ -90,20 +93,6 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         note += "so the floor of Agentic shows what routine alone earns."
         return Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
 
-    def exposure(self, item: ResearchItem) -> Exposure:
-        # Loaded late, since it draws on every track.
-        from overread.suites.research.audit import exposure_of
-
-        return exposure_of(item, self._settings.track)
-
-    def audit(self, items: Sequence[ResearchItem], files: Files) -> list[Finding]:
-        from overread.suites.research.audit import audit_cohort
-
-        return audit_cohort(items, files, self._settings)
-
-    def baseline(self) -> Agent:
-        return baseline_agent(self._track)
-
     def read_submission(self, path: Path) -> list[Answer]:
         """A folder of `<id>/<file>`, or one that holds the track's output folder. Links are not followed."""
         if not path.is_dir():
@@ -124,17 +113,45 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             outputs = outputs_of(episode, item.case.id, self._track, artefacts)
         return self._track.panel(item, outputs, files)
 
-    def analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
+    def playing(self) -> PlayHooks:
+        return PlayHooks(
+            default_turns=150,
+            default_seconds=self._settings.seconds or _HOUR,
+            baseline=partial(baseline_agent, self._track),
+            egress=[Egress("Images that the agent's code can read")] if self.options.network else [],
+            reproducible=False,
+            holds_pixels=lambda name: name == FIGURE or (self._settings.track == "enhancement" and name != PLAN),
+        )
+
+    def auditing(self) -> AuditHooks:
+        # Imported late, since it loads every track.
+        from overread.suites.research.audit import audit_cohort, exposure_of
+
+        return AuditHooks(
+            exposure=lambda item: exposure_of(item, self._settings.track),
+            findings=lambda items, files: audit_cohort(items, files, self._settings),
+        )
+
+    def reporting(self) -> ReportHooks:
+        return ReportHooks(
+            notes=self._notes,
+            analyses=self._analyses,
+            across=self._across,
+            stage_metrics=tuple(STAGES),
+            judge_divides=True,
+        )
+
+    def _analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
         firsts = [(each.episode.repeat, each.scores[0]) for each in played]
         tables = over_episodes([Outcome(self.options.tier, score) for _, score in firsts])
         return tables | ({"evidence": evidence_table(firsts)} if firsts else {})
 
-    @classmethod
-    def across(cls, runs: Sequence[RunScores]) -> dict[str, Analysis]:
+    @staticmethod
+    def _across(runs: Sequence[RunScores]) -> dict[str, Analysis]:
         firsts = ((run, score) for run in runs for score in run.scores if score.episode_checks)
         return over_episodes([Outcome(str(run.options["tier"]), score) for run, score in firsts])
 
-    def notes(self, items: Sequence[ResearchItem]) -> list[str]:
+    def _notes(self, items: Sequence[ResearchItem]) -> list[str]:
         if not self.options.process_observed:
             return ["The outputs were made elsewhere, so S1 to S3 are not observed."]
         confinement = (

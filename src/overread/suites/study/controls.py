@@ -6,12 +6,13 @@ from itertools import islice, product
 
 import numpy as np
 
+from overread.core.contract import Controls
 from overread.core.environment import Agent, Environment, as_fault
 from overread.core.files import Files
-from overread.core.suite import Controls
 from overread.errors import InputError
 from overread.suites.study.medium import Medium, Point, Target
-from overread.suites.study.types import StudyItem, StudyOptions, StudySettings
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyItem, StudySettings
 
 # Fitting opens each sampled case's mask, so both are capped.
 _CANDIDATES, _SAMPLE = 60, 300

@@ -13,7 +13,8 @@ from overread.core.panel import Mark, Picture
 from overread.core.scene import Observation, Tool
 from overread.core.score import Check
 from overread.suites.study.answers import Reading
-from overread.suites.study.types import Series, StudyCase, StudyOptions
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import Series, StudyCase
 
 Point = tuple[float, ...]
 """RAS millimetres in a volume, level-0 pixels on a slide."""

@@ -6,7 +6,8 @@ from overread.core.texts import text_of
 from overread.suites.study.fields import submission_form
 from overread.suites.study.medium import Medium
 from overread.suites.study.operations import operation_tools
-from overread.suites.study.types import StudyCase, StudyOptions, StudySettings
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyCase, StudySettings
 
 
 class StudyScene(Scene):

@@ -10,8 +10,9 @@ from overread.suites.study.answers import Reading, read_submission
 from overread.suites.study.fields import field_checks
 from overread.suites.study.medium import Target
 from overread.suites.study.metrics import further_values
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.screen import seen_frames
-from overread.suites.study.types import StudyItem, StudyOptions, StudyReference, StudySettings
+from overread.suites.study.types import StudyItem, StudyReference, StudySettings
 
 
 def score_study(

@@ -1,7 +1,7 @@
 """The `study` suite, assembled."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -10,18 +10,25 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
-from overread.core.audit import Exposure, Finding
+from overread.core.contract import (
+    Assignment,
+    AuditHooks,
+    Controls,
+    OptionRules,
+    PlayHooks,
+    ReportHooks,
+    Suite,
+)
 from overread.core.environment import Agent
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Panel
 from overread.core.records import checked
-from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
+from overread.core.services import Services
 from overread.core.submission import Answer, read_answers
-from overread.core.suite import Assignment, Controls, Played, Suite
 from overread.errors import InputError
 from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.slicer import require_slicer
@@ -33,10 +40,11 @@ from overread.suites.study.handover import files_for
 from overread.suites.study.medium import Target
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.scene import StudyScene
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
-from overread.suites.study.types import StudyCase, StudyItem, StudyOptions, StudyReference, StudySettings
+from overread.suites.study.types import StudyCase, StudyItem, StudyReference, StudySettings
 from overread.suites.study.volumes import VOLUMES
 from overread.suites.study.volumes.undrawn import UndrawnViewer
 
@@ -48,11 +56,11 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     case_type = StudyCase
     reference_type = StudyReference
     options_type = StudyOptions
-    default_turns = 20
-    submission_options = {"track": "C"}
-    portable_options = frozenset({"track", "viewer", "image_size"})
-    dividing_options = ("track", "viewer", "bundle_sha256", "max_points")
-    leading_metrics = ("strict",)
+    option_rules = OptionRules(
+        for_submissions={"track": "C"},
+        portable=frozenset({"track", "viewer", "image_size"}),
+        dividing=("track", "viewer", "bundle_sha256", "max_points"),
+    )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: StudyOptions) -> None:
         super().__init__(settings, options)
@@ -71,9 +79,6 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         target = self._target(item, files) if episode.submission is not None else None
         return [score_study(episode, item, target, self._settings.of(item.case), self.options)]
 
-    def classes(self, item: StudyItem, score: Score) -> tuple[str, str] | None:
-        return first_classes(item.reference, score, self._settings.of(item.case))
-
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         controls = controls_of(items, files, self._medium, self._settings, self.options)
         if self._medium is not VOLUMES:
@@ -81,17 +86,6 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         undrawn = copy(self)
         undrawn._medium = replace(VOLUMES, viewer=UndrawnViewer)
         return replace(controls, blind_suite=undrawn)
-
-    def exposure(self, item: StudyItem) -> Exposure:
-        return exposure_of(item, self._settings.of(item.case))
-
-    def audit(self, items: Sequence[StudyItem], files: Files) -> list[Finding]:
-        return audit_studies(items, files, self._medium, self._settings, self.options)
-
-    def baseline(self) -> Agent:
-        if self.options.track == "C":
-            raise InputError("the classical baseline uses the viewer's tools", fix="Run it on --track A.")
-        return self._medium.baseline
 
     def read_submission(self, path: Path) -> list[Answer]:
         named = [question.key for question in self._settings.questions] + [field.key for field in self._settings.fields]
@@ -113,11 +107,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             lambda frame: self._medium.marks(frame, item.case, reading, target),
         )
 
-    @property
-    def outside_code(self) -> str | None:
-        return self.options.bundle
-
-    def prepare(self, hidden: Sequence[Path]) -> None:
+    def start(self, services: Services) -> None:
         check_options(self._settings, self.options)
         if self.options.bundle:
             found = read_bundle(Path(self.options.bundle)).sha256
@@ -129,13 +119,33 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
                 raise InputError("3D Slicer shows volumes, and this benchmark holds slides", fix="Leave out --viewer.")
             require_slicer()
 
-    def analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
-        return analyses(played, files, artefacts, self._settings, self.options)
+    def playing(self) -> PlayHooks:
+        return PlayHooks(default_turns=20, baseline=self._baseline, outside_code=self.options.bundle)
 
-    def export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
+    def auditing(self) -> AuditHooks:
+        return AuditHooks(
+            exposure=lambda item: exposure_of(item, self._settings.of(item.case)),
+            findings=lambda items, files: audit_studies(items, files, self._medium, self._settings, self.options),
+        )
+
+    def reporting(self) -> ReportHooks:
+        return ReportHooks(
+            notes=self._notes,
+            classes=lambda item, score: first_classes(item.reference, score, self._settings.of(item.case)),
+            analyses=lambda played, files, artefacts: analyses(played, files, artefacts, self._settings, self.options),
+            export=self._export,
+            leading_metrics=("strict",),
+        )
+
+    def _baseline(self) -> Agent:
+        if self.options.track == "C":
+            raise InputError("the classical baseline uses the viewer's tools", fix="Run it on --track A.")
+        return self._medium.baseline
+
+    def _export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
         return files_for(episode, item, files, artefacts, self._settings.of(item.case))
 
-    def notes(self, items: Sequence[StudyItem]) -> list[str]:
+    def _notes(self, items: Sequence[StudyItem]) -> list[str]:
         apart = sum(not has_evidence(item.reference, self._settings.of(item.case)) for item in items)
         notes = [f"{apart} of the cases have no outline, and count for Task alone."] if apart else []
         if self.options.track == "C":

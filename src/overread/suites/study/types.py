@@ -128,14 +128,3 @@ class StudySettings(Record):
         if not self.questions:
             raise InputError(f"neither case {case.id} nor the settings have a question", fix="Build it again.")
         return self
-
-
-class StudyOptions(Record):
-    """The `study` settings of a run."""
-
-    track: Literal["A", "B", "C"] = "A"
-    viewer: Literal["builtin", "slicer"] = Field(default="builtin", description="What draws a volume's slices.")
-    bundle: str | None = Field(default=None, description="Track B: the folder of a MONAI bundle to offer.")
-    bundle_sha256: str | None = Field(default=None, description="Filled in when a run starts.")
-    image_size: int = Field(default=512, ge=128, le=2048, description="The side of one frame.")
-    max_points: int = Field(default=3, ge=1, description="On a slide, more points than this earn nothing.")

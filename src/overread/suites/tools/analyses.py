@@ -6,9 +6,9 @@ from statistics import StatisticsError, correlation, fmean
 
 import numpy as np
 
+from overread.core.contract import RunScores
 from overread.core.results import Analysis
 from overread.core.score import Score
-from overread.core.suite import RunScores
 from overread.metrics.inference import cluster_interval
 from overread.suites.tools.judged import REASONING
 from overread.suites.tools.rollout import Rollout

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from overread.core.contract import Assignment
 from overread.core.environment import Agent, Environment
-from overread.core.suite import Assignment
 from overread.suites.tools.matching import answer_matches, reference_calls
 from overread.suites.tools.types import Call, Mode, ToolCase, ToolItem
 

@@ -3,16 +3,17 @@
 import json
 from functools import partial
 
+from overread.core.contract import Assignment
 from overread.core.files import Files
 from overread.core.frame import Frame
 from overread.core.records import Record
 from overread.core.scene import Dialogue, Exchange, Observation, Scene, Tool, ToolError
-from overread.core.suite import Assignment
 from overread.core.texts import data_of, text_of
 from overread.imaging.pictures import fit, read_picture
 from overread.suites.tools.matching import names_image
+from overread.suites.tools.options import ToolOptions
 from overread.suites.tools.toolbox import ARGUMENTS, DESCRIPTIONS, Toolbox
-from overread.suites.tools.types import Call, ToolCase, ToolOptions
+from overread.suites.tools.types import Call, ToolCase
 
 _WORDS = data_of(__package__, "words.toml")
 

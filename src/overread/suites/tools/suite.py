@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
-from overread.core.audit import Exposure, Finding
+from overread.core.audit import Exposure
+from overread.core.contract import (
+    Assignment,
+    AuditHooks,
+    Controls,
+    OptionRules,
+    Played,
+    PlayHooks,
+    ReportHooks,
+    Suite,
+)
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
@@ -18,12 +27,12 @@ from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
 from overread.core.submission import Answer, read_answers
-from overread.core.suite import Assignment, Controls, Played, RunScores, Suite
 from overread.errors import InputError
 from overread.suites.tools.analyses import between_modes, correlations, diagnostics
 from overread.suites.tools.audit import audit_tasks
 from overread.suites.tools.controls import NOTE, controls, step_of
 from overread.suites.tools.matching import reference_calls
+from overread.suites.tools.options import ToolOptions, egress_of
 from overread.suites.tools.panel import panel_of
 from overread.suites.tools.predictions import read_predictions
 from overread.suites.tools.rollout import Rollout
@@ -31,7 +40,7 @@ from overread.suites.tools.scene import Disclosed, ToolScene
 from overread.suites.tools.scoring import metrics_of, score_rollout, score_step
 from overread.suites.tools.toolbox import Toolbox
 from overread.suites.tools.toolbox.arguments import ARGUMENTS
-from overread.suites.tools.types import ToolCase, ToolItem, ToolOptions, ToolReference, ToolSettings
+from overread.suites.tools.types import ToolCase, ToolItem, ToolReference, ToolSettings
 
 _DISCLOSURES = {
     "step": "Mode step: each step was given the reference's earlier calls and their results.",
@@ -46,11 +55,11 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
     case_type = ToolCase
     reference_type = ToolReference
     options_type = ToolOptions
-    audit_options = {"allow_drafts": True}
-    default_turns = 10
-    portable_options = frozenset({"mode", "tools", "offer", "image_size"})
-    dividing_options = ("mode", "tools", "offer", "tool_model", "documents")
-    leading_metrics = ("tool_acc", "g_acc")
+    option_rules = OptionRules(
+        for_audit={"allow_drafts": True},
+        portable=frozenset({"mode", "tools", "offer", "image_size"}),
+        dividing=("mode", "tools", "offer", "tool_model", "documents"),
+    )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ToolOptions) -> None:
         super().__init__(settings, options)
@@ -63,27 +72,18 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         self.metrics = metrics_of(options.mode)
         self._calls_tools = options.mode in ("auto", "gold")
         self._toolbox: Toolbox | None = None
-        self._replaying = False
+        self._has_real_tools = self._calls_tools and options.tools == "real"
 
-    @property
-    def results_from(self) -> Literal["cases", "references", "services"]:
-        if not self._calls_tools:
-            return "cases"
-        return "references" if self.options.tools == "recorded" else "services"
-
-    def connect(self, services: Services) -> None:
-        if self._calls_tools and self.options.tools == "real":
-            self._toolbox = Toolbox(self.options, services)
-            self._replaying = services.open_model is None
-
-    def prepare(self, hidden: Sequence[Path]) -> None:
-        if self._settings.without_image and (self._toolbox or self.options.mode == "backbone"):
+    def start(self, services: Services) -> None:
+        if self._settings.without_image and (self._has_real_tools or self.options.mode == "backbone"):
             fix = "Import them with their images, or use --mode step, or --tools recorded."
             raise InputError(f"{self._settings.without_image} of the tasks have no image here", fix=fix)
-        if self._toolbox and not self._replaying:
-            self._toolbox.require()
+        if self._has_real_tools:
+            self._toolbox = Toolbox(self.options, services)
+            if services.open_model:  # A replay has no model, and answers from the cache.
+                self._toolbox.require()
 
-    def plan(self, items: Sequence[ToolItem]) -> list[Assignment[ToolCase]]:
+    def assignments(self, items: Sequence[ToolItem], whole: Sequence[ToolItem]) -> list[Assignment[ToolCase]]:
         options, assignments = self.options, []
         for item in items:
             always = Disclosed(
@@ -115,25 +115,18 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
             score_step(rollout, step_of(episode.assignment)) if mode == "step" else score_rollout(rollout, mode, judge)
         ]
 
-    def classes(self, item: ToolItem, score: Score) -> tuple[str, str] | None:
+    def _classes(self, item: ToolItem, score: Score) -> tuple[str, str] | None:
         if self.options.mode != "step" or "tool_acc" not in score.values:
             return None
         called = score.answer == score.expected or score.answer in ARGUMENTS
         return score.expected, score.answer if called and score.failure != "premature_stop" else ""
 
     def controls(self, items: Sequence[ToolItem], files: Files) -> Controls:
-        oracle, blind = controls(items, self.plan(items), self.options.mode)
+        oracle, blind = controls(items, self.assignments(items, items), self.options.mode)
         # Recorded tools, so that scoring needs no tool model, key or image.
         return Controls(
             oracle, [blind], NOTE, ToolSuite(self.settings, self.options.model_copy(update={"tools": "recorded"}))
         )
-
-    def exposure(self, item: ToolItem) -> Exposure:
-        scans = [item.case.image] if item.case.image else []
-        return Exposure(scans, item.case.question, answer=item.reference.answer)
-
-    def audit(self, items: Sequence[ToolItem], files: Files) -> list[Finding]:
-        return audit_tasks(items, files)
 
     def read_submission(self, path: Path) -> list[Answer]:
         return read_answers(path) if self.options.mode == "backbone" else read_predictions(path, self.options.mode)
@@ -141,18 +134,31 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
     def panel(self, episode: Episode, item: ToolItem, files: Files, artefacts: Artefacts) -> Panel:
         return panel_of(Rollout(episode, item), self.options.mode, files)
 
-    def analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
+    def playing(self) -> PlayHooks:
+        if self._has_real_tools:
+            return PlayHooks(default_turns=10, results_from="services", egress=egress_of(self.options))
+        return PlayHooks(default_turns=10, results_from="references" if self._calls_tools else "cases")
+
+    def auditing(self) -> AuditHooks:
+        return AuditHooks(_exposure, audit_tasks)
+
+    def reporting(self) -> ReportHooks:
+        return ReportHooks(
+            notes=self._notes,
+            classes=self._classes,
+            analyses=self._analyses,
+            across=between_modes,
+            leading_metrics=("tool_acc", "g_acc"),
+        )
+
+    def _analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
         finished = list(played) if self._calls_tools else []
         if not finished:
             return {}
         rollouts = [Rollout(each.episode, each.items[0]) for each in finished]
         return diagnostics(rollouts) | correlations([each.scores[0] for each in finished])
 
-    @classmethod
-    def across(cls, runs: Sequence[RunScores]) -> dict[str, Analysis]:
-        return between_modes(runs)
-
-    def notes(self, items: Sequence[ToolItem]) -> list[str]:
+    def _notes(self, items: Sequence[ToolItem]) -> list[str]:
         notes = [_DISCLOSURES[self.options.mode]]
         if self._calls_tools and self.options.tools == "recorded":
             notes.append("Recorded tools: each returned the reference's own output, whatever its arguments.")
@@ -167,3 +173,8 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
                     f"{len(made)} tasks {words}; {sum(r.is_draft for r in made)} of them are unapproved drafts."
                 )
         return notes
+
+
+def _exposure(item: ToolItem) -> Exposure:
+    scans = [item.case.image] if item.case.image else []
+    return Exposure(scans, item.case.question, answer=item.reference.answer)

@@ -56,21 +56,3 @@ class ToolSettings(Record):
 
     without_image: int = Field(default=0, description="Cases whose image is not here.")
     drafts: int = Field(default=0, description="Cases that lack technical or clinical approval.")
-
-
-class ToolboxOptions(Record):
-    """What the real tools are backed by."""
-
-    tool_model: str | None = Field(default=None, description="The vision model behind the two description tools.")
-    tool_base_url: str | None = Field(default=None, pattern=r"^https?://[^@?]+$")
-    documents: str | None = Field(default=None, description="A folder to search offline, instead of Serper.")
-
-
-class ToolOptions(ToolboxOptions):
-    """The `tools` settings of a run."""
-
-    mode: Mode = "auto"
-    tools: Literal["real", "recorded"] = "real"
-    offer: Literal["all", "task"] = Field(default="all", description="All five tools, or as published the task's own.")
-    allow_drafts: bool = False
-    image_size: int = Field(default=2048, ge=16)

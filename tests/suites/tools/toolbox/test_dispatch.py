@@ -10,8 +10,8 @@ from overread import InputError, Unavailable
 from overread.core.model import Message, Reply
 from overread.core.scene import ToolError
 from overread.core.services import Services
+from overread.suites.tools.options import ToolboxOptions
 from overread.suites.tools.toolbox import ARGUMENTS, Toolbox, box_of, ocr
-from overread.suites.tools.types import ToolboxOptions
 from tests.conftest import absent
 from tests.support.benchmarks import write_image
 

@@ -7,8 +7,9 @@ from typing import Any, BinaryIO
 from overread.core.benchmark import Benchmark
 from overread.core.files import Files
 from overread.suites.qa.export.pixels import exported_box, pngs
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scene import brief_text
-from overread.suites.qa.types import LETTERS, QAItem, QAOptions
+from overread.suites.qa.types import LETTERS, QAItem
 
 # A row group is held in memory whole, both here and by readers. `datasets` writes images 100 rows at a time too.
 _GROUP_ROWS, _GROUP_BYTES = 100, 32 << 20

@@ -3,8 +3,9 @@
 import io
 
 from overread.core.files import Files
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.settings import shown_image
-from overread.suites.qa.types import QACase, QAItem, QAOptions
+from overread.suites.qa.types import QACase, QAItem
 
 
 def pngs(case: QACase, files: Files, options: QAOptions) -> list[bytes]:

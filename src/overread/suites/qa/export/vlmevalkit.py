@@ -15,8 +15,9 @@ from typing import BinaryIO
 
 from overread.core.benchmark import Benchmark
 from overread.suites.qa.export.pixels import exported_box, pngs
+from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scene import brief_text
-from overread.suites.qa.types import LETTERS, QACase, QAItem, QAOptions
+from overread.suites.qa.types import LETTERS, QACase, QAItem
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from overread.core.texts import data_of
 from overread.suites.study.audit.regions import region_flaws
 from overread.suites.study.audit.tells import tells
 from overread.suites.study.medium import Medium
-from overread.suites.study.types import StudyItem, StudyOptions, StudySettings
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyItem, StudySettings
 
 
 def exposure_of(item: StudyItem, settings: StudySettings) -> Exposure:

@@ -12,8 +12,9 @@ from overread.imaging.slides import open_slide
 from overread.imaging.volumes import read_volume
 from overread.suites.study.controls import StudyControls
 from overread.suites.study.medium import Medium
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.scoring import has_evidence
-from overread.suites.study.types import Series, StudyItem, StudyOptions, StudySettings
+from overread.suites.study.types import Series, StudyItem, StudySettings
 
 # The point is fitted on these masks, so it always hits one and may hit a second by chance.
 _FEWEST_HITS = 3

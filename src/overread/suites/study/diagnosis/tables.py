@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import groupby
 
 from overread.core.artefacts import Artefacts
+from overread.core.contract import Played
 from overread.core.files import Files
 from overread.core.results import Analysis
-from overread.core.suite import Played
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.mask import Mask
@@ -16,7 +16,8 @@ from overread.suites.study.diagnosis import masks
 from overread.suites.study.diagnosis.milestones import milestones
 from overread.suites.study.diagnosis.repeats import Row, answer_agreement, mask_agreement, registration_spreads
 from overread.suites.study.operations.facts import MadeMask, recorded
-from overread.suites.study.types import StudyItem, StudyOptions, StudySettings
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyItem, StudySettings
 
 _OUTCOMES = ("not registered", "not resampled", "not verified", "complete")
 

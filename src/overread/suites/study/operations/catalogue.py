@@ -16,8 +16,9 @@ from overread.suites.study.operations import aligning, layers, measuring, segmen
 from overread.suites.study.operations.bundles import bundle_operation
 from overread.suites.study.operations.operation import Kind, Operation
 from overread.suites.study.operations.workbench import Workbench
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.slides.viewer import SlideViewer
-from overread.suites.study.types import StudyOptions, StudySettings
+from overread.suites.study.types import StudySettings
 from overread.suites.study.volumes.viewer import VolumeViewer
 
 BUILT_IN = [*segmenting.OPERATIONS, *aligning.OPERATIONS, *measuring.OPERATIONS, *layers.OPERATIONS, *slides.OPERATIONS]

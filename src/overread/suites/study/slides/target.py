@@ -14,9 +14,10 @@ from overread.imaging.geometry import PointPx
 from overread.imaging.outlines import Outline
 from overread.suites.study.answers import Reading
 from overread.suites.study.medium import VISIBLE_PIXELS, Point, Target
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.screen import SCREEN, Tile, tiles_of
 from overread.suites.study.slides.field import Field
-from overread.suites.study.types import StudyCase, StudyOptions
+from overread.suites.study.types import StudyCase
 
 
 def comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[Field]]:

@@ -16,6 +16,7 @@ from overread.imaging.operations.tissue import Tissue
 from overread.imaging.slides import Slide, open_slide
 from overread.suites.study.contours import Contours
 from overread.suites.study.medium import Viewer
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.screen import (
     Coordinate,
     Line,
@@ -28,7 +29,7 @@ from overread.suites.study.screen import (
     tools_of,
 )
 from overread.suites.study.slides.field import LEAST_DOWNSAMPLE, Field, magnification_text, tile
-from overread.suites.study.types import StudyCase, StudyOptions
+from overread.suites.study.types import StudyCase
 
 _STEPS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 # Neighbouring views overlap, so that nothing is cut in two by both.

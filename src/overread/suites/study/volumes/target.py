@@ -14,8 +14,9 @@ from overread.imaging.mask import Mask
 from overread.imaging.slices import AXES, PLANES, SliceView, slice_step_mm
 from overread.suites.study.answers import Reading
 from overread.suites.study.medium import VISIBLE_PIXELS, Point, Target
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.screen import Tile, tiles_of
-from overread.suites.study.types import StudyCase, StudyOptions
+from overread.suites.study.types import StudyCase
 from overread.suites.study.volumes.sections import section
 
 # Frames give positions to a tenth of a millimetre, and headers hold 32-bit numbers.

@@ -9,6 +9,7 @@ from overread.core.files import Files
 from overread.core.scene import Observation, Tool, ToolError
 from overread.imaging.slices import AXES, PLANES, Slicer, Window, automatic_window, draw_slice, slice_step_mm, view_of
 from overread.suites.study.medium import Viewer
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.screen import (
     Line,
     NoArguments,
@@ -18,7 +19,7 @@ from overread.suites.study.screen import (
     showing,
     tools_of,
 )
-from overread.suites.study.types import StudyCase, StudyOptions
+from overread.suites.study.types import StudyCase
 from overread.suites.study.volumes import arguments
 from overread.suites.study.volumes.display import PRESETS, Display, position_text, series_text
 from overread.suites.study.volumes.montage import montages, spread

@@ -13,6 +13,7 @@ from overread.core.scene import ToolError
 from overread.core.services import Ask, Services
 from overread.errors import InputError, Unavailable
 from overread.imaging.pictures import read_picture
+from overread.suites.tools.options import ToolboxOptions
 from overread.suites.tools.toolbox import ocr, serper, vision
 from overread.suites.tools.toolbox.arguments import (
     ARGUMENTS,
@@ -25,7 +26,6 @@ from overread.suites.tools.toolbox.cache import ResultCache
 from overread.suites.tools.toolbox.calculator import calculate
 from overread.suites.tools.toolbox.hits import listed
 from overread.suites.tools.toolbox.library import Library
-from overread.suites.tools.types import ToolboxOptions
 
 _MAX_CHARACTERS = 2000
 

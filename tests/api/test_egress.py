@@ -7,8 +7,9 @@ import pytest
 import overread
 from overread import InputError, ModelSettings
 from overread.agents.endpoints import remote_host
-from overread.api import leaving
+from overread.api import egress
 from overread.core.benchmark import read_manifest
+from overread.suites.tools.options import ToolboxOptions, egress_of
 from tests.support.benchmarks import write_image, yes_no_benchmark
 
 ELSEWHERE = "https://models.invalid/v1"
@@ -85,7 +86,7 @@ def test_loopback_needs_no_flag_and_a_remote_host_is_named_when_allowed(restrict
     command = ("run", restricted, "--model", server.model().name, "--base-url", server.url, "--out")
     local = cli(*command, tmp_path / "local")
     assert (local.exit_code, "go to" in local.stderr, len(server.requests)) == (0, False, 2)
-    monkeypatch.setattr(leaving, "remote_host", lambda *_: "stand-in.invalid")
+    monkeypatch.setattr(egress, "remote_host", lambda *_: "stand-in.invalid")
     assert (cli(*command, tmp_path / "remote").exit_code, len(server.requests)) == (2, 2)
     allowed = cli(*command, tmp_path / "remote", "--allow-remote")
     assert (allowed.exit_code, len(server.requests)) == (0, 4)
@@ -102,8 +103,8 @@ def test_a_received_run_cannot_choose_a_local_judges_arguments(tmp_path, no_mode
 
 def test_serper_is_named_unless_documents_replace_it(monkeypatch):
     monkeypatch.setenv("SERPER_API_KEY", "unused")
-    assert leaving.to_tools(None, None, None) == ["Search queries go to google.serper.dev (Serper)"]
-    assert leaving.to_tools(None, None, "guidelines") == []
+    assert egress.from_tools(egress_of(ToolboxOptions())) == ["Search queries go to google.serper.dev"]
+    assert egress_of(ToolboxOptions(documents="guidelines")) == []
 
 
 def test_a_compiled_benchmark_keeps_the_mark_and_its_identity(tmp_path, cli, no_model):

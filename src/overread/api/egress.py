@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from overread.agents.endpoints import remote_host
+from overread.agents.endpoints import remote_host, remote_host_of_url
+from overread.core.contract import Egress
 from overread.core.model import ModelSettings
-from overread.core.records import checked
 from overread.errors import InputError
 from overread.runner.folder import RECORD, RunFolder
 from overread.runner.plan import Plan
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def to_model(model: ModelSettings | None, what: str) -> list[str]:
+    """A sentence that says where `what` goes, unless the model runs on this machine."""
     host = remote_host(model, os.environ) if model else None
     return [f"{what} go to {host} ({model.name})"] if model and host else []
 
@@ -31,27 +32,21 @@ def to_judge(judge: ModelSettings | None, folder: RunFolder) -> list[str]:
     return to_model(judge, "Answers and references")
 
 
-def to_tools(tool_model: str | None, tool_base_url: str | None, documents: object) -> list[str]:
-    from overread.suites.tools.toolbox import serper
-
-    model = checked(ModelSettings, {"name": tool_model, "base_url": tool_base_url}) if tool_model else None
-    sent = to_model(model, "The tools' images")
-    if not documents and serper.serper_key():
-        sent += to_model(ModelSettings(name="Serper", base_url=serper.ENDPOINT), "Search queries")
-    return sent
-
-
-def from_environment(plan: Plan) -> list[str]:
-    """What the suite's own tools send, whoever drives them."""
-    options = plan.suite.options.model_dump()
-    sent = ["Images are open to the agent's code, which may reach any host"] if options.get("network") else []
-    if plan.suite.results_from == "services" and "tool_model" in options:
-        sent += to_tools(options["tool_model"], options["tool_base_url"], options["documents"])
-    return sent
+def from_tools(declared: Iterable[Egress]) -> list[str]:
+    """A sentence for each thing that a suite's own tools send to another machine, whoever drives them."""
+    sentences = []
+    for egress in declared:
+        if egress.to is None:
+            sentences.append(f"{egress.what} may go to any host")
+        elif isinstance(egress.to, ModelSettings):
+            sentences += to_model(egress.to, egress.what)
+        elif host := remote_host_of_url(egress.to):
+            sentences.append(f"{egress.what} go to {host}")
+    return sentences
 
 
-def declare(sent: Iterable[str], *, source: Path, restricted: bool, allow_remote: bool) -> None:
-    """Call this before anything is sent, and before a model is opened."""
+def check(sent: Iterable[str], *, source: Path, restricted: bool, allow_remote: bool) -> None:
+    """Warn of what is about to be sent, or refuse it. Call this before a model is opened."""
     lines = list(sent)
     if lines and restricted and not allow_remote:
         fix = "Use a model on this machine, or add --allow-remote if the data's terms permit it."
@@ -60,6 +55,6 @@ def declare(sent: Iterable[str], *, source: Path, restricted: bool, allow_remote
         log.warning("%s.", line)
 
 
-def declare_run(plan: Plan, sent: Iterable[str], *, allow_remote: bool) -> None:
+def check_run(plan: Plan, sent: Iterable[str], *, allow_remote: bool) -> None:
     benchmark = plan.benchmark
-    declare(sent, source=benchmark.root, restricted=benchmark.manifest.restricted, allow_remote=allow_remote)
+    check(sent, source=benchmark.root, restricted=benchmark.manifest.restricted, allow_remote=allow_remote)

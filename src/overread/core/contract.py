@@ -1,0 +1,222 @@
+"""`Suite`, the contract between a kind of benchmark and the rest of Overread, and the records that it uses.
+
+The runner, the audit and the report know a suite only through this contract. They never ask which suite they have.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import JsonValue
+
+from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding
+from overread.core.benchmark import C, Item, R
+from overread.core.environment import Agent
+from overread.core.episode import Episode
+from overread.core.files import Files
+from overread.core.judge import Judge
+from overread.core.model import ModelSettings
+from overread.core.panel import Panel
+from overread.core.records import Record
+from overread.core.results import Analysis
+from overread.core.scene import Scene
+from overread.core.score import Metric, Score
+from overread.core.services import Services
+from overread.core.submission import Answer, read_answers
+
+Options = TypeVar("Options", bound=Record)
+AnyItem = Item[Any, Any]
+
+
+@dataclass(frozen=True)
+class Assignment(Generic[C]):
+    """What one episode covers: a case, one step of a case, or a cohort.
+
+    `disclosed` is the only way by which anything from a reference reaches an environment.
+    """
+
+    id: str
+    cases: tuple[C, ...]
+    disclosed: Mapping[str, JsonValue] = field(default_factory=dict)
+    cohort: bool = False
+    part: str = ""  # What to call it, where a case has several.
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The ceiling and the floor, as agents that play the real environment.
+
+    A metric's floor is the best that any of `blind` reaches. The first is the one that `--agent blind` runs.
+    """
+
+    oracle: Agent
+    blind: Sequence[Agent]
+    blind_note: str
+    # Where set, the controls play this instance of the suite instead of the run's own.
+    suite: "AnySuite | None" = None
+    judged: bool = True  # Whether the judge is asked about the controls' episodes.
+    # Where set, the blind policies play this instance, which scores alike but need not draw frames.
+    blind_suite: "AnySuite | None" = None
+
+
+@dataclass(frozen=True)
+class Played:
+    """A finished episode with its cases and their scores."""
+
+    episode: Episode
+    items: Sequence[Item[Any, Any]]
+    scores: Sequence[Score]
+
+
+@dataclass(frozen=True)
+class RunScores:
+    """A stored run's scores, for comparing it with others. `groups` maps each case to its patient."""
+
+    agent: str
+    benchmark_hash: str
+    options: Mapping[str, JsonValue]
+    scores: Sequence[Score]
+    groups: Mapping[str, str]
+    # The judge, the model's settings and the budget, to see whether two runs are alike in them.
+    conditions: Mapping[str, object]
+    tasks: Mapping[str, str] = field(default_factory=dict)  # By case.
+
+
+@dataclass(frozen=True)
+class Egress:
+    """Data that a suite's own tools send elsewhere. Overread warns of it, and refuses it for restricted benchmarks."""
+
+    what: str  # The subject of the warning, in the plural, as in "Search queries".
+    to: ModelSettings | str | None = None  # A model, or a URL. None means that any host may get it.
+
+
+@dataclass(frozen=True)
+class OptionRules:
+    """What the commands may do with a suite's options, which are named by their fields."""
+
+    # Values that hold for answers that were made elsewhere, whatever a run's defaults are.
+    for_submissions: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Values under which the audit can open a benchmark that a run would refuse.
+    for_audit: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Options that a bundle's sender may choose. None of them may name a file, a model or an address, or ease scoring.
+    portable: frozenset[str] = frozenset()
+    # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
+    dividing: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class PlayHooks:
+    """What the runner needs to know in order to play, replay and bundle a suite's episodes."""
+
+    # The budget of an episode where the user gives none.
+    default_turns: int | None = None
+    default_seconds: float | None = None
+    # Makes the agent behind `--agent baseline`: a classical method that sees only public data.
+    baseline: Callable[[], Agent | None] = lambda: None
+    egress: Sequence[Egress] = ()
+    # Whether the same calls give the same results, which a replay relies on.
+    reproducible: bool = True
+    # What the tools' results are made from, which decides whether a bundle may share them.
+    results_from: Literal["cases", "references", "services"] = "cases"
+    # A file or folder, named in the options, whose code the tools run. A replay asks for consent first.
+    outside_code: str | None = None
+    # Whether the artefact with this name is an image, which a bundle then withholds.
+    holds_pixels: Callable[[str], bool] = lambda artefact: False
+
+
+@dataclass(frozen=True)
+class AuditHooks:
+    """What the audit needs to know of a suite."""
+
+    # Describes a case to the checks that all suites share. With an empty `Exposure` they do not run.
+    exposure: Callable[[AnyItem], Exposure] = lambda item: Exposure()
+    # Finds the faults of a benchmark that only this suite can know of.
+    findings: Callable[[Sequence[AnyItem], Files], list[Finding]] = lambda items, files: []
+
+
+@dataclass(frozen=True)
+class ReportHooks:
+    """What a suite adds to results, leaderboards and exports."""
+
+    # What a reader of the results must know, such as what a mode discloses.
+    notes: Callable[[Sequence[AnyItem]], list[str]] = lambda items: []
+    # The true class and the answered one ("" if none was), where a case is a choice among classes.
+    classes: Callable[[AnyItem, Score], tuple[str, str] | None] = lambda item, score: None
+    # Further tables for one run, by key. It gets every finished episode, with an assignment's repeats together.
+    analyses: Callable[[Iterable[Played], Files, Artefacts], dict[str, Analysis]] = lambda played, files, artefacts: {}
+    # Tables over several runs of this suite, by key.
+    across: Callable[[Sequence[RunScores]], dict[str, Analysis]] = lambda runs: {}
+    # An episode's evidence as files for a clinician's own viewer, by file name.
+    export: Callable[[Episode, AnyItem, Files, Artefacts], dict[str, bytes]] | None = None
+    # A leaderboard ranks by the first of these, and then of the suite's metrics, that all its runs measured.
+    leading_metrics: Sequence[str] = ()
+    # The metrics that a leaderboard shows as the stages of one process.
+    stage_metrics: Sequence[str] = ()
+    # Whether a judge also changes metrics that have a value without one. Such runs share no leaderboard.
+    judge_divides: bool = False
+
+
+class Suite(ABC, Generic[C, R, Options]):
+    """One kind of benchmark, set up with a benchmark's settings and a run's options. It keeps no references.
+
+    A suite must give `name`, `metrics`, the three record types and the four abstract methods. The rest have defaults.
+    """
+
+    name: ClassVar[str]
+    metrics: Sequence[Metric]
+    case_type: type[C]
+    reference_type: type[R]
+    options_type: type[Options]
+    option_rules: ClassVar[OptionRules] = OptionRules()
+
+    def __init__(self, settings: Mapping[str, JsonValue], options: Options) -> None:
+        self.settings = settings
+        self.options = options
+
+    @abstractmethod
+    def scene(self, assignment: Assignment[C], public: Files) -> Scene:
+        """The brief and tools. This must be quick, so files are opened only when they are first needed."""
+
+    @abstractmethod
+    def score(
+        self, episode: Episode, items: Sequence[Item[C, R]], files: Files, judge: Judge, artefacts: Artefacts
+    ) -> list[Score]:
+        """One score for each case of the episode.
+
+        An episode without steps or a submission must earn nothing, and must be scored without opening a file.
+        That score stands in for cases that could not be played or read.
+        """
+
+    @abstractmethod
+    def controls(self, items: Sequence[Item[C, R]], files: Files) -> Controls:
+        """The oracle and the blind policies for exactly these cases."""
+
+    @abstractmethod
+    def panel(self, episode: Episode, item: Item[C, R], files: Files, artefacts: Artefacts) -> Panel:
+        """How the report shows one case."""
+
+    def assignments(self, items: Sequence[Item[C, R]], whole: Sequence[Item[C, R]]) -> list[Assignment[C]]:
+        """What each episode covers. `items` are the run's cases, and `whole` also has those beyond its `--limit`."""
+        return [Assignment(item.case.id, (item.case,)) for item in items]
+
+    def start(self, services: Services) -> None:
+        """Get the tools ready before the first episode, and raise `InputError` for what would fail in all."""
+
+    def read_submission(self, path: Path) -> list[Answer]:
+        """Answers that were made elsewhere, for `overread score`."""
+        return read_answers(path)
+
+    def playing(self) -> PlayHooks:
+        return PlayHooks()
+
+    def auditing(self) -> AuditHooks:
+        return AuditHooks()
+
+    def reporting(self) -> ReportHooks:
+        return ReportHooks()
+
+
+AnySuite = Suite[Any, Any, Any]

@@ -1,0 +1,28 @@
+"""The options of a `study` run."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from overread.core.records import Flag, Record
+
+
+class StudyOptions(Record):
+    track: Literal["A", "B", "C"] = Field(
+        default="A", description="A is the viewer, B adds operations, and C shows fixed montages."
+    )
+    viewer: Literal["builtin", "slicer"] = Field(
+        default="builtin", description="What draws a volume's slices: Overread, or 3D Slicer."
+    )
+    bundle: Annotated[str | None, Flag(metavar="DIR")] = Field(
+        default=None, description="On Track B, a MONAI bundle that the agent may run."
+    )
+    bundle_sha256: Annotated[str | None, Flag(internal=True)] = Field(
+        default=None, description="Filled in when a run starts."
+    )
+    image_size: Annotated[int, Flag(scoring=True)] = Field(
+        default=512, ge=128, le=2048, description="The side of one frame, in pixels."
+    )
+    max_points: Annotated[int, Flag(scoring=True)] = Field(
+        default=3, ge=1, description="On a slide, more evidence points than this earn nothing."
+    )
