@@ -3,12 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from overread.compiler.catalogue import catalogue
-from overread.compiler.document import write_specification
 from overread.compiler.sources import discover
 from overread.compiler.specification import (
     Definition,
-    Evidence,
     Items,
     Protocol,
     Rejection,
@@ -16,6 +13,9 @@ from overread.compiler.specification import (
     Sampling,
     Specification,
     Task,
+    TaskEvidence,
+    catalogue,
+    write_specification,
 )
 
 SHAPES = ("oval", "round", "irregular")
@@ -31,7 +31,7 @@ def task(name, field="Shape", *, response="choice", values=None, templates=None,
         id=name,
         type=kind,
         definition=Definition(category=catalogue()[kind].category, description=name),
-        evidence=Evidence(answer_field=field, values=values, **(evidence or {})),
+        evidence=TaskEvidence(answer_field=field, values=values, **(evidence or {})),
         protocol=Protocol(response=response, metrics=metrics),
         items=Items(templates=templates or ("What is the shape?", "Name the shape."), options=options, **items),
     )

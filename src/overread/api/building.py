@@ -11,11 +11,10 @@ from overread.api import egress
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import screening, sources
 from overread.compiler.building import FLAGS, QUARANTINE, BuildReport, assemble
-from overread.compiler.document import read_specification
-from overread.compiler.locking import Changes, lock_path, read_lock, take_lock, write_lock
+from overread.compiler.locking import LockChanges, lock_path, read_lock, take_lock, write_lock
 from overread.compiler.sources.annotations import Annotations
-from overread.compiler.specification import Sampling, Specification
-from overread.compiler.verifier import verify
+from overread.compiler.specification import Sampling, Specification, read_specification
+from overread.compiler.verifier import Verifier
 from overread.core.benchmark import Benchmark, is_restricted
 from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings, Pace
@@ -35,7 +34,7 @@ class Locked(Record):
     up_to_date: bool = Field(description="Whether the lock that was there matched.")
     images: int
     eligible: dict[str, int]
-    changes: Changes | None = Field(description="Since the earlier lock, if there was one.")
+    changes: LockChanges | None = Field(description="Since the earlier lock, if there was one.")
 
     def __str__(self) -> str:
         if self.up_to_date:
@@ -104,19 +103,18 @@ def lock(spec: PathLike, *, check: bool = False) -> Locked:
         up_to_date=now == before,
         images=len(now.images),
         eligible=now.eligible,
-        changes=Changes.between(before, now) if before else None,
+        changes=LockChanges.between(before, now) if before else None,
     )
 
 
 def _require_verified(spec: Specification, annotations: Annotations, path: Path) -> None:
     if not spec.tasks:
         raise InputError("has no tasks", file=path, fix="Add one, or plan again with another goal.")
+    verifier = Verifier(annotations, spec.requirement)
     refusals = [
         f'task "{task.id}", {rejection.rule}: {rejection.reason}'
         for task in spec.tasks
-        for rejection in verify(
-            task, annotations, others=[other for other in spec.tasks if other is not task], requirement=spec.requirement
-        )
+        for rejection in verifier.verify(task, spec.tasks)
     ]
     if refusals:
         raise InputError(
@@ -157,7 +155,7 @@ def build(
         annotations = sources.read(specification.sources)
         if (now := take_lock(specification, annotations)) != locked:
             what = "has changed" if now.specification != locked.specification else "its sources have changed"
-            cause = _listed(f"{what} since it was locked", Changes.between(locked, now).lines())
+            cause = _listed(f"{what} since it was locked", LockChanges.between(locked, now).lines())
             raise InputError(cause, file=path, fix=f"\nIf that is meant, run `overread lock {path}` again.")
         try:
             description, report = assemble(specification, annotations, locked, sampling, writer)

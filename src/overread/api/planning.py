@@ -13,19 +13,22 @@ from overread.api import egress
 from overread.api.building import Built, build, lock
 from overread.api.common import PathLike, as_path, model_settings
 from overread.compiler import agents, sources
-from overread.compiler.catalogue import TaskType
-from overread.compiler.document import (
+from overread.compiler.knowledge.guidelines import Guidelines, cite
+from overread.compiler.planning import planner
+from overread.compiler.planning.design import Proposal
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.specification import (
+    Query,
+    Rejection,
+    Sampling,
+    Specification,
+    TaskType,
     marks_restricted,
     relative_to,
     require_replaceable,
     specification_text,
     write_specification,
 )
-from overread.compiler.knowledge.guidelines import Guidelines, cite
-from overread.compiler.planning import planner
-from overread.compiler.planning.proposal import Proposal
-from overread.compiler.sources.annotations import Annotations
-from overread.compiler.specification import Query, Rejection, Sampling, Specification
 from overread.compiler.task_space import TaskSpace, read_reference, task_space
 from overread.core.benchmark import is_restricted
 from overread.core.disk import write_atomically

@@ -2,20 +2,49 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 from pydantic import Field
 
-from overread.compiler.naming import Names, portable
-from overread.compiler.resolve import eligible
+from overread.compiler.candidates import eligible
 from overread.compiler.sources.annotations import Annotations, Unit
+from overread.compiler.sources.layout import Layout
 from overread.compiler.specification import Specification, Task
 from overread.core.disk import sha256_of, write_atomically
 from overread.core.records import Record, Stored, load
 from overread.errors import InputError, some
 from overread.tables import visible_files
+
+
+class PortableNames:
+    def __init__(self, layout: Layout) -> None:
+        table = Path(layout.table)
+        roots = {table if table.is_dir() else table.parent, *([Path(layout.images)] if layout.images else [])}
+        self._roots = sorted((os.path.join(root, "") for root in roots), key=len, reverse=True)  # noqa: PTH118
+
+    def of(self, path: Path | str) -> str:
+        """The path from the folder of the images or of the table, whichever is nearer; else the file's own name."""
+        for root in self._roots:
+            if f"{path}{os.sep}".startswith(root):
+                return Path(str(path)[len(root) :]).as_posix()
+        return Path(path).name
+
+    def scrubbed(self, text: str) -> str:
+        """A message without those folders."""
+        for root in self._roots:
+            if root != os.sep:
+                text = text.replace(root, "").replace(root.removesuffix(os.sep), "the data's folder")
+        return text
+
+
+def portable(spec: Specification) -> Specification:
+    """`spec` with such names for its paths."""
+    # The notes decide nothing, and can name the folders in which the data lay when it was planned.
+    sources = spec.sources.with_paths(PortableNames(spec.sources).of).model_copy(update={"notes": ()})
+    return spec.model_copy(update={"sources": sources})
 
 
 class Lock(Stored):
@@ -31,13 +60,13 @@ class Lock(Stored):
     unmapped: dict[str, tuple[str, ...]] = Field(description="By task, the cells that its mapping does not cover.")
 
 
-class Difference(Record):
+class HashDifference(Record):
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
 
     @classmethod
-    def between(cls, before: Mapping[str, str], now: Mapping[str, str]) -> "Difference":
+    def between(cls, before: Mapping[str, str], now: Mapping[str, str]) -> "HashDifference":
         return cls(
             added=tuple(name for name in now if name not in before),
             removed=tuple(name for name in before if name not in now),
@@ -45,27 +74,27 @@ class Difference(Record):
         )
 
 
-class Changes(Record):
+class LockChanges(Record):
     """What differs from an earlier lock."""
 
-    specification: Difference
-    files: Difference
-    rows: Difference
-    images: Difference
-    masks: Difference
+    specification: HashDifference
+    files: HashDifference
+    rows: HashDifference
+    images: HashDifference
+    masks: HashDifference
     eligible: dict[str, tuple[int, int]] = Field(description="By task, before and now, where they differ.")
     unmapped: dict[str, tuple[str, ...]] = Field(description="By task, the new cells that yield no item.")
 
     @classmethod
-    def between(cls, before: Lock, now: Lock) -> "Changes":
+    def between(cls, before: Lock, now: Lock) -> "LockChanges":
         counts = {task: (before.eligible.get(task, 0), count) for task, count in now.eligible.items()}
         fresh = {task: set(cells) - set(before.unmapped.get(task, ())) for task, cells in now.unmapped.items()}
         return cls(
-            specification=Difference.between(before.parts, now.parts),
-            files=Difference.between(before.files, now.files),
-            rows=Difference.between(before.rows, now.rows),
-            images=Difference.between(before.images, now.images),
-            masks=Difference.between(before.masks, now.masks),
+            specification=HashDifference.between(before.parts, now.parts),
+            files=HashDifference.between(before.files, now.files),
+            rows=HashDifference.between(before.rows, now.rows),
+            images=HashDifference.between(before.images, now.images),
+            masks=HashDifference.between(before.masks, now.masks),
             eligible={task: pair for task, pair in counts.items() if pair[0] != pair[1]},
             unmapped={task: tuple(sorted(cells)) for task, cells in fresh.items() if cells},
         )
@@ -75,7 +104,7 @@ class Changes(Record):
         lines = [
             f"{what.capitalize()}: {len(names)} {how} ({some(names)})"
             for what, difference in self
-            if isinstance(difference, Difference)
+            if isinstance(difference, HashDifference)
             for how, names in difference
             if names
         ]
@@ -126,7 +155,7 @@ def take_lock(spec: Specification, annotations: Annotations) -> Lock:
             # The audit quarantines what cannot be read, and the lock notices when it can be read again.
             return "unreadable"
 
-    names, parts = Names(spec.sources), part_hashes(spec)
+    names, parts = PortableNames(spec.sources), part_hashes(spec)
     units = sorted(annotations.units, key=lambda unit: unit.id)
     files: dict[str, list[str]] = {}
     for path in annotations.files:

@@ -19,7 +19,7 @@ from overread.suites.qa.types import QAItem
 log = logging.getLogger(__name__)
 
 PER_TASK = 10
-Fault = Literal["drift", "leakage", "ambiguity", "template_collapse"]
+FlagKind = Literal["drift", "leakage", "ambiguity", "template_collapse"]
 
 
 class Flag(Record):
@@ -27,13 +27,13 @@ class Flag(Record):
 
     item: str = Field(description="The item's id.")
     task: str
-    kind: Fault | Literal["not_screened"]
+    kind: FlagKind | Literal["not_screened"]
     reason: str
 
 
 class Doubt(Record):
     number: int
-    kind: Fault
+    kind: FlagKind
     reason: str = Field(pattern=r"\w", max_length=500)
 
 

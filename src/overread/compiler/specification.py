@@ -1,12 +1,65 @@
 """The Benchmark Intermediate Representation: all that decides a compiled benchmark, for a person to read and edit."""
 
-from typing import Literal
+import os
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import Field
+import yaml
+from pydantic import Field, ValidationError
 
-from overread.compiler.catalogue import Response, TaskType
 from overread.compiler.sources.layout import Layout
+from overread.core.disk import write_atomically
 from overread.core.records import Record, Stored
+from overread.core.texts import data_of
+from overread.errors import InputError
+from overread.tables import read_yaml
+
+TaskType = Literal[
+    "modality_identification",
+    "view_identification",
+    "image_quality_assessment",
+    "anatomy_identification",
+    "anatomy_attribute",
+    "finding_presence",
+    "finding_type",
+    "finding_attribute",
+    "finding_description",
+    "assessment_category",
+    "severity_grading",
+    "diagnosis",
+    "pathology_status",
+    "report_generation",
+    "detection",
+    "visual_grounding",
+]
+Response = Literal["choice", "yes_no", "box", "text"]
+
+METRICS: dict[Response, tuple[str, ...]] = {
+    "choice": ("accuracy", "macro_f1"),
+    "yes_no": ("accuracy", "macro_f1"),
+    "box": ("iou", "accuracy"),
+    "text": ("bleu",),
+}
+
+
+class CatalogueEntry(Record):
+    category: str
+    needs: str
+    responses: tuple[Response, ...]
+    # Whether the answer is about one finding, and so is ambiguous on an image with several.
+    of_finding: bool = False
+    goal_words: tuple[str, ...]
+    templates: tuple[str, ...]
+    yes_no_templates: tuple[str, ...] = ()
+
+
+@cache
+def catalogue() -> dict[str, CatalogueEntry]:
+    return {name: CatalogueEntry(**entry) for name, entry in data_of(__package__, "catalogue.toml").items()}
+
 
 Rule = Literal[
     "constant",
@@ -57,7 +110,7 @@ class Definition(Record):
     citations: tuple[Citation, ...] = ()
 
 
-class Evidence(Record):
+class TaskEvidence(Record):
     """How an item's answer follows from the annotations."""
 
     answer_field: str
@@ -91,7 +144,7 @@ class Task(Record):
     id: str = Field(pattern=r"^[\w.-]+$", description="The type, and after a dot the property where one is needed.")
     type: TaskType
     definition: Definition
-    evidence: Evidence
+    evidence: TaskEvidence
     protocol: Protocol
     items: Items
     waived: dict[Judgement, str] = Field(
@@ -131,3 +184,123 @@ class Specification(Stored):
     tasks: tuple[Task, ...]
     questions: tuple[Query, ...] = ()
     rejected: tuple[Rejection, ...] = ()
+
+
+_ESSENTIAL = {"requirement", "sources", "tasks"}
+_WIDTH = 120
+
+
+def read_specification(path: Path) -> Specification:
+    """The specification in the file, with absolute paths."""
+    content = _content(path)
+    if (stored := content.pop("format", "1")) != "1":
+        raise InputError(f"has format {stored}, which this version cannot read", file=path, fix="Upgrade Overread.")
+    try:
+        spec = Specification.model_validate(content)
+    except ValidationError as error:
+        raise _misfit(error, content, path) from error
+    # Item ids derive from task ids.
+    for name, count in Counter(task.id for task in spec.tasks).items():
+        if count > 1:
+            raise InputError(f'{count} tasks have the id "{name}"', file=path, fix="Give each its own id.")
+    folder = path.resolve().parent
+    sources = spec.sources.with_paths(lambda name: os.path.normpath(folder / Path(name).expanduser()))
+    return spec.model_copy(update={"sources": sources})
+
+
+def write_specification(spec: Specification, path: Path) -> None:
+    """Write the file, with paths relative to it. Only another specification is ever replaced."""
+    require_replaceable(path)
+    write_atomically(path, specification_text(relative_to(spec, path)))
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse a `path` that holds anything but a specification."""
+    if path.exists():
+        try:
+            _content(path)
+        except InputError as error:
+            raise InputError("exists and is not a specification", file=path, fix="Choose another name.") from error
+
+
+def marks_restricted(path: Path) -> bool:
+    """Whether the specification at `path`, valid or not, has the mark. Planning again must not lift it."""
+    return path.exists() and str(_content(path).get("restricted", "false")).lower() not in ("false", "no", "off", "0")
+
+
+def relative_to(spec: Specification, path: Path) -> Specification:
+    """`spec` as the file at `path` stores it."""
+    folder = path.resolve().parent
+    sources = spec.sources.with_paths(lambda name: Path(os.path.relpath(name, folder)).as_posix())
+    return spec.model_copy(update={"sources": sources})
+
+
+def specification_text(spec: Specification) -> str:
+    """The YAML of `spec`, with its paths as they are."""
+    comments = data_of(__package__, "document.toml")
+    content = spec.model_dump(mode="json", exclude_defaults=True)
+    # Those who edit the file should see these settings even where they are the defaults.
+    shown = spec.model_dump(mode="json", include={"format", "name", "suite", "planner", "sampling"})
+    lines = [_comment(comments["head"])]
+    for key in Specification.model_fields:
+        if (value := shown.get(key, content.get(key))) is None:
+            continue
+        if key in comments["parts"]:
+            lines.append("\n" + _comment(comments["parts"][key]))
+        if key == "tasks" and value:
+            lines.append("tasks:\n" + "\n".join(_dumped([task]) for task in value))
+        else:
+            lines.append(_dumped({key: value}))
+    return "".join(lines)
+
+
+class _Dumper(yaml.SafeDumper):
+    def analyze_scalar(self, scalar: str) -> yaml.emitter.ScalarAnalysis:
+        analysis = super().analyze_scalar(scalar)
+        # Only double quotes keep line breaks of every kind as they are.
+        analysis.allow_single_quoted &= scalar.isprintable()
+        return analysis
+
+
+def _dumped(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in text.strip().splitlines())
+
+
+def _content(path: Path) -> dict[str, Any]:
+    fix = "Give the file that `overread plan` wrote."
+    if not path.is_file():
+        raise InputError("is a folder, not a specification" if path.is_dir() else "does not exist", file=path, fix=fix)
+    content = read_yaml(path, as_text=True)
+    if not isinstance(content, dict) or len(_ESSENTIAL & content.keys()) < 2:
+        raise InputError("is not a specification", file=path, fix=fix)
+    return content
+
+
+def _misfit(error: ValidationError, content: dict[str, Any], path: Path) -> InputError:
+    first, *others = error.errors()
+    cause, fix = first["msg"].removeprefix("Value error, "), ""
+    if first["type"] == "extra_forbidden":
+        cause, fix = "there is no such key", "Check its spelling and indentation."
+    elif first["type"] == "missing":
+        cause, fix = "it is missing", "Add it."
+    elif first["type"] == "string_type":
+        fix = "Put text in single quotes if it is the word null, or holds a colon or brackets."
+    # A list whose only entry is faulty is reported as too short as well.
+    if more := sum(other["type"] != "too_short" for other in others):
+        cause += f" (and {more} more)"
+    return InputError(cause, file=path, place=_place(first["loc"], content), fix=fix)
+
+
+def _place(location: Sequence[int | str], content: dict[str, Any]) -> str:
+    places = []
+    if len(location) > 1 and location[0] == "tasks" and isinstance(index := location[1], int):
+        task = content["tasks"][index] if isinstance(content["tasks"], list) else None
+        places.append(f'task "{task["id"]}"' if isinstance(task, dict) and "id" in task else f"task {index + 1}")
+        location = location[2:]
+    if location:
+        places.append(f'key "{".".join(str(part + 1) if isinstance(part, int) else part for part in location)}"')
+    return ", ".join(places)

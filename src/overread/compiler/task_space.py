@@ -8,8 +8,7 @@ from typing import get_args
 import numpy as np
 from pydantic import Field
 
-from overread.compiler.catalogue import TaskType
-from overread.compiler.specification import Specification
+from overread.compiler.specification import Specification, TaskType
 from overread.core.records import Record, parse
 from overread.errors import InputError
 from overread.tables import open_table, read_json, read_yaml

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from overread.compiler.agents import baseline
-from overread.compiler.catalogue import catalogue
+from overread.compiler.specification import catalogue
 from overread.errors import Unavailable
 from tests.support.scripted import with_model
 from tests.support.server import Fails

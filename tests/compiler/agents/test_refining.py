@@ -9,7 +9,7 @@ from overread.compiler.agents import refine
 from overread.compiler.knowledge.guidelines import Guidelines
 from overread.compiler.planning.planner import plan
 from overread.compiler.specification import Citation, Specification
-from overread.compiler.verifier import verify
+from overread.compiler.verifier import Verifier
 from tests.support.scripted import material, with_model
 from tests.support.server import Fails
 
@@ -62,7 +62,7 @@ def refined(server, annotations, rules):
         server.script = script
         result = with_model(server, lambda model: refine(spec, annotations, model, guidelines, model_name="scripted"))
         for task in Specification.model_validate_json(result.model_dump_json()).tasks:
-            assert not verify(task, annotations, others=[], requirement=result.requirement)
+            assert not Verifier(annotations, result.requirement).verify(task)
         return result
 
     return run

@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from overread.compiler.asking import Rejected
-from overread.compiler.authoring.draft import Seed
-from overread.compiler.authoring.wording import check_query
+from overread.compiler.authoring.drafts import Seed, check_query
 from overread.suites.qa.types import QACase, QAReference
 
 

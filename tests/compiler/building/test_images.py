@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from overread.compiler.building.images import bare
+from overread.compiler.building.images import without_metadata
 from overread.compiler.checking import pixel_hash
 from overread.imaging.pictures import read_picture
 from tests.support.specifications import noise
@@ -38,7 +38,7 @@ def test_the_label_goes_and_the_pixels_stay(tmp_path, name, options, kind):
     assert b"malignant" in path.read_bytes()
     path.write_bytes(path.read_bytes() + b"malignant")
     shown = read_picture(path).image
-    content = bare(path, pixel_hash(shown))
+    content = without_metadata(path, pixel_hash(shown))
     assert b"malignant" not in content
     assert Image.open(io.BytesIO(content)).format == kind
     assert np.array_equal(Image.open(io.BytesIO(content)), shown)

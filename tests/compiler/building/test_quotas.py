@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.compiler.building.quotas import apportion, quotas
+from overread.compiler.building.sampling import apportion, quotas
 from tests.support.specifications import task
 
 NAMES = ("finding_attribute.a", "finding_attribute.b", "finding_attribute.c", "finding_type", "diagnosis")

@@ -5,8 +5,8 @@ import json
 import pytest
 from PIL import Image
 
-from overread.compiler.checking import Claim, Fault
-from overread.compiler.checking.answers import Answers
+from overread.compiler.checking import ItemClaim, ItemFault
+from overread.compiler.checking.audit import AnswerChecker
 from overread.compiler.sources.layout import Layout
 from overread.datasets.questions import Question
 from tests.support.specifications import noise, task
@@ -37,8 +37,8 @@ def confirm(folder, files, layout, asked, *, answer="", box=None, **slots):
     mask.save(folder / "a07_outline.png")
     stated = Layout(**{"table": "t.csv", "images": ".", "image": "image"} | layout)
     question = Question("item", asked.protocol.response, "?", (image,), answer, box=box)
-    answers = Answers(stated.with_paths(lambda name: str(folder / name)))
-    return answers.confirm(Claim(question, image, {}, **slots), asked, (40, 30))
+    answers = AnswerChecker(stated.with_paths(lambda name: str(folder / name)))
+    return answers.confirm(ItemClaim(question, image, {}, **slots), asked, (40, 30))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def confirm(folder, files, layout, asked, *, answer="", box=None, **slots):
 def test_labels(tmp_path, files, layout, field, cell):
     asked = task("diagnosis", field, values={cell: "right", "z": "wrong"})
     assert confirm(tmp_path, files, layout, asked, answer="right")
-    with pytest.raises(Fault, match="wrong_answer"):
+    with pytest.raises(ItemFault, match="wrong_answer"):
         confirm(tmp_path, files, layout, asked, answer="wrong")
 
 
@@ -86,7 +86,7 @@ def test_labels(tmp_path, files, layout, field, cell):
 def test_boxes(tmp_path, files, layout, field):
     asked = task("detection", field, response="box")
     assert confirm(tmp_path, files, layout, asked, box=BOX)
-    with pytest.raises(Fault, match="wrong_answer"):
+    with pytest.raises(ItemFault, match="wrong_answer"):
         confirm(tmp_path, files, layout, asked, box=(5, 7, 20, 24))
 
 
@@ -97,7 +97,7 @@ def test_a_name_and_a_box_must_come_from_the_same_finding(tmp_path):
     pointed = task("finding_type", "category", values=names, evidence={"region_field": "bbox"})
     assert [reading.row for reading in confirm(*source, grounding, box=BOX, target="cyst")] == ["annotations.2"] * 2
     assert confirm(*source, pointed, answer="cyst", region=BOX)
-    with pytest.raises(Fault, match="wrong_answer"):
+    with pytest.raises(ItemFault, match="wrong_answer"):
         confirm(*source, grounding, box=BOX, target="mass")
-    with pytest.raises(Fault, match="wrong_answer"):
+    with pytest.raises(ItemFault, match="wrong_answer"):
         confirm(*source, pointed, answer="mass", region=BOX)

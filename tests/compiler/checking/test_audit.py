@@ -9,8 +9,8 @@ from PIL import Image
 
 import overread
 from overread.compiler import checking
-from overread.compiler.building import pools
-from overread.compiler.checking import Audit, Claim
+from overread.compiler.building import sampling as pools
+from overread.compiler.checking import ItemAudit, ItemClaim
 from overread.compiler.sources.annotations import Origin
 from overread.datasets.questions import Question
 from tests.support.specifications import SHAPE, SHAPES, box_of, planned, shape_of, specification, write_lesions
@@ -26,7 +26,7 @@ def claim(folder, n, *, row=None, **changes):
     image = folder / f"images/scan{n:03}.png"
     question = Question(f"s{n}", "choice", "What is the shape?", (image,), shape_of(n), SHAPES, task=SHAPE.id)
     origin = Origin(folder / "table.csv", row=n if row is None else row)
-    return Claim(replace(question, **changes), image, {"Shape": origin})
+    return ItemClaim(replace(question, **changes), image, {"Shape": origin})
 
 
 def box_claim(folder, n, box, text="Locate the lesion."):
@@ -34,7 +34,7 @@ def box_claim(folder, n, box, text="Locate the lesion."):
 
 
 def faults(folder, *claims):
-    found = Audit(specification(folder / "table.csv")).faults(claims)
+    found = ItemAudit(specification(folder / "table.csv")).faults(claims)
     return {claim.question.source_id: fault.kind for claim, fault in found}
 
 

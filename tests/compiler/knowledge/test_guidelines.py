@@ -8,8 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from overread import InputError
-from overread.compiler.knowledge.guidelines import Guidelines, cite
-from overread.compiler.knowledge.passages import passages_of
+from overread.compiler.knowledge.guidelines import Guidelines, cite, passages_of
 from overread.compiler.specification import Citation, Specification
 from overread.core.documents import Section
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import pytest
 
-from overread.compiler.catalogue import catalogue
 from overread.compiler.knowledge.concepts import vocabulary
+from overread.compiler.specification import catalogue
 
 CONCEPTS = vocabulary().concepts
 TERMS = vocabulary().terms

@@ -2,7 +2,7 @@
 
 import pytest
 
-from overread.compiler.resolve import Candidate, resolve
+from overread.compiler.candidates import Candidate, resolve
 from tests.support.specifications import task
 
 

@@ -2,9 +2,8 @@
 
 import pytest
 
-from overread.compiler.planning.design import design
-from overread.compiler.planning.proposal import Proposal
-from overread.compiler.verifier import verify
+from overread.compiler.planning.design import Proposal, design
+from overread.compiler.verifier import Verifier
 from tests.support.annotations import planned, write_table
 
 
@@ -26,7 +25,7 @@ def check(tmp_path_factory):
         task = design(Proposal(field=field, type=kind, **proposed), annotations, spec.requirement)
         task = task.model_copy(update={"id": "new", "waived": waived or {}})
         others = spec.tasks if beside else ()
-        return {each.rule for each in verify(task, annotations, others=others, requirement=spec.requirement)}
+        return {each.rule for each in Verifier(annotations, spec.requirement).verify(task, others)}
 
     return rules
 

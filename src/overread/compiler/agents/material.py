@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Annotated
 
-from overread.compiler.catalogue import catalogue
+import pydantic
+
+from overread.compiler.planning.design import Proposal
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import Task
+from overread.compiler.specification import Rejection, Task, catalogue
+from overread.core.records import Record
 
 MOST_VALUES, TOP_VALUES = 32, 3
 _LONGEST_VALUE, _LONGEST_NOTE = 120, 500
@@ -63,3 +67,39 @@ def summary(task: Task) -> dict[str, object]:
         "templates": task.items.templates,
         "options": task.items.options,
     }
+
+
+Sentence = Annotated[str, pydantic.Field(pattern=r"\w", max_length=400)]
+
+
+class Suggestion(Record):
+    """Field and type are plain text, so that one wrong name does not void the whole reply."""
+
+    field: str = pydantic.Field(max_length=2000, description="It holds the answer.")
+    type: str = pydantic.Field(max_length=100)
+    subject: str = pydantic.Field(
+        pattern=r"^[^{}\n]*\w[^{}\n]*$", max_length=120, description='As in "the margin of the lesion".'
+    )
+    target_field: str | None = pydantic.Field(
+        default=None, description="For visual_grounding: it names the finding in the box."
+    )
+    reason: Sentence
+
+    def unknown_name(self, annotations: Annotations) -> Rejection | None:
+        for name in (self.field, self.target_field or self.field):
+            if name not in annotations.fields:
+                return Rejection(field=self.field, rule="invented_derivation", reason=f'There is no field "{name}".')
+        if self.type not in catalogue():
+            return Rejection(field=self.field, rule="wrong_kind", reason=f'There is no task type "{self.type}".')
+        return None
+
+    def proposal(self) -> Proposal:
+        return Proposal.model_validate(
+            {
+                "field": self.field,
+                "type": self.type,
+                "subject": self.subject,
+                "target_field": self.target_field if self.type == "visual_grounding" else None,
+                "reason": f"Proposed by the model: {self.reason}",
+            }
+        )

@@ -1,6 +1,6 @@
 """From a locked specification to a benchmark."""
 
-from overread.compiler.building.assemble import assemble
+from overread.compiler.building.items import assemble
 from overread.compiler.building.report import FLAGS, QUARANTINE, BuildReport
 
 __all__ = ["FLAGS", "QUARANTINE", "BuildReport", "assemble"]

@@ -18,7 +18,7 @@ _JPEG_NOTES = {0xFE, *range(0xE0, 0xEE), 0xEF}
 _JPEG_END = 0xD9
 
 
-def bare(image: Path, pixels: str) -> bytes:
+def without_metadata(image: Path, pixels: str) -> bytes:
     """A file that shows the pixels with the hash `pixels`, and holds nothing else.
 
     PNG and JPEG keep their compressed data. Whatever needs its tags to be shown, as DICOM does, becomes a PNG.

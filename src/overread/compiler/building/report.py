@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from overread.compiler.checking import Reading
+from overread.compiler.checking import SourceValue
 from overread.compiler.specification import Sampling
 from overread.core.records import Record, Stored
 
@@ -19,7 +19,7 @@ class ItemEvidence(Record):
     id: str
     source_id: str
     image: str
-    readings: tuple[Reading, ...]
+    readings: tuple[SourceValue, ...]
 
 
 class Quarantined(Record):

@@ -1,6 +1,6 @@
 """The item audit. It reads the sources again with code of its own, so that a fault of the generator cannot hide."""
 
-from overread.compiler.checking.audit import Audit, pixel_hash
-from overread.compiler.checking.claim import Claim, Fault, Reading
+from overread.compiler.checking.audit import ItemAudit, pixel_hash
+from overread.compiler.checking.claims import ItemClaim, ItemFault, SourceValue
 
-__all__ = ["Audit", "Claim", "Fault", "Reading", "pixel_hash"]
+__all__ = ["ItemAudit", "ItemClaim", "ItemFault", "SourceValue", "pixel_hash"]

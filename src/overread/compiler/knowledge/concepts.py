@@ -1,12 +1,15 @@
 """Medical knowledge as data: what a column may record, and whether an image can show it."""
 
+from collections import defaultdict
+from collections.abc import Set
 from functools import cache
 from importlib.resources import files
 from typing import Literal
 
 from pydantic import Field
 
-from overread.compiler.catalogue import TaskType
+from overread.compiler.knowledge.words import joined, key, keys, listed, spans, words
+from overread.compiler.specification import TaskType
 from overread.core.records import Record
 from overread.core.texts import data_of
 
@@ -57,11 +60,99 @@ class Vocabulary(Record):
 @cache
 def vocabulary() -> Vocabulary:
     """The files of `vocabulary/` together. A concept's key is led by its file's name, as in `ultrasound.halo`."""
-    package = f"{__package__}.vocabulary"
-    names = sorted(file.name for file in files(package).iterdir() if file.name.endswith(".toml"))
-    parts = {name.removesuffix(".toml"): Vocabulary(**data_of(package, name)) for name in names}
+    names = sorted(file.name for file in (files(__package__) / "vocabulary").iterdir() if file.name.endswith(".toml"))
+    parts = {name.removesuffix(".toml"): Vocabulary(**data_of(__package__, f"vocabulary/{name}")) for name in names}
     return Vocabulary(
         modalities={key: modality for part in parts.values() for key, modality in part.modalities.items()},
         concepts={f"{name}.{key}": concept for name, part in parts.items() for key, concept in part.concepts.items()},
         terms=tuple(term for part in parts.values() for term in part.terms),
     )
+
+
+@cache
+def concepts_by_name() -> dict[str, list[str]]:
+    index: dict[str, list[str]] = defaultdict(list)
+    for name, concept in vocabulary().concepts.items():
+        for spelling in dict.fromkeys(map(joined, concept.names)):
+            index[spelling].append(name)
+    return dict(index)
+
+
+@cache
+def options_by_cell(concept: str) -> dict[str, str]:
+    values = vocabulary().concepts[concept].values
+    spellings = {key(spelling): option for option, others in values.items() for spelling in others}
+    return spellings | {key(option): option for option in values}
+
+
+@cache
+def _terms_by_name() -> dict[str, list[tuple[Term, bool]]]:
+    index: dict[str, list[tuple[Term, bool]]] = defaultdict(list)
+    for term in vocabulary().terms:
+        for name in (term.phrase, *term.names):
+            index[joined(name)].append((term, False))
+        for name in term.abbreviations:
+            index[joined(name)].append((term, True))
+    return dict(index)
+
+
+def term_named(name: str, modalities: Set[str]) -> Term | None:
+    """The term with this joined name. An abbreviation that could mean two things here means neither."""
+    known = _terms_by_name().get(name, [])
+    fitting = [(term, short) for term, short in known if modalities & set(term.modalities)]
+    fitting = fitting or [(term, short) for term, short in known if not (short and term.modalities and modalities)]
+    if spelled := [term for term, short in fitting if not short]:
+        return spelled[0]
+    return fitting[0][0] if len({term.phrase for term, _ in fitting}) == 1 else None
+
+
+def term_within(text: str, modalities: Set[str]) -> tuple[Term, range] | None:
+    """The longest term among the words of `text`. A disease or finding counts before the region that it is in."""
+    said = words(text)
+    found = [
+        (term.kind != "region", len(run), term, place)
+        for run, place in spans(said)
+        if (len(run) > 2 or len(place) == len(said)) and (term := term_named(run, modalities))
+    ]
+    return max(found, key=lambda each: each[:2])[2:] if found else None
+
+
+def kind_of(text: str, modalities: Set[str]) -> str | None:
+    """Whether the text names a disease, a finding or a region: by the vocabulary, else by its Greek ending."""
+    found = term_within(text, modalities)
+    if found and (found[0].kind != "region" and len(found[1]) == len(words(text))):
+        return found[0].kind
+    for kind in ("disease", "finding"):
+        endings = tuple(listed(f"{kind}_endings"))
+        if any(word.endswith(endings) and len(word) > 5 and not word.endswith("gnosis") for word in words(text)):
+            return kind
+    return found[0].kind if found else None
+
+
+@cache
+def _names_by_length() -> dict[int, list[tuple[str, ...]]]:
+    visible = (concept for concept in vocabulary().concepts.values() if concept.type and not concept.needs_values)
+    names = {words(name) for concept in visible for name in concept.names}
+    names |= {words(name) for term in vocabulary().terms for name in (term.phrase, *term.names)}
+    index: dict[int, list[tuple[str, ...]]] = defaultdict(list)
+    for name in sorted(names):
+        index[len(name)].append(name)
+    return dict(index)
+
+
+def completed(header: str) -> str | None:
+    """The one name of which the header is a clipped form, as "Rim Enh." is of rim enhancement."""
+    said = words(header.replace("ae", "e"))
+    if min(map(len, said), default=0) < 3 or len("".join(said)) < 4:
+        return None
+    fitting = [name for name in _names_by_length().get(len(said), ()) if all(map(str.startswith, name, said))]
+    return " ".join(fitting[0]) if len(fitting) == 1 else None
+
+
+@cache
+def lexicon() -> frozenset[str]:
+    """Every word with which the vocabulary describes what an image shows."""
+    visible = [concept for concept in vocabulary().concepts.values() if concept.type]
+    phrases = [phrase for concept in visible for phrase in (*concept.names, *concept.values, concept.present)]
+    phrases += [phrase for term in vocabulary().terms for phrase in (term.phrase, *term.names)]
+    return frozenset(word for phrase in phrases for word in words(phrase) if len(word) > 2) | keys("sides")

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Set
 
-from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.lookup import lexicon, options_by_cell, term_named
+from overread.compiler.knowledge.concepts import lexicon, options_by_cell, term_named, vocabulary
 from overread.compiler.knowledge.words import joined, key, keys, listed, mentioned, words
 from overread.compiler.sources.annotations import Field
 

@@ -2,16 +2,43 @@
 
 import re
 
-from overread.compiler.catalogue import METRICS, Response, catalogue
+import pydantic
+
+from overread.compiler.candidates import eligible
 from overread.compiler.knowledge.concepts import vocabulary
 from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
 from overread.compiler.knowledge.options import class_counts, in_order, options_of, yes_no
 from overread.compiler.knowledge.words import key, keys, mentioned, readable, words
-from overread.compiler.planning.proposal import Proposal
-from overread.compiler.resolve import eligible
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import Definition, Evidence, Items, Protocol, Requirement, Task
+from overread.compiler.specification import (
+    METRICS,
+    Definition,
+    Items,
+    Protocol,
+    Requirement,
+    Response,
+    Task,
+    TaskEvidence,
+    TaskType,
+    catalogue,
+)
+from overread.core.records import Record
 from overread.core.texts import data_of
+
+
+class Proposal(Record):
+    field: str
+    type: TaskType
+    subject: str = pydantic.Field(
+        default="", description='A noun phrase for the questions: "the margin of the lesion".'
+    )
+    name: str = pydantic.Field(default="", description="What follows the type in the task's id.")
+    values: dict[str, str] = pydantic.Field(default={}, description="From cell to option. If empty, code derives them.")
+    templates: tuple[str, ...] = pydantic.Field(default=(), description="If empty, the catalogue's.")
+    target_field: str | None = None
+    region_field: str | None = None
+    reason: str = ""
+
 
 # A longer list tests patience rather than sight. The rarer classes then yield no item.
 MOST_OPTIONS = 12
@@ -38,7 +65,7 @@ def design(proposal: Proposal, annotations: Annotations, requirement: Requiremen
         id=task_id(proposal, field),
         type=proposal.type,
         definition=Definition(category=entry.category, description=_description(proposal, response, subject)),
-        evidence=Evidence(
+        evidence=TaskEvidence(
             answer_field=proposal.field,
             values=values,
             target_field=proposal.target_field,

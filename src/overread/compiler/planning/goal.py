@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from overread.compiler.catalogue import catalogue
-from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.lookup import term_within
+from overread.compiler.knowledge.concepts import term_within, vocabulary
 from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
 from overread.compiler.knowledge.words import joined, key, keys, listed, mentioned, spans, words
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import Requirement, Task
+from overread.compiler.specification import Requirement, Task, catalogue
 
 _CLAUSES = re.compile(
     r"[.;:!?](?:\s|$)|\bbut\b|\s[-–—]\s|[()]|,\s*(?=only\b|just\b|and (?:only|just)\b)", re.IGNORECASE

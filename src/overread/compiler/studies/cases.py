@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from overread.compiler.building.drawing import draw
-from overread.compiler.building.pools import Pool, rank
-from overread.compiler.resolve import Skipped, resolve
+from overread.compiler.building.sampling import Pool, draw, rank
+from overread.compiler.candidates import Skipped, resolve
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Specification, Task
 from overread.compiler.studies.files import StudyFiles

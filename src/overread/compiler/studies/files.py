@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from overread.compiler.naming import Names
+from overread.compiler.locking import PortableNames
 from overread.compiler.sources.annotations import Annotations, Unit
 from overread.compiler.specification import Task
 from overread.core.writer import BenchmarkWriter
@@ -89,7 +89,7 @@ class StudyFiles:
         except StudyError as error:
             fix = _CHOOSE if "--roi" in error.fix else error.fix
             # Without folders, so that a build does not depend on where the data lies.
-            return Names(self.annotations.layout).scrubbed(f"{error.part}: {error.cause}. {fix}".strip())
+            return PortableNames(self.annotations.layout).scrubbed(f"{error.part}: {error.cause}. {fix}".strip())
 
     def _cell(self, unit: Unit, header: str) -> str:
         """As it was typed: the profile would take the structures 1,10 for the number 1.1."""

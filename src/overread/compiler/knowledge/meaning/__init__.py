@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from overread.compiler.catalogue import TaskType
-from overread.compiler.knowledge.lookup import completed, kind_of
+from overread.compiler.knowledge.concepts import completed, kind_of
 from overread.compiler.knowledge.meaning.base import FITS, Meaning, header_of, is_prose
 from overread.compiler.knowledge.meaning.header import from_text
 from overread.compiler.knowledge.meaning.values import from_values
 from overread.compiler.knowledge.options import fit, yes_no
 from overread.compiler.knowledge.words import listed, mentioned, plain_words, readable, unclipped
 from overread.compiler.sources.annotations import Field
+from overread.compiler.specification import TaskType
 
 __all__ = ["Meaning", "header_of", "is_prose", "meaning_of"]
 

@@ -3,9 +3,9 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from overread.compiler.catalogue import TaskType
 from overread.compiler.knowledge.concepts import Concept, Hidden, vocabulary
 from overread.compiler.sources.annotations import Field
+from overread.compiler.specification import TaskType
 
 # The share of entries whose values must be a concept's own.
 FITS = 0.75

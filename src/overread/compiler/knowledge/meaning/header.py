@@ -3,15 +3,14 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from overread.compiler.catalogue import catalogue
-from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.lookup import concepts_by_name, term_within
+from overread.compiler.knowledge.concepts import concepts_by_name, term_within, vocabulary
 from overread.compiler.knowledge.meaning.base import FITS, Match, Meaning, header_of, is_prose, of_concept
 from overread.compiler.knowledge.meaning.unlisted import by_head, presence
 from overread.compiler.knowledge.meaning.values import from_values
 from overread.compiler.knowledge.options import fit, is_code, spelled, yes_no
 from overread.compiler.knowledge.words import keys, listed, mentioned, readable, spans, words
 from overread.compiler.sources.annotations import Field
+from overread.compiler.specification import catalogue
 
 # These say who or what gave a label, as in "reader 1 BI-RADS" or "biopsy result". The label may still be visible.
 _PROVENANCE = ("verification", "administrative", "device", "treatment")

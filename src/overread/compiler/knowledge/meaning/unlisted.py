@@ -4,14 +4,13 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import cast
 
-from overread.compiler.catalogue import TaskType
-from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.lookup import kind_of, lexicon, term_within
+from overread.compiler.knowledge.concepts import kind_of, lexicon, term_within, vocabulary
 from overread.compiler.knowledge.meaning.base import Match, Meaning, is_prose, of_concept
 from overread.compiler.knowledge.meaning.values import from_values
 from overread.compiler.knowledge.options import is_code, known_option, spelled
 from overread.compiler.knowledge.words import key, keys, listed, mentioned, readable, words
 from overread.compiler.sources.annotations import Field
+from overread.compiler.specification import TaskType
 
 
 def presence(text: str, shown: Match | None, modalities: Set[str]) -> Meaning:

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Set
 
-from overread.compiler.catalogue import TaskType
-from overread.compiler.knowledge.concepts import vocabulary
-from overread.compiler.knowledge.lookup import kind_of
+from overread.compiler.knowledge.concepts import kind_of, vocabulary
 from overread.compiler.knowledge.meaning.base import Meaning, of_concept
 from overread.compiler.knowledge.options import fit, known_option, spelled
 from overread.compiler.knowledge.words import key, keys
 from overread.compiler.sources.annotations import Field
+from overread.compiler.specification import TaskType
 
 _TYPE_OF_KIND: dict[str, TaskType] = {
     "disease": "diagnosis",

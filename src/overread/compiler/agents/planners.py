@@ -2,20 +2,25 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from overread.compiler.agents.capability import open_fields, propose
-from overread.compiler.agents.clinical_design import reword
-from overread.compiler.agents.requirement import read_goal
-from overread.compiler.agents.reviewer import review
+from pydantic import Field, field_validator
+
+from overread.compiler.agents.material import Suggestion, profile, task_types
+from overread.compiler.agents.roles import open_fields, propose, read_goal, review, reword
+from overread.compiler.asking import ask
 from overread.compiler.knowledge.guidelines import Guidelines, cite
-from overread.compiler.planning.planner import assemble
+from overread.compiler.planning.design import design
+from overread.compiler.planning.planner import assemble, plan
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Rejection, Specification, Task
-from overread.compiler.verifier import verify
+from overread.compiler.verifier import Verifier
 from overread.core.model import Model
+from overread.core.records import Record
+from overread.core.texts import text_of
 from overread.errors import Unavailable, some
 
 log = logging.getLogger(__name__)
@@ -90,9 +95,7 @@ class _Panel:
     async def _with_goal_read(self, spec: Specification) -> Specification:
         read = await read_goal(spec.requirement, self.model)
         # The verifier goes by the modality, and a model's reading of it must not undo a task.
-        if read.modality != spec.requirement.modality and any(
-            verify(task, self.annotations, others=(), requirement=read) for task in spec.tasks
-        ):
+        if read.modality != spec.requirement.modality and any(map(Verifier(self.annotations, read).verify, spec.tasks)):
             read = read.model_copy(update={"modality": spec.requirement.modality})
         return spec.model_copy(update={"requirement": read})
 
@@ -115,3 +118,68 @@ class _Panel:
                 rejected.append(Rejection(field=task.evidence.answer_field, rule="review", reason=reason))
         reviewed = plain.model_copy(update={"tasks": tuple(tasks), "rejected": tuple(rejected)})
         return assemble(reviewed, [], self.annotations)
+
+
+class _BaselinePlan(Record, title="Plan"):
+    tasks: tuple[Suggestion, ...] = Field(max_length=200)
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _leniently(cls, tasks: object) -> object:
+        """Task-Space F1 needs only field and type. With no repair, a slip in the rest must not void the plan."""
+        return (
+            [_mended(task) if isinstance(task, dict) else task for task in tasks] if isinstance(tasks, list) else tasks
+        )
+
+
+def _mended(task: dict[str, object]) -> dict[str, object]:
+    def prose(key: str, fallback: str, longest: int) -> str:
+        said = task.get(key)
+        text = " ".join(re.sub(r"[{}]", "", said).split())[:longest] if isinstance(said, str) else ""
+        return text if re.search(r"\w", text) else fallback
+
+    known = {key: value for key, value in task.items() if key in Suggestion.model_fields}
+    return known | {"subject": prose("subject", "the finding", 120), "reason": prose("reason", "no reason given.", 400)}
+
+
+async def baseline(
+    annotations: Annotations, goal: str, model: Model, *, name: str, prior: bool, model_name: str | None = None
+) -> Specification:
+    """A reply that is no plan gives no tasks. Raises `Unavailable` when the server fails, which says nothing of it."""
+    material = {
+        "goal": goal,
+        "task_types": task_types(described=prior),
+        "fields": profile(annotations, annotations.fields),
+    }
+    try:
+        said = await ask(
+            model, text_of(__package__, "baselines.jinja", prior=prior), material, _BaselinePlan, repairs=0
+        )
+    except Unavailable as failure:
+        if failure.reason != "invalid_reply":
+            raise
+        log.warning("The model's reply is no plan, so there are no tasks (%s).", failure.detail)
+        said = _BaselinePlan(tasks=())
+    # Of the rules' plan only the frame is kept: the suite, the sources and what to call an image.
+    frame = plan(annotations, goal, name=name)
+    requirement = frame.requirement.model_copy(update={"asked_for": (), "unsupported": ()})
+    tasks: dict[str, Task] = {}
+    rejected = []
+    for position, suggestion in enumerate(said.tasks, start=1):
+        if unknown := suggestion.unknown_name(annotations):
+            rejected.append(unknown)
+            continue
+        task = design(suggestion.proposal(), annotations, requirement)
+        if task.id in tasks:
+            task = task.model_copy(update={"id": f"{task.id}-{position}"})
+        tasks[task.id] = task
+    return Specification(
+        name=name,
+        suite=frame.suite,
+        planner="prior-guided" if prior else "direct",
+        model=model_name,
+        requirement=requirement,
+        sources=frame.sources,
+        tasks=tuple(tasks.values()),
+        rejected=tuple(rejected),
+    )

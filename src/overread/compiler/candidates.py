@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from overread.compiler.catalogue import catalogue
 from overread.compiler.sources.annotations import Annotations, Entry, Unit
 from overread.compiler.sources.words import says
-from overread.compiler.specification import Task
+from overread.compiler.specification import Task, catalogue
 from overread.metrics.boxes import Box, box_iou
 
 # Above this overlap with a finding of another class, a box does not tell which of the two is meant.

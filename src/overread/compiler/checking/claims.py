@@ -1,10 +1,64 @@
-"""What can be wrong with an item's words alone."""
+"""What the audit is given, and what it finds."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from overread.compiler.checking.claim import Claim, Fault
+from pydantic import Field
+
+from overread.compiler.sources.annotations import Origin
 from overread.compiler.specification import Task
+from overread.core.records import Record
+from overread.datasets.questions import Question
+from overread.metrics.boxes import Box
 from overread.suites.qa.types import LETTERS
+
+FaultKind = Literal[
+    "broken_image",
+    "blank_image",
+    "bad_box",
+    "bad_question",
+    "leaked_answer",
+    "wrong_image",
+    "wrong_answer",
+    "unreadable_source",
+    "duplicate",
+    "conflicting_duplicate",
+]
+
+
+@dataclass(frozen=True)
+class ItemClaim:
+    """An item as it would be published, and where the generator says that its fields stand. None of it is trusted."""
+
+    question: Question
+    image: Path
+    origins: Mapping[str, Origin]
+    target: str = ""
+    region: Box | None = None
+
+
+class ItemFault(Exception):
+    """Why an item must not be published."""
+
+    def __init__(self, kind: FaultKind, reason: str) -> None:
+        super().__init__(kind, reason)
+        self.kind = kind
+        self.reason = reason
+
+
+class SourceValue(Record):
+    """One value as it stands in its source."""
+
+    field: str
+    file: str
+    sheet: str | None = None
+    row: str = Field(default="", description="Where a person would look: a row, an annotation or an object.")
+    column: str = ""
+    cell: str = Field(description="As written. Of a mask: whether it marks anything, and its extent.")
+
 
 _WORD = re.compile(r"\d+(?:\.\d+)?[^\W_]*|[^\W_]+")
 _SLOT = re.compile(r"\{(?:target|region)\}")
@@ -14,26 +68,26 @@ _TOLD = re.compile(r"(?i:\banswer(?: is|:)\W*)(?:(?i:yes|no)|[A-Z])\b(?! or )")
 _REGION_TOLERANCE = 0.06
 
 
-def check_question(claim: Claim, task: Task, size: tuple[int, int]) -> None:
-    """Raises the first `Fault`."""
+def check_question(claim: ItemClaim, task: Task, size: tuple[int, int]) -> None:
+    """Raises the first `ItemFault`."""
     question = claim.question
     if question.type != task.protocol.response:
-        raise Fault("bad_question", f"it asks for {question.type}, and its task for {task.protocol.response}")
+        raise ItemFault("bad_question", f"it asks for {question.type}, and its task for {task.protocol.response}")
     if not _words(question.text) or _SLOT.search(question.text):
-        raise Fault("bad_question", "the question is empty, or has a slot that is not filled")
+        raise ItemFault("bad_question", "the question is empty, or has a slot that is not filled")
     if claim.target and claim.target not in question.text:
-        raise Fault("bad_question", f'the question does not name its target, "{claim.target}"')
+        raise ItemFault("bad_question", f'the question does not name its target, "{claim.target}"')
     if claim.region:
         _check_region(claim, size)
     if question.type == "choice":
         _check_options(claim, task)
     elif question.type == "yes_no" and question.answer not in ("yes", "no"):
-        raise Fault("wrong_answer", f'"{question.answer}" is neither yes nor no')
+        raise ItemFault("wrong_answer", f'"{question.answer}" is neither yes nor no')
     if leak := _leak(claim):
-        raise Fault("leaked_answer", leak)
+        raise ItemFault("leaked_answer", leak)
 
 
-def _check_region(claim: Claim, size: tuple[int, int]) -> None:
+def _check_region(claim: ItemClaim, size: tuple[int, int]) -> None:
     assert claim.region is not None
     x1, y1, x2, y2 = claim.region
     stated = [float(number.strip(".") or 0) / 100 for number in _PERCENTAGE.findall(claim.question.text)]
@@ -42,22 +96,22 @@ def _check_region(claim: Claim, size: tuple[int, int]) -> None:
         pairs = zip(stated[start:], edges, strict=False)
         if all(abs(share * whole - edge) <= _REGION_TOLERANCE * side for share, (edge, whole, side) in pairs):
             return
-    raise Fault("bad_question", f"the question does not point at its region, {list(claim.region)}")
+    raise ItemFault("bad_question", f"the question does not point at its region, {list(claim.region)}")
 
 
-def _check_options(claim: Claim, task: Task) -> None:
+def _check_options(claim: ItemClaim, task: Task) -> None:
     options, answer = claim.question.options, claim.question.answer
     if answer not in options:
-        raise Fault("wrong_answer", f'the answer "{answer}" is not among the options')
+        raise ItemFault("wrong_answer", f'the answer "{answer}" is not among the options')
     if len(options) < 2 or set(options) != set(task.items.options):
-        raise Fault("leaked_answer", "its options are not the whole set of its task, and so narrow the answer down")
+        raise ItemFault("leaked_answer", "its options are not the whole set of its task, and so narrow the answer down")
     if len({" ".join(option.casefold().split()) for option in options}) < len(options):
-        raise Fault("bad_question", "two options are the same")
+        raise ItemFault("bad_question", "two options are the same")
     if len(options) > len(LETTERS):
-        raise Fault("bad_question", f"it has {len(options)} options, and there are {len(LETTERS)} letters")
+        raise ItemFault("bad_question", f"it has {len(options)} options, and there are {len(LETTERS)} letters")
 
 
-def _leak(claim: Claim) -> str:
+def _leak(claim: ItemClaim) -> str:
     question = claim.question
     # The numbers of a region are no grades.
     text = _PERCENTAGE.sub("", question.text) if claim.region else question.text

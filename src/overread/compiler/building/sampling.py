@@ -1,0 +1,134 @@
+"""Every item that each task could have, in the order in which they are drawn."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import floor
+
+from overread.compiler.candidates import Candidate, Skipped, resolve
+from overread.compiler.sources.annotations import Annotations
+from overread.compiler.specification import Sampling, Task, catalogue
+
+NO_IMAGE = "no image"
+
+
+def rank(seed: int, *names: str) -> bytes:
+    """A seeded place in a random order. It depends on nothing else, so new data moves no old item past another."""
+    return hashlib.sha256("\0".join((str(seed), *names)).encode()).digest()
+
+
+@dataclass(frozen=True)
+class Pool:
+    task: Task
+    candidates: dict[str, Candidate]  # By source id.
+    skipped: Counter[str]
+
+    @classmethod
+    def of(cls, task: Task, annotations: Annotations) -> "Pool":
+        pool = cls(task, {}, Counter())
+        for found in resolve(task, annotations):
+            if found.unit.problem or found.unit.image is None:
+                pool.skipped[NO_IMAGE if found.unit.image is None else "unusable image or mask"] += 1
+            elif isinstance(found, Skipped):
+                pool.skipped[found.reason] += 1
+            else:
+                pool.candidates["/".join(filter(None, (task.id, found.unit.id, found.part)))] = found
+        return pool
+
+    def label(self, source_id: str) -> str:
+        """The class of an item: its option or its target. Texts and unnamed boxes have none."""
+        candidate = self.candidates[source_id]
+        return "" if self.task.protocol.response == "text" else candidate.answer or candidate.target
+
+    def queue(self, sampling: Sampling) -> list[list[str]]:
+        """The source ids in seeded order: one list for each class if they are to be balanced, else one in all."""
+        classes = defaultdict(list)
+        for source_id in sorted(self.candidates, key=lambda source_id: rank(sampling.seed, "draw", source_id)):
+            classes[self.label(source_id) if sampling.balance else ""].append(source_id)
+        return [classes[name] for name in sorted(classes, key=lambda name: rank(sampling.seed, self.task.id, name))]
+
+
+def in_turn(queues: Iterable[Iterable[str]]) -> Iterator[str]:
+    """One from each queue, round after round. A queue is asked only when its turn has come."""
+    active = [iter(queue) for queue in queues]
+    while active:
+        remaining = []
+        for queue in active:
+            if (name := next(queue, None)) is not None:
+                remaining.append(queue)
+                yield name
+        active = remaining
+
+
+def draw(pools: Sequence[Pool], sampling: Sampling, *, barred: Container[str] = ()) -> dict[str, list[str]]:
+    """The source ids of each task's items. A task that runs out, if only of room on its images, passes its share on."""
+    by_id = {pool.task.id: pool for pool in sorted(pools, key=lambda pool: pool.task.id)}
+    load: Counter[str] = Counter()
+    drawn: dict[str, list[str]] = {task: [] for task in by_id}
+
+    def free(pool: Pool, queue: Sequence[str]) -> Iterator[str]:
+        for source_id in queue:
+            if source_id not in barred and load[pool.candidates[source_id].unit.id] < sampling.per_image:
+                yield source_id
+
+    supply = {task: in_turn([free(pool, queue) for queue in pool.queue(sampling)]) for task, pool in by_id.items()}
+    capacity = {task: sum(name not in barred for name in pool.candidates) for task, pool in by_id.items()}
+
+    def take(task: str, wanted: Mapping[str, int]) -> Iterator[str]:
+        while len(drawn[task]) < wanted[task]:
+            if (source_id := next(supply[task], None)) is None:
+                capacity[task] = len(drawn[task])
+                return
+            drawn[task].append(source_id)
+            load[by_id[task].candidates[source_id].unit.id] += 1
+            yield source_id
+
+    while True:
+        wanted = quotas([pool.task for pool in pools], capacity, sampling.items)
+        # The tasks take turns, so that none finds every image full. Fixed counts go before the others.
+        for fixed in (True, False):
+            list(in_turn(take(task, wanted) for task, pool in by_id.items() if bool(pool.task.items.count) == fixed))
+        if all(len(drawn[task]) >= count for task, count in wanted.items()):
+            # Sharing anew can move a remainder, and so lower a quota that was met already.
+            return {task: drawn[task][:count] for task, count in wanted.items()}
+
+
+def quotas(tasks: Sequence[Task], capacity: Mapping[str, int], total: int) -> dict[str, int]:
+    """By task id. Fixed counts come first, and the rest is shared over categories, then types, then tasks."""
+    given = {task.id: min(task.items.count, capacity[task.id]) for task in tasks if task.items.count}
+    tree: dict[str, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
+    for task in tasks:
+        if task.id not in given:
+            tree[catalogue()[task.type].category][task.type].append(task)
+    room = {
+        category: {kind: sum(capacity[task.id] for task in members) for kind, members in kinds.items()}
+        for category, kinds in tree.items()
+    }
+    rest = max(total - sum(given.values()), 0)
+    for category, share in apportion(rest, {name: sum(kinds.values()) for name, kinds in room.items()}).items():
+        for kind, count in apportion(share, room[category]).items():
+            members = tree[category][kind]
+            weights = {task.id: task.items.weight for task in members}
+            given |= apportion(count, {task.id: capacity[task.id] for task in members}, weights)
+    return {task.id: given[task.id] for task in tasks}
+
+
+def apportion(total: int, capacity: Mapping[str, int], weights: Mapping[str, float] | None = None) -> dict[str, int]:
+    """Split `total` by largest remainder. What one cannot hold goes to the others; a tie goes to the first name."""
+    unfilled = {name: Fraction(str(weights[name])) if weights else Fraction(1) for name in sorted(capacity)}
+    given: dict[str, int] = {}
+    while True:
+        rest, whole = total - sum(given.values()), sum(unfilled.values())
+        exact = {name: rest * weight / whole for name, weight in unfilled.items()}
+        full = [name for name in unfilled if capacity[name] <= exact[name]]
+        if not full:
+            break
+        for name in full:
+            given[name] = capacity[name]
+            del unfilled[name]
+    given |= {name: floor(share) for name, share in exact.items()}
+    for name in sorted(exact, key=lambda name: -(exact[name] % 1))[: total - sum(given.values())]:
+        given[name] += 1
+    return given

@@ -1,1 +1,0 @@
-"""One file for each specialty. `concepts.py` defines their entries."""
