@@ -15,7 +15,7 @@ from overread.api.importing import Imported
 from overread.api.planning import PlanOptions
 from overread.cli import app
 from overread.core.plugins import load_plugin, plugin_names
-from overread.datasets.pacs.findings import Draft
+from overread.datasets.pacs.export import DraftManifest
 from overread.sandbox import SandboxSettings
 
 STORED = Path(__file__).with_name("interface.txt")
@@ -120,7 +120,7 @@ def of_result(name, annotation, outer=()):
 
 
 def promises():
-    found = {*of_keywords(), *of_result("overread.import_benchmark returns ", Imported | Draft)}
+    found = {*of_keywords(), *of_result("overread.import_benchmark returns ", Imported | DraftManifest)}
     for key in overread.__all__:
         if inspect.isfunction(function := getattr(overread, key)):
             found |= {*of_result(f"overread.{key} returns ", inspect.signature(function).return_annotation)}

@@ -14,7 +14,7 @@ from overread.core.scene import Observation, Tool
 from overread.core.texts import text_of
 from overread.errors import Unavailable
 from overread.metrics.answers import json_at, strip_reasoning
-from overread.tables.literals import python_literal
+from overread.tables.cells import python_literal
 
 _TEMPLATE_CALL = re.compile(r"(<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*(?=\{)")
 

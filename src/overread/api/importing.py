@@ -1,4 +1,4 @@
-"""`import_benchmark`."""
+"""Making a benchmark from published data or from a user's own."""
 
 import logging
 from collections import Counter, defaultdict
@@ -12,13 +12,14 @@ from overread.api.common import PathLike, as_path
 from overread.core.plugins import load_plugin
 from overread.core.records import Flag, Record, checked
 from overread.core.writer import ELIGIBILITY, writing
-from overread.datasets import Drafter, Importer, ImportOptions, hub
-from overread.datasets.options import NamedOptions
+from overread.datasets import Drafter, Importer, ImportOptions
+from overread.datasets.importer import NamedOptions
 from overread.errors import InputError, some
 
 log = logging.getLogger(__name__)
 
 _FEW_GROUPS = 5
+_HUB_PREFIX = "hf:"
 
 
 class Imported(Record):
@@ -79,8 +80,8 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: 
         raise InputError(
             f'"{kind}" cannot make the suite "{chosen.suite}"', fix=f"Choose from: {', '.join(importer.suites)}."
         )
-    if str(source).startswith(hub.PREFIX):
-        source = hub.downloaded(str(source))
+    if str(source).startswith(_HUB_PREFIX):
+        source = _download_from_hub(str(source))
     if not as_path(source).exists():
         raise InputError("does not exist", file=as_path(source))
     if isinstance(importer, Drafter):
@@ -110,3 +111,16 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: 
         eligible=tuple(reference.source_id for reference in writer.references),
         left_out=left_out,
     )
+
+
+def _download_from_hub(source: str) -> Path:
+    """Download `hf:OWNER/NAME` or `hf:OWNER/NAME@REVISION`, and return its folder in the Hugging Face cache."""
+    from huggingface_hub import snapshot_download
+
+    name, _, revision = source.removeprefix(_HUB_PREFIX).partition("@")
+    try:
+        return Path(snapshot_download(name, repo_type="dataset", revision=revision or None))
+    except (OSError, ValueError) as error:
+        cause = f"cannot be downloaded ({str(error).strip().splitlines()[0]})"
+        fix = "Check its name, or download it yourself and give its folder."
+        raise InputError(cause, file=source, fix=fix) from error

@@ -12,7 +12,7 @@ from overread.compiler.specification import Specification, TaskType
 from overread.core.records import Record, parse
 from overread.errors import InputError
 from overread.tables import open_table, read_json, read_yaml
-from overread.tables.names import quote
+from overread.tables.cells import quote
 from overread.text import fold_name
 
 _TYPES = {fold_name(name): name for name in get_args(TaskType)}

@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field, JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import parse
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import Importer
-from overread.datasets.options import ImageFolder, ImportOptions
+from overread.datasets.importer import ImageFolder, Importer, ImportOptions
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.suites.tools.toolbox import ARGUMENTS

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer
-from overread.datasets.options import CopyFiles, ImageFolder, ImportOptions, Split
+from overread.datasets.importer import CopyFiles, ImageFolder, Importer, ImportOptions, Split
 from overread.datasets.questions import Question, Questions, yes_or_no
 from overread.errors import InputError
 from overread.tables import open_table, resolve_path, visible_files

@@ -10,7 +10,7 @@ from overread.errors import InputError
 from overread.sources.files import split_suffix
 from overread.sources.ids import fold_cell, names_nothing, vocabulary
 from overread.tables import Row, Table
-from overread.tables.names import listing
+from overread.tables.cells import listing
 from overread.text import fold_label, fold_name, words_of
 
 log = logging.getLogger(__name__)

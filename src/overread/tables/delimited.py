@@ -1,16 +1,16 @@
 """Tables saved as text, with commas, semicolons, tabs or pipes between the cells."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from overread.errors import InputError
-from overread.tables.grid import grid_table
-from overread.tables.header import SAMPLE_ROWS, Line, find_header
-from overread.tables.names import count_expected, trim, trimmer
-from overread.tables.splitting import split_rows
-from overread.tables.table import Table
+from overread.tables import limits
+from overread.tables.cells import count_expected, trim, trimmer
+from overread.tables.grid import SAMPLE_ROWS, GridRow, find_header, grid_table
+from overread.tables.table import Table, check_size
 from overread.tables.text import empty_file
 
 # On a tie the earlier one wins, since it is less likely to be ordinary punctuation.
@@ -25,15 +25,15 @@ def read_delimited(path: Path, text: str, *, expect: Sequence[str], warnings: Se
         delimiter, text = declared[1], text[declared.end() :]
     else:
         delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(path, text, candidate, expect))
-    sample: list[Line] = []
-    lines: list[Line] = []
+    sample: list[GridRow] = []
+    lines: list[GridRow] = []
     strip = trimmer(text)
     for number, raw in split_rows(path, text, delimiter):
         cells = list(map(strip, raw))
         if any(cells):
-            lines.append(Line(number, cells))
+            lines.append(GridRow(number, cells))
             if len(sample) < SAMPLE_ROWS:
-                sample.append(Line(number, raw))
+                sample.append(GridRow(number, raw))
     if not lines:
         raise empty_file(path)
     index = find_header(sample, expect)
@@ -44,11 +44,11 @@ def read_delimited(path: Path, text: str, *, expect: Sequence[str], warnings: Se
 
 def _fitness(path: Path, text: str, delimiter: str, expect: Sequence[str]) -> tuple[float, ...]:
     """How much the start of `text` looks like a table when split at `delimiter`; greater is better."""
-    lines: list[Line] = []
+    lines: list[GridRow] = []
     with suppress(InputError):
         for number, cells in split_rows(path, text, delimiter):
             if any(map(trim, cells)):
-                lines.append(Line(number, cells))
+                lines.append(GridRow(number, cells))
             if len(lines) == SAMPLE_ROWS:
                 break
     usual = delimiter == ("\t" if path.suffix.lower() in (".tsv", ".tab") else ",")
@@ -64,7 +64,7 @@ def _fitness(path: Path, text: str, delimiter: str, expect: Sequence[str]) -> tu
     return (expected, 1, plausible, -index if plausible else 0, fit, 0)
 
 
-def _refuse_long_rows(path: Path, header: Line, body: Sequence[Line], delimiter: str) -> None:
+def _refuse_long_rows(path: Path, header: GridRow, body: Sequence[GridRow], delimiter: str) -> None:
     width = len(header.cells)
     long = [line for line in body if len(line.cells) > width]
     # Some programs end every row with a delimiter. On only some rows, it can mean that their cells shifted.
@@ -77,3 +77,54 @@ def _refuse_long_rows(path: Path, header: Line, body: Sequence[Line], delimiter:
         if len(long) == len(body):
             fix += f" If row {header.number} is a title, delete it."
         raise InputError(cause, file=path, place=f"row {long[0].number}", fix=fix)
+
+
+def split_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's number and untrimmed cells. A row with line breaks inside quotes counts once."""
+    row_pattern, cell_pattern = _grammar(delimiter)
+    position = number = total = 0
+    while position < len(text):
+        number += 1
+        end = text.find("\n", position)
+        row = text[position : len(text) if end < 0 else end]
+        quoted = '"' in row
+        if quoted:
+            match = row_pattern.match(text, position)
+            if match is None:
+                fix = 'Close the quote at the end of its cell, and write a quote inside a cell twice ("").'
+                cause = "a cell opens with a quote that is not closed at its end"
+                raise InputError(cause, file=path, place=f"row {number}", fix=fix)
+            row = match[0]
+        position += len(row) + 1
+        if len(row) > limits.MAX_COLUMNS:
+            _check_width(path, row, delimiter, quoted=quoted)
+        if quoted:
+            cells = [plain or inner.replace('""', '"') for inner, plain in cell_pattern.findall(row + delimiter)]
+        else:
+            cells = row.split(delimiter)
+        total += len(cells)
+        if number > limits.MAX_ROWS or total > limits.MAX_CELLS:
+            check_size(path, rows=number, cells=total)
+        yield number, cells
+
+
+def _check_width(path: Path, row: str, delimiter: str, *, quoted: bool) -> None:
+    if not quoted:
+        check_size(path, rows=0, columns=row.count(delimiter) + 1)
+    elif row.count(delimiter) >= limits.MAX_COLUMNS:
+        for count, _ in enumerate(_grammar(delimiter)[1].finditer(row + delimiter), start=1):
+            check_size(path, rows=0, columns=count)
+
+
+@cache
+def _grammar(delimiter: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Patterns for a whole row, and for one cell with the delimiter after it."""
+    mark = re.escape(delimiter)
+    space = "[ \xa0]*+" if delimiter != " " else ""
+    inner = '[^"]*+(?:""[^"]*+)*+'
+    # A cell such as `"Popcorn" calcification` starts with a quotation, yet is not a quoted cell.
+    plain = f'(?!{space}")[^{mark}\n]*+|{space}"[^"{mark}\n]*+"[^"{mark}\n]++'
+    # `="007"` is how exporters stop a spreadsheet from dropping zeros.
+    cell = f'(?>{space}=?"{inner}"{space}(?![^{mark}\n])|{plain})'
+    row = re.compile(f"{cell}(?:{mark}{cell})*+(?![^\n])")
+    return row, re.compile(f'{space}=?"({inner})"{space}{mark}|({plain}){mark}')

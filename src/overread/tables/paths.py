@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from overread.errors import InputError
-from overread.tables.names import trim
+from overread.tables.cells import trim
 
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir"}
 # Time stamps are coarse, so a folder that has just changed can change again under the same stamp.

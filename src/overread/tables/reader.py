@@ -1,20 +1,24 @@
 """Tells a table's format, by its content first and its name second, and hands it to that format's reader."""
 
 import gc
+import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from overread.errors import InputError
 from overread.tables import limits
+from overread.tables.cells import count_expected, listing, quote, tidy, trim
 from overread.tables.delimited import read_delimited
-from overread.tables.names import quote
-from overread.tables.parquet import read_parquet
-from overread.tables.records import read_records
-from overread.tables.table import Table
-from overread.tables.text import decode_file, empty_file, read_bytes
+from overread.tables.structured import parse_json
+from overread.tables.table import RowData, Table, check_size
+from overread.tables.text import decode_file, empty_file, read_bytes, too_large
 from overread.tables.workbook import read_workbook, workbook_sheets
 
 _ZIP = b"PK\x03\x04"
@@ -66,7 +70,7 @@ def _read(path: Path, sheet: str | None, expect: Sequence[str]) -> Table:
     suffix = path.suffix.lower()
     lines = suffix in (".jsonl", ".ndjson")
     if lines or suffix == ".json" or _JSON_START.match(text):
-        return read_records(path, text, lines=lines, expect=expect, warnings=warnings)
+        return read_json_table(path, text, lines=lines, expect=expect, warnings=warnings)
     return read_delimited(path, text, expect=expect, warnings=warnings)
 
 
@@ -102,3 +106,168 @@ def open_table(path: Path, *, sheet: str | None = None, expect: Sequence[str] = 
     for warning in table.warnings:
         logging.getLogger(__name__).warning("%s", warning)
     return table
+
+
+_Item = tuple[str, str | None, object]
+
+_LINE = re.compile("([^\n]*+)\n?")
+_SHAPES = 'Save the table as an array of objects, such as [{"id": "a", "label": "benign"}].'
+_KINDS = {list: "an array", str: "text", bool: "true or false", type(None): "null"}
+_SAMPLE_ITEMS = 100
+
+
+def read_json_table(path: Path, text: str, *, lines: bool, expect: Sequence[str], warnings: Sequence[str]) -> Table:
+    """The table in JSON `text`. `lines` says that the file's name promises one object per line."""
+    first, _, rest = text.lstrip().partition("\n")
+    if lines:
+        # People also give that name to an array, or to one object laid out over many lines.
+        by_line = not first.startswith("[") and first.strip() != "{"
+    else:
+        by_line = first.startswith("{") and bool(rest.strip()) and _is_json(first)
+    items = _json_lines(path, text) if by_line else _json_items(path, parse_json(text, path), expect)
+    columns: dict[str, None] = {}
+    records = list(_json_rows(path, items, columns))
+    return Table(path, columns, records, warnings=warnings)
+
+
+def _is_json(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _json_lines(path: Path, text: str) -> Iterator[_Item]:
+    # Not splitlines, which also splits at separators that JSON allows inside text.
+    for number, match in enumerate(_LINE.finditer(text), start=1):
+        if line := trim(match[1]):
+            yield f"line {number}", None, parse_json(line, path, first_line=number)
+
+
+def _json_items(path: Path, document: object, expect: Sequence[str]) -> Iterator[_Item]:
+    if isinstance(document, dict) and all(isinstance(value, dict) for value in document.values()):
+        return _keyed(path, document, expect)
+    if isinstance(document, dict):
+        document = _wrapped_array(path, document, expect)
+    if not isinstance(document, list):
+        raise InputError(f"the file holds {_kind(document)}, not a table", file=path, fix=_SHAPES)
+    return ((f"item {number}", None, item) for number, item in enumerate(document, start=1))
+
+
+def _keyed(path: Path, document: dict[str, dict[str, object]], expect: Sequence[str]) -> Iterator[_Item]:
+    if count_expected(document, expect) > count_expected(_names(document.values()), expect):
+        fix = f'{_SHAPES} In pandas, use orient="records".'
+        raise InputError("the object is keyed by column, not by id", file=path, fix=fix)
+    seen: set[str] = set()
+    for number, (name, item) in enumerate(document.items(), start=1):
+        key = tidy(name)
+        if key in seen:
+            raise _twice(path, f"item {number}", key)
+        seen.add(key)
+        yield f"item {number}", key, item
+
+
+def _wrapped_array(path: Path, document: dict[str, object], expect: Sequence[str]) -> object:
+    lists = {name: value for name, value in document.items() if isinstance(value, list)}
+    arrays = {name: value for name, value in lists.items() if any(isinstance(item, dict) for item in value)}
+    if not arrays and list(lists.values()) == [[]]:
+        return []
+    if not arrays:
+        cause = "the object neither maps each id to an object nor holds an array of objects"
+        strays = [name for name, value in document.items() if not isinstance(value, dict)]
+        raise InputError(cause, file=path, place=f"key {quote(strays[0])}", fix=_SHAPES)
+    scores = {name: count_expected(_names(value), expect) for name, value in arrays.items()}
+    top = max(scores.values())
+    best = [name for name, score in scores.items() if score == top]
+    if len(best) > 1:
+        cause = f"the object holds several tables: {listing(best)}"
+        raise InputError(cause, file=path, fix="Save the one that you want in a file of its own.")
+    return arrays[best[0]]
+
+
+def _names(items: Iterable[object]) -> set[str]:
+    return {name for item in islice(items, _SAMPLE_ITEMS) if isinstance(item, dict) for name in item}
+
+
+def _json_rows(path: Path, items: Iterable[_Item], columns: dict[str, None]) -> Iterator[RowData]:
+    """The items as records, adding each new key to `columns`."""
+    for count, (place, key, item) in enumerate(items, start=1):
+        if not isinstance(item, dict):
+            fix = 'Write each row as an object, such as {"id": "a", "label": "benign"}.'
+            raise InputError(f"expected an object, but found {_kind(item)}", file=path, place=place, fix=fix)
+        if not item.keys() <= columns.keys():
+            item = _with_tidy_keys(path, place, item)
+            columns.update(dict.fromkeys(item))
+        if count > limits.MAX_ROWS or len(columns) > limits.MAX_COLUMNS:
+            check_size(path, rows=count, columns=len(columns))
+        yield place, key, item
+
+
+def _with_tidy_keys(path: Path, place: str, item: dict[str, object]) -> dict[str, object]:
+    cells: dict[str, object] = {}
+    for name, value in item.items():
+        if (key := tidy(name)) in cells:
+            raise _twice(path, place, key)
+        cells[key] = value
+    return cells
+
+
+def _twice(path: Path, place: str, key: str) -> InputError:
+    cause = f"the key {quote(key)} appears twice, apart from stray spaces"
+    return InputError(cause, file=path, place=place, fix="Keep one of the two.")
+
+
+def _kind(value: object) -> str:
+    return _KINDS.get(type(value), "a number")
+
+
+# Small batches let the size check stop a file whose few stored values decode to very many copies.
+_BATCH_ROWS = 256
+
+
+def read_parquet(path: Path) -> Table:
+    """The table in a Parquet file, with bytes, structs and lists as Python values."""
+    try:
+        arrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
+    except ImportError:
+        fix = "Install it with `pip install pyarrow`."
+        raise InputError("reading Parquet needs pyarrow", file=path, fix=fix) from None
+    try:
+        with parquet.ParquetFile(path) as file:
+            _check_declared_size(path, file.metadata)
+            columns = [tidy(name) for name in file.schema_arrow.names]
+            for name, count in Counter(columns).items():
+                if count > 1:
+                    raise InputError(f"two columns are named {quote(name)}", file=path, fix="Rename one.")
+            return Table(path, columns, _parquet_rows(path, file, columns))
+    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = f"this is not a readable Parquet file ({str(error).strip().rstrip('.')})"
+        raise InputError(cause, file=path, fix="Check that it was downloaded completely.") from None
+
+
+def _check_declared_size(path: Path, metadata: Any) -> None:
+    rows, columns = metadata.num_rows, metadata.num_columns
+    check_size(path, rows=rows, columns=columns, cells=rows * columns)
+    size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    if size > limits.MAX_PARQUET_BYTES:
+        raise too_large(path, size, limits.MAX_PARQUET_BYTES)
+
+
+def _parquet_rows(path: Path, file: Any, columns: list[str]) -> list[RowData]:
+    records: list[RowData] = []
+    size = 0
+    for batch in file.iter_batches(batch_size=_BATCH_ROWS):
+        size += batch.nbytes
+        if size > limits.MAX_PARQUET_BYTES:
+            raise too_large(path, size, limits.MAX_PARQUET_BYTES)
+        for cells in zip(*map(_values, batch.columns), strict=True):
+            records.append((f"row {len(records) + 1}", None, dict(zip(columns, cells, strict=True))))
+    return records
+
+
+def _values(column: Any) -> list[object]:
+    # Widening a float32 directly would turn 0.1 into 0.10000000149011612.
+    if column.type == "float32":
+        column = column.cast("string").cast("float64")
+    return list(column.to_pylist())

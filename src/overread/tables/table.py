@@ -9,13 +9,12 @@ from pathlib import Path
 
 from overread.errors import InputError
 from overread.tables import limits
-from overread.tables.names import listing, quote, tidy, trim
-from overread.tables.numbers import Marks, marks_in, parse_number
+from overread.tables.cells import NumberMarks, listing, marks_in, parse_number, quote, tidy, trim
 from overread.tables.paths import resolve_path
 from overread.text import fold_name
 
 # A row's place, its key, and its cells by column name.
-Record = tuple[str, str | None, Mapping[str, object]]
+RowData = tuple[str, str | None, Mapping[str, object]]
 
 _NESTED: dict[type, str] = {list: "a list", tuple: "a list", dict: "an object", bytes: "binary data"}
 
@@ -27,7 +26,7 @@ class Table:
         self,
         path: Path,
         columns: Iterable[str],
-        records: Iterable[Record],
+        records: Iterable[RowData],
         *,
         warnings: Iterable[str] = (),
         sheet: str = "",
@@ -40,7 +39,7 @@ class Table:
         self.warnings: tuple[str, ...] = tuple(warnings)
         self._sheet = sheet
         self._delimiter = delimiter
-        self._marks: dict[str | None, Marks] = {}
+        self._marks: dict[str | None, NumberMarks] = {}
         self._by_name: dict[str, list[str]] = {}
         for column in self.columns:
             self._by_name.setdefault(fold_name(column), []).append(column)
@@ -71,12 +70,12 @@ class Table:
     def _error(self, cause: str, *places: str, fix: str) -> InputError:
         return InputError(cause, file=self.path, place=place_in(self._sheet, *places), fix=fix)
 
-    def _column_marks(self, column: str) -> Marks:
+    def _column_marks(self, column: str) -> NumberMarks:
         if column not in self._marks:
             self._marks[column] = marks_in(row._cells.get(column) for row in self.rows)
         return self._marks[column]
 
-    def _table_marks(self) -> Marks:
+    def _table_marks(self) -> NumberMarks:
         if None not in self._marks:
             rows = self.rows if self._delimiter not in ("", ",") else ()
             marks = marks_in(cell for row in rows for cell in row._cells.values())
@@ -120,7 +119,7 @@ class Row:
             return cell
         text = trim(self._scalar_text(column))
         # A stored decimal's point is never a thousands mark, whatever its neighbours do.
-        marks = (lambda: self._table._column_marks(column)) if isinstance(cell, str) else Marks
+        marks = (lambda: self._table._column_marks(column)) if isinstance(cell, str) else NumberMarks
         try:
             return parse_number(text, column=marks, table=self._table._table_marks)
         except InputError as error:

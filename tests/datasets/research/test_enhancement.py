@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from overread.api.importing import import_benchmark
-from overread.datasets.research.enhancement import staged
+from overread.datasets.research.enhancement import add_staged_pairs
 from overread.errors import InputError
 from overread.tables import open_table
 from tests.support.imaging_tracks import AFFINE, from_staged, imported, nifti, npy, put
@@ -83,6 +83,6 @@ def test_staged_cases_take_their_data_range_from_the_table(tmp_path):
     [row] = open_table(put(tmp_path / "truth.csv", b"patient_id,data_range\na,4096\n")).rows
     cases = dict.fromkeys("ab", ({"input.npy": npy(CLEAN[::2, ::2])}, {"reference.npy": npy(CLEAN)}))
     config = {"intensity_units": "HU", "intensity_range": [-1024, 3072]}
-    bench = from_staged(tmp_path, "enhancement", staged, config, cases, {"a": row})
+    bench = from_staged(tmp_path, "enhancement", add_staged_pairs, config, cases, {"a": row})
     assert [item.reference.truth["data_range"] for item in bench.items] == [4096, np.ptp(CLEAN)]
     assert "low-resolution 2D image in HU, from about -1024 to 3072" in bench.track.instructions()

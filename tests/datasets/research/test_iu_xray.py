@@ -2,7 +2,7 @@ from PIL import Image
 
 from overread import import_benchmark
 from overread.core.writer import writing
-from overread.datasets.research.iu_xray import staged
+from overread.datasets.research.iu_xray import add_staged_reports
 from tests.support.track_cohort import Cohort
 
 
@@ -37,6 +37,6 @@ def test_a_staged_study_keeps_its_limits_and_findings(tmp_path):
     (tmp_path / "manifest.json").write_text('{"case_id": "p", "image_files": ["01.jpg"]}')
     (tmp_path / "report.txt").write_text("INDICATION: Cough.\nFINDINGS: Edema.\nIMPRESSION: Unwell.")
     with writing(tmp_path / "benchmark") as writer:
-        parameters = staged({"report_min_chars": 60}, [("p", tmp_path, tmp_path)], {}, writer)
+        parameters = add_staged_reports({"report_min_chars": 60}, [("p", tmp_path, tmp_path)], {}, writer)
     assert parameters == {"min_chars": 60, "max_chars": 8000, "min_letters": 20}
     assert writer.references[0].truth == {"findings": "Edema."}

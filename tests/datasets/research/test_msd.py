@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from overread.api.importing import import_benchmark
-from overread.datasets.research.msd import staged
+from overread.datasets.research.msd import add_staged_segmentations
 from overread.errors import InputError
 from overread.tables import open_table
 from tests.support.imaging_tracks import AFFINE, SHAPE, Bench, block, from_staged, imported, nifti, put
@@ -107,6 +107,8 @@ def test_bad_data_is_refused(tmp_path, image, mask, declared, message):
 def test_a_staged_lesion_mask_may_be_absent_only_where_there_is_no_lesion(tmp_path):
     rows = open_table(put(tmp_path / "truth.csv", b"patient_id,lesion_present\na,0\nb,1\n")).rows
     cases = dict.fromkeys("ab", ({"ct.nii.gz": nifti(IMAGE)}, {"organ.nii.gz": nifti(block(2, 9))}))
-    bench = from_staged(tmp_path, "segmentation", staged, {}, cases, dict(zip("ab", rows, strict=True)))
+    bench = from_staged(
+        tmp_path, "segmentation", add_staged_segmentations, {}, cases, dict(zip("ab", rows, strict=True))
+    )
     assert bench.ids == ["a"]
     assert bench.items[0].reference.truth["volumes_ml"] == pytest.approx({"organ": 168 * 2.2 / 1000, "lesion": 0})

@@ -7,8 +7,7 @@ from pathlib import Path
 from overread.compiler.authoring.sheet import REVIEWS, SHEET, draft_hash, shown_cells
 from overread.core.benchmark import Benchmark, Description, Item
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer
-from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, SheetName
+from overread.datasets.importer import CopyFiles, Importer, ImportOptions, LabelTable, SheetName
 from overread.errors import InputError
 from overread.suites.tools.types import ToolCase, ToolItem, ToolReference, ToolSettings
 from overread.tables import Row, Table, read_table

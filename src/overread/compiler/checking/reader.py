@@ -22,7 +22,7 @@ from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.metrics.boxes import Box
 from overread.tables import Row, Table, cell_text, read_json, read_table, read_xml, resolve_path, visible_files
-from overread.tables.literals import python_literal
+from overread.tables.cells import python_literal
 
 VOC_FILE = "XML file"
 

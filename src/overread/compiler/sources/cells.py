@@ -11,7 +11,7 @@ from overread.compiler.sources.layout import Layout, OneHot
 from overread.compiler.sources.rows import Column, Rows
 from overread.compiler.sources.words import loose
 from overread.tables import cell_text, limits
-from overread.tables.literals import python_literal
+from overread.tables.cells import python_literal
 
 SEVERAL_MARKS = " & "
 _QUOTED_WITHOUT_COMMA = re.compile(r"""(?<=['"]) (?=['"])""")

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from overread.core.disk import sha256_of
-from overread.datasets.pacs.export import Series, Study
-from overread.datasets.pacs.findings import Findings
+from overread.datasets.pacs.export import DraftNotes, ExportedSeries, ExportedStudy
 from overread.errors import InputError
 from overread.imaging.dicom import read_dataset
 from overread.imaging.dicom.attributes import items, text
@@ -24,11 +23,11 @@ MASK_MODALITIES = ("RTSTRUCT", "SEG")
 
 
 @dataclass(frozen=True, eq=False)
-class Contours:
+class MaskFile:
     """One mask file. `references` are the UIDs of the series that it names."""
 
     path: Path
-    stored_in: Series
+    stored_in: ExportedSeries
     structures: tuple[str, ...]
     frames: frozenset[str]
     references: frozenset[str]
@@ -36,7 +35,7 @@ class Contours:
     def __str__(self) -> str:
         return f"{self.stored_in.modality} of " + ", ".join(f'"{name}"' for name in self.structures)
 
-    def names(self, series: Series) -> bool:
+    def names(self, series: ExportedSeries) -> bool:
         """A reference does not count against a frame of reference, since anonymisers leave stale ones."""
         return series.uid in self.references and (not self.frames or not series.frame or series.frame in self.frames)
 
@@ -48,9 +47,9 @@ class Contours:
         return frozenset(name.casefold() for name in chosen)
 
 
-def contours_by_study(studies: Sequence[Study], findings: Findings) -> dict[Study, list[Contours]]:
+def contours_by_study(studies: Sequence[ExportedStudy], findings: DraftNotes) -> dict[ExportedStudy, list[MaskFile]]:
     """The masks among one patient's studies, under the study whose images they were drawn on."""
-    placed: dict[Study, list[Contours]] = defaultdict(list)
+    placed: dict[ExportedStudy, list[MaskFile]] = defaultdict(list)
     for mask in _masks(studies, findings):
         images = [(study, series) for study in studies for series in study.series if series.is_image]
         fitting = [pair for pair in images if mask.names(pair[1])]
@@ -66,10 +65,10 @@ def contours_by_study(studies: Sequence[Study], findings: Findings) -> dict[Stud
 
 
 def choose_mask(
-    case: str, masks: Sequence[Contours], kept: Mapping[str, Series], roi: str | None, findings: Findings
+    case: str, masks: Sequence[MaskFile], kept: Mapping[str, ExportedSeries], roi: str | None, findings: DraftNotes
 ) -> tuple[Path, str] | None:
     """The study's mask and the column that it was drawn on. Every choice that is made or left open is said."""
-    anchors: dict[Contours, list[str]] = {}
+    anchors: dict[MaskFile, list[str]] = {}
     for mask in masks:
         columns = [name for name, series in kept.items() if mask.names(series)]
         if columns := columns or [name for name, series in kept.items() if series.frame in mask.frames]:
@@ -97,8 +96,8 @@ def choose_mask(
 
 
 def _one_of(
-    case: str, masks: Sequence[Contours], anchors: Mapping[Contours, list[str]], roi: str | None, findings: Findings
-) -> Contours | None:
+    case: str, masks: Sequence[MaskFile], anchors: Mapping[MaskFile, list[str]], roi: str | None, findings: DraftNotes
+) -> MaskFile | None:
     fitting = [mask for mask in masks if mask.selected(roi)]
     alike = len({mask.selected(roi) for mask in fitting}) == 1
     chosen, rule = None, "the mask cell is blank. Fill in mask and mask_series"
@@ -115,12 +114,12 @@ def _one_of(
     return chosen
 
 
-def _masks(studies: Sequence[Study], findings: Findings) -> list[Contours]:
-    found: dict[str, Contours] = {}
+def _masks(studies: Sequence[ExportedStudy], findings: DraftNotes) -> list[MaskFile]:
+    found: dict[str, MaskFile] = {}
     for series in (each for study in studies for each in study.series if each.modality in MASK_MODALITIES):
         for path in series.files:
             try:
-                mask = _read(path, series)
+                mask = _read_mask(path, series)
             except (InputError, AttributeError, TypeError, ValueError, EOFError, OSError) as error:
                 reason = error.cause if isinstance(error, InputError) else f"is incomplete or corrupt ({error})"
                 findings.leave_out(series.patient, series.modality, path, reason, review=True)
@@ -130,7 +129,7 @@ def _masks(studies: Sequence[Study], findings: Findings) -> list[Contours]:
     return list(found.values())
 
 
-def _read(path: Path, series: Series) -> Contours:
+def _read_mask(path: Path, series: ExportedSeries) -> MaskFile:
     dataset = read_dataset(path)
     references = list(items(dataset, "ReferencedSeriesSequence"))
     if series.modality == "SEG":
@@ -146,7 +145,7 @@ def _read(path: Path, series: Series) -> Contours:
     if not names:
         raise InputError("outlines nothing")
     uids = {text(reference, "SeriesInstanceUID") for reference in references}
-    return Contours(path, series, tuple(dict.fromkeys(names)), frozenset(frames - {""}), frozenset(uids - {""}))
+    return MaskFile(path, series, tuple(dict.fromkeys(names)), frozenset(frames - {""}), frozenset(uids - {""}))
 
 
 def _drawn_names(dataset: Dataset) -> list[str]:

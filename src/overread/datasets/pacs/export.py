@@ -3,19 +3,72 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Collection
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from overread.datasets.pacs.findings import Findings, counted
+from overread.core.records import Record, storable
+from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.dicom import read_header
-from overread.imaging.dicom.attributes import is_image, text
+from overread.imaging.dicom.attributes import frame_count, is_image, number, sop_class_name, text
 from overread.imaging.dicom.files import first_bytes, starts_as_dicom
 from overread.imaging.dicom.folders import files_under, is_directory_record
-from overread.imaging.dicom.stack import listed
+from overread.imaging.dicom.selection import stack_of
+from overread.imaging.dicom.stack import Stack, listed
+from overread.imaging.volumes.series import read_series
+
+
+class LeftOut(Record):
+    """Something in the export or the label table that is not in the manifest."""
+
+    patient: str
+    what: str
+    path: str
+    reason: str
+
+
+class DraftManifest(Record):
+    """A written manifest. `to_review` is what the user must still decide before importing it."""
+
+    manifest: str
+    cases: int
+    left_out: tuple[LeftOut, ...]
+    to_review: tuple[str, ...]
+
+    def __str__(self) -> str:
+        reasons = Counter(entry.reason for entry in self.left_out)
+        return "\n".join(
+            [
+                f"Drafted {self.cases} cases in {self.manifest}. Check it, then run `overread import studies` on it.",
+                *(f"Left out ({count}): {reason}" for reason, count in reasons.most_common()),
+                *(f"To review: {note}" for note in self.to_review),
+            ]
+        )
+
+
+@dataclass
+class DraftNotes:
+    left_out: list[LeftOut] = field(default_factory=list)
+    to_review: list[str] = field(default_factory=list)
+
+    def leave_out(self, patient: str, what: str, path: Path, reason: str, *, review: bool = False) -> None:
+        """`review` is for losses that the user would not expect, which must not drown among the scouts."""
+        entry = LeftOut(patient=patient, what=storable(what), path=storable(str(path)), reason=storable(reason))
+        self.left_out.append(entry)
+        if review:
+            self.review(patient, f"{what} ({path}) is left out: {reason.rstrip('.')}.")
+
+    def review(self, subject: str, note: str) -> None:
+        self.to_review.append(storable(f"{subject}: {note}" if subject else note))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -25,7 +78,7 @@ _DAMAGED = "damaged, empty or unreadable"
 
 
 @dataclass(eq=False)
-class Series:
+class ExportedSeries:
     """The files of one patient and study that share a SeriesInstanceUID. `header` is that of one of them."""
 
     patient: str
@@ -48,7 +101,7 @@ class Series:
 
 
 @dataclass(eq=False)
-class Study:
+class ExportedStudy:
     """`people` holds each name and birth date that its files state."""
 
     patient: str
@@ -56,7 +109,7 @@ class Study:
     date: str
     accessions: set[str] = field(default_factory=set)
     people: set[tuple[str, str]] = field(default_factory=set)
-    series: list[Series] = field(default_factory=list)
+    series: list[ExportedSeries] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"study {self.uid or 'without a UID'}" + (f" of {self.date}" if self.date else "")
@@ -66,13 +119,13 @@ class Study:
         return Path(os.path.commonpath([series.folder for series in self.series]))
 
 
-class Export:
+class PacsExport:
     """Unlike `dicom.scan`, this trusts no UID to be unique: anonymisers give one to several patients."""
 
-    def __init__(self, root: Path, findings: Findings, *, ignoring: Collection[Path] = ()) -> None:
+    def __init__(self, root: Path, findings: DraftNotes, *, ignoring: Collection[Path] = ()) -> None:
         self.damaged: dict[Path, list[Path]] = defaultdict(list)
-        self._studies: dict[tuple[str, str], Study] = {}
-        self._series: dict[tuple[str, str, str, str, bool], Series] = {}
+        self._studies: dict[tuple[str, str], ExportedStudy] = {}
+        self._series: dict[tuple[str, str, str, str, bool], ExportedSeries] = {}
         strays: dict[tuple[Path, str], list[str]] = defaultdict(list)
         for path in files_under(root):
             if path not in ignoring and (reason := self._take(path)):
@@ -83,18 +136,18 @@ class Export:
             what = f"{counted(len(names), 'file')}: {listed(names)}"
             findings.leave_out("", what, folder, reason, review=reason == _DAMAGED)
         self.studies = sorted(self._studies.values(), key=lambda study: (study.patient, study.date, study.uid))
-        self._images_under: dict[Path, set[Series]] = defaultdict(set)
+        self._images_under: dict[Path, set[ExportedSeries]] = defaultdict(set)
         for series in self._series.values():
             for folder in {file.parent for file in series.files if series.is_image}:
                 for holder in (folder, *folder.parents):
                     self._images_under[holder].add(series)
         self._above_damage = {holder for folder in self.damaged for holder in (folder, *folder.parents)}
 
-    def neighbours(self, series: Series) -> set[Series]:
+    def neighbours(self, series: ExportedSeries) -> set[ExportedSeries]:
         """The other image series that a recursive search of this one's folder finds."""
         return self._images_under[series.folder] - {series}
 
-    def has_own_folder(self, series: Series) -> bool:
+    def has_own_folder(self, series: ExportedSeries) -> bool:
         return not self.neighbours(series) and series.folder not in self._above_damage
 
     def _take(self, path: Path) -> str:
@@ -122,15 +175,135 @@ class Export:
         description, frame = text(header, "SeriesDescription"), text(header, "FrameOfReferenceUID")
         # Without a UID, only the date and accession number keep two visits apart.
         visit = study_uid or f"{date} {accession}"
-        study = self._studies.setdefault((patient, visit), Study(patient, study_uid, date))
+        study = self._studies.setdefault((patient, visit), ExportedStudy(patient, study_uid, date))
         study.people.add((person, born))
         study.accessions.update(filter(None, [accession]))
         key = patient, visit, uid, "" if image else modality, image
         if key not in self._series:
-            self._series[key] = Series(patient, visit, uid, modality, description, frame, image, header)
+            self._series[key] = ExportedSeries(patient, visit, uid, modality, description, frame, image, header)
             study.series.append(self._series[key])
         series = self._series[key]
         series.files.append(path)
         # A localizer that is stored with the slices must not speak for them.
         if "LOCALIZER" in text(series.header, "ImageType") and "LOCALIZER" not in kind:
             series.header, series.frame = header, frame
+
+
+_QUANTITATIVE = ("BQML", "GML")
+
+
+def words() -> dict[str, Any]:
+    return data_of(__package__, "words.toml")
+
+
+def unwanted(series: ExportedSeries) -> str:
+    """Why the headers rule the series out; empty if they do not."""
+    header, stored_as = series.header, sop_class_name(series.header)
+    fields = {"image_type": _plain(text(header, "ImageType")), "description": _plain(series.description)}
+    for rule in words()["unwanted"]:
+        if any(re.search(rule[name], value) for name, value in fields.items()):
+            return str(rule["reason"])
+    if "Secondary Capture" in stored_as:
+        return "is a secondary capture, such as a screenshot"
+    if not series.is_image:
+        return f"is not an image, but {stored_as.removesuffix(' Storage')}"
+    if series.modality not in words()["modalities"]:
+        return f"has modality {series.modality or 'unknown'}; only CT, PET and MR are kept"
+    if series.modality == "PT" and (reason := _uncorrected(series)):
+        return reason
+    if len(series.files) == 1 and frame_count(header) == 1:
+        return "is a single image, not a volume"
+    return ""
+
+
+def named(kept: Sequence[ExportedSeries]) -> dict[str, ExportedSeries]:
+    """One study's series by column, in column order. Those of one kind are numbered in order of acquisition."""
+    seen: Counter[str] = Counter()
+    names = {}
+    for series in sorted(kept, key=lambda each: (number(each.header, "SeriesNumber", 0), each.uid)):
+        seen[kind := _kind(series)] += 1
+        names[kind if seen[kind] == 1 else f"{kind}_{seen[kind]}"] = series
+    return {name: names[name] for name in sorted(names, key=column_order)}
+
+
+def column_order(name: str) -> tuple[int, int]:
+    kind, _, count = name.rpartition("_")
+    return (words()["series"].index(kind), int(count)) if count.isdecimal() else (words()["series"].index(name), 1)
+
+
+def _uncorrected(series: ExportedSeries) -> str:
+    corrections, stated = text(series.header, "CorrectedImage"), text(series.header, "AttenuationCorrected")
+    corrected = "ATTN" in corrections or stated == "YES"
+    if _says("uncorrected", series) or ((corrections or stated) and not corrected):
+        return "is PET without attenuation correction"
+    # Activity concentrations and SUVs cannot be computed without the correction.
+    if not corrected and text(series.header, "Units") not in _QUANTITATIVE:
+        return "is PET that does not state attenuation correction"
+    return ""
+
+
+def _kind(series: ExportedSeries) -> str:
+    kind = str(words()["modalities"][series.modality])
+    if kind != "MR":
+        return kind
+    said = _plain(f"{text(series.header, 'ImageType')} {series.description}")
+    kind = next((name for name, pattern in words()["weightings"].items() if re.search(pattern, said)), kind)
+    agent = text(series.header, "ContrastBolusAgent").casefold() not in ("", "no", "none")
+    enhanced = (agent or _says("contrast", series)) and not _says("no_contrast", series)
+    return "MR_T1C" if kind == "MR_T1" and enhanced else kind
+
+
+def _says(pattern: str, series: ExportedSeries) -> bool:
+    return bool(re.search(words()["patterns"][pattern], _plain(series.description)))
+
+
+def _plain(value: str) -> str:
+    return re.sub(r"[^a-z0-9+*]+", " ", value.casefold())
+
+
+def is_usable(series: ExportedSeries, export: PacsExport, findings: DraftNotes) -> bool:
+    """Whatever speaks against the series goes into `findings`."""
+    try:
+        if reason := unwanted(series):
+            findings.leave_out(series.patient, str(series), series.folder, reason)
+            return False
+        number(series.header, "SeriesNumber", 0)
+        doubts = _doubts(series, export)
+    except InputError as error:
+        reason = f"{error.file}: {error.cause}" if error.file else error.cause
+        findings.leave_out(series.patient, str(series), series.folder, reason, review=True)
+        return False
+    for doubt in doubts:
+        findings.review(series.patient, f"{series} in {series.folder} is kept, but {doubt}.")
+    return True
+
+
+def _doubts(series: ExportedSeries, export: PacsExport) -> list[str]:
+    if twins := sorted({other.patient for other in export.neighbours(series) if other.uid == series.uid}):
+        raise InputError(f"shares its folder and its SeriesInstanceUID with another study, of {listed(twins)}")
+    stack = stack_of(series.files, ignore_others=False)
+    if len(stack.frames) == 1:
+        raise InputError("is a single image, not a volume")
+    doubts = _lost_slices(series, stack, export)
+    try:
+        read_series(stack)
+    except InputError as error:
+        # A missing weight or dose can be put right, and a study without its PET is another study.
+        if series.modality != "PT":
+            raise
+        doubts.append(f"it cannot be imported as it is: {error.cause.rstrip('.')}")
+    return doubts
+
+
+def _lost_slices(series: ExportedSeries, stack: Stack, export: PacsExport) -> list[str]:
+    folders = sorted({file.parent for file in series.files})
+    damaged = listed(file.name for folder in folders for file in export.damaged.get(folder, ()))
+    stated = int(number(series.header, "NumberOfSlices", 0))
+    signs = ["its slices are unevenly spaced"] if stack.grid.slice_positions is not None else []
+    if stated > len(stack.frames):
+        signs.append(f"it has {len(stack.frames)} of the {stated} slices that its header states")
+    if signs and damaged:
+        raise InputError(f"has lost slices: {signs[0]}, and there are damaged files beside it ({damaged})")
+    if damaged:
+        return [f"the damaged files beside it ({damaged}) may have been its first or last slices"]
+    return [f"{sign}, so some may be missing" for sign in signs]

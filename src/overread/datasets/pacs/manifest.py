@@ -2,17 +2,33 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from numbers import Number
 from pathlib import Path
 
-from overread.datasets.pacs.findings import Findings
-from overread.datasets.pacs.kinds import column_order, words
-from overread.datasets.pacs.labels import Label
+from overread.core.disk import require_vacant, write_atomically
+from overread.core.records import storable
+from overread.datasets.pacs.contours import MASK_MODALITIES, choose_mask, contours_by_study
+from overread.datasets.pacs.export import (
+    DraftManifest,
+    DraftNotes,
+    ExportedSeries,
+    ExportedStudy,
+    LeftOut,
+    PacsExport,
+    column_order,
+    is_usable,
+    named,
+    words,
+)
+from overread.datasets.pacs.labels import DicomOptions, StudyLabel, labels_of, open_labels
 from overread.errors import InputError
+from overread.imaging.dicom.stack import listed
 from overread.tables import csv_text, resolve_path
-from overread.tables.names import listing
+from overread.tables.cells import listing
 from overread.text import fold_name
 
 _FIXED = ("id", "patient", "label", "mask", "roi", "mask_series")
@@ -22,12 +38,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
-class Case:
+class ManifestRow:
     """`series` gives each column a folder and, unless the series has that folder to itself, a UID."""
 
     id: str
     patient: str
-    label: Label
+    label: StudyLabel
     series: Mapping[str, tuple[Path, str | None]]
     mask: Path | None
     mask_series: str
@@ -46,7 +62,7 @@ class _Signed(Number):
         return hash(self.text)
 
 
-def manifest_text(cases: Sequence[Case], roi: str | None, base: Path, findings: Findings) -> str:
+def manifest_text(cases: Sequence[ManifestRow], roi: str | None, base: Path, findings: DraftNotes) -> str:
     """The CSV for a manifest in the folder `base`."""
     series = sorted({name for case in cases for name in case.series}, key=column_order)
     private = _private_columns(cases, base, findings)
@@ -66,7 +82,7 @@ def manifest_text(cases: Sequence[Case], roi: str | None, base: Path, findings: 
     return csv_text([*_FIXED, *series, *private.values()], cells)
 
 
-def _private_columns(cases: Sequence[Case], base: Path, findings: Findings) -> dict[str, str]:
+def _private_columns(cases: Sequence[ManifestRow], base: Path, findings: DraftNotes) -> dict[str, str]:
     """The label table's other columns, each with its header in the manifest."""
     originals = list(cases[0].label.cells)
     series = re.compile(f"({'|'.join(map(fold_name, words()['series']))})\\d*")
@@ -106,3 +122,161 @@ def _path_cell(path: Path | None, base: Path) -> str:
         return path.as_posix()
     relative = Path(os.path.relpath(path, base)).as_posix()
     return relative if relative.startswith("../") else f"./{relative}"
+
+
+_COLUMNS = tuple(LeftOut.model_fields)
+
+
+@dataclass(frozen=True)
+class Destination:
+    manifest: Path
+    left_out: Path
+
+    @classmethod
+    def at(cls, out: Path) -> "Destination":
+        """Refuses early what can be known before the export is read."""
+        out = out.resolve()
+        if out.suffix.lower() == ".csv":
+            place = cls(out, out.with_name(f"{out.stem}-left-out.csv"))
+        else:
+            place = cls(out / "manifest.csv", out / "left-out.csv")
+            if not place.manifest.exists() and not place.left_out.exists():
+                require_vacant(out, holding="an earlier draft")
+        listing = _content(place.left_out)
+        if listing is not None and not listing.startswith(csv_text(_COLUMNS, []).encode()):
+            raise InputError(
+                "exists, and was not written by Overread", file=place.left_out, fix="Choose another --out."
+            )
+        return place
+
+    def write(self, manifest: str, left_out: Sequence[LeftOut]) -> None:
+        content = storable(manifest).encode()
+        if _content(self.manifest) not in (None, content):
+            cause = "exists and differs from the new draft, so it may hold your edits"
+            raise InputError(cause, file=self.manifest, fix="Delete it, or choose another --out.")
+        rows = [[getattr(entry, column) for column in _COLUMNS] for entry in left_out]
+        try:
+            write_atomically(self.left_out, csv_text(_COLUMNS, rows))
+            write_atomically(self.manifest, content)
+        except OSError as error:
+            raise InputError(f"cannot be written ({error.strerror})", file=self.manifest) from error
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"cannot be used ({error.strerror})", file=path, fix="Choose another --out.") from error
+
+
+def draft_manifest(source: Path, options: DicomOptions, out: Path) -> DraftManifest:
+    """Sort the DICOM files under `source` into a row per labelled study. `out` is a folder, or a `.csv` file."""
+    destination, table, findings = Destination.at(out), open_labels(options), DraftNotes()
+    ours = {destination.manifest, destination.left_out, table.path.resolve()}
+    export = PacsExport(source.resolve(), findings, ignoring=ours)
+    if not export.studies:
+        raise InputError("holds no readable DICOM files", file=source, fix="If the export is an archive, unpack it.")
+    labels = labels_of(export.studies, table, options.columns, findings)
+    cases: list[ManifestRow] = []
+    sorter = _RowMaker(export, labels, options, findings)
+    for studies in _by_patient(export.studies):
+        cases += sorter.cases(studies, room=options.limit and options.limit - len(cases))
+    if not cases:
+        losses = sorted(findings.left_out, key=lambda entry: not entry.patient)
+        reasons = listed((f"{entry.patient} {entry.what}: {entry.reason}".strip() for entry in losses), 5)
+        raise InputError(f"holds no labelled study with a usable CT, PET or MR volume ({reasons})", file=source)
+    destination.write(manifest_text(cases, options.roi, destination.manifest.parent, findings), findings.left_out)
+    return DraftManifest(
+        manifest=str(destination.manifest),
+        cases=len(cases),
+        left_out=tuple(findings.left_out),
+        to_review=tuple(findings.to_review),
+    )
+
+
+def _by_patient(studies: Sequence[ExportedStudy]) -> list[list[ExportedStudy]]:
+    """Studies without a patient id are not known to be one person's."""
+    groups: dict[str | ExportedStudy, list[ExportedStudy]] = defaultdict(list)
+    for study in studies:
+        groups[study.patient or study].append(study)
+    return list(groups.values())
+
+
+class _RowMaker:
+    def __init__(
+        self,
+        export: PacsExport,
+        labels: Mapping[ExportedStudy, StudyLabel],
+        options: DicomOptions,
+        findings: DraftNotes,
+    ):
+        self._export = export
+        self._labels = labels
+        self._roi = options.roi
+        self._findings = findings
+        self._ids = {study.patient.casefold() for study in export.studies}
+
+    def cases(self, studies: Sequence[ExportedStudy], *, room: int | None) -> list[ManifestRow]:
+        """The rows of one patient, at most `room` of them."""
+        labelled = [study for study in studies if study in self._labels]
+        usable = {study: kept for study in labelled if room != 0 and (kept := self._usable(study))}
+        for study in labelled if room == 0 else list(usable)[room:] if room else ():
+            self._findings.leave_out(study.patient, str(study), study.folder, "is beyond --limit")
+        self._account_for_imageless(studies, masks_placed=bool(usable))
+        if not usable:
+            return []
+        ids = dict(zip(usable, self._case_ids(list(usable)), strict=True))
+        self._review_identity(studies, ids)
+        masks = contours_by_study(studies, self._findings)
+        for study in studies:
+            for mask in masks.get(study, ()) if study not in usable else ():
+                self._findings.leave_out(study.patient, str(mask), mask.path, "was drawn on a study that is left out")
+        cases = []
+        for study, kept in list(usable.items())[:room]:
+            chosen = choose_mask(ids[study], masks.get(study, ()), kept, self._roi, self._findings)
+            series = {
+                name: (each.folder, None if self._export.has_own_folder(each) else each.uid)
+                for name, each in kept.items()
+            }
+            cases.append(ManifestRow(ids[study], study.patient, self._labels[study], series, *(chosen or (None, ""))))
+        return cases
+
+    def _usable(self, study: ExportedStudy) -> dict[str, ExportedSeries]:
+        candidates = [series for series in study.series if series.modality not in MASK_MODALITIES]
+        kept = named([series for series in candidates if is_usable(series, self._export, self._findings)])
+        if candidates and not kept:
+            self._findings.leave_out(study.patient, str(study), study.folder, "has no usable CT, PET or MR volume")
+        return kept
+
+    def _account_for_imageless(self, studies: Sequence[ExportedStudy], *, masks_placed: bool) -> None:
+        """Reports and masks that are filed as studies of their own, which no other step would mention."""
+        for study in studies:
+            for series in () if any(each.is_image for each in study.series) else study.series:
+                is_mask = series.modality in MASK_MODALITIES
+                if not (masks_placed if is_mask else study in self._labels):
+                    reason = "belongs to no study in the manifest"
+                    self._findings.leave_out(study.patient, str(series), series.folder, reason)
+
+    def _case_ids(self, studies: Sequence[ExportedStudy]) -> Iterator[str]:
+        if len(studies) == 1 and studies[0].patient:
+            yield studies[0].patient
+            return
+        for study in studies:
+            stem = "_".join(filter(None, [study.patient or "study", study.date]))
+            names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+            name = next(name for name in names if name.casefold() not in self._ids)
+            self._ids.add(name.casefold())
+            yield name
+
+    def _review_identity(self, studies: Sequence[ExportedStudy], ids: Mapping[ExportedStudy, str]) -> None:
+        patient, people = studies[0].patient, {person for study in studies for person in study.people}
+        for part, what in enumerate(("names", "birth dates")):
+            if len(found := {person[part] for person in people} - {""}) > 1:
+                self._findings.review(patient, f"the files state {len(found)} different {what}. Is this one person?")
+        for place, uses in Counter(self._labels[study].place for study in ids).items():
+            if uses > 1:
+                sharing = ", ".join(name for study, name in ids.items() if self._labels[study].place == place)
+                note = f"{uses} studies ({sharing}) share the label in {place}. Delete those that it does not describe."
+                self._findings.review(patient, note)

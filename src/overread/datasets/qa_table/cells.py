@@ -9,7 +9,7 @@ from pathlib import Path
 from overread.datasets.qa_table.columns import Columns
 from overread.suites.qa.types import LETTERS
 from overread.tables import Row, cell_text, resolve_path
-from overread.tables.literals import python_literal
+from overread.tables.cells import python_literal
 
 _IMAGE_FOLDERS = ("", "images", "imgs")
 _IMAGE_SUFFIXES = ("", ".png", ".jpg", ".jpeg", ".tif", ".tiff")

@@ -14,8 +14,7 @@ from pydantic import Field
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import Flag
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, chosen_rows, other_cells
-from overread.datasets.options import TableOptions
+from overread.datasets.importer import NOT_HERE, Importer, TableOptions, chosen_rows, other_cells
 from overread.datasets.qa_table.cells import answer_of, chosen_option, images_of, options_of
 from overread.datasets.qa_table.columns import Columns, item_type
 from overread.datasets.questions import Question, Questions, yes_or_no

@@ -2,35 +2,40 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import Field
+from pydantic import BaseModel, Field, JsonValue
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import Flag, checked
+from overread.core.records import Flag, checked, parse
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer
-from overread.datasets.options import ImportOptions, QuestionText
+from overread.datasets.importer import Importer, ImportOptions, QuestionText
+from overread.datasets.questions import Question, Questions, yes_or_no
+from overread.datasets.research import StagedCase
+from overread.datasets.research.boxes import staged
+from overread.datasets.research.enhancement import add_staged_pairs
+from overread.datasets.research.iu_xray import add_staged_reports
+from overread.datasets.research.msd import add_staged_segmentations
 from overread.errors import InputError, some
+from overread.suites.research.tracks.vqa import lettered
 from overread.suites.research.types import Guidance, ResearchSettings, Tier, TrackName
-from overread.tables import Row, open_table, read_text, read_yaml, visible_files
+from overread.tables import Row, cell_text, open_table, read_json, read_text, read_yaml, resolve_path, visible_files
 
 log = logging.getLogger(__name__)
 
 _CONFIG = "config.yaml"
 _NOT_USED = ("clinical_score_backend", "clinical_metric_weights", "rating_thresholds")
-# A track is known by the private file of its cases. Each module's `staged` reads that track's folders.
-_TRACKS: dict[str, tuple[TrackName, str]] = {
-    "dseg.nii.gz": ("segmentation", "msd"),
-    "lesion.nii.gz": ("segmentation", "msd"),
-    "organ.nii.gz": ("segmentation", "msd"),
-    "reference.npy": ("enhancement", "enhancement"),
-    "boxes.json": ("detection", "boxes"),
-    "report.txt": ("report", "iu_xray"),
-    "answer.json": ("vqa", "staged_questions"),
+# The track is recognised by the file in a case's private folder.
+_TRACKS: dict[str, TrackName] = {
+    "dseg.nii.gz": "segmentation",
+    "lesion.nii.gz": "segmentation",
+    "organ.nii.gz": "segmentation",
+    "reference.npy": "enhancement",
+    "boxes.json": "detection",
+    "report.txt": "report",
+    "answer.json": "vqa",
 }
 
 
@@ -55,19 +60,8 @@ def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -
             cases.append((public.name, public, private))
         else:
             writer.leave_out(public.name, "it has no private folder")
-    names = [path.name for _, _, private in cases[:1] for path in visible_files(private)]
-    known = _TRACKS | (
-        {config["output_filename"]: _TRACKS["dseg.nii.gz"]}
-        if "tissue_labels" in config and "output_filename" in config
-        else {}
-    )
-    track, module = next((known[name] for name in names if name in known), (None, ""))
-    if track is None:
-        cause = f"holds no case with one of {', '.join(_TRACKS)}" + (f"; the first has {some(names)}" if names else "")
-        raise InputError(cause, file=data / "private")
-    parameters = import_module(f"{__package__}.{module}").staged(
-        config, cases[: options.limit], _ground_truth(data), writer
-    )
+    track = _track_of(config, cases, data)
+    parameters = _ADD_CASES[track](config, cases[: options.limit], _ground_truth(data), writer)
     description = options.question or config.get("task_description")
     if not description:
         raise InputError('has no "task_description"', file=task / _CONFIG)
@@ -85,6 +79,18 @@ def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -
         raise error.at(task) from error
     name, provenance = str(config.get("task_id") or task.resolve().name), Provenance(importer="automedbench")
     return Description(name=name, suite="research", settings=settings.model_dump(mode="json"), provenance=provenance)
+
+
+def _track_of(config: Mapping[str, Any], cases: Sequence[StagedCase], data: Path) -> TrackName:
+    """The track that the first case's private files belong to."""
+    names = [path.name for _, _, private in cases[:1] for path in visible_files(private)]
+    for name in names:
+        if "tissue_labels" in config and name == config.get("output_filename"):
+            return "segmentation"
+        if name in _TRACKS:
+            return _TRACKS[name]
+    cause = f"holds no case with one of {', '.join(_TRACKS)}" + (f"; the first has {some(names)}" if names else "")
+    raise InputError(cause, file=data / "private")
 
 
 def _mapping(path: Path) -> Mapping[str, Any]:
@@ -130,5 +136,72 @@ def _guidance(task: Path, tier: Tier) -> Guidance:
 def _text(path: Path) -> str:
     return read_text(path).strip() if path.is_file() and path.stat().st_size else ""
 
+
+class _StagedQuestion(BaseModel):
+    question_id: str | int | None = None
+    question: str
+    options: dict[str, str] | list[str] | None = None
+    images: list[str]
+
+
+class _StagedAnswer(BaseModel):
+    answer_label: str | None = None
+    answer_text: str | float | None = None
+
+
+def _add_staged_questions(
+    config: Mapping[str, Any],
+    cases: Sequence[StagedCase],
+    truth: Mapping[str, Row],
+    writer: BenchmarkWriter,
+) -> dict[str, JsonValue]:
+    questions = Questions(writer, suite="research")
+    for source_id, public, private in cases:
+        asked = parse(_StagedQuestion, read_json(public / "question.json"), file=public / "question.json")
+        gold = parse(_StagedAnswer, read_json(private / "answer.json"), file=private / "answer.json")
+        label, text = (gold.answer_label or "").strip(), cell_text(gold.answer_text).strip()
+        own_id = source_id if asked.question_id is None else str(asked.question_id)
+        if row := truth.get(own_id) or truth.get(source_id):
+            label, text = row.text("answer_label") or label, row.text("answer_text") or text
+        options = asked.options if isinstance(asked.options, dict) else lettered(asked.options or ())
+        try:
+            if list(options) != list(lettered(list(options))) or not asked.images:
+                raise InputError(
+                    "needs an image, and its options keyed A, B, C and so on", file=public / "question.json"
+                )
+            answer = options.get(label.upper()) if options else yes_or_no(text) or text
+            if not answer:
+                raise InputError("gives no answer that fits its question", file=private / "answer.json")
+            questions.add(
+                Question(
+                    source_id=source_id,
+                    type="choice" if options else "yes_no" if yes_or_no(text) else "open",
+                    text=asked.question,
+                    images=[_image(name, public) for name in asked.images],
+                    answer=answer,
+                    options=list(options.values()),
+                    subgroups={"question_id": own_id},
+                )
+            )
+        except InputError as error:
+            raise error.at(public.parent, f'case "{source_id}"') from error
+    return {}
+
+
+def _image(name: str, folder: Path) -> Path:
+    bare = name.replace("\\", "/").rpartition("/")[2]
+    places = [resolve_path(name, folder), folder / bare, folder / "images" / bare]
+    return next((path for path in places if path.is_file()), places[0])
+
+
+# Each takes the task's `config.yaml`, the cases, the rows of `ground_truth.csv` by id, and the writer.
+# It adds the cases and returns the track's parameters.
+_ADD_CASES = {
+    "segmentation": add_staged_segmentations,
+    "enhancement": add_staged_pairs,
+    "detection": staged,
+    "report": add_staged_reports,
+    "vqa": _add_staged_questions,
+}
 
 IMPORTER = Importer(_read, suites=("research",), options=AutoMedBenchOptions)

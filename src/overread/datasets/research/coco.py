@@ -10,8 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import parse
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer
-from overread.datasets.options import ImageFolder, ImportOptions, Split
+from overread.datasets.importer import NOT_HERE, ImageFolder, Importer, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.boxes import TargetBox

@@ -13,8 +13,8 @@ from pydantic import BaseModel, JsonValue
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import NOT_HERE, Importer
-from overread.datasets.options import ImageFolder, ImportOptions
+from overread.datasets.importer import NOT_HERE, ImageFolder, Importer, ImportOptions
+from overread.datasets.research import StagedCase
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.findings import findings_section, read_findings
@@ -151,9 +151,9 @@ def _staged_views(public: Path) -> list[Path]:
     return visible_files(folder) if folder.is_dir() else []
 
 
-def staged(
+def add_staged_reports(
     config: Mapping[str, Any],
-    cases: Sequence[tuple[str, Path, Path]],
+    cases: Sequence[StagedCase],
     truth: Mapping[str, Row],
     writer: BenchmarkWriter,
 ) -> dict[str, JsonValue]:

@@ -1,21 +1,260 @@
 """Segmentation data in the layout of the Medical Segmentation Decathlon or of nnU-Net."""
 
-from collections.abc import Iterable, Sequence
+import gzip
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import JsonValue
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked
-from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer
-from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, QuestionText, Split
-from overread.datasets.research.msd_cases import add_case, label_counts, read_channels, read_labels
-from overread.datasets.research.msd_layout import SPLITS, Labels, declared_in, images_by_case, root_of, volumes_in
-from overread.datasets.research.msd_staged import staged
+from overread.core.writer import BenchmarkWriter, opaque_id
+from overread.datasets.importer import NOT_HERE, CopyFiles, Importer, ImportOptions, LabelTable, QuestionText, Split
+from overread.datasets.research import StagedCase
 from overread.errors import InputError, some
-from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, SegmentationParameters
-from overread.suites.research.types import ResearchSettings
+from overread.imaging.geometry import Grid
+from overread.imaging.volume import Volume
+from overread.imaging.volumes import is_volume_file, read_volume, stripped
+from overread.metrics.segmentation import diagonal_mm
+from overread.suites.research.tracks.segmentation.masks import (
+    LABEL_MAP,
+    LARGEST_LABEL,
+    LESION,
+    SegmentationParameters,
+    SegmentationTruth,
+    on_grid,
+)
+from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
+from overread.tables import Row, read_json, visible_files
 
-__all__ = ["IMPORTER", "staged"]
+SPLITS = {"train": ("imagesTr", "labelsTr"), "test": ("imagesTs", "labelsTs")}
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
+
+Labels = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What `dataset.json` says. All of it is empty without one."""
+
+    name: str = ""
+    labels: Labels = field(default_factory=dict)
+    ignore: int | None = None
+    channels: tuple[str, ...] = ()
+    licence: str = ""
+    credit: str = ""
+
+
+def root_of(source: Path, images: str) -> Path:
+    """The task's folder, given itself, its `dataset.json`, or a folder that holds no other task."""
+    folder = source.parent if source.is_file() else source
+    found = [folder] if (folder / images).is_dir() else sorted(path.parent for path in folder.glob(f"[!._]*/{images}"))
+    if len(found) > 1:
+        raise InputError(f"holds several tasks: {some([path.name for path in found])}", file=source, fix="Give one.")
+    if not found:
+        raise InputError(f'has no folder "{images}"', file=source, fix="Give the task's folder, as published.")
+    return found[0]
+
+
+def declared_in(root: Path) -> Declared:
+    path = root / "dataset.json"
+    if not path.exists():
+        return Declared()
+    content = read_json(path)
+    if not isinstance(content, dict):
+        raise InputError("is not a JSON object", file=path)
+    channels = content.get("channel_names") or content.get("modality") or {}
+    try:
+        labels = named_labels(content.get("labels", {}))
+        if not isinstance(channels, dict) or not all(str(key).isdecimal() for key in channels):
+            raise InputError('the channels are not given by number, as in {"0": "CT"}')
+        ignore = labels.pop("ignore", ())
+        if len(ignore) > 1:
+            raise InputError('the label "ignore" has several values')
+    except InputError as error:
+        raise error.at(path) from error
+    return Declared(
+        name=str(content.get("name") or ""),
+        labels=labels,
+        ignore=ignore[0] if ignore else None,
+        channels=tuple(str(channels[key]) for key in sorted(channels, key=int)),
+        licence=str(content.get("licence") or content.get("license") or ""),
+        credit=str(content.get("reference") or ""),
+    )
+
+
+def named_labels(given: object) -> Labels:
+    """The foreground's values by name, from names by value (the Decathlon) or values by name (nnU-Net v2)."""
+    if not isinstance(given, Mapping):
+        raise InputError('the labels are not a mapping, as in {"0": "background", "1": "liver"}')
+    by_value = all(str(key).isdecimal() and isinstance(entry, str) for key, entry in given.items())
+    labels: Labels = {}
+    for key, entry in given.items():
+        name, stated = (entry, key) if by_value else (str(key), entry)
+        numbers = [str(number) for number in (stated if isinstance(stated, list | tuple) else [stated])]
+        if not numbers or not all(number.isdecimal() for number in numbers):
+            raise InputError(f'the label "{name}" is {stated!r}, where whole numbers from 0 up are expected')
+        values = tuple(sorted(set(map(int, numbers))))
+        if 0 in values and len(values) > 1:
+            raise InputError(f'the region "{name}" includes the background')
+        if values != (0,):
+            labels[f"{name} {values[0]}" if name in labels else name] = values
+    return labels
+
+
+def volumes_in(folder: Path) -> dict[str, Path]:
+    """By name without its suffix."""
+    found: dict[str, Path] = {}
+    for path in filter(is_volume_file, visible_files(folder)):
+        stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+        if found.setdefault(stem, path) != path:
+            raise InputError(f"holds both {found[stem].name} and {path.name}", file=folder, fix="Keep one of them.")
+    if not found:
+        raise InputError("holds no NIfTI, NRRD or MetaImage volumes", file=folder, fix="Convert 2D images to NIfTI.")
+    return found
+
+
+def images_by_case(images: Mapping[str, Path], labelled: Mapping[str, Path]) -> dict[str, dict[int, Path]]:
+    """Each case's files by channel. A name that a label file shares is a case's, even if it ends in four digits."""
+    cases: dict[str, dict[int, Path]] = {}
+    numbered = not images.keys() & labelled.keys()
+    for stem, path in images.items():
+        match = _CHANNEL.fullmatch(stem)
+        if match and stem not in labelled and (numbered or match[1] in labelled):
+            cases.setdefault(match[1], {})[int(match[2])] = path
+        else:
+            cases.setdefault(stem, {})[0] = path
+    return cases
+
+
+OFF_GRID = "its images and labels do not share one grid"
+_TEXT_FIELDS = ("descrip", "aux_file", "intent_name", "db_name", "data_type")
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One input image. `path` is its file, where that can be handed to an agent as it is."""
+
+    volume: Volume
+    path: Path | None = None
+
+
+def read_channels(path: Path) -> list[Channel]:
+    """The volume in a file, or each volume of a 4D NIfTI file."""
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.loadsave import load, save
+    from nibabel.spatialimages import HeaderDataError
+
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
+        return [Channel(read_volume(path))]
+    unreadable = (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+    try:
+        image: Any = load(path)
+    except unreadable:
+        # Our reader names the fault better, and reads files whose suffix misstates their compression.
+        return [Channel(read_volume(path))]
+    if len(image.shape) != 4 or image.shape[3] == 1:
+        volume = read_volume(path)
+        return [Channel(volume, path if len(image.shape) == 3 and not volume.warnings and _bare(path, image) else None)]
+    channels = []
+    # Through a file, so that a channel's geometry is judged by the same rules as any other volume's.
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            values = np.asarray(image.dataobj)
+            for index in range(image.shape[3]):
+                single = type(image)(values[..., index], None, image.header, dtype=values.dtype)
+                save(single, Path(folder) / "channel.nii")
+                channels.append(Channel(read_volume(Path(folder) / "channel.nii")))
+        except InputError as error:
+            raise InputError(error.cause, file=path, fix=error.fix) from error
+        except unreadable as error:
+            raise InputError(f"is corrupt or cut short ({error})", file=path) from error
+    return channels
+
+
+def _bare(path: Path, image: Any) -> bool:
+    """Whether the file is compressed NIfTI with no text: no name in its gzip header, no description, no extension."""
+    with path.open("rb") as file:
+        if file.read(4) != b"\x1f\x8b\x08\x00":
+            return False
+    with gzip.open(path) as stream:
+        between = stream.read(image.dataobj.offset)[image.header.sizeof_hdr :]
+    texts = (image.header[field].item() for field in _TEXT_FIELDS if field in image.header)
+    return not any(texts) and not any(between)
+
+
+def read_labels(path: Path) -> Volume:
+    """A label map, in the smallest integer type that holds it."""
+    volume = read_volume(path)
+    labels = np.rint(volume.values) if volume.values.dtype.kind == "f" else volume.values
+    if not 0 <= labels.min() <= labels.max() <= LARGEST_LABEL or np.abs(labels - volume.values).max() > 0.01:
+        raise InputError(f"is not a label map: expected whole numbers from 0 to {LARGEST_LABEL}", file=path)
+    return Volume(labels.astype(np.uint8 if labels.max() < 256 else np.int16), volume.grid)
+
+
+def label_counts(labels: Volume) -> dict[int, int]:
+    """The number of voxels of each label but 0."""
+    flat = labels.values.ravel(order="K")
+    return {label: count for label, count in enumerate(np.bincount(flat[flat != 0]).tolist()) if count}
+
+
+def add_case(
+    writer: BenchmarkWriter,
+    task: SegmentationParameters,
+    source_id: str,
+    channels: Sequence[Channel],
+    masks: Mapping[str, Volume],
+    *,
+    copy: bool,
+    subgroups: Mapping[str, str] | None = None,
+) -> bool:
+    """`channels` follow `task.inputs`, and `masks` are by output name. False if the case had to be left out."""
+    grid = channels[0].volume.grid
+    if grid.slice_positions is not None:
+        writer.leave_out(source_id, "its slices are unevenly spaced, which NIfTI cannot hold")
+        return False
+    try:
+        channels = [c if c.volume.grid.matches(grid) else Channel(_moved(c.volume, grid)) for c in channels]
+        masks = {name: _moved(mask, grid) for name, mask in masks.items()}
+    except InputError:
+        writer.leave_out(source_id, OFF_GRID)
+        return False
+    counts, voxel_ml = {name: label_counts(mask) for name, mask in masks.items()}, float(grid.voxel_ml[0])
+    # The scorer sees the grid as a NIfTI header's 32-bit numbers hold it.
+    stored = Grid(grid.shape, grid.affine_ras.astype(np.float32).astype(np.float64))
+    truth = SegmentationTruth(
+        diagonal_mm=diagonal_mm(stored.shape, stored.spacing_mm),
+        volumes_ml={
+            target.name: voxel_ml * sum(counts[target.output].get(value, 0) for value in target.values)
+            for target in task.targets
+        },
+    )
+    public = {
+        name: writer.include([channel.path], copy=copy) if channel.path else writer.store(*stripped(channel.volume))
+        for name, channel in zip(task.inputs, channels, strict=True)
+    }
+    case_id = opaque_id(source_id)
+    reference = ResearchReference(
+        id=case_id,
+        source_id=source_id,
+        group=source_id,
+        task="segmentation",
+        subgroups=dict(subgroups or {}),
+        files={name: writer.store(*stripped(mask), half="private") for name, mask in masks.items()},
+        truth=truth.model_dump(mode="json"),
+    )
+    writer.add(ResearchCase(id=case_id, files=public), reference)
+    return True
+
+
+def _moved(volume: Volume, grid: Grid) -> Volume:
+    return Volume(on_grid(volume.values, volume.grid, grid), grid)
 
 
 class MSDOptions(ImportOptions):
@@ -93,3 +332,66 @@ def _task(labels: Labels, channels: Sequence[str]) -> SegmentationParameters:
 
 
 IMPORTER = Importer(_read, suites=("research",), options=MSDOptions)
+
+
+def add_staged_segmentations(
+    config: Mapping[str, Any],
+    cases: Sequence[StagedCase],
+    truth: Mapping[str, Row],
+    writer: BenchmarkWriter,
+) -> dict[str, JsonValue]:
+    """Add each (source id, public folder, private folder) by the task's `config.yaml`; return the `parameters`."""
+    task = _staged_task(config)
+    for source_id, public, private in cases:
+        absent = [name for name in task.values if not (private / name).exists()]
+        if not all((public / name).exists() for name in task.inputs):
+            writer.leave_out(source_id, NOT_HERE)
+            continue
+        if absent and not (absent == [LESION] and _has_no_lesion(truth.get(source_id))):
+            writer.leave_out(source_id, f"its reference {absent[0]} is not here")
+            continue
+        channels = [channel for name in task.inputs for channel in read_channels(public / name)]
+        if len(channels) != len(task.inputs):
+            raise InputError("holds a 4D image", file=public, fix="Save each channel as a file, and list them all.")
+        grid = channels[0].volume.grid
+        masks = {
+            name: Volume(np.zeros(grid.shape, np.uint8), grid) if name in absent else _mask(private / name, task)
+            for name in task.values
+        }
+        add_case(writer, task, source_id, channels, masks, copy=False)
+    return task.model_dump(mode="json")
+
+
+def _staged_task(config: Mapping[str, Any]) -> SegmentationParameters:
+    multiclass = "tissue_labels" in config or "multi" in str(config.get("task_type", "")).casefold()
+    if multiclass and config.get("output_filename", LABEL_MAP) != LABEL_MAP:
+        raise InputError(f'"output_filename" is "{config["output_filename"]}"', fix=f"Call the label maps {LABEL_MAP}.")
+    if multiclass and not config.get("tissue_labels"):
+        raise InputError('a multiclass task needs "tissue_labels"', fix="List them, as in {1: liver, 2: spleen}.")
+    given = config.get("input_filename") or ("t2w.nii.gz" if multiclass else "ct.nii.gz")
+    names = list(map(str, given if isinstance(given, list) else [given]))
+    if not all(name.endswith(".nii.gz") and Path(name).name == name for name in names):
+        raise InputError(f'"input_filename" is {given!r}, where the name of a .nii.gz file is expected')
+    values = {
+        "kind": "multiclass" if multiclass else "binary",
+        "inputs": dict.fromkeys(names, str(config.get("modality") or "")),
+        "labels": named_labels(config["tissue_labels"]) if multiclass else {},
+        "organ": str(config.get("organ") or ""),
+        "tolerance_mm": config.get("tolerance_mm", 1.0),
+    }
+    return checked(SegmentationParameters, values)
+
+
+def _has_no_lesion(row: Row | None) -> bool:
+    return row is not None and row.text("lesion_present").casefold() in ("0", "0.0", "false", "no")
+
+
+def _mask(path: Path, task: SegmentationParameters) -> Volume:
+    if task.kind == "binary":
+        volume = read_volume(path)
+        return Volume((volume.values > 0.5).astype(np.uint8), volume.grid)
+    mask = read_labels(path)
+    if unknown := sorted(label_counts(mask).keys() - set(task.values[LABEL_MAP])):
+        cause = f"holds the labels {some(list(map(str, unknown)))}, which the task does not list"
+        raise InputError(cause, file=path, fix='Add them to "tissue_labels".')
+    return mask

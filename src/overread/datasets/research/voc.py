@@ -8,8 +8,7 @@ from xml.etree.ElementTree import Element
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer
-from overread.datasets.options import ImageFolder, ImportOptions, Split
+from overread.datasets.importer import NOT_HERE, ImageFolder, Importer, ImportOptions, Split
 from overread.datasets.research.boxes import Annotated, BoxCases
 from overread.errors import InputError, some
 from overread.metrics.boxes import TargetBox

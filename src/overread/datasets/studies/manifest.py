@@ -15,8 +15,15 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.records import Flag
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, chosen_rows, other_cells
-from overread.datasets.options import RoiPattern, StripHeaders, TableOptions
+from overread.datasets.importer import (
+    NOT_HERE,
+    Importer,
+    RoiPattern,
+    StripHeaders,
+    TableOptions,
+    chosen_rows,
+    other_cells,
+)
 from overread.datasets.studies.collect import Studies
 from overread.datasets.studies.study import Added, Study, StudyError
 from overread.errors import InputError

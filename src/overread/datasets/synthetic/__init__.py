@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from overread.core.benchmark import Description
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.synthetic import qa, research, study, tools, ultrasound
+from overread.datasets.synthetic import phantoms, qa, tools, ultrasound
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Demo:
 
 DEMOS = {
     "qa": Demo(qa.generate, "overread.datasets.synthetic.threshold:reader"),
-    "study-volumes": Demo(study.generate_volumes, "baseline"),
-    "study-slides": Demo(study.generate_slides, "baseline"),
-    "research": Demo(research.generate, "baseline", runs_code=True),
+    "study-volumes": Demo(phantoms.generate_volumes, "baseline"),
+    "study-slides": Demo(phantoms.generate_slides, "baseline"),
+    "research": Demo(phantoms.generate_balls, "baseline", runs_code=True),
     "tools": Demo(
         tools.generate, "overread.datasets.synthetic.tools:reader", options={"tools": "recorded", "allow_drafts": True}
     ),

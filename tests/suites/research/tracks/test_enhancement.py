@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.transform import resize
 
-from overread.datasets.research.enhancement import staged
+from overread.datasets.research.enhancement import add_staged_pairs
 from tests.support.imaging_tracks import from_staged, imported, mean, npy
 
 CLEAN = ndimage.gaussian_filter(np.random.default_rng(0).random((24, 20)), 1).astype(np.float32)
@@ -24,7 +24,7 @@ def output(values):
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     cases = dict.fromkeys("ab", ({"input.npy": npy(NOISY)}, {"reference.npy": npy(CLEAN)}))
-    return from_staged(tmp_path_factory.mktemp("small"), "enhancement", staged, {}, cases)
+    return from_staged(tmp_path_factory.mktemp("small"), "enhancement", add_staged_pairs, {}, cases)
 
 
 @pytest.fixture(scope="module", params=[("CT", "noise:25"), ("MR_T1", "downsample:2")])

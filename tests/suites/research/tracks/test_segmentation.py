@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.datasets.research.msd import staged
+from overread.datasets.research.msd import add_staged_segmentations
 from tests.support.imaging_tracks import AFFINE, SHAPE, block, from_staged, imported, mean, nifti
 
 ORGAN, LESION, EMPTY = block(2, 10), block(4, 6), block(0, 0)
@@ -26,14 +26,16 @@ def binary(tmp_path_factory):
         name: ({"ct.nii.gz": IMAGE}, both(ORGAN, mask))
         for name, mask in zip("abc", (EMPTY, LESION, LESION), strict=True)
     }
-    return from_staged(tmp_path_factory.mktemp("binary"), "segmentation", staged, {"organ": "kidney"}, cases)
+    return from_staged(
+        tmp_path_factory.mktemp("binary"), "segmentation", add_staged_segmentations, {"organ": "kidney"}, cases
+    )
 
 
 @pytest.fixture(scope="module")
 def multiclass(tmp_path_factory):
     cases = dict.fromkeys("ab", ({"t2w.nii.gz": IMAGE}, {"dseg.nii.gz": nifti(LABELS)}))
     config = {"tissue_labels": {1: "grey matter", 3: "CSF"}}
-    return from_staged(tmp_path_factory.mktemp("multiclass"), "segmentation", staged, config, cases)
+    return from_staged(tmp_path_factory.mktemp("multiclass"), "segmentation", add_staged_segmentations, config, cases)
 
 
 def with_header(**fields):

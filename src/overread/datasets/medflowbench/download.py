@@ -10,8 +10,7 @@ from typing import Any, Generic, TypeVar
 from overread.core.benchmark import Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer
-from overread.datasets.options import CopyFiles, ImportOptions, LabelTable, StripHeaders
+from overread.datasets.importer import CopyFiles, Importer, ImportOptions, LabelTable, StripHeaders
 from overread.datasets.studies import Studies, Study
 from overread.errors import InputError, some
 from overread.suites.study.types import StudySettings

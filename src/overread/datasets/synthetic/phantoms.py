@@ -9,24 +9,26 @@ import numpy as np
 from PIL import Image
 
 from overread.core.benchmark import Description, Provenance
+from overread.core.disk import write_atomically
 from overread.core.writer import BenchmarkWriter
+from overread.datasets.research import msd
 from overread.datasets.studies import Studies, Study
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
 from overread.suites.study.types import Question, StudySettings
 
-CASES = 12
+_STUDY_CASES = 12
 _QUESTION = Question(key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal"))
 
 # Given a random source and whether there is a lesion, makes the content of each series' file, and of "mask".
-Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]
+_Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]
 
 
-def _generate(writer: BenchmarkWriter, name: str, phantom: Phantom) -> Description:
+def _generate_studies(writer: BenchmarkWriter, name: str, phantom: _Phantom) -> Description:
     random, studies = np.random.default_rng(0), Studies(writer, copy=True)
     with tempfile.TemporaryDirectory() as folder:
-        for number in range(CASES):
+        for number in range(_STUDY_CASES):
             diseased, paths = bool(number % 3), {}
             for part, (content, suffix) in phantom(random, diseased).items():
                 paths[part] = Path(folder) / f"{number}-{part}{suffix}"
@@ -72,8 +74,30 @@ def _tissue(random: np.random.Generator, diseased: bool) -> dict[str, tuple[byte
 
 
 def generate_volumes(writer: BenchmarkWriter) -> Description:
-    return _generate(writer, "synthetic-pet-ct", _pet_ct)
+    return _generate_studies(writer, "synthetic-pet-ct", _pet_ct)
 
 
 def generate_slides(writer: BenchmarkWriter) -> Description:
-    return _generate(writer, "synthetic-tissue", _tissue)
+    return _generate_studies(writer, "synthetic-tissue", _tissue)
+
+
+_BALL_CASES = 9
+_BALL_TASK = "Segment the bright ball in each of these synthetic volumes."
+
+
+def generate_balls(writer: BenchmarkWriter) -> Description:
+    random, grid = np.random.default_rng(0), Grid((40, 40, 32), np.diag([1.5, 1.5, 2.0, 1.0]))
+    ras = grid.ras_of(np.moveaxis(np.indices(grid.shape), 0, -1))
+    with tempfile.TemporaryDirectory() as name:
+        for number in range(_BALL_CASES):
+            ball = np.linalg.norm(ras - random.uniform(25, 35, 3), axis=-1) < random.uniform(17, 24)
+            # A vessel as bright as the ball passes by, and a reader that goes by intensity takes it in.
+            vessel = np.linalg.norm(ras[..., :2] - random.uniform(12, 20, 2), axis=-1) < 6
+            image = (100 + 60 * (ball | vessel) + random.normal(0, 20, grid.shape)).astype(np.int16)
+            for folder, values in (("imagesTr", image), ("labelsTr", ball.astype(np.uint8))):
+                content, suffix = stripped(Volume(values, grid))
+                write_atomically(Path(name) / folder / f"phantom-{number}{suffix}", content)
+        read = msd.IMPORTER.read(Path(name), msd.MSDOptions(question=_BALL_TASK, copy_files=True), writer)
+    return read.model_copy(
+        update={"name": "synthetic-balls", "provenance": Provenance(importer="demo", synthetic=True)}
+    )

@@ -1,4 +1,4 @@
-"""LUMIERE: `Imaging/Patient-001/week-044/…`, the experts' RANO ratings, and a table of which scans exist."""
+"""UCSF-PDGM: `UCSF-PDGM-0004_nifti/UCSF-PDGM-0004_<suffix>.nii.gz`, and a metadata table."""
 
 import logging
 import re
@@ -11,13 +11,153 @@ from typing import Any
 
 from pydantic import Field
 
-from overread.datasets.importer import NOT_HERE
-from overread.datasets.medflowbench.module import Candidate, Download, VolumeDownloadOptions, module_importer
+from overread.datasets.importer import NOT_HERE, other_cells
+from overread.datasets.medflowbench.download import Candidate, Download, VolumeDownloadOptions, module_importer
 from overread.datasets.studies import Study
 from overread.errors import InputError
+from overread.imaging.dicom import Series, scan
+from overread.imaging.masks import referenced_series
 from overread.tables import Row, Table, open_table, visible_files
 
+_DIAGNOSIS = "Final pathologic diagnosis (WHO 2021)"
+
+
+def _ucsf_pdgm_cases(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    table = download.table("ucsf-pdgm-metadata*.csv", expect=("ID", _DIAGNOSIS))
+    id_column, diagnosis = table.require("ID"), table.require(_DIAGNOSIS)
+    for row in table.rows:
+        match = re.fullmatch(r"UCSF-PDGM-(\d+)(_FU\w+)?", row.text(id_column), re.I)
+        if not match:
+            raise row.error(f'"{row.text(id_column)}" is not an id such as UCSF-PDGM-004', column=id_column)
+        # The table writes three digits where the folders have four.
+        stem = f"UCSF-PDGM-{int(match[1]):04}"
+
+        def find(*suffixes: str, stem: str = stem) -> Path | None:
+            return download.file(*(f"{stem}_{suffix}{ending}" for suffix in suffixes for ending in (".nii.gz", ".nii")))
+
+        subtype = row.text(diagnosis).partition(",")[0].strip().casefold()
+        series = {name: path for name, suffixes in facts["series"].items() if (path := find(*suffixes))}
+        if match[2] or int(match[1]) in facts["follow_ups"]:
+            yield stem + (match[2] or ""), "a follow-up of another case"
+        elif subtype not in facts["subtypes"]:
+            yield stem, "its diagnosis is none of the three subtypes"
+        elif len(series) < len(facts["series"]):
+            yield stem, "one of its four sequences is not here" if series else NOT_HERE
+        else:
+            yield Study(
+                source_id=stem,
+                series=series,
+                answers={"diagnosis": facts["subtypes"][subtype]},
+                mask=find("tumor_segmentation"),
+                roi="*",
+                mask_series=next(iter(series)),
+                patient=stem,
+                subgroups=other_cells(row, [column for column in table.columns if column != id_column]),
+                spaces=dict.fromkeys(series, 0),
+                largest_only=True,
+                reference={"stratum": subtype},
+            )
+
+
+UCSF_PDGM = module_importer("ucsf-pdgm", _ucsf_pdgm_cases, VolumeDownloadOptions)
+
+
 log = logging.getLogger(__name__)
+
+# Fewer slices than this make a scout or a dose report.
+_FEWEST_SLICES = 3
+
+
+def _nsclc_cases(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    table = download.table("*data_labels*.csv", expect=("Case ID", "Histology"))
+    id_column, folders = table.require("Case ID", "Patient ID"), _folders(download)
+    for row in table.rows:
+        subject = row.text(id_column).upper()
+        if not subject.startswith("R01-"):
+            yield subject, "not of the R01 cohort"
+            continue
+        answers = _answers(table, row, facts)
+        scans = [scan(folder) for folder in folders.get(subject, ())]
+        found = [series for each in scans for series in each.series]
+        series, mask = _choose(found)
+        if series and not mask and (skipped := [file for each in scans for file in each.skipped]):
+            path, cause = min(skipped, key=lambda file: file[0].suffix.casefold() != ".dcm")
+            log.warning('Case "%s" has no SEG that can be read. It may be %s, which %s', subject, path, cause)
+        if not answers:
+            yield subject, "none of its labels is known"
+        elif not series:
+            yield subject, "it has no CT here" if found else NOT_HERE
+        else:
+            yield Study(
+                source_id=subject,
+                series={name: tuple(each.files) for name, each in series.items()},
+                answers=answers,
+                mask=mask,
+                # The segments' names are unreliable: some tumours are called "Heart".
+                roi="*",
+                mask_series="CT",
+                patient=subject,
+                subgroups=other_cells(row, [column for column in table.columns if column != id_column]),
+                optional=("PET", "CT_of_PET"),
+                largest_only=True,
+            )
+
+
+def _folders(download: Download[VolumeDownloadOptions]) -> dict[str, list[Path]]:
+    """The folders of each subject's name, and those elsewhere that the index lists. An index may omit a series."""
+    found = defaultdict(set)
+    for path in download.files("metadata.csv"):
+        index = open_table(path, expect=("Subject ID", "File Location"))
+        subject, location = index.require("Subject ID"), index.require("File Location")
+        for row in index.rows:
+            if (folder := row.path(location, path.parent)) and folder.is_dir():
+                found[row.text(subject).upper()].add(folder.resolve())
+    for folder in filter(Path.is_dir, download.root.rglob("[Rr]01-*")):
+        found[folder.name.upper()].add(folder.resolve())
+    return {subject: sorted(one for one in own if own.isdisjoint(one.parents)) for subject, own in found.items()}
+
+
+def _answers(table: Table, row: Row, facts: Mapping[str, Any]) -> dict[str, str]:
+    """A question whose cell fits no option is not scored."""
+    boxes = {option: table.require(f"Tumor Location (choice={name})") for name, option in facts["locations"].items()}
+    ticked = [option for option, column in boxes.items() if row.text(column).casefold() == "checked"]
+    answers = {"location": ticked[0]} if len(ticked) == 1 else {}
+    for key, column in facts["columns"].items():
+        cell = row.text(table.require(column["name"]))
+        if options := [option for pattern, option in column["values"].items() if re.search(pattern, cell, re.I)]:
+            answers[key] = options[0]
+    return answers
+
+
+def _choose(found: Sequence[Series]) -> tuple[dict[str, Series], Path | None]:
+    """The CT that was segmented (else the longest diagnostic one), the corrected PET and its CT, and the SEG."""
+    volumes = sorted(
+        (s for s in found if s.is_image and len(s.files) >= _FEWEST_SLICES), key=lambda s: (-len(s.files), s.uid)
+    )
+    cts = [series for series in volumes if series.modality == "CT"]
+    pet = next((s for s in volumes if s.modality == "PT" and "ATTN" in (s.header.get("CorrectedImage") or ())), None)
+    seg = next((series for series in found if series.modality == "SEG"), None)
+    if not cts:
+        return {}, None
+    drawn_on = referenced_series(seg.files[0]) if seg else set()
+
+    def preference(ct: Series) -> tuple[bool, bool, bool]:
+        beside_seg, beside_pet = (
+            bool(other and other.frame_of_reference == ct.frame_of_reference) for other in (seg, pet)
+        )
+        return ct.uid in drawn_on, beside_seg, not beside_pet
+
+    chosen = {"CT": max(cts, key=preference)}
+    if pet:
+        chosen["PET"] = pet
+        companions = [ct for ct in cts if ct.frame_of_reference == pet.frame_of_reference]
+        if companions and chosen["CT"].frame_of_reference != pet.frame_of_reference:
+            chosen["CT_of_PET"] = companions[0]
+    return chosen, seg.files[0] if seg else None
+
+
+NSCLC = module_importer("nsclc", _nsclc_cases, VolumeDownloadOptions)
+
 
 Place = tuple[str, str]
 """A patient and a week, in lower case."""
@@ -58,7 +198,7 @@ class Visit:
         return week, {"PRE-OP": 0, "POST-OP": 3}.get(self.rating, 1 if suffix else 2), *suffix
 
 
-def _candidates(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+def _lumiere_cases(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
     table = download.table("lumiere-expertrating*.csv", expect=("Patient", "Date"))
     listed, scans = _completeness(download, facts), _scans(download, facts)
     classes = facts["settings"]["questions"][0]["options"]
@@ -179,4 +319,4 @@ def _scans(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict
     return {place: series for place, series in found.items() if len(series) == len(facts["series"])}
 
 
-IMPORTER = module_importer("lumiere", _candidates, LumiereOptions)
+LUMIERE = module_importer("lumiere", _lumiere_cases, LumiereOptions)
