@@ -23,8 +23,7 @@ from overread.imaging.geometry import LPS_TO_RAS, Grid
 from overread.imaging.slices import AXES, PLANES, SliceView, Window, draw_slice, view_of
 from overread.imaging.slides import open_slide
 from overread.imaging.volume import Volume
-from overread.imaging.volumes import read_volume
-from overread.imaging.volumes.reader import SERIES_CACHE
+from overread.imaging.volumes import SERIES_CACHE, read_volume
 
 PET = Path(__file__).parents[3] / "shared/data/soft-tissue-sarcoma-dicom/STS_001/FDG_PET"
 SIZE, SLIDE_SIDE = 512, 12_288

@@ -1,17 +1,23 @@
 """Where voxels are. All positions are RAS millimetres: +r is the patient's right, +a the front, +s the head."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From DICOM's and ITK's frame to ours, and back: it is its own inverse."""
+
+Box = tuple[slice, slice, slice]
+
+FLIP = np.diag(LPS_TO_RAS)[:3]
+"""Multiplies points from LPS to RAS, and back."""
 
 
 class PointRAS(NamedTuple):
@@ -120,3 +126,71 @@ def _along(values: Floats, known: NDArray[Any], mapped: NDArray[Any]) -> Floats:
     step = np.clip(np.searchsorted(known, values) - 1, 0, len(known) - 2)
     slope = np.diff(mapped)[step] / np.diff(known)[step]
     return np.asarray(mapped[step] + (values - known[step]) * slope, dtype=np.float64)
+
+
+def in_grid(points_ras: ArrayLike, grid: Grid, *, slack: float = 0.0) -> NDArray[np.bool_]:
+    """Whether each point lies in the grid, or at most `slack` voxels beyond it."""
+    indices = grid.index_of(points_ras)
+    return np.asarray(((indices >= -0.5 - slack) & (indices <= np.array(grid.shape) - 0.5 + slack)).all(axis=-1))
+
+
+def grid_corners(grid: Grid, *, margin: float) -> Floats:
+    """The eight corners, `margin` voxels beyond the outermost centres."""
+    return grid.ras_of(list(product(*((-margin, size - 1 + margin) for size in grid.shape))))
+
+
+def box_around(points_ras: Floats, grid: Grid) -> Box:
+    """The part of the grid that holds the points' convex hull. It may be empty."""
+    indices = grid.index_of(points_ras)
+    low = np.clip(np.floor(indices.min(axis=0)), 0, grid.shape).astype(int).tolist()
+    high = np.clip(np.ceil(indices.max(axis=0)) + 1, 0, grid.shape).astype(int).tolist()
+    return slice(low[0], high[0]), slice(low[1], high[1]), slice(low[2], high[2])
+
+
+def slice_centres(grid: Grid, box: Box) -> Iterator[tuple[tuple[slice, slice, int], Floats]]:
+    """Slice by slice, to bound memory: where it is in the array, and its voxels' RAS centres as [i, j, 3]."""
+    i, j = np.mgrid[box[0], box[1]]
+    for k in range(box[2].start, box[2].stop if i.size else 0):
+        yield (box[0], box[1], k), grid.ras_of(np.stack([i, j, np.full_like(i, k)], axis=-1))
+
+
+def whole_box(grid: Grid) -> Box:
+    i, j, k = grid.shape
+    return slice(0, i), slice(0, j), slice(0, k)
+
+
+def axis_aligned_grid(bounds_ras: Floats, pitch_mm: ArrayLike, *, least: int = 1) -> Grid:
+    """A grid along R, A and S that fills the bounds [2, 3] exactly, with voxels of about `pitch_mm`."""
+    low, high = bounds_ras
+    shape = np.maximum(np.rint((high - low) / np.asarray(pitch_mm)), least).astype(int)
+    pitch = (high - low) / shape
+    affine = np.diag([*pitch, 1.0])
+    affine[:3, 3] = low + pitch / 2
+    i, j, k = shape.tolist()
+    return Grid((i, j, k), affine)
+
+
+def pitch_for(grid: Grid, most_voxels: int) -> float:
+    """The finest cubic voxel worth having: no finer than the grid's own, and no more than `most_voxels` of them."""
+    low, high = grid.bounds_ras
+    return max(min(grid.spacing_mm), float(np.cbrt(np.prod(high - low) / most_voxels)))
+
+
+def sample_on_grid(
+    grid: Grid, value_at: Callable[[Floats], NDArray[Any]], dtype: DTypeLike = np.float32
+) -> NDArray[Any]:
+    """An array on `grid` of a function of RAS positions."""
+    values = np.empty(grid.shape, dtype=dtype)
+    for where, points in slice_centres(grid, whole_box(grid)):
+        values[where] = value_at(points)
+    return values
+
+
+def lattice(grid: Grid, steps: int) -> Floats:
+    """RAS positions [steps ** 3, 3], spread evenly through the grid's own box."""
+    shares = (np.indices((steps,) * 3).reshape(3, -1).T + 0.5) / steps
+    return grid.ras_of(shares * grid.shape - 0.5)
+
+
+def extent_ml(grid: Grid) -> float:
+    return float(grid.shape[0] * grid.shape[1] * grid.voxel_ml.sum())

@@ -8,9 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.imaging.geometry import Floats
+from overread.imaging.geometry import FLIP, Floats
 from overread.imaging.mask import Mask
-from overread.imaging.masks.placement import FLIP
 from overread.imaging.outlines import Outline
 from overread.imaging.slides import Slide
 from overread.imaging.volume import Volume

@@ -17,7 +17,7 @@ def _font() -> ImageFont.ImageFont:
     return ImageFont.load_default_imagefont()
 
 
-def write(image: Image.Image, text: str, across: Side, down: Side, *, large: bool = False) -> None:
+def write_label(image: Image.Image, text: str, across: Side, down: Side, *, large: bool = False) -> None:
     """Put a line of text on a black patch at an edge or corner of an RGB image."""
     plain = text.encode("latin-1", "replace").decode("latin-1")
     _, _, width, height = _font().getbbox(plain)
@@ -37,7 +37,7 @@ def scale_bar(image: Image.Image, per_pixel: float, unit: str) -> None:
     length = decade * (5 if most >= 5 * decade else 2 if most >= 2 * decade else 1)
     large = image.width >= 400
     label = f"{length / 1000:g} mm" if unit == "um" and length >= 1000 else f"{length:g} {unit}"
-    write(image, label, "end", "end", large=large)
+    write_label(image, label, "end", "end", large=large)
     right, bottom = image.width - 3, image.height - (26 if large else 14)
     left = right - round(length / per_pixel) + 1
     draw = ImageDraw.Draw(image)

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from overread.errors import Unavailable
-from overread.imaging.operations.isolation import OperationError, isolated
+from overread.imaging.operations import OperationError, isolated
 
 
 def test_work_within_compiled_code_is_stopped_at_the_limit():

@@ -3,12 +3,10 @@ import pytest
 
 from overread.imaging.geometry import Grid, PointRAS
 from overread.imaging.mask import Mask
-from overread.imaging.operations.diameters import measure_lesions
-from overread.imaging.operations.isolation import OperationError
-from overread.imaging.operations.projection import project
+from overread.imaging.operations import OperationError
+from overread.imaging.operations.measurement import measure_lesions, project, uptake
+from overread.imaging.operations.registration import dice
 from overread.imaging.operations.segmentation import grow, threshold
-from overread.imaging.operations.similarity import dice
-from overread.imaging.operations.uptake import uptake
 from overread.imaging.slices import AXES, PLANES
 from tests.imaging.operations.phantoms import GRIDS, ellipsoid, sampled
 

@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from overread.imaging.geometry import Grid
-from overread.imaging.operations.grids import filled, lattice
-from overread.imaging.operations.isolation import OperationError, isolated
-from overread.imaging.operations.registration import register
-from overread.imaging.operations.similarity import check_fusion
-from overread.imaging.operations.transform import resample
+from overread.imaging.geometry import Grid, lattice, sample_on_grid
+from overread.imaging.operations import OperationError, isolated
+from overread.imaging.operations.registration import check_fusion, register, resample
 from overread.imaging.volumes import read_volume
 from tests.imaging.operations.phantoms import GRIDS, blobs, sampled
 
@@ -31,7 +28,7 @@ def run(*arguments):
 def test_a_known_shift_of_a_real_volume_is_recovered_identically_ten_times(data, monkeypatch):
     moving = read_volume(data / "msd-hippocampus/Task04_Hippocampus/imagesTr/hippocampus_001.nii.gz")
     truth = rigid((3, -2, 4), (3.3, -4.6, 2.2), moving.grid.bounds_ras.mean(axis=0))
-    fixed = replace(moving, values=filled(moving.grid, lambda p: moving.sample(truth(p))))
+    fixed = replace(moving, values=sample_on_grid(moving.grid, lambda p: moving.sample(truth(p))))
     found = [run(fixed, moving, "rigid").transform]
     monkeypatch.setenv("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "7")
     with ThreadPoolExecutor(3) as pool:

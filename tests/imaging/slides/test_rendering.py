@@ -8,8 +8,7 @@ import tifffile
 from PIL import Image
 
 from overread.imaging.slides import open_slide
-from overread.imaging.slides.rendering import best_level
-from overread.imaging.slides.source import levels_of
+from overread.imaging.slides.slide import best_level, levels_of
 from tests.support.slides import write_huge_slide, write_slide
 
 MARKER = (1130.3, 870.8)

@@ -6,15 +6,16 @@ import pytest
 import tifffile
 from PIL import Image
 
-from overread.imaging.slides import open_slide, threads
+from overread.imaging.slides import open_slide
+from overread.imaging.slides.slide import resized
 
 
 @pytest.mark.parametrize("method", [Image.Resampling.LANCZOS, Image.Resampling.BICUBIC])
 @pytest.mark.parametrize("box", [(3.3, 7.71, 690.2, 555.5), (5, 9, 305, 269), (0, 0.5, 130.1, 600)])
 def test_resizing_in_parts_gives_the_pixels_of_resizing_at_once(method, box, monkeypatch):
-    monkeypatch.setattr(threads, "_THREADS", 3)
+    monkeypatch.setattr("overread.imaging.slides.slide._THREADS", 3)
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (600, 700, 3), dtype=np.uint8))
-    assert threads.resized(image, (300, 260), method, box).tobytes() == image.resize((300, 260), method, box).tobytes()
+    assert resized(image, (300, 260), method, box).tobytes() == image.resize((300, 260), method, box).tobytes()
 
 
 def test_threads_that_share_a_slide_each_see_what_openslide_reads(data):

@@ -15,7 +15,7 @@ from overread.datasets.importer import NOT_HERE, other_cells
 from overread.datasets.medflowbench.download import Candidate, Download, VolumeDownloadOptions, module_importer
 from overread.datasets.studies import Study
 from overread.errors import InputError
-from overread.imaging.dicom import Series, scan
+from overread.imaging.dicom import DicomSeries, scan
 from overread.imaging.masks import referenced_series
 from overread.tables import Row, Table, open_table, visible_files
 
@@ -129,7 +129,7 @@ def _answers(table: Table, row: Row, facts: Mapping[str, Any]) -> dict[str, str]
     return answers
 
 
-def _choose(found: Sequence[Series]) -> tuple[dict[str, Series], Path | None]:
+def _choose(found: Sequence[DicomSeries]) -> tuple[dict[str, DicomSeries], Path | None]:
     """The CT that was segmented (else the longest diagnostic one), the corrected PET and its CT, and the SEG."""
     volumes = sorted(
         (s for s in found if s.is_image and len(s.files) >= _FEWEST_SLICES), key=lambda s: (-len(s.files), s.uid)
@@ -141,7 +141,7 @@ def _choose(found: Sequence[Series]) -> tuple[dict[str, Series], Path | None]:
         return {}, None
     drawn_on = referenced_series(seg.files[0]) if seg else set()
 
-    def preference(ct: Series) -> tuple[bool, bool, bool]:
+    def preference(ct: DicomSeries) -> tuple[bool, bool, bool]:
         beside_seg, beside_pet = (
             bool(other and other.frame_of_reference == ct.frame_of_reference) for other in (seg, pet)
         )

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 from overread.core.disk import sha256_of
 from overread.datasets.pacs.export import DraftNotes, ExportedSeries, ExportedStudy
 from overread.errors import InputError
-from overread.imaging.dicom import read_dataset
-from overread.imaging.dicom.attributes import items, text
-from overread.imaging.masks.rtstruct import frames_of_reference
+from overread.imaging.dicom import items, read_dataset, text
+from overread.imaging.masks.dicom import frames_of_reference
 from overread.imaging.structures import choose_structures
 
 if TYPE_CHECKING:

@@ -13,13 +13,20 @@ from typing import TYPE_CHECKING, Any
 from overread.core.records import Record, storable
 from overread.core.texts import data_of
 from overread.errors import InputError
-from overread.imaging.dicom import read_header
-from overread.imaging.dicom.attributes import frame_count, is_image, number, sop_class_name, text
-from overread.imaging.dicom.files import first_bytes, starts_as_dicom
-from overread.imaging.dicom.folders import files_under, is_directory_record
-from overread.imaging.dicom.selection import stack_of
-from overread.imaging.dicom.stack import Stack, listed
-from overread.imaging.volumes.series import read_series
+from overread.imaging.dicom import (
+    files_under,
+    first_bytes,
+    frame_count,
+    is_directory_record,
+    is_image,
+    number,
+    read_header,
+    sop_class_name,
+    starts_as_dicom,
+    text,
+)
+from overread.imaging.dicom.stack import Stack, listed, stack_of
+from overread.imaging.volumes import read_series
 
 
 class LeftOut(Record):

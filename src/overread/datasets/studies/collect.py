@@ -21,7 +21,7 @@ from overread.imaging.mask import Mask
 from overread.imaging.masks import referenced_series
 from overread.imaging.outlines import Outline, read_outline, read_structures
 from overread.imaging.slides import Slide
-from overread.imaging.sources import Source, open_source
+from overread.imaging.sources import OpenedImage, open_source
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
 from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
@@ -83,7 +83,7 @@ class Studies:
                 ).model_copy(update=study.reference),
             )
 
-    def _open(self, study: Study, name: str, stack: ExitStack) -> Source | None:
+    def _open(self, study: Study, name: str, stack: ExitStack) -> OpenedImage | None:
         try:
             source = open_source(study.series[name], self._scan)
             if isinstance(source.image, Slide):
@@ -106,7 +106,7 @@ class Studies:
         return source
 
     def _region(
-        self, study: Study, sources: Mapping[str, Source], volumes: Mapping[str, Volume], spaces: Mapping[str, int]
+        self, study: Study, sources: Mapping[str, OpenedImage], volumes: Mapping[str, Volume], spaces: Mapping[str, int]
     ) -> tuple[Sequence[str], str | None]:
         """The series that evidence may refer to, and the private file of what it outlines, if anything."""
         assert study.mask is not None
@@ -138,7 +138,7 @@ class Studies:
         self._warn(study, "mask", region.warnings)
         return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half=_PRIVATE))
 
-    def _series(self, name: str, source: Source, space: int) -> Series:
+    def _series(self, name: str, source: OpenedImage, space: int) -> Series:
         image, copy = source.image, self._copy
         if isinstance(image, Slide):
             if copy and len(source.files) > 1:

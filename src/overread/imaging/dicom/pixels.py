@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.dicom.attributes import frame_count, functional_group, number, numbers, text
+from overread.imaging.dicom import frame_count, functional_group, number, numbers, text
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -1,12 +1,25 @@
 """Annotations of volumes (label maps, RTSTRUCT, DICOM SEG, Slicer markups), read as regions in RAS millimetres."""
 
-from overread.imaging.masks.markups import Markup, read_markups
-from overread.imaging.masks.read import mask_file, mask_frame_of_reference, read_mask, referenced_series
-from overread.imaging.masks.statistics import RegionStatistics, region_statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from overread.errors import InputError
+from overread.imaging.dicom import is_dicom, read_dataset, read_header
+from overread.imaging.geometry import Floats, PointRAS, box_around, grid_corners, slice_centres
+from overread.imaging.mask import Mask
+from overread.imaging.masks.dicom import frames_of_reference, read_rtstruct, read_seg
+from overread.imaging.masks.label_map import read_label_map
+from overread.imaging.masks.markups import SlicerMarkup, read_markup_regions, read_markups
+from overread.imaging.volume import Volume
+from overread.imaging.volumes import is_volume_file
 
 __all__ = [
-    "Markup",
     "RegionStatistics",
+    "SlicerMarkup",
     "mask_file",
     "mask_frame_of_reference",
     "read_markups",
@@ -14,3 +27,125 @@ __all__ = [
     "referenced_series",
     "region_statistics",
 ]
+
+
+_MOST_LISTED = 5
+
+
+def read_mask(path: Path, image: Volume, *, roi: str | None = None) -> Mask:
+    """The structures that `roi` selects, as one region, checked against the image that they were drawn on.
+
+    `path` is a file, or a folder that holds one. Label maps and SEG keep their own grid; contours and markups
+    are rasterised on the image's. An annotation with nothing in it gives an empty mask.
+    """
+    file = mask_file(path)
+    modality = _modality(file)
+    if modality in ("RTSTRUCT", "SEG"):
+        with _damage_reported(file, modality):
+            mask = (read_rtstruct if modality == "RTSTRUCT" else read_seg)(read_dataset(file), image, roi, file)
+    elif file.suffix.lower() == ".json":
+        mask = read_markup_regions(file, image, roi)
+    else:
+        mask = read_label_map(file, image, roi)
+    return replace(mask, warnings=tuple(dict.fromkeys(mask.warnings))).tight()
+
+
+def referenced_series(path: Path) -> set[str]:
+    """The UIDs of the series that an RTSTRUCT or SEG says it was drawn on. Conversions often leave them stale."""
+    file = mask_file(path)
+    modality = _modality(file)
+    if modality not in ("SEG", "RTSTRUCT"):
+        return set()
+    with _damage_reported(file, modality):
+        dataset = read_dataset(file)
+        references = list(dataset.get("ReferencedSeriesSequence") or ())
+        for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ():
+            for study in frame.get("RTReferencedStudySequence") or ():
+                references += study.get("RTReferencedSeriesSequence") or ()
+        return {str(uid) for reference in references if (uid := reference.get("SeriesInstanceUID"))}
+
+
+def mask_frame_of_reference(path: Path) -> str | None:
+    """The frame of reference of an RTSTRUCT or SEG. None for other files, and where it states none or several."""
+    file = mask_file(path)
+    modality = _modality(file)
+    if modality == "SEG":
+        return str(read_header(file).get("FrameOfReferenceUID") or "") or None
+    if modality != "RTSTRUCT":
+        return None
+    with _damage_reported(file, modality):
+        frames = set(frames_of_reference(read_dataset(file)).values())
+    return frames.pop() if len(frames) == 1 else None
+
+
+def mask_file(path: Path) -> Path:
+    if not path.exists():
+        raise InputError("does not exist", file=path)
+    if not path.is_dir():
+        return path
+    visible = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    files = sorted(file for file in visible if file.is_file() and _is_mask_file(file))
+    if not files:
+        raise InputError("holds no label map, RTSTRUCT, DICOM SEG or .mrk.json file", file=path)
+    if len(files) > 1:
+        names = [str(file.relative_to(path)) for file in files[:_MOST_LISTED]] + ["…"] * (len(files) > _MOST_LISTED)
+        cause = f"holds {len(files)} files that could be the mask: {', '.join(names)}"
+        raise InputError(cause, file=path, fix="Name the one that you mean.")
+    return files[0]
+
+
+def _is_mask_file(file: Path) -> bool:
+    if modality := _modality(file):
+        return modality in ("RTSTRUCT", "SEG")
+    return file.name.lower().endswith(".mrk.json") or (not is_dicom(file) and is_volume_file(file))
+
+
+def _modality(file: Path) -> str:
+    return str(read_header(file).get("Modality") or "").strip().upper() if is_dicom(file) else ""
+
+
+@contextmanager
+def _damage_reported(file: Path, modality: str) -> Iterator[None]:
+    """pydicom parses an element when it is first used, so damage can surface anywhere in a reader."""
+    try:
+        yield
+    except InputError as error:
+        error.file = error.file or file
+        raise
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError, EOFError, OSError, RuntimeError) as error:
+        raise InputError(f"the {modality} is incomplete or corrupt ({error})", file=file) from error
+
+
+@dataclass(frozen=True)
+class RegionStatistics:
+    """An empty region has no centroid, and one that holds no finite value has no `min`, `median` or `max`."""
+
+    volume_ml: float
+    centroid_ras_mm: PointRAS | None
+    min: float | None
+    median: float | None
+    max: float | None
+
+
+def region_statistics(mask: Mask, image: Volume) -> RegionStatistics:
+    """Volume and centroid are the mask's own. Values are those of the image's voxels whose centres it holds.
+
+    Nothing is interpolated. A region too small to hold a centre takes the voxels that it lies in.
+    """
+    if not mask.inside.any():
+        return RegionStatistics(0.0, None, None, None, None)
+    values = _values(mask, image)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return RegionStatistics(mask.volume_ml, mask.centroid, None, None, None)
+    low, middle, high = float(values.min()), float(np.median(values)), float(values.max())
+    return RegionStatistics(mask.volume_ml, mask.centroid, low, middle, high)
+
+
+def _values(mask: Mask, image: Volume) -> Floats:
+    box = box_around(grid_corners(mask.grid, margin=0.5), image.grid)
+    parts = [image.values[where][mask.contains(points)] for where, points in slice_centres(image.grid, box)]
+    if any(part.size for part in parts):
+        return np.concatenate(parts).astype(np.float64)
+    voxels, inside = image.grid.nearest_voxels(mask.points_ras)
+    return np.asarray(image.values[tuple(np.unique(voxels[inside], axis=0).T)], dtype=np.float64)

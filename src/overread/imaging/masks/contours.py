@@ -1,17 +1,76 @@
 """Closed planar contours, rasterised on an image's grid by voxel centres."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import pairwise, product
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.geometry import Floats, Grid
-from overread.imaging.masks.placement import box_around, centres
-from overread.imaging.masks.polygons import enclosed
-from overread.imaging.masks.slabs import THICKEST_SLICE_MM, distinct_planes, neighbours, slab_bounds
+from overread.imaging.geometry import Floats, Grid, box_around, in_grid, slice_centres
+from overread.imaging.mask import Mask
+from overread.imaging.masks.placement import (
+    THICKEST_SLICE_MM,
+    distinct_planes,
+    neighbours,
+    no_overlap_error,
+    slab_bounds,
+)
+
+# Outlines of something that fills the image run along its edge or just beyond.
+_EDGE_VOXELS = 0.5
+_AROUND = np.array(list(product((-1, 0, 1), repeat=3)))
+
+
+class DrawnStructure(NamedTuple):
+    """A structure given by its geometry. `outline` holds its RAS vertices, as [n, 3]."""
+
+    name: str
+    outline: Floats
+    rasterise: Callable[[Grid], Raster]
+
+
+def contour_structure(name: str, contours: Sequence[Floats], *, xor: bool = False) -> DrawnStructure:
+    return DrawnStructure(name, np.concatenate(contours), partial(rasterise, contours, xor=xor))
+
+
+def mask_of_structures(
+    drawings: Sequence[DrawnStructure], grid: Grid, file: Path, warnings: Sequence[str] = ()
+) -> Mask:
+    inside, notes = np.zeros(grid.shape, dtype=bool), list(warnings)
+    for drawing in drawings:
+        try:
+            raster = drawing.rasterise(grid)
+        except InputError as error:
+            raise InputError(error.cause, file=file, place=f'structure "{drawing.name}"', fix=error.fix) from error
+        problems = [*raster.warnings, *_keep_small_parts(raster, grid)]
+        if not raster.inside.any():
+            problems.append("covers none of the image")
+        elif not in_grid(drawing.outline, grid, slack=_EDGE_VOXELS - 1e-3).all():
+            problems.append("lies partly outside the image, and is cut off there")
+        notes += [f'"{drawing.name}" {problem}.' for problem in problems]
+        inside |= raster.inside
+    if not inside.any():
+        outlines = [drawing.outline for drawing in drawings]
+        if any(in_grid(outline, grid).any() for outline in outlines):
+            raise InputError("encloses no voxel of its image", file=file, fix="Compare them with `overread info`.")
+        raise no_overlap_error(outlines, grid, file)
+    return Mask(inside, grid, tuple(dict.fromkeys(drawing.name for drawing in drawings)), tuple(notes))
+
+
+def _keep_small_parts(raster: Raster, grid: Grid) -> list[str]:
+    """A lesion that falls between voxel centres would vanish, so it gets the voxel that it lies in."""
+    voxels, held = grid.nearest_voxels(raster.specks)
+    around = np.clip(voxels[held, None] + _AROUND, 0, np.array(grid.shape) - 1)
+    lost = voxels[held][~raster.inside[tuple(np.moveaxis(around, -1, 0))].any(axis=1)]
+    raster.inside[tuple(lost.T)] = True
+    return ["has parts that hold no voxel centre; each is given the voxel that it lies in"] if len(lost) else []
+
 
 # How far, in slices, rounded coordinates may put a contour from the slice that it was drawn on.
 _ON_SLICE = 0.1
@@ -118,7 +177,7 @@ def _between_slices(contours: Sequence[Floats], grid: Grid, xor: bool) -> Raster
     every = np.concatenate(local)
     extent = zip([*every.min(axis=0)[:2], lower[0]], [*every.max(axis=0)[:2], upper[-1]], strict=True)
     inside = np.zeros(grid.shape, dtype=bool)
-    for where, points in centres(grid, box_around(np.array(list(product(*extent))) @ axes, grid)):
+    for where, points in slice_centres(grid, box_around(np.array(list(product(*extent))) @ axes, grid)):
         u, v, w = np.moveaxis(points @ axes.T, -1, 0)
         slab = np.searchsorted(lower, w + _TIE_BREAK_MM) - 1
         slab[w + _TIE_BREAK_MM > upper[slab] + 1e-9] = -1
@@ -143,3 +202,45 @@ def _specks(region: object) -> Floats:
 
     parts = shapely.get_parts(np.array([region]))
     return np.asarray(shapely.get_coordinates(shapely.point_on_surface(parts)), dtype=np.float64)
+
+
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+# Rounded coordinates let a hole poke slightly through the outline that it touches.
+_NESTED = 0.99
+
+
+def enclosed(rings: Sequence[Floats], *, xor: bool) -> Geometry:
+    """A contour inside another is a hole, and one inside a hole an island. Each ring is [n, 2].
+
+    Contours that merely overlap or repeat are joined, unless `xor`, where every overlap cancels.
+    """
+    import shapely
+
+    shapes = sorted((_filled(ring) for ring in rings), key=shapely.area, reverse=True)
+    if xor:
+        return reduce(shapely.symmetric_difference, shapes)
+    region: Geometry = shapely.Polygon()
+    placed: list[tuple[Geometry, bool]] = []
+    for shape in shapes:
+        area = shapely.area(shape)
+        around = [
+            (outer, hole)
+            for outer, hole in placed
+            if shapely.intersects(outer, shape) and shapely.area(shapely.intersection(outer, shape)) >= _NESTED * area
+        ]
+        if area == 0 or (around and area >= _NESTED * shapely.area(around[-1][0])):
+            continue
+        is_hole = bool(around) and not around[-1][1]
+        region = (shapely.difference if is_hole else shapely.union)(region, shape)
+        placed.append((shape, is_hole))
+    return region
+
+
+def _filled(ring: Floats) -> Geometry:
+    """Keyholes and figures of eight are not valid polygons; mending them leaves lines over, which have no area."""
+    import shapely
+
+    mended = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.Polygon(ring))))
+    return shapely.MultiPolygon([part for part in mended if isinstance(part, shapely.Polygon)])

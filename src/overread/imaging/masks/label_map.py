@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from overread.errors import InputError
 from overread.imaging.geometry import LPS_TO_RAS, Grid
 from overread.imaging.mask import Mask
-from overread.imaging.masks.placement import checked, empty_mask, require_same_frame
+from overread.imaging.masks.placement import check_overlap, empty_mask, require_same_frame
 from overread.imaging.structures import choose_structures
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume
@@ -49,7 +49,7 @@ def read_label_map(file: Path, image: Volume, roi: str | None) -> Mask:
     inside = np.zeros(grid.shape, dtype=bool)
     for layer, labels in enumerate(layers):
         inside |= np.isin(labels, [part.value for part in structures if part.layer == layer and part.name in chosen])
-    return checked(Mask(inside, grid, tuple(chosen), warnings), image, file)
+    return check_overlap(Mask(inside, grid, tuple(chosen), warnings), image, file)
 
 
 def _labels(values: NDArray[Any], file: Path) -> tuple[NDArray[Any], list[int]]:

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.geometry import Floats, Grid, PointRAS
+from overread.imaging.geometry import FLIP, Floats, Grid, PointRAS, box_around, slice_centres
 from overread.imaging.mask import Mask
-from overread.imaging.masks.contours import Raster
-from overread.imaging.masks.drawn import Drawing, contour_drawing, joined
-from overread.imaging.masks.placement import FLIP, box_around, centres, empty_mask
+from overread.imaging.masks.contours import DrawnStructure, Raster, contour_structure, mask_of_structures
+from overread.imaging.masks.placement import empty_mask
 from overread.imaging.structures import choose_structures
 from overread.imaging.volume import Volume
 from overread.tables import read_json
@@ -37,7 +36,7 @@ class RoiBox(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Markup:
+class SlicerMarkup:
     """`type` is Slicer's: "Fiducial", "Line", "ClosedCurve", "ROI" and so on. `labels` name the points."""
 
     name: str
@@ -47,7 +46,7 @@ class Markup:
     box: RoiBox | None = None
 
 
-def read_markups(path: Path) -> list[Markup]:
+def read_markups(path: Path) -> list[SlicerMarkup]:
     """Every markup in the file, with the control points that have been placed."""
     content = read_json(path)
     items = content.get("markups") if isinstance(content, dict) else None
@@ -80,30 +79,30 @@ def read_markup_regions(file: Path, image: Volume, roi: str | None) -> Mask:
     warnings = [f"Points and lines have no extent and are left out: {others}."] if others and not roi else []
     if any(markup.box is None for markup in selected):
         warnings.append("A closed curve is read as one slice thick, with straight lines between its control points.")
-    return joined([_drawing(markup, file) for markup in selected], image.grid, file, warnings)
+    return mask_of_structures([_drawing(markup, file) for markup in selected], image.grid, file, warnings)
 
 
-def _is_region(markup: Markup) -> bool:
+def _is_region(markup: SlicerMarkup) -> bool:
     return markup.box is not None or (markup.type == "ClosedCurve" and len(markup.points_ras) >= 3)
 
 
-def _drawing(markup: Markup, file: Path) -> Drawing:
+def _drawing(markup: SlicerMarkup, file: Path) -> DrawnStructure:
     if markup.box is None:
-        return contour_drawing(markup.name, [np.array(markup.points_ras)])
+        return contour_structure(markup.name, [np.array(markup.points_ras)])
     if markup.box.inside_out:
         cause = f'"{markup.name}" is inside out, so it means everything around the box'
         raise InputError(cause, file=file, fix="Turn that off in Slicer.")
-    return Drawing(markup.name, markup.box.corners_ras, partial(_rasterise_box, markup.box))
+    return DrawnStructure(markup.name, markup.box.corners_ras, partial(_rasterise_box, markup.box))
 
 
 def _rasterise_box(box: RoiBox, grid: Grid) -> Raster:
     inside = np.zeros(grid.shape, dtype=bool)
-    for where, points in centres(grid, box_around(box.corners_ras, grid)):
+    for where, points in slice_centres(grid, box_around(box.corners_ras, grid)):
         inside[where] = (np.abs((points - box.centre_ras) @ box.axes_ras) <= box.size_mm / 2 + _ON_FACE_MM).all(axis=-1)
     return Raster(inside, box.centre_ras[None], [])
 
 
-def _markup(item: dict[str, Any], default_name: str) -> Markup:
+def _markup(item: dict[str, Any], default_name: str) -> SlicerMarkup:
     system, units = item.get("coordinateSystem", "LPS"), item.get("coordinateUnits", "mm")
     unit = units[0] if isinstance(units, list) else units
     if system not in ("LPS", "RAS"):
@@ -115,7 +114,7 @@ def _markup(item: dict[str, Any], default_name: str) -> Markup:
     points = tuple(PointRAS(*(_numbers(point, "position", 3) * flip * mm).tolist()) for point in placed)
     labels = tuple(str(point.get("label", "")) for point in placed)
     box = _box(item, flip, mm) if item["type"] == "ROI" and (placed or "size" in item) else None
-    return Markup(str(item.get("name") or default_name), str(item["type"]), points, labels, box)
+    return SlicerMarkup(str(item.get("name") or default_name), str(item["type"]), points, labels, box)
 
 
 def _box(item: dict[str, Any], flip: Floats, mm: float) -> RoiBox | None:

@@ -2,21 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.geometry import LPS_TO_RAS, Floats, Grid
+from overread.imaging.geometry import FLIP, Floats, Grid, grid_corners, in_grid
 from overread.imaging.mask import Mask
 from overread.imaging.volume import Volume
-
-Box = tuple[slice, slice, slice]
-
-FLIP = np.diag(LPS_TO_RAS)[:3]
-"""Multiplies points from LPS to RAS, and back."""
 
 
 def empty_mask(image: Volume, *warnings: str) -> Mask:
@@ -30,60 +24,77 @@ def require_same_frame(frame: str | None, image: Volume, file: Path) -> None:
         raise InputError(cause, file=file, fix="Give the series that it was drawn on, or register the two first.")
 
 
-def checked(mask: Mask, image: Volume, file: Path) -> Mask:
+def check_overlap(mask: Mask, image: Volume, file: Path) -> Mask:
     """A mask on its own grid, cropped: refused if it misses the image, and with a warning if part of it does."""
     mask = mask.tight()
-    if not mask.inside.any() or within(corners(mask.grid, margin=0), image.grid).all():
+    if not mask.inside.any() or in_grid(grid_corners(mask.grid, margin=0), image.grid).all():
         return mask
-    share = sum(within(points, image.grid).sum() for points in _slices(mask)) / mask.inside.sum()
+    share = sum(in_grid(points, image.grid).sum() for points in _slices(mask)) / mask.inside.sum()
     if share == 0:
         # A mask can surround a small image without one of its own voxel centres falling in it.
-        if not mask.contains(corners(image.grid, margin=0)).any():
-            raise missed(_slices(mask), image.grid, file)
+        if not mask.contains(grid_corners(image.grid, margin=0)).any():
+            raise no_overlap_error(_slices(mask), image.grid, file)
     elif share == 1:
         return mask
     outside = f"{1 - share:.0%}" if share <= 0.99 else "Under 1%"
     return replace(mask, warnings=(*mask.warnings, f"{outside} of the mask lies outside the image."))
 
 
-def missed(batches: Iterable[Floats], grid: Grid, file: Path) -> InputError:
+def no_overlap_error(batches: Iterable[Floats], grid: Grid, file: Path) -> InputError:
     """The error for an annotation whose points, given in batches of [n, 3], all lie outside the image."""
     distance, flipped_fits = np.inf, False
     for points in batches:
         nearest = grid.ras_of(np.clip(grid.index_of(points), 0, np.array(grid.shape) - 1))
         distance = min(distance, np.linalg.norm(points - nearest, axis=1).min())
-        flipped_fits = flipped_fits or bool(within(points * FLIP, grid).any())
+        flipped_fits = flipped_fits or bool(in_grid(points * FLIP, grid).any())
     hint = "It would overlap with left-right and front-back flipped: was it saved in LPS? " if flipped_fits else ""
     cause = f"does not overlap its image (nearest voxel is {distance:.0f} mm away)"
     return InputError(cause, file=file, fix=f"{hint}Compare them with `overread info`.")
 
 
-def within(points_ras: ArrayLike, grid: Grid, *, slack: float = 0.0) -> NDArray[np.bool_]:
-    """Whether each point lies in the grid, or at most `slack` voxels beyond it."""
-    indices = grid.index_of(points_ras)
-    return np.asarray(((indices >= -0.5 - slack) & (indices <= np.array(grid.shape) - 0.5 + slack)).all(axis=-1))
-
-
-def corners(grid: Grid, *, margin: float) -> Floats:
-    """The eight corners, `margin` voxels beyond the outermost centres."""
-    return grid.ras_of(list(product(*((-margin, size - 1 + margin) for size in grid.shape))))
-
-
-def box_around(points_ras: Floats, grid: Grid) -> Box:
-    """The part of the grid that holds the points' convex hull. It may be empty."""
-    indices = grid.index_of(points_ras)
-    low = np.clip(np.floor(indices.min(axis=0)), 0, grid.shape).astype(int).tolist()
-    high = np.clip(np.ceil(indices.max(axis=0)) + 1, 0, grid.shape).astype(int).tolist()
-    return slice(low[0], high[0]), slice(low[1], high[1]), slice(low[2], high[2])
-
-
-def centres(grid: Grid, box: Box) -> Iterator[tuple[tuple[slice, slice, int], Floats]]:
-    """Slice by slice, to bound memory: where it is in the array, and its voxels' RAS centres as [i, j, 3]."""
-    i, j = np.mgrid[box[0], box[1]]
-    for k in range(box[2].start, box[2].stop if i.size else 0):
-        yield (box[0], box[1], k), grid.ras_of(np.stack([i, j, np.full_like(i, k)], axis=-1))
-
-
 def _slices(mask: Mask) -> Iterator[Floats]:
     for k in np.flatnonzero(mask.inside.any(axis=(0, 1))):
         yield mask.grid.ras_of(np.insert(np.argwhere(mask.inside[:, :, k]), 2, k, axis=1))
+
+
+THICKEST_SLICE_MM = 10.5
+"""Planes further apart than the thickest clinical slices belong to separate lesions."""
+
+SAME_PLANE_MM = 0.05
+
+
+def distinct_planes(heights: Floats, tolerance: float = SAME_PLANE_MM) -> tuple[Floats, NDArray[np.intp]]:
+    """The distinct heights in ascending order, and which of them each one is."""
+    order = np.argsort(heights)
+    plane = np.empty(len(heights), dtype=np.intp)
+    plane[order] = np.concatenate([[0], np.cumsum(np.diff(heights[order]) > tolerance)])
+    return np.asarray(np.bincount(plane, heights) / np.bincount(plane), dtype=np.float64), plane
+
+
+def neighbours(heights_mm: Floats) -> NDArray[np.bool_]:
+    """For each gap, whether it is one slice step rather than a stretch with nothing drawn.
+
+    A step is close to the usual gap, or repeats the gap beside it, as where a series changes its spacing.
+    """
+    gaps = np.diff(heights_mm)
+    possible = gaps <= THICKEST_SLICE_MM
+    if not possible.any():
+        return possible
+    repeats = np.isclose(gaps[:-1], gaps[1:], rtol=0.05)
+    usual = np.quantile(gaps[possible], 0.5, method="lower")
+    return np.asarray(possible & ((gaps <= 1.5 * usual) | np.append(repeats, False) | np.insert(repeats, 0, False)))
+
+
+def slab_bounds(heights_mm: Floats, lone_mm: float) -> tuple[Floats, Floats]:
+    """Where each plane's slab starts and ends: halfway to its neighbours, and as far again on an open side.
+
+    `lone_mm` is the thickness where no two planes are neighbours.
+    """
+    joined, gaps = neighbours(heights_mm), np.diff(heights_mm)
+    steps = np.concatenate([[np.nan], np.where(joined, gaps, np.nan), [np.nan]])
+    usual = float(np.median(gaps[joined])) if joined.any() else lone_mm
+    below, above = steps[:-1], steps[1:]
+    room = np.concatenate([[np.inf], gaps, [np.inf]])
+    down = np.minimum(np.nan_to_num(np.where(np.isnan(below), above, below), nan=usual), room[:-1])
+    up = np.minimum(np.nan_to_num(np.where(np.isnan(above), below, above), nan=usual), room[1:])
+    return heights_mm - down / 2, heights_mm + up / 2

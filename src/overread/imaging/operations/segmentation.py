@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.imaging.geometry import Floats, PointRAS
+from overread.imaging.geometry import Box, Floats, PointPx, PointRAS, box_around, sample_on_grid
 from overread.imaging.mask import Mask
-from overread.imaging.masks.placement import Box, box_around
-from overread.imaging.operations.grids import filled
-from overread.imaging.operations.isolation import OperationError
+from overread.imaging.operations import OperationError
+from overread.imaging.slides import open_slide
 from overread.imaging.volume import Volume
 
 # A voxel's centre on the very edge of a box or ball is inside, whatever the rounding of the header.
@@ -20,7 +20,7 @@ _LABELLED_UP_TO_VOXELS = 16_000_000
 
 
 @dataclass(frozen=True)
-class Grown:
+class GrownRegion:
     """`confined` means that the radius stopped the region, and not its contrast."""
 
     mask: Mask
@@ -45,7 +45,7 @@ def threshold(
         low, high = np.sort(box_ras, axis=0) + np.array([[-_ROUNDING_MM], [_ROUNDING_MM]])
         box = _box(volume, low, high)
         grid = volume.grid.cropped(box)
-        held = filled(grid, lambda points: ((points >= low) & (points <= high)).all(axis=-1), bool)
+        held = sample_on_grid(grid, lambda points: ((points >= low) & (points <= high)).all(axis=-1), bool)
         mask = Mask(_between(volume.values[box], lower, upper) & held, grid)
     mask = mask.tight()
     if (least_ml or largest_only) and mask.inside.any():
@@ -65,7 +65,7 @@ def grow(
     lower: float | None = None,
     upper: float | None = None,
     fraction_of_max: float | None = None,
-) -> Grown:
+) -> GrownRegion:
     """The voxels within the limits and the radius that are joined to the seed by their faces.
 
     Without limits, Otsu's threshold splits the ball's values and the seed's side is taken.
@@ -78,7 +78,7 @@ def grow(
     box = _box(volume, np.array(seed) - radius_mm, np.array(seed) + radius_mm)
     grid, values = volume.grid.cropped(box), volume.values[box]
     start = tuple(grid.nearest_voxels(seed)[0])
-    ball = filled(grid, lambda points: np.linalg.norm(points - seed, axis=-1) <= radius_mm + _ROUNDING_MM, bool)
+    ball = sample_on_grid(grid, lambda points: np.linalg.norm(points - seed, axis=-1) <= radius_mm + _ROUNDING_MM, bool)
     ball[start] = True
 
     def joined(low: float | None, high: float | None) -> NDArray[np.bool_]:
@@ -95,7 +95,7 @@ def grow(
         lower, upper = (split, None) if values[start] >= split else (None, split)
     inside = joined(lower, upper)
     confined = (ndimage.binary_dilation(inside) & ~ball & _between(values, lower, upper)).any()
-    return Grown(Mask(inside, grid).tight(), lower, upper, bool(confined))
+    return GrownRegion(Mask(inside, grid).tight(), lower, upper, bool(confined))
 
 
 def otsu(values: NDArray[Any]) -> float:
@@ -168,3 +168,63 @@ def _box(volume: Volume, low: Floats, high: Floats) -> Box:
         raise OperationError("The box lies outside the series.")
     i, j, k = (slice(max(p.start - 1, 0), min(p.stop + 1, n)) for p, n in zip(box, volume.grid.shape, strict=True))
     return i, j, k
+
+
+_SIDE = 2048
+# Otsu's threshold always splits: the noise of an empty slide, or pale from dark tissue on a full one.
+_LEAST_CHROMA, _MOST_CHROMA = 10, 25
+_SPECK_PIXELS = 25
+
+
+@dataclass(frozen=True)
+class TissuePiece:
+    """In level-0 pixels. `box` is left, top, right, bottom."""
+
+    area_px: float
+    box: tuple[int, int, int, int]
+    inner: PointPx
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    """`inside` [y, x] covers `bounds` (x, y, width, height). `pieces` are the largest few of `count`."""
+
+    inside: NDArray[np.bool_]
+    bounds: tuple[int, int, int, int]
+    pieces: tuple[TissuePiece, ...]
+    count: int
+    microns_per_pixel: float | None
+
+    def contains(self, xs: Floats, ys: Floats) -> NDArray[np.bool_]:
+        """For each row at `ys` and column at `xs`, in level-0 pixels."""
+        (x, y, width, height), (rows, columns) = self.bounds, self.inside.shape
+        across = np.clip(np.floor((xs - x) / width * columns), -1, columns).astype(np.intp)
+        down = np.clip(np.floor((ys - y) / height * rows), -1, rows).astype(np.intp)
+        return np.asarray(np.pad(self.inside, 1)[np.ix_(down + 1, across + 1)])
+
+
+def detect_tissue(path: Path, most: int) -> Tissue:
+    """By colour on a thumbnail: glass, shadows and a scanner's black padding are all grey, and stain is not."""
+    from scipy import ndimage
+
+    with open_slide(path) as slide:
+        x, y, width, height = bounds = slide.bounds
+        shrink = max(1.0, width / _SIDE, height / _SIDE)
+        size = max(1, round(width / shrink)), max(1, round(height / shrink))
+        pixels, microns = np.asarray(slide.render(x, y, width, height, size)), slide.microns_per_pixel
+    chroma = ndimage.median_filter(np.ptp(pixels, axis=2), size=5)
+    stained = chroma > np.clip(otsu(chroma), _LEAST_CHROMA, _MOST_CHROMA)
+    labels, _ = ndimage.label(stained, structure=np.ones((3, 3)))
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    kept = areas >= _SPECK_PIXELS
+    across, down, boxes, pieces = width / size[0], height / size[1], ndimage.find_objects(labels), []
+    for label in np.argsort(-areas, kind="stable")[: min(most, int(kept.sum()))]:
+        rows, columns = boxes[label - 1]
+        depth = ndimage.distance_transform_edt(np.pad(labels[rows, columns] == label, 1))[1:-1, 1:-1]
+        row, column = divmod(int(depth.argmax()), depth.shape[1])
+        left, right = (round(x + edge * across) for edge in (columns.start, columns.stop))
+        top, bottom = (round(y + edge * down) for edge in (rows.start, rows.stop))
+        inner = PointPx(x + (columns.start + column + 0.5) * across, y + (rows.start + row + 0.5) * down)
+        pieces.append(TissuePiece(float(areas[label] * across * down), (left, top, right, bottom), inner))
+    return Tissue(kept[labels], bounds, tuple(pieces), int(kept.sum()), microns)

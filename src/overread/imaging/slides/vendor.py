@@ -13,10 +13,18 @@ from PIL import Image
 
 from overread.errors import InputError
 from overread.imaging.cache import LRUCache
-from overread.imaging.slides.calibration import pixel_microns, positive
-from overread.imaging.slides.slide import Slide
-from overread.imaging.slides.source import CACHE_BYTES, WHITE, Colour, Size, flattened, levels_of
-from overread.imaging.slides.threads import shared
+from overread.imaging.slides.slide import (
+    CACHE_BYTES,
+    WHITE,
+    Colour,
+    Size,
+    Slide,
+    flattened,
+    levels_of,
+    map_in_threads,
+    pixel_microns,
+    positive,
+)
 
 _FILTER_REACH = 2
 # Their tiles lie on a plain grid. Other formats overlap theirs, or place them between pixels.
@@ -92,7 +100,7 @@ class VendorSource:
         corners = [(left, top) for left, top in product(*starts)]
         tiles = {corner: kept for corner in corners if (kept := self._tiles.get((level, corner))) is not None}
         missing = [corner for corner in corners if corner not in tiles]
-        tiles.update(zip(missing, shared(fetch, missing), strict=True))
+        tiles.update(zip(missing, map_in_threads(fetch, missing), strict=True))
         block = Image.new("RGB", size, None)
         for (left, top), pixels in tiles.items():
             block.paste(pixels, (left - x, top - y))

@@ -1,6 +1,9 @@
 """NIfTI-1 and NIfTI-2 single files, whose world frame is RAS."""
 
+import gzip
 import io
+import zipfile
+import zlib
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -8,11 +11,18 @@ from typing import Any
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.dicom.files import first_bytes
+from overread.imaging.dicom import first_bytes
 from overread.imaging.geometry import Floats, Grid
 from overread.imaging.volume import Volume
-from overread.imaging.volumes.streams import cut_short, opened, read_voxels
-from overread.imaging.volumes.voxels import rescaled, spatial_shape
+from overread.imaging.volumes.voxels import (
+    compact,
+    cut_short,
+    opened,
+    read_voxels,
+    require_content,
+    rescaled,
+    spatial_shape,
+)
 
 _UNITS = {1: ("metres", 1000.0), 3: ("micrometres", 0.001)}
 # In voxels. A quaternion of 32-bit numbers is this imprecise across a large grid near a half turn.
@@ -110,3 +120,77 @@ def _qform(header: Any) -> Floats | None:
         return np.asarray(header.get_qform(), dtype=np.float64)
     except ValueError:
         return None
+
+
+# Noisy images gain a few percent from higher levels, at several times the cost.
+_GZIP_LEVEL = 1
+
+
+def stripped(volume: Volume) -> tuple[bytes, str]:
+    """The content and suffix of a file with the values and geometry alone. Equal volumes give equal bytes.
+
+    The modality, units, frame of reference and `inverted` are not in it.
+    """
+    from nibabel.nifti1 import Nifti1Image
+    from nibabel.nifti2 import Nifti2Image
+
+    if volume.grid.slice_positions is not None:
+        return archive_bytes(volume), ".npz"
+    values, affine = compact(volume.values), volume.grid.affine_ras + 0.0
+    kind: Any = Nifti1Image if max(values.shape) < 2**15 else Nifti2Image
+    image = kind(values, affine, dtype=values.dtype)
+    image.set_sform(affine, code="scanner")
+    axes = affine[:3, :3] / volume.grid.spacing_mm
+    # A qform cannot hold shear, and an approximate one would contradict the sform.
+    image.set_qform(affine, code="scanner" if np.allclose(axes.T @ axes, np.eye(3), atol=1e-5) else "unknown")
+    image.header.set_xyzt_units("mm")
+    buffer = io.BytesIO()
+    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=_GZIP_LEVEL, mtime=0) as file:
+        file.write(image.to_bytes())
+    return buffer.getvalue(), ".nii.gz"
+
+
+_MEMBERS = ("format", "values", "affine_ras", "slice_positions")
+
+
+def archive_bytes(volume: Volume) -> bytes:
+    positions = np.empty(0) if volume.grid.slice_positions is None else volume.grid.slice_positions
+    arrays = (
+        np.array(1, "<i4"),
+        np.asfortranarray(volume.values),
+        np.array(volume.grid.affine_ras, order="C"),
+        positions,
+    )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in zip(_MEMBERS, arrays, strict=True):
+            # A fresh ZipInfo has a fixed date.
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def read_archive(path: Path) -> Volume:
+    require_content(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sorted(archive.namelist()) != sorted(f"{name}.npy" for name in _MEMBERS):
+                cause = f"is not a volume written by Overread, which holds exactly {', '.join(_MEMBERS)}"
+                raise InputError(cause, fix="A bare array has no geometry: save it as NIfTI.")
+            with archive.open("values.npy") as member:
+                np.lib.format.read_magic(member)
+                shape = spatial_shape(np.lib.format.read_array_header_1_0(member)[0])
+            version, values, affine, positions = (
+                np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False) for name in _MEMBERS
+            )
+        affine, positions = affine.astype(np.float64), positions.astype(np.float64)
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+        raise InputError(f"is corrupt or cut short ({error})") from error
+    if version.tolist() != 1:
+        raise InputError(f"has format {version}, and this version of Overread reads format 1")
+    ordered = positions.shape == shape[2:] and positions[0] == 0 and (np.diff(positions) > 0).all()
+    if affine.shape != (4, 4) or (positions.size and not (ordered and np.isfinite(positions).all())):
+        raise InputError("is corrupt: its geometry does not fit its values")
+    return Volume(values.reshape(shape), Grid(shape, affine, positions if positions.size else None))

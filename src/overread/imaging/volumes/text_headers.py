@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.volumes.streams import (
-    cut_short,
-    opened,
-    read_text_voxels,
-    read_voxels,
-    require_end,
-)
+from overread.imaging.dicom import COPY_AGAIN
+from overread.imaging.geometry import LPS_TO_RAS, Floats, Grid
+from overread.imaging.volume import Volume
+from overread.imaging.volumes.voxels import cut_short, opened, read_text_voxels, read_voxels, require_end, spatial_shape
 
 _LONGEST_LINE = 1 << 20
 _MOST_FILES = 100_000
 
 
 @dataclass(frozen=True)
-class Header:
+class TextHeader:
     """Fields by lower-case name. The voxels are in `detached`, or else in `path` from byte `end` on."""
 
     path: Path
@@ -69,7 +66,13 @@ def data_files(path: Path, stated: str, rest: Iterator[tuple[str, int]]) -> tupl
 
 
 def read_data(
-    header: Header, dtype: np.dtype[Any], shape: tuple[int, int, int], encoding: str, *, skip: int = 0, lines: int = 0
+    header: TextHeader,
+    dtype: np.dtype[Any],
+    shape: tuple[int, int, int],
+    encoding: str,
+    *,
+    skip: int = 0,
+    lines: int = 0,
 ) -> NDArray[Any]:
     """The voxels as [i, j, k], after `lines` lines and `skip` bytes of each file. A skip of -1 counts from the end."""
     files = header.detached or (header.path,)
@@ -109,3 +112,180 @@ def _read_part(file: Path, dtype: np.dtype[Any], count: int, encoding: str, star
         values = read_voxels(stream, dtype, (count,), file)
         require_end(stream, file)
         return values
+
+
+_NRRD_TYPE_NAMES = {
+    "i1": "signed char, int8, int8_t",
+    "u1": "uchar, unsigned char, uint8, uint8_t",
+    "i2": "short, short int, signed short, signed short int, int16, int16_t",
+    "u2": "ushort, unsigned short, unsigned short int, uint16, uint16_t",
+    "i4": "int, signed int, int32, int32_t",
+    "u4": "uint, unsigned int, uint32, uint32_t",
+    "i8": "longlong, long long, long long int, signed long long, signed long long int, int64, int64_t",
+    "u8": "ulonglong, unsigned long long, unsigned long long int, uint64, uint64_t",
+    "f4": "float",
+    "f8": "double",
+}
+_NRRD_TYPES = {name: code for code, names in _NRRD_TYPE_NAMES.items() for name in names.split(", ")}
+_ENCODINGS = {"raw": "raw", "gz": "gzip", "gzip": "gzip", "bz2": "bzip2", "bzip2": "bzip2"}
+_ENCODINGS |= dict.fromkeys(("ascii", "text", "txt"), "text")
+_SIGNS_TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1), "lps": (-1, -1, 1)}
+_SPACES = {"right-anterior-superior": "ras", "left-anterior-superior": "las", "left-posterior-superior": "lps"}
+_MILLIMETRES = {
+    "": 1.0,
+    "mm": 1.0,
+    "cm": 10.0,
+    "m": 1000.0,
+    "um": 0.001,
+    "µm": 0.001,
+    "micron": 0.001,
+    "microns": 0.001,
+}
+_NRRD_SYNONYMS = {"datafile": "data file", "byteskip": "byte skip", "lineskip": "line skip"}
+
+
+def nrrd_header(path: Path) -> TextHeader:
+    lines = lines_of(path)
+    if not next(lines)[0].startswith("NRRD"):
+        raise InputError("is not a NRRD file")
+    fields: dict[str, str] = {}
+    detached: tuple[Path, ...] = ()
+    for line, end in lines:
+        if not line:
+            return TextHeader(path, fields, end, detached)
+        if field := re.fullmatch(r"([A-Za-z ]+): (.*)", line):
+            name = _NRRD_SYNONYMS.get(field[1].lower(), field[1].lower())
+            fields[name] = field[2].strip()
+            if name == "data file":
+                detached = data_files(path, fields[name], lines)
+    if not detached:
+        raise InputError("is cut short: it ends inside its header", fix=COPY_AGAIN)
+    return TextHeader(path, fields, 0, detached)
+
+
+def read_nrrd(path: Path) -> Volume:
+    header = nrrd_header(path)
+    sizes = [int(size) for size in header.numbers("sizes", header.whole("dimension"))]
+    directions = re.findall(r"none|\([^)]*\)", header.fields.get("space directions", ""))
+    if len(directions) == len(sizes):
+        # An axis without a direction holds channels, layers or times, wherever it is stored.
+        spatial = [size for size, direction in zip(sizes, directions, strict=True) if direction != "none"]
+        others = [size for size, direction in zip(sizes, directions, strict=True) if direction == "none"]
+        sizes = [*spatial, *[1] * (3 - len(spatial)), *others]
+    shape = spatial_shape(sizes)
+    affine, warnings = _nrrd_affine(header, [direction for direction in directions if direction != "none"])
+    encoding = _ENCODINGS.get(stated := header.fields.get("encoding", "").lower())
+    if encoding is None:
+        raise InputError(f'has the encoding "{stated}", which is not supported', fix="Save it as raw or gzip.")
+    skip, lines = header.whole("byte skip", 0), header.whole("line skip", 0)
+    values = read_data(header, _nrrd_dtype(header, encoding), shape, encoding, skip=skip, lines=lines)
+    return Volume(values, Grid(shape, affine), warnings=warnings)
+
+
+def _nrrd_dtype(header: TextHeader, encoding: str) -> np.dtype[Any]:
+    if (name := header.fields.get("type", "").lower()) not in _NRRD_TYPES:
+        raise InputError(f'has the type "{name}", which is not supported')
+    dtype = np.dtype(_NRRD_TYPES[name])
+    if dtype.itemsize == 1 or encoding == "text":
+        return dtype
+    if (endian := header.fields.get("endian", "").lower()) not in ("little", "big"):
+        raise InputError('its header does not give "endian" as little or big')
+    return dtype.newbyteorder("<" if endian == "little" else ">")
+
+
+def _nrrd_affine(header: TextHeader, directions: list[str]) -> tuple[Floats, tuple[str, ...]]:
+    space = header.fields.get("space", "").lower()
+    signs = _SIGNS_TO_RAS.get(_SPACES.get(space, space))
+    if signs is None or len(directions) != 3:
+        found = f'"space" is "{space}"' if space else 'it has no "space"'
+        cause = f"states no orientation in the patient ({found}, with {len(directions)} space directions)"
+        raise InputError(cause, fix="Save it with three directions in a RAS, LAS or LPS space.")
+    units = re.findall(r'"([^"]*)"', header.fields.get("space units", "")) or ["mm"] * 3
+    if len(units) != 3 or not all(unit in _MILLIMETRES for unit in units):
+        raise InputError(f"has the space units {header.fields['space units']}, which are not supported")
+    placed = "space origin" in header.fields
+    affine = np.eye(4)
+    spatial = replace(header, fields={"space directions": " ".join(directions)})
+    affine[:3, :3] = np.reshape(spatial.numbers("space directions", 9), (3, 3)).T
+    affine[:3, 3] = header.numbers("space origin", 3) if placed else 0
+    affine[:3] *= np.multiply(signs, [_MILLIMETRES[unit] for unit in units])[:, None]
+    return affine, () if placed else ('The header has no "space origin"; the first voxel is put at 0, 0, 0.',)
+
+
+_METAIMAGE_TYPES = {
+    "MET_CHAR": "i1",
+    "MET_UCHAR": "u1",
+    "MET_SHORT": "i2",
+    "MET_USHORT": "u2",
+    "MET_INT": "i4",
+    "MET_UINT": "u4",
+    "MET_LONG": "i4",
+    "MET_ULONG": "u4",
+    "MET_LONG_LONG": "i8",
+    "MET_ULONG_LONG": "u8",
+    "MET_FLOAT": "f4",
+    "MET_DOUBLE": "f8",
+}
+_METAIMAGE_SYNONYMS = {
+    "position": "offset",
+    "origin": "offset",
+    "rotation": "transformmatrix",
+    "orientation": "transformmatrix",
+    "elementbyteordermsb": "binarydatabyteordermsb",
+}
+
+
+def metaimage_header(path: Path) -> TextHeader:
+    fields: dict[str, str] = {}
+    lines = lines_of(path)
+    for line, end in lines:
+        name, equals, value = (part.strip() for part in line.partition("="))
+        if equals:
+            fields[_METAIMAGE_SYNONYMS.get(name.lower(), name.lower())] = value
+        elif line and not fields and not line.startswith(("#", "//")):
+            raise InputError("is not a MetaImage file, or is cut short")
+        if name == "ElementDataFile":
+            return TextHeader(path, fields, end, () if value.upper() == "LOCAL" else data_files(path, value, lines))
+    raise InputError("is cut short: its header ends before ElementDataFile", fix=COPY_AGAIN)
+
+
+def read_metaimage(path: Path) -> Volume:
+    header = metaimage_header(path)
+    dimensions = header.whole("ndims")
+    shape = spatial_shape([int(size) for size in header.numbers("dimsize", dimensions)])
+    if (channels := header.whole("elementnumberofchannels", 1)) != 1:
+        raise InputError(f"has {channels} channels, where one value per voxel is expected")
+    if (kind := header.fields.get("elementtype", "")) not in _METAIMAGE_TYPES:
+        raise InputError(f'has the ElementType "{kind}", which is not supported')
+
+    def flag(name: str, default: str) -> bool:
+        return header.fields.get(name, default)[:1] in ("T", "t", "1")
+
+    dtype = np.dtype((">" if flag("binarydatabyteordermsb", "False") else "<") + _METAIMAGE_TYPES[kind])
+    encoding = "zlib" if flag("compresseddata", "False") else "raw" if flag("binarydata", "True") else "text"
+    skip = header.whole("headersize", 0)
+    # HeaderSize counts from the start of the file, which may be this very header.
+    if skip > 0 and not header.detached:
+        skip = max(skip - header.end, 0)
+    affine, warnings = _metaimage_affine(header, dimensions)
+    return Volume(read_data(header, dtype, shape, encoding, skip=skip), Grid(shape, affine), warnings=warnings)
+
+
+def _metaimage_affine(header: TextHeader, dimensions: int) -> tuple[Floats, tuple[str, ...]]:
+    """AnatomicalOrientation plays no part, as in ITK."""
+    spacing = "elementspacing" if "elementspacing" in header.fields else "elementsize"
+    if dimensions < 3 or spacing not in header.fields:
+        cause = "is 2D" if dimensions < 3 else "has no ElementSpacing"
+        raise InputError(f"{cause}, so its voxels have no place in the patient")
+    affine, warnings = np.eye(4), []
+    if "transformmatrix" in header.fields:
+        matrix = np.reshape(header.numbers("transformmatrix", dimensions**2), (dimensions, dimensions))
+        affine[:3, :3] = matrix[:3, :3].T
+    else:
+        warnings.append("The header has no TransformMatrix; the axes are assumed to run left, back and up (LPS).")
+    affine[:3, :3] *= header.numbers(spacing, dimensions)[:3]
+    if "offset" in header.fields:
+        affine[:3, 3] = header.numbers("offset", dimensions)[:3]
+    else:
+        warnings.append("The header has no Offset; the first voxel is put at 0, 0, 0.")
+    return LPS_TO_RAS @ affine, tuple(warnings)

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from overread.core.episode import Episode
-from overread.imaging.operations.similarity import dice
+from overread.imaging.operations.registration import dice
 from overread.suites.study.answers import read_submission
 from overread.suites.study.diagnosis.masks import FinalMask
 from overread.suites.study.operations.facts import MadeTransform, recorded

@@ -9,10 +9,10 @@ from PIL import Image
 
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
-from overread.imaging.operations import registration, similarity
-from overread.imaging.operations.grids import lattice
-from overread.imaging.operations.transform import Transform, resample_mask
-from overread.imaging.operations.transform import resample as resample_volume
+from overread.imaging.geometry import lattice
+from overread.imaging.operations import registration
+from overread.imaging.operations.registration import Transform, resample_mask
+from overread.imaging.operations.registration import resample as resample_volume
 from overread.imaging.slices import PLANES, view_of
 from overread.suites.study.operations.facts import MadeSeries, MadeTransform
 from overread.suites.study.operations.operation import SECONDS, built_in, headed, point_text, rounded
@@ -118,7 +118,7 @@ def _require_fit(bench: Workbench, series: str, onto: str, layer: TransformLayer
 def check_fusion(bench: Workbench, given: Pair) -> Observation:
     first, second = _two(bench, given.first, given.second)
     bench.require_aligned(first, second)
-    fusion = bench.compute(partial(similarity.check_fusion, bench.volume(first), bench.volume(second)))
+    fusion = bench.compute(partial(registration.check_fusion, bench.volume(first), bench.volume(second)))
     found, port = fusion.similarity, bench.port
     text = (
         f"NMI {found.nmi:.3f} (1 is unrelated, 2 is equal), correlation {found.correlation:.3f}, "

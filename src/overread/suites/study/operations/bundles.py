@@ -10,8 +10,7 @@ from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
 from overread.core.texts import data_of
 from overread.imaging.geometry import PointRAS
-from overread.imaging.operations.bundle import Bundle
-from overread.imaging.operations.inference import Prompts, infer
+from overread.imaging.operations.bundle import Bundle, Prompts, infer
 from overread.suites.study.operations.operation import SECONDS, Operation
 from overread.suites.study.operations.segmenting import Point
 from overread.suites.study.operations.workbench import Workbench

@@ -7,9 +7,8 @@ from pydantic import Field
 
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
-from overread.imaging.operations import diameters
-from overread.imaging.operations.projection import project
-from overread.imaging.operations.uptake import uptake
+from overread.imaging.operations import measurement
+from overread.imaging.operations.measurement import project, uptake
 from overread.imaging.slices import AXES, Plane, Window, automatic_window, draw_slice, view_of
 from overread.suites.study.operations.operation import built_in, point_text, rounded
 from overread.suites.study.operations.workbench import Workbench
@@ -40,7 +39,7 @@ class Slab(Record):
 
 def measure_lesions(bench: Workbench, given: Lesions) -> Observation:
     name, layer = bench.mask(given.mask)
-    lesions, count = bench.compute(partial(diameters.measure_lesions, layer.mask, given.plane, _MOST_LESIONS))
+    lesions, count = bench.compute(partial(measurement.measure_lesions, layer.mask, given.plane, _MOST_LESIONS))
     listed = f", of which the largest {len(lesions)} follow" if count > len(lesions) else ""
     lines = [f"{name}: {layer.mask.volume_ml:.4g} ml in {count} lesion{'s' * (count > 1)}{listed}."]
     entries, total = [], 0.0

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from overread.core.scene import Observation, ToolError
 from overread.core.texts import data_of
-from overread.imaging.operations.isolation import OperationError, isolated
+from overread.imaging.operations import OperationError, isolated
 
 T = TypeVar("T")
 Kind = Literal["volumes", "slides"]

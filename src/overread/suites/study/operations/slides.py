@@ -4,7 +4,7 @@ from functools import partial
 
 from overread.core.records import Record
 from overread.core.scene import Observation
-from overread.imaging.operations import tissue
+from overread.imaging.operations import segmentation
 from overread.suites.study.operations.layers import LayerName, listing
 from overread.suites.study.operations.operation import Bench, built_in, headed, rounded
 from overread.suites.study.screen import NoArguments, SeriesName, named
@@ -32,7 +32,7 @@ def detect_tissue(bench: SlideBench, given: Slide) -> Observation:
     series, contours = bench.series(given.series), bench.viewer.contours
     name = f"tissue_{series}"
     if name not in contours.named:
-        work = partial(tissue.detect_tissue, bench.viewer.path(series), _MOST_PIECES)
+        work = partial(segmentation.detect_tissue, bench.viewer.path(series), _MOST_PIECES)
         contours.add(name, series, bench.compute(work))
     contours.named[name].visible = True
     found = contours.named[name].region

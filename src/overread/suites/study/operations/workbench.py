@@ -9,8 +9,8 @@ from pydantic import JsonValue
 
 from overread.core.scene import Observation, ToolError
 from overread.imaging.mask import Mask
+from overread.imaging.operations.registration import Transform
 from overread.imaging.operations.segmentation import inner_point
-from overread.imaging.operations.transform import Transform
 from overread.imaging.volume import Volume
 from overread.suites.study.operations.facts import MadeMask
 from overread.suites.study.operations.operation import Bench, headed, point_text, rounded

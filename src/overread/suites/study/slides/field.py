@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from overread.imaging.geometry import Floats, PointPx
-from overread.imaging.overlay import scale_bar, write
+from overread.imaging.overlay import scale_bar, write_label
 from overread.imaging.slides import Slide
 from overread.suites.study.types import Series
 
@@ -65,7 +65,7 @@ def tile(slide: Slide, field: Field, draw: Callable[[Image.Image], None] = lambd
     """The field with its magnification and scale bar, over whatever `draw` adds."""
     image = slide.render(field.x, field.y, field.span, field.span, (field.size, field.size))
     draw(image)
-    write(image, magnification_text(slide, field), "start", "end", large=field.size >= 400)
+    write_label(image, magnification_text(slide, field), "start", "end", large=field.size >= 400)
     microns = slide.microns_per_pixel
     scale_bar(image, field.downsample * (microns or 1), "um" if microns else "px")
     return image

@@ -12,7 +12,7 @@ from overread.core.frame import Frame
 from overread.core.records import Record
 from overread.core.scene import Observation, Tool, ToolError
 from overread.imaging.geometry import PointPx
-from overread.imaging.operations.tissue import Tissue
+from overread.imaging.operations.segmentation import Tissue
 from overread.imaging.slides import Slide, open_slide
 from overread.suites.study.contours import Contours
 from overread.suites.study.medium import Viewer

@@ -7,7 +7,7 @@ from PIL import Image
 from overread.core.files import Files
 from overread.core.texts import data_of
 from overread.imaging.mask import Mask
-from overread.imaging.overlay import scale_bar, write
+from overread.imaging.overlay import scale_bar, write_label
 from overread.imaging.slices import Grey, Slicer, SliceView, Window, automatic_window, draw_slice, fused, slice_step_mm
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume
@@ -74,12 +74,12 @@ class Display:
 def lettered(image: Image.Image, name: str, view: SliceView, position: str | None = None) -> Image.Image:
     large = view.size >= 400
     left, right, top, bottom = view.letters
-    write(image, name[:14], "start", "end", large=large)
-    write(image, f"{view.plane[:3]} {position or position_text(view)}", "start", "start", large=large)
-    write(image, left, "start", "middle", large=large)
-    write(image, right, "end", "middle", large=large)
-    write(image, top, "middle", "start", large=large)
-    write(image, bottom, "middle", "end", large=large)
+    write_label(image, name[:14], "start", "end", large=large)
+    write_label(image, f"{view.plane[:3]} {position or position_text(view)}", "start", "start", large=large)
+    write_label(image, left, "start", "middle", large=large)
+    write_label(image, right, "end", "middle", large=large)
+    write_label(image, top, "middle", "start", large=large)
+    write_label(image, bottom, "middle", "end", large=large)
     scale_bar(image, view.mm_per_pixel, "mm")
     return image
 

@@ -7,7 +7,7 @@ from shapely import MultiPolygon
 from overread.core.files import Files
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Picture
-from overread.imaging.outlines.tracing import trace
+from overread.imaging.outlines.raster import trace
 from overread.imaging.slices import SliceView, view_of
 from overread.suites.study.answers import Reading
 from overread.suites.study.drawing import outline_marks, point_mark

@@ -21,7 +21,7 @@ from overread.core.texts import text_of
 from overread.errors import InputError, some
 from overread.imaging.geometry import Grid
 from overread.imaging.mask import Mask
-from overread.imaging.outlines.tracing import trace
+from overread.imaging.outlines.raster import trace
 from overread.imaging.slices import automatic_window, draw_slice, view_of
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import read_volume, stripped
