@@ -25,7 +25,7 @@ from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Metric, Score
 from overread.core.services import Services
-from overread.core.submission import Answer, read_answers
+from overread.core.submission import Answer, AnswerTable
 
 Options = TypeVar("Options", bound=Record)
 AnyItem = Item[Any, Any]
@@ -205,9 +205,9 @@ class Suite(ABC, Generic[C, R, Options]):
     def start(self, services: Services) -> None:
         """Get the tools ready before the first episode, and raise `InputError` for what would fail in all."""
 
-    def read_submission(self, path: Path) -> list[Answer]:
-        """Answers that were made elsewhere, for `overread score`."""
-        return read_answers(path)
+    def read_submission(self, path: Path) -> list[Answer] | AnswerTable:
+        """Answers that were made elsewhere, for `overread score`. An `AnswerTable` leaves the reading to Overread."""
+        return AnswerTable()
 
     def playing(self) -> PlayHooks:
         return PlayHooks()

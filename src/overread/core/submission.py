@@ -1,15 +1,10 @@
-"""Reading a table of answers that were made elsewhere."""
+"""Answers that were made elsewhere, and the text of any submission's answer."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from overread.errors import InputError
-from overread.tables import open_table
-
-_PREDICTIONS = ("prediction", "predicted_answer", "pred", "response", "model_answer", "model_output", "output", "reply")
 
 
 @dataclass(frozen=True)
@@ -23,22 +18,12 @@ class Answer:
     files: Mapping[str, Path] = field(default_factory=dict)
 
 
-def read_answers(path: Path, *, also: Sequence[str] = ()) -> list[Answer]:
-    """Read the columns `id` and `answer`, and those of `also` that are there."""
-    table = open_table(path, expect=("id", "answer"))
-    id_column = table.require("id")
-    if (other := table.find(*_PREDICTIONS)) and table.find("answer"):
-        cause = f'has both "{table.find("answer")}" and "{other}", so "{table.find("answer")}" may hold the references'
-        raise InputError(cause, file=path, fix='Keep only the model\'s replies, in the column "answer".')
-    columns = {"answer": other or table.require("answer")} | {
-        name: found for name in also if (found := table.find(name))
-    }
-    answers = []
-    for row in table.rows:
-        if not row.text(id_column):
-            raise row.error("is blank", column=id_column, fix="Give the case's public id or source id.")
-        answers.append(Answer(row.text(id_column), {name: row.value(column) for name, column in columns.items()}))
-    return answers
+@dataclass(frozen=True)
+class AnswerTable:
+    """Says that a submission is a table with the columns `id` and `answer`, which Overread reads for the suite."""
+
+    also: Sequence[str] = ()  # Further columns that go into `Answer.fields`, if the table has them.
+    check: Callable[[list[Answer]], None] = lambda answers: None  # May warn of the answers, or refuse them.
 
 
 def answer_text(submission: Mapping[str, object] | None) -> str:

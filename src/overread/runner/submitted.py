@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,97 +10,101 @@ from overread.core.artefacts import digest_of
 from overread.core.environment import as_json
 from overread.core.episode import Episode, Shown
 from overread.core.results import SubmissionProblems
-from overread.core.submission import Answer
+from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError, some
 from overread.runner.plan import Plan
+from overread.sources import match_ids
+from overread.sources.submissions import read_answers
 
 log = logging.getLogger(__name__)
 
 
 def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list[Path], SubmissionProblems]:
-    """An episode per slot, by its id, and their files. A missing case scores zero, as does one with two answers."""
+    """The run's episodes by id, the files that they submit, and the problems with the submission's ids.
+
+    A case that has no answer, or two different ones, scores zero.
+    """
     source_ids = {case: item.reference.source_id for case, item in plan.items.items()}
-    read = list(plan.suite.read_submission(path))
-    case_of = _cases_named({answer.id for answer in read}, source_ids, path)
+    submission = plan.suite.read_submission(path)
+    answers = read_answers(path, submission) if isinstance(submission, AnswerTable) else list(submission)
+    case_of = _cases_named({answer.id for answer in answers}, source_ids, path)
+    unknown = list(dict.fromkeys(answer.id for answer in answers if answer.id not in case_of))
     given: dict[str, list[Answer]] = defaultdict(list)
-    unknown = []
-    for answer in read:
-        if case := case_of.get(answer.id):
-            given[case].append(answer)
-        else:
-            unknown.append(answer.id)
+    for answer in (answer for answer in answers if answer.id in case_of):
+        given[case_of[answer.id]].append(answer)
     if not given:
         cause = f"none of its ids ({some(unknown)}) is in the benchmark" if unknown else "holds no answers"
         fix = f"Use the ids in public/cases.jsonl, or the source's ({some(list(source_ids.values()))})."
         raise InputError(cause, file=path, fix=fix)
-    settled = {
+    agreed = {
         case: first
         for case, (first, *others) in given.items()
         if all(replace(other, id=first.id) == first for other in others)
     }
-    episodes = {}
-    played: Counter[str] = Counter()
-    for slot in plan.episodes:
-        ids = [case.id for case in slot.assignment.cases]
-        answers = {case: settled[case] for case in ids if case in settled}
-        files = {f"{case}/{name}": digest_of(file) for case in answers for name, file in answers[case].files.items()}
-        told = next((answer.episodes for answer in answers.values()), None)
-        if told is not None:
-            position, played[ids[0]] = played[ids[0]], played[ids[0]] + 1
-            episodes[slot.id] = slot.episode(**(told[position] if position < len(told) else {"ending": "missing"}))
-        elif answers:
-            fields, left = as_json(next(iter(answers.values())).fields), Shown(text="", artefacts=files)
-            episodes[slot.id] = slot.episode(ending="submitted", submission=fields, left=left if files else None)
-        else:
-            episodes[slot.id] = slot.episode(ending="duplicate" if ids[0] in given else "missing")
-    for case in (case for case, answer in settled.items() if answer.episodes and len(answer.episodes) > played[case]):
-        cause = f"has more steps than the reference's {played[case]}"
-        raise InputError(cause, file=path, place=f'task "{source_ids[case]}"', fix="Was it made on this benchmark?")
-    if short := [
-        source_ids[c]
-        for c, answer in settled.items()
-        if answer.episodes is not None and len(answer.episodes) < played[c]
-    ]:
-        log.warning("%s: tasks that lack steps, which score zero: %d (%s).", path, len(short), some(short))
+    episodes, steps = _episodes(plan, agreed, given.keys())
+    _check_steps(agreed, steps, source_ids, path)
     problems = SubmissionProblems(
-        unknown=tuple(dict.fromkeys(unknown)),
-        duplicate=tuple(sorted(source_ids[case] for case, answers in given.items() if len(answers) > 1)),
+        unknown=tuple(unknown),
+        duplicate=tuple(sorted(source_ids[case] for case, found in given.items() if len(found) > 1)),
         missing=tuple(sorted(source for case, source in source_ids.items() if case not in given)),
     )
-    for listed, what in (
-        (problems.unknown, "unknown ids, which are ignored"),
-        (problems.duplicate, "duplicate ids, which score zero where their answers differ"),
-        (problems.missing, "missing ids, which score zero"),
-    ):
-        if listed:
-            log.warning("%s: %s: %d (%s).", path, what, len(listed), some(listed))
-    return episodes, [file for answer in settled.values() for file in answer.files.values()], problems
+    _warn(path, "unknown ids, which are ignored", problems.unknown)
+    _warn(path, "duplicate ids, which score zero where their answers differ", problems.duplicate)
+    _warn(path, "missing ids, which score zero", problems.missing)
+    return episodes, [file for answer in agreed.values() for file in answer.files.values()], problems
 
 
-def _cases_named(ids: set[str], source_ids: dict[str, str], path: Path) -> dict[str, str]:
-    """The case of each id. One that lost its zeros or its letter case counts if that leaves no doubt."""
-    exact = {source: case for case, source in source_ids.items()} | {case: case for case in source_ids}
-    # A data frame with a gap in its id column saves 2 as 2.0.
-    named = {name: case for name in ids if (case := exact.get(name) or exact.get(name.removesuffix(".0")))}
-    cases, strays = defaultdict(list), defaultdict(list)
-    for case, source in source_ids.items():
-        cases[_loose(source)].append(case)
-    for name in sorted(ids - named.keys()):
-        strays[_loose(name)].append(name)
-    answered = set(named.values())
-    paired = {}
-    for key, names in strays.items():
-        if len(names) == len(cases[key]) == 1 and cases[key][0] not in answered:
-            paired[names[0]] = cases[key][0]
-        elif len(cases[key]) > 1:
-            could_be = some([source_ids[case] for case in cases[key]])
-            log.warning('%s: the id "%s" could be any of %s, so it counts as unknown.', path, names[0], could_be)
-    if paired:
-        pairs = some([f"{name} = {source_ids[case]}" for name, case in paired.items()])
-        log.warning("%s: ids paired without regard to leading zeros or letter case: %d (%s).", path, len(paired), pairs)
-    return named | paired
+def _cases_named(ids: set[str], source_ids: Mapping[str, str], path: Path) -> dict[str, str]:
+    """The case that each id means, whether it is a public id or a source id."""
+    matches = match_ids(ids - source_ids.keys(), source_ids.values())
+    for names, sources in matches.ambiguous:
+        if len(sources) > 1 and (name := next((name for name in names if name not in matches.pairs), None)):
+            log.warning('%s: the id "%s" could be any of %s, so it counts as unknown.', path, name, some(sources))
+    case_of = {source: case for case, source in source_ids.items()}
+    # An inexact id must not spoil a case that is already answered under its public id.
+    pairs = {
+        name: source
+        for name, source in matches.pairs.items()
+        if name not in matches.inexact or case_of[source] not in ids
+    }
+    inexact = [f"{name} = {source}" for name, source in matches.inexact.items() if name in pairs]
+    _warn(path, "ids paired without regard to leading zeros or letter case", inexact)
+    return {name: case_of[source] for name, source in pairs.items()} | {case: case for case in ids & source_ids.keys()}
 
 
-def _loose(name: str) -> str:
-    number = name.removesuffix(".0")
-    return (number.lstrip("0") or "0") if number.isdecimal() else name.casefold()
+def _episodes(
+    plan: Plan, agreed: Mapping[str, Answer], answered: Collection[str]
+) -> tuple[dict[str, Episode], Counter[str]]:
+    """The episodes by id, and how many steps the plan has for each case whose answer holds whole episodes."""
+    episodes = {}
+    steps: Counter[str] = Counter()
+    for planned in plan.episodes:
+        ids = [case.id for case in planned.assignment.cases]
+        answers = {case: agreed[case] for case in ids if case in agreed}
+        first = next(iter(answers.values()), None)
+        if first is None:
+            episodes[planned.id] = planned.episode(ending="duplicate" if ids[0] in answered else "missing")
+        elif first.episodes is not None:
+            step = steps[ids[0]]
+            steps[ids[0]] += 1
+            fields = first.episodes[step] if step < len(first.episodes) else {"ending": "missing"}
+            episodes[planned.id] = planned.episode(**fields)
+        else:
+            files = {f"{case}/{name}": digest_of(f) for case in answers for name, f in answers[case].files.items()}
+            left = Shown(text="", artefacts=files) if files else None
+            episodes[planned.id] = planned.episode(ending="submitted", submission=as_json(first.fields), left=left)
+    return episodes, steps
+
+
+def _check_steps(agreed: Mapping[str, Answer], steps: Counter[str], source_ids: Mapping[str, str], path: Path) -> None:
+    lengths = {case: len(answer.episodes) for case, answer in agreed.items() if answer.episodes is not None}
+    for case in (case for case in lengths if lengths[case] > steps[case]):
+        cause = f"has more steps than the reference's {steps[case]}"
+        raise InputError(cause, file=path, place=f'task "{source_ids[case]}"', fix="Was it made on this benchmark?")
+    short = [source_ids[case] for case in lengths if lengths[case] < steps[case]]
+    _warn(path, "tasks that lack steps, which score zero", short)
+
+
+def _warn(path: Path, what: str, ids: Collection[str]) -> None:
+    if ids:
+        log.warning("%s: %s: %d (%s).", path, what, len(ids), some(list(ids)))

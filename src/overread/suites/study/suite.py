@@ -28,7 +28,7 @@ from overread.core.records import checked
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
-from overread.core.submission import Answer, read_answers
+from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError
 from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.slicer import require_slicer
@@ -87,13 +87,14 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         undrawn._medium = replace(VOLUMES, viewer=UndrawnViewer)
         return replace(controls, blind_suite=undrawn)
 
-    def read_submission(self, path: Path) -> list[Answer]:
+    def read_submission(self, path: Path) -> AnswerTable:
+        def check(answers: list[Answer]) -> None:
+            readings = (read_submission(answer.fields, self._settings) for answer in answers)
+            if not any(reading.point or reading.points or reading.fields for reading in readings):
+                log.warning('%s: no row has evidence that can be read. It belongs under "evidence".', path)
+
         named = [question.key for question in self._settings.questions] + [field.key for field in self._settings.fields]
-        answers = read_answers(path, also=("evidence", "point_ras_mm", "key_slices_mm", "points_px", *named))
-        readings = (read_submission(answer.fields, self._settings) for answer in answers)
-        if not any(reading.point or reading.points or reading.fields for reading in readings):
-            log.warning('%s: no row has evidence that can be read. It belongs under "evidence".', path)
-        return answers
+        return AnswerTable(("evidence", "point_ras_mm", "key_slices_mm", "points_px", *named), check)
 
     def panel(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> Panel:
         settings = self._settings.of(item.case)

@@ -26,7 +26,7 @@ from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
-from overread.core.submission import Answer, read_answers
+from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError
 from overread.suites.tools.analyses import between_modes, correlations, diagnostics
 from overread.suites.tools.audit import audit_tasks
@@ -128,8 +128,8 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
             oracle, [blind], NOTE, ToolSuite(self.settings, self.options.model_copy(update={"tools": "recorded"}))
         )
 
-    def read_submission(self, path: Path) -> list[Answer]:
-        return read_answers(path) if self.options.mode == "backbone" else read_predictions(path, self.options.mode)
+    def read_submission(self, path: Path) -> list[Answer] | AnswerTable:
+        return AnswerTable() if self.options.mode == "backbone" else read_predictions(path, self.options.mode)
 
     def panel(self, episode: Episode, item: ToolItem, files: Files, artefacts: Artefacts) -> Panel:
         return panel_of(Rollout(episode, item), self.options.mode, files)
