@@ -52,7 +52,9 @@ def test_another_importers_option_is_taken_only_at_its_default(received, declare
 
 
 def test_an_unknown_option_is_answered_with_the_importers_own(received):
-    with pytest.raises(InputError, match=r'no option "lest"\. Its options are: suite, name, limit, least, seed\.'):
+    with pytest.raises(
+        InputError, match=r"--lest does not apply.*\. Its options are: suite, name, limit, least, seed\."
+    ):
         received(CountOptions, lest=1)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import Field
 
 from overread.api.common import PathLike, as_path
+from overread.core.options import fields_of, read_options
 from overread.core.plugins import load_plugin
-from overread.core.records import Flag, Record, checked
+from overread.core.records import Record
 from overread.core.writer import ELIGIBILITY, writing
 from overread.datasets import Drafter, Importer, ImportOptions
 from overread.datasets.importer import NamedOptions
@@ -52,17 +53,14 @@ def _reasons(left_out: Mapping[str, Sequence[str]]) -> list[str]:
 
 def _checked_options(importer: Importer | Drafter, kind: str, given: Mapping[str, Any]) -> ImportOptions:
     """The importer's record of options. Another built-in importer's option is accepted only at its default value."""
-    own = {name: value for name, value in given.items() if name in importer.option_names}
-    others = {name: value for name, value in given.items() if name not in own}
-    fix = f"Its options are: {', '.join(importer.option_names)}."
-    for name in others:
-        if name not in NamedOptions.model_fields:
-            raise InputError(f'the importer "{kind}" has no option "{name}"', fix=fix)
-    for name in checked(NamedOptions, others).model_dump(exclude_defaults=True):
-        marks = NamedOptions.model_fields[name].metadata
-        flag = next((mark.name for mark in marks if isinstance(mark, Flag)), None) or f"--{name.replace('_', '-')}"
-        raise InputError(f'{flag} does not apply to the importer "{kind}"')
-    return checked(importer.options_type, own)
+    owner, own, released = f'the importer "{kind}"', importer.option_names, NamedOptions.model_fields
+    others = {name: value for name, value in given.items() if name in released and name not in own}
+    changed = read_options(NamedOptions, others, owner=owner).model_dump(exclude_defaults=True)
+    for field in fields_of(NamedOptions):
+        if field.name in changed:
+            raise InputError(f"{field.flag} does not apply to {owner}", fix=f"Its options are: {', '.join(own)}.")
+    mine = {name: value for name, value in given.items() if name not in others}
+    return read_options(importer.options_type, mine, owner=owner, only=own)
 
 
 def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: bool = False, **options: Any) -> Any:

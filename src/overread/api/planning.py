@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -33,7 +33,8 @@ from overread.compiler.task_space import TaskSpace, read_reference, task_space
 from overread.core.benchmark import is_restricted
 from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings, Pace
-from overread.core.records import Record, checked
+from overread.core.options import Flag, read_options
+from overread.core.records import Record
 from overread.core.writer import require_room
 from overread.errors import InputError, Unavailable, some
 from overread.runner.concurrency import run_to_end
@@ -43,21 +44,37 @@ from overread.text import fold_name
 class PlanOptions(Record):
     """The further options of `plan` and `compile_benchmark`."""
 
-    name: str | None = None
-    knowledge: Path | None = None
-    planner: Literal["direct", "prior-guided"] | None = Field(default=None, description="A published baseline.")
-    joins: tuple[Path, ...] = ()
-    dictionary: Path | None = None
-    sheet: str | None = None
-    group: str | None = None
-    roi: str | None = Field(default=None, description="The structures that count in a mask of a volume or slide.")
-    columns: dict[str, str] = Field(default={}, description="The column that plays a role, by role.")
-    explain: dict[str, str] = Field(default={}, description="What a column records, and what its codes mean.")
-    tasks: dict[str, TaskType] = Field(default={}, description="The task type to make of a column.")
-    reference: Path | None = Field(default=None, description="A list of tasks to compare the plan with.")
-    items: int | None = Field(default=None, ge=1)
-    seed: int | None = Field(default=None, ge=0)
-    restricted: bool = Field(default=False, description="Mark the specification, and what is built from it.")
+    name: str | None = Field(default=None, description="The benchmark's name. By default it is the table's.")
+    knowledge: Path | None = Field(default=None, description="Guidelines to cite: a file or a folder.")
+    planner: Literal["direct", "prior-guided"] | None = Field(
+        default=None, description="With a model, plan as this published baseline does."
+    )
+    joins: Annotated[tuple[Path, ...], Flag("--join", metavar="TABLE")] = Field(
+        default=(), description="A further table."
+    )
+    dictionary: Annotated[Path | None, Flag(metavar="TABLE")] = Field(default=None, description="A data dictionary.")
+    sheet: str | None = Field(default=None, description="The workbook's sheet.")
+    group: Annotated[str | None, Flag(metavar="COLUMN")] = Field(
+        default=None, description="Group items by this column, instead of by patient."
+    )
+    roi: Annotated[str | None, Flag(metavar="PATTERN")] = Field(
+        default=None, description="The structures that count in a mask of a volume or slide, as in 'GTV*' or '1,4'."
+    )
+    columns: Annotated[dict[str, str], Flag("--column", metavar="ROLE=COLUMN")] = Field(
+        default={}, description="The column that plays a role, as in image=File."
+    )
+    explain: Annotated[dict[str, str], Flag(metavar="COLUMN=TEXT")] = Field(
+        default={}, description='What a column and its codes mean, as in "M=margin; 0=smooth, 1=spiculated".'
+    )
+    tasks: Annotated[dict[str, TaskType], Flag("--task", metavar="COLUMN=TYPE")] = Field(
+        default={}, description="The type of task to make of a column."
+    )
+    reference: Annotated[Path | None, Flag(metavar="FILE")] = Field(
+        default=None, description="A list of tasks to compare the plan with, for Task-Space F1."
+    )
+    items: int | None = Field(default=None, ge=1, description="How many items to build. By default, 1000.")
+    seed: int | None = Field(default=None, ge=0, description="The seed by which items are drawn. By default, 0.")
+    restricted: bool = Field(default=False, description="Send this data elsewhere only with --allow-remote.")
     allow_remote: bool = Field(default=False, description="Let restricted annotations go to a remote model.")
 
 
@@ -126,7 +143,8 @@ def plan(
 
     `options` are the command's other flags, such as `knowledge`, `group` or `explain={"grade": "0=mild, 1=severe"}`.
     """
-    asked, settings, path = checked(PlanOptions, options), model_settings(model), as_path(out)
+    asked = read_options(PlanOptions, options, owner="planning")
+    settings, path = model_settings(model), as_path(out)
     if not goal.strip():
         raise InputError("the goal is empty", fix='Say what to evaluate, as in --goal "Read chest radiographs".')
     if asked.planner and not settings:

@@ -1,122 +1,36 @@
-"""Flags that several commands share, and their conversion into the public functions' arguments."""
+"""The flags that several commands share, and their conversion into the public functions' arguments.
+
+Records are imported inside the functions here, so that `overread --help` does not wait for them.
+"""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from inspect import Parameter, Signature, signature
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import overread
+from overread.cli.generation import Generated, RecordFlag, flags_by_owner
 from overread.errors import InputError
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-R = TypeVar("R", bound="BaseModel")
-
 Bench = Annotated[Path, Argument(metavar="BENCH", help="A benchmark's folder.")]
+BenchOut = Annotated[Path, Option("--out", metavar="BENCH", help="The benchmark's folder.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 RunOut = Annotated[Path, Option("--out", metavar="RUN", help="The run's folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 AllowRemote = Annotated[bool, Option("--allow-remote", help="Let restricted data go to another machine.")]
-Restricted = Annotated[bool, Option("--restricted", help="Send this data elsewhere only with --allow-remote.")]
 MovedBench = Annotated[Path | None, Option("--benchmark", help="The benchmark's folder, if it has moved.")]
-
-Model = Annotated[str | None, Option("--model", metavar="M", help="An Inspect model name, or local-vlm/HUB_ID.")]
-BaseUrl = Annotated[str | None, Option(metavar="URL", help="Where the model is served.")]
-ModelArg = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="For the model's provider. Repeatable.")]
-Judge = Annotated[str | None, Option(metavar="M", help="The model that gives judged metrics their verdicts.")]
-JudgeBaseUrl = Annotated[str | None, Option(metavar="URL", help="Where the judge is served.")]
-
-Concurrency = Annotated[int | None, Option(min=1, help="Episodes and model calls at once. [default: 8]")]
-Retries = Annotated[int | None, Option(min=0, help="Further attempts after a server's failure. [default: 4]")]
-Timeout = Annotated[int | None, Option(min=1, help="Seconds to wait for one request. [default: 600]")]
-Workers = Annotated[int | None, Option(min=1, metavar="N", help="Work in this many local processes.")]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
-
 Limit = Annotated[int | None, Option(min=1, help="Run only this many cases: always the same, shuffled ones.")]
 Repeats = Annotated[int, Option(min=1, help="Play each case this many times.")]
-MaxTurns = Annotated[int | None, Option(help="Per episode, the answer included.")]
-MaxSeconds = Annotated[float | None, Option(help="Per episode.")]
-Roi = Annotated[str | None, Option(metavar="PATTERN", help="The mask's structures that count, as in 'GTV*' or '1,4'.")]
-
-SANDBOX_OPTIONS: dict[str, object] = {
-    "sandbox": Annotated[
-        str | None, Option(help="research: bubblewrap (default), docker, or none to run code unconfined.")
-    ],
-    "network": Annotated[bool | None, Option("--network", help="research: let the sandbox reach the network.")],
-    "env": Annotated[str | None, Option(metavar="DIR", help="research: a venv or conda environment to run code in.")],
-    "mounts": Annotated[
-        list[str] | None, Option("--mount", metavar="DIR[:INSIDE]", help="research: read-only. Repeatable.")
-    ],
-    "gpu": Annotated[bool | None, Option("--gpu", help="research: pass the allocated GPUs through.")],
-    "image": Annotated[str | None, Option(help="research: the Docker image.")],
-    "command_seconds": Annotated[float | None, Option(help="research: the limit on one execution.")],
-    "memory_mb": Annotated[int | None, Option(help="research: the sandbox's memory.")],
-    "processes": Annotated[int | None, Option(help="research: the most processes at once.")],
-    "file_mb": Annotated[int | None, Option(help="research: the largest file.")],
-    "workspace_mb": Annotated[int | None, Option(help="research: the workspace's size.")],
-}
-# The suites' own options. Those that shape only an environment mean nothing for answers made elsewhere.
-ENVIRONMENT_OPTIONS: dict[str, object] = {
-    "setting": Annotated[
-        str | None, Option(help="qa: original (default), no-image, blurred, or swapped for another patient's image.")
-    ],
-    "track": Annotated[str | None, Option(help="study: A (the viewer; default), B (with operations) or C (montages).")],
-    "viewer": Annotated[str | None, Option(help="study: builtin (default), or slicer for 3D Slicer's own slices.")],
-    "bundle": Annotated[
-        str | None, Option(metavar="DIR", help="study, Track B: a MONAI bundle that the agent may run.")
-    ],
-    "tier": Annotated[str | None, Option(help="research: lite (default) or standard.")],
-    **SANDBOX_OPTIONS,
-    "tools": Annotated[
-        str | None, Option(help="tools: real (default), or recorded to replay the reference's outputs.")
-    ],
-    "offer": Annotated[str | None, Option(help="tools: all five (default), or task for its own subset, as published.")],
-    "tool_model": Annotated[str | None, Option(metavar="M", help="tools: the vision model that describes images.")],
-    "tool_base_url": Annotated[str | None, Option(metavar="URL", help="tools: where that model is served.")],
-    "documents": Annotated[str | None, Option(metavar="DIR", help="tools: search these offline, instead of Serper.")],
-}
-ANSWER_OPTIONS: dict[str, object] = {
-    "mode": Annotated[str | None, Option(help="tools: step, auto (default), gold or backbone.")],
-    "allow_drafts": Annotated[bool | None, Option("--allow-drafts", help="tools: run tasks that are not approved.")],
-    "scorers": Annotated[
-        list[str] | None, Option("--scorer", help="research: meteor, chexbert or radgraph. Repeatable.")
-    ],
-    "max_points": Annotated[int | None, Option(help="study: the most evidence points on a slide. [default: 3]")],
-    "image_size": Annotated[int | None, Option(help="The longest side of an image as shown, in pixels.")],
-    "box_convention": Annotated[
-        str | None,
-        Option(help="qa: a box's scale: pixels (the original's; default), resized, unit (0-1) or thousand."),
-    ],
-    "box_order": Annotated[str | None, Option(help="qa: a box's order: xyxy (default) or yxyx.")],
-}
-SUITE_OPTIONS = ENVIRONMENT_OPTIONS | ANSWER_OPTIONS
-
-Command = Callable[..., None]
-
-
-def with_options(declared: Mapping[str, object]) -> Callable[[Command], Command]:
-    """Show a command's parameter `options` as these flags, and pass it the ones that were set."""
-
-    def decorate(command: Command) -> Command:
-        def gathered(**values: object) -> None:
-            options = given(**{name: values.pop(name) for name in declared})
-            command(options=options, **values)
-
-        parameters: list[Parameter] = []
-        for parameter in signature(command).parameters.values():
-            if parameter.name == "options":
-                parameters += [Parameter(n, parameter.kind, default=None, annotation=a) for n, a in declared.items()]
-            else:
-                parameters.append(parameter)
-        gathered.__doc__ = command.__doc__
-        gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        gathered.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-        return gathered
-
-    return decorate
+Judge = Annotated[str | None, Option(metavar="M", help="The model that gives judged metrics their verdicts.")]
+JudgeBaseUrl = Annotated[str | None, Option(metavar="URL", help="Where the judge is served.")]
+PluginOptions = Annotated[
+    list[str] | None,
+    Option("--option", metavar="KEY=VALUE", help="Set an option by its name, such as a plug-in's. Repeatable."),
+]
 
 
 def given(**flags: object) -> dict[str, Any]:
@@ -124,34 +38,37 @@ def given(**flags: object) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def record(kind: type[R], **flags: object) -> R:
-    from overread.core.records import checked
+def with_plugin_options(options: Mapping[str, object], pairs: Sequence[str] | None) -> dict[str, Any]:
+    """`options` and those of `--option`. A key that is repeated gives a list."""
+    from overread.core.options import key_and_value
 
-    return checked(kind, given(**flags))
-
-
-def pairs(values: Sequence[str] | None, flag: str) -> dict[str, str]:
-    for value in values or ():
-        if "=" not in value:
-            raise InputError(f'{flag} "{value}" has no "="', fix=f"Write {flag} KEY=VALUE.")
-    return {key.strip(): rest for key, _, rest in (value.partition("=") for value in values or ())}
-
-
-def model_settings(
-    name: str | None, *, model_arg: Sequence[str] | None = None, **flags: object
-) -> "overread.ModelSettings | None":
-    if name is None:
-        for flag in given(model_arg=model_arg or None, **flags):
-            raise InputError(f"--{flag.replace('_', '-')} needs --model")
-        return None
-    arguments = {key: _literal(value) for key, value in pairs(model_arg, "--model-arg").items()}
-    return record(overread.ModelSettings, name=name, arguments=arguments, **flags)
+    values = defaultdict(list)
+    for key, value in (key_and_value(pair, "--option") for pair in pairs or ()):
+        values[key.replace("-", "_")].append(value)
+    for key in values.keys() & options.keys():
+        raise InputError(f'the option "{key}" is given by its flag and by --option', fix="Give it once.")
+    return {**options, **{key: texts[0] if len(texts) == 1 else texts for key, texts in values.items()}}
 
 
 def judge_settings(name: str | None, base_url: str | None) -> "overread.ModelSettings | None":
     if base_url and not name:
         raise InputError("--judge-base-url needs --judge")
-    return model_settings(name, base_url=base_url)
+    return model_settings(given(name=name, base_url=base_url))
+
+
+def model_settings(values: dict[str, Any]) -> "overread.ModelSettings | None":
+    from overread.core.options import fields_of, key_and_value
+
+    if "name" not in values:
+        for field in fields_of(overread.ModelSettings):
+            if field.name in values:
+                raise InputError(f"{field.flag} needs --model")
+        return None
+    pairs = (key_and_value(pair, "--model-arg") for pair in values.get("arguments", ()))
+    settings: overread.ModelSettings = _record(
+        "ModelSettings", values | {"arguments": {key: _literal(text) for key, text in pairs}}
+    )
+    return settings
 
 
 def _literal(text: str) -> object:
@@ -159,3 +76,84 @@ def _literal(text: str) -> object:
         return json.loads(text.lower() if text in ("True", "False") else text)
     except ValueError:
         return text
+
+
+def _record(name: str, values: dict[str, Any]) -> Any:
+    from overread.core.options import read_options
+
+    return read_options(getattr(overread, name), values, owner=name)
+
+
+def _flags_of(kind: Any, section: str, names: Sequence[str] = ()) -> list[RecordFlag]:
+    """The flags of a record's fields, or of those in `names`."""
+    from overread.core.options import fields_of
+
+    return [RecordFlag(field, section) for field in fields_of(kind) if field.name in names or not names]
+
+
+def _model(*names: str) -> Generated:
+    return Generated(lambda: _flags_of(overread.ModelSettings, "The model", names), model_settings)
+
+
+def _budget(*names: str) -> Generated:
+    return Generated(lambda: _flags_of(overread.Budget, "Limits on one episode", names), partial(_record, "Budget"))
+
+
+def _pace(*names: str) -> Generated:
+    return Generated(lambda: _flags_of(overread.Pace, "Pace", names), partial(_record, "Pace"), off=False)
+
+
+def _suite_flags(*, scoring: bool) -> list[RecordFlag]:
+    from overread.core.options import fields_of
+    from overread.suites.qa.options import QAOptions
+    from overread.suites.research.options import ResearchOptions
+    from overread.suites.study.options import StudyOptions
+    from overread.suites.tools.options import ToolOptions
+
+    records = {"qa": QAOptions, "study": StudyOptions, "research": ResearchOptions, "tools": ToolOptions}
+    fields = {
+        suite: [field for field in fields_of(kind) if not field.marks.internal and (field.marks.scoring or not scoring)]
+        for suite, kind in records.items()
+    }
+    return flags_by_owner(fields, "suite")
+
+
+def _importer_flags() -> list[RecordFlag]:
+    from overread.core.options import fields_of
+    from overread.core.plugins import built_in_plugins
+
+    importers = built_in_plugins("importer")
+    return flags_by_owner({name: fields_of(importer.options_type) for name, importer in importers.items()}, "importer")
+
+
+def _plan_flags() -> list[RecordFlag]:
+    from overread.api.planning import PlanOptions
+
+    return _flags_of(PlanOptions, "Planning")
+
+
+def _sandbox_flags() -> list[RecordFlag]:
+    from overread.sandbox import SandboxSettings
+
+    return _flags_of(SandboxSettings, "The sandbox")
+
+
+def _toolbox_flags() -> list[RecordFlag]:
+    from overread.suites.tools.options import ToolboxOptions
+
+    return _flags_of(ToolboxOptions, "The tools")
+
+
+Model = Annotated[Any, _model()]
+ModelAndAddress = Annotated[Any, _model("name", "base_url")]
+ModelAndProvider = Annotated[Any, _model("name", "base_url", "arguments")]
+Budget = Annotated[Any, _budget()]
+TurnsAndSeconds = Annotated[Any, _budget("max_turns", "max_seconds")]
+Pace = Annotated[Any, _pace()]
+ScoringPace = Annotated[Any, _pace("concurrency", "workers", "cluster", "retries", "timeout")]
+SuiteOptions = Annotated[dict[str, Any], Generated(partial(_suite_flags, scoring=False))]
+ScoringOptions = Annotated[dict[str, Any], Generated(partial(_suite_flags, scoring=True))]
+ImporterOptions = Annotated[dict[str, Any], Generated(_importer_flags, off=False)]
+PlanningOptions = Annotated[dict[str, Any], Generated(_plan_flags)]
+ToolboxOptions = Annotated[dict[str, Any], Generated(_toolbox_flags)]
+SandboxOptions = Annotated[dict[str, Any], Generated(_sandbox_flags)]

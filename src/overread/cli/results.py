@@ -1,53 +1,111 @@
-"""Printing a run's results."""
+"""The commands that check, compare and share finished runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from overread.cli.terminal import say
+import overread
+from overread.cli import flags
+from overread.cli.terminal import show, working
+from overread.errors import InputError
 
-if TYPE_CHECKING:
-    from overread import Results
-
-
-def print_rows(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say(("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip())
+Runs = Annotated[list[Path], Argument(metavar="RUN...", help="The runs' folders.")]
 
 
-def print_table(results: "Results") -> None:
-    from overread.reports import wording
+def replay(
+    run: flags.Run,
+    benchmark: flags.MovedBench = None,
+    trust_code: Annotated[bool, Option("--trust-code", help="Run the MONAI bundle that the run names.")] = False,
+    json: flags.Json = False,
+) -> None:
+    """Repeat a run's recorded actions with no model, and fail on the first difference."""
+    with working():
+        replayed = overread.replay(run, benchmark=benchmark, trust_code=trust_code)
+    if replayed.difference:
+        show(replayed, [f"Differs: {replayed.difference}"], json=json)
+        raise Exit(1)
+    lines = [f"The same: {replayed.episodes} episodes, {replayed.frames} frames, the scores and the results."]
+    if replayed.only_checked:
+        lines.append(f"{replayed.only_checked} episodes cannot be repeated. Their files and scores were checked.")
+    if replayed.unfinished:
+        lines.append(f"{replayed.unfinished} episodes are unscored, and were not replayed.")
+    show(replayed, lines, json=json)
 
-    labels = wording.labels(results)
-    say(f"{results.agent} on {results.benchmark}" + (f" ({', '.join(labels)})" if labels else ""))
-    rows = [["metric", "score", "95% interval", "blind floor", "oracle", "n", ""]]
-    for key, estimate in results.metrics.items():
-        floor, ceiling = (
-            wording.figure(values.get(key)) for values in (results.controls.blind, results.controls.oracle)
-        )
-        value, interval = wording.value_text(estimate), wording.interval_text(estimate)
-        rows.append([key, value, interval, floor, ceiling, str(estimate.n), wording.incomplete_text(estimate)])
-    if results.metrics:
-        print_rows(rows)
-    for heading, text in wording.tallies(results).items():
-        say(f"{heading}: {text}")
-    for note in results.notes:
-        say(note)
+
+def compare(runs: Runs, benchmark: flags.MovedBench = None, json: flags.Json = False) -> None:
+    """Test the differences between runs of one benchmark, paired by case and clustered by patient."""
+    from overread.reports.comparison.text import comparison_lines
+
+    with working():
+        found = overread.compare(runs, benchmark=benchmark)
+    show(found, comparison_lines(found), json=json)
 
 
-def print_results(results: "Results", run: Path, *, as_json: bool) -> None:
-    """Print, and exit with 1 if any case is unscored."""
-    if as_json:
-        typer.echo(results.model_dump_json(indent=2))
+def report(
+    runs: Runs,
+    out: Annotated[Path, Option(metavar="FILE", help="The page to write.")],
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Split scores by a column of the source. Repeatable.")
+    ] = None,
+    images: Annotated[bool, Option(help="Put the cases' images, which may show patients, in the page.")] = True,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write tables as CSV, Markdown and LaTeX, and figures as SVG.")
+    ] = None,
+    benchmark: flags.MovedBench = None,
+    json: flags.Json = False,
+) -> None:
+    """Write one self-contained page with a leaderboard of these runs, and their episodes."""
+    with working():
+        page = overread.report(runs, out=out, benchmark=benchmark, by=by or (), images=images, export=export)
+    written = {"report": str(page)} | ({"export": str(export)} if export else {})
+    show(written, [f"{name.capitalize()}: {path}" for name, path in written.items()], json=json, indent=None)
+
+
+def export(
+    source: Annotated[Path, Argument(metavar="RUN|BENCH", help="A run's folder, or a qa benchmark's.")],
+    out: Annotated[
+        Path, Option(metavar="DIR|FILE", help="RUN: gets a folder for each case and repeat. BENCH: the file to write.")
+    ],
+    case: Annotated[str | None, Option(metavar="ID", help="RUN: only this case, by its source or public id.")] = None,
+    benchmark: flags.MovedBench = None,
+    format: Annotated[
+        str | None, Option(help="BENCH: parquet (Hugging Face) or vlmevalkit (TSV). [default: by the file's suffix]")
+    ] = None,
+    image_size: Annotated[int | None, Option(help="BENCH: an image's longest side. [default: 2048]")] = None,
+    json: flags.Json = False,
+) -> None:
+    """Write a run's evidence for 3D Slicer or QuPath, or a qa benchmark's items for Hugging Face or VLMEvalKit."""
+    from overread.core.benchmark import MANIFEST
+
+    if flags.given(format=format, image_size=image_size) or (source.expanduser() / MANIFEST).is_file():
+        with working():
+            for flag in flags.given(case=case, benchmark=benchmark):
+                raise InputError(f"--{flag} applies to a run's evidence, not to a benchmark's items")
+            done = overread.export_items(source, out=out, format=format, image_size=image_size)
+        text = f"{_count(done.items, 'item')} in {out}. The file holds the images and the answers."
+        show(done, [text], json=json, indent=None)
     else:
-        print_table(results)
-        if (run / "report.html").exists():
-            say(f"Report: {run / 'report.html'}")
-    if not results.complete:
-        say(
-            "Some cases are unscored. Repeat `run` or `serve` to play them, or `rescore` to ask the judge again.",
-            err=True,
-        )
-        raise typer.Exit(1)
+        with working():
+            folders = overread.export(source, out=out, case=case, benchmark=benchmark)
+        text = f"{_count(len(folders), 'folder')} in {out}. Start with a folder's README.txt."
+        show({"folders": list(map(str, folders))}, [text], json=json, indent=None)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def bundle(
+    run: Annotated[Path, Argument(help="A run's folder; or a benchmark's, to share its public half.")],
+    out: Annotated[Path, Option(metavar="FILE.zip", help="The bundle to write.")],
+    pixels: Annotated[
+        bool, Option("--pixels", help="Include the frames that the agent saw, and outputs that are images.")
+    ] = False,
+    benchmark: flags.MovedBench = None,
+    json: flags.Json = False,
+) -> None:
+    """Pack a run for the benchmark's owner to score, without references or pixels."""
+    with working():
+        made = overread.bundle(run, out=out, pixels=pixels, benchmark=benchmark)
+    show(made, json=json)

@@ -4,8 +4,9 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from json import dumps
 from typing import TYPE_CHECKING
 
 import typer
@@ -13,6 +14,8 @@ import typer
 from overread.errors import InputError
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from overread.runner.episodes import Progress
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -24,6 +27,22 @@ def say(text: str, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"  # A batch job's locale may be plain ASCII.
     print(_CONTROL_CHARACTERS.sub("?", text).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+def show(
+    result: "BaseModel | Mapping[str, object]",
+    lines: Iterable[str] | None = None,
+    *,
+    json: bool,
+    indent: int | None = 2,
+) -> None:
+    """Print a command's result: as JSON, or as `lines`, which by default are the result's own text."""
+    if not json:
+        say(str(result) if lines is None else "\n".join(lines))
+    elif isinstance(result, Mapping):
+        typer.echo(dumps(result, indent=indent))
+    else:
+        typer.echo(result.model_dump_json(indent=indent))
 
 
 class _Messages(logging.Handler):

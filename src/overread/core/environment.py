@@ -27,10 +27,10 @@ SUBMIT = "submit"
 class Budget(Record):
     """Limits on one episode. An episode that passes one ends there and scores zero."""
 
-    max_turns: int | None = Field(default=None, ge=1, description="The answer takes a turn too.")
-    max_seconds: float | None = Field(default=None, gt=0)
-    max_tokens: int | None = Field(default=None, ge=1, description="Input and output, over all turns.")
-    max_cost: float | None = Field(default=None, gt=0)
+    max_turns: int | None = Field(default=None, ge=1, description="The most turns. The answer takes one too.")
+    max_seconds: float | None = Field(default=None, gt=0, description="The most seconds.")
+    max_tokens: int | None = Field(default=None, ge=1, description="The most tokens, input and output together.")
+    max_cost: float | None = Field(default=None, gt=0, description="The highest cost. It needs a price.")
 
 
 class EpisodeOver(BaseException):

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, Self
+from typing import Annotated, Literal, Protocol, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, NonNegativeFloat, field_validator, model_validator
 
 from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
+from overread.core.options import Flag
 from overread.core.records import Record
 from overread.core.scene import Tool
 
@@ -20,18 +21,24 @@ ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "
 class ModelSettings(Record):
     """A model and all that shapes its replies. A null leaves the choice to the provider."""
 
-    name: str = Field(description="An Inspect model name, or local-vlm/HUB_ID.")
-    base_url: str | None = None
-    temperature: float | None = Field(default=None, ge=0)
-    max_output_tokens: int | None = Field(default=None, ge=1)
-    reasoning_effort: ReasoningEffort | None = None
-    system_prompt: str | None = None
-    protocol: ToolProtocol | None = Field(default=None, description="Null: react for local-vlm, else native.")
-    keep_images: int | None = Field(default=None, ge=1, description="Send only this many of the latest frames.")
-    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = Field(
-        default=None, description="Per million input and output tokens."
+    name: Annotated[str, Flag("--model", metavar="M")] = Field(
+        description="An Inspect model name, or local-vlm/HUB_ID."
     )
-    arguments: dict[str, JsonValue] = Field(default={}, description="Passed to the Inspect provider.")
+    base_url: Annotated[str | None, Flag(metavar="URL")] = Field(default=None, description="Where the model is served.")
+    temperature: float | None = Field(default=None, ge=0, description="By default the provider's, and 0 for local-vlm.")
+    max_output_tokens: int | None = Field(default=None, ge=1, description="The limit on one reply.")
+    reasoning_effort: ReasoningEffort | None = Field(default=None, description="How long the model may think.")
+    system_prompt: str | None = Field(default=None, description="Sent before each brief.")
+    protocol: ToolProtocol | None = Field(
+        default=None, description="How tools are called. By default react, which is text, for local-vlm only."
+    )
+    keep_images: int | None = Field(default=None, ge=1, description="Send only this many of the latest frames.")
+    price: Annotated[tuple[NonNegativeFloat, NonNegativeFloat] | None, Flag(metavar="IN,OUT", separator=",")] = Field(
+        default=None, description="The price of a million input tokens and of a million output tokens."
+    )
+    arguments: Annotated[dict[str, JsonValue], Flag("--model-arg", metavar="KEY=VALUE")] = Field(
+        default={}, description="Passed to the Inspect provider."
+    )
 
     @field_validator("base_url")
     @classmethod
@@ -42,15 +49,19 @@ class ModelSettings(Record):
 
 
 class Pace(Record):
-    """How hard a run pushes. None of this changes a result, so it may differ when a run is resumed."""
+    """How fast and where a run works. None of this changes a result, so it may differ when a run is resumed."""
 
-    concurrency: int = Field(default=8, ge=1, description="Episodes, and so model calls, at once.")
+    concurrency: int = Field(default=8, ge=1, description="How many episodes, and so model calls, run at once.")
     retries: int = Field(default=4, ge=0, description="Further attempts after a 429, a 5xx or a time-out.")
     timeout: int = Field(default=600, ge=1, description="Seconds to wait for one attempt.")
     server_moved: bool = Field(default=False, description="Resume although the model is at another address.")
-    stop_at_cost: float | None = Field(default=None, gt=0, description="Start no episode once this is spent.")
+    stop_at_cost: float | None = Field(
+        default=None, gt=0, description="Pause the run once this much is spent. It needs a price."
+    )
     workers: int | None = Field(default=None, ge=1, description="Play and score in this many local processes.")
-    cluster: str | None = Field(default=None, description="Play and score on the workers of this Dask scheduler.")
+    cluster: Annotated[str | None, Flag(metavar="ADDRESS")] = Field(
+        default=None, description="Play and score on the workers of this Dask scheduler."
+    )
 
     @field_validator("cluster")
     @classmethod

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeVar
 
@@ -21,21 +20,6 @@ class Stored(Record):
     """A record that is a file of its own, and so names its format."""
 
     format: Literal[1] = 1
-
-
-@dataclass(frozen=True)
-class Flag:
-    """Says how a field of an options record is written on the command line, as in `Annotated[str, Flag("--roi")]`.
-
-    Without it, the flag is the field's name with hyphens. A tuple's flag repeats, unless its values are given
-    together with a `separator` between them, such as "," or "|".
-    """
-
-    name: str | None = None
-    metavar: str | None = None
-    separator: str | None = None
-    scoring: bool = False  # A suite's option that also bears on answers made elsewhere, so that `score` takes it.
-    internal: bool = False  # Overread sets the field itself, and there is no flag.
 
 
 R = TypeVar("R", bound=BaseModel)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from overread.core.benchmark import Description
-from overread.core.records import Flag, Record
+from overread.core.options import Flag
+from overread.core.records import Record
 from overread.core.writer import BenchmarkWriter
 from overread.errors import InputError
 from overread.tables import Row, Table
@@ -18,9 +19,7 @@ QuestionText = Annotated[str | None, Field(description="The question, for rows t
 ImageFolder = Annotated[Path | None, Flag(metavar="DIR"), Field(description="The folder that image paths start from.")]
 LabelTable = Annotated[Path | None, Flag(metavar="TABLE"), Field(description="The label table, if it is apart.")]
 SheetName = Annotated[str | None, Field(description="The workbook's sheet.")]
-ColumnRoles = Annotated[
-    dict[str, str], Flag("--column", metavar="ROLE=NAME"), Field(description="A column's role. Repeatable.")
-]
+ColumnRoles = Annotated[dict[str, str], Flag("--column", metavar="ROLE=NAME"), Field(description="A column's role.")]
 SkipMissing = Annotated[bool, Field(description="Leave out rows whose images are not here.")]
 CopyFiles = Annotated[bool, Flag("--copy"), Field(description="Copy large images too, instead of referring to them.")]
 StripHeaders = Annotated[bool, Field(description="Store the volumes without their headers.")]
@@ -45,9 +44,7 @@ class TableOptions(ImportOptions):
     images: ImageFolder = None
     sheet: SheetName = None
     columns: ColumnRoles = {}
-    where: Annotated[dict[str, str], Flag(metavar="NAME=VALUE")] = Field(
-        default={}, description="Keep only such rows. Repeatable."
-    )
+    where: Annotated[dict[str, str], Flag(metavar="NAME=VALUE")] = Field(default={}, description="Keep only such rows.")
     skip_missing: SkipMissing = False
     options: Annotated[tuple[str, ...], Flag(metavar="A|B", separator="|")] = Field(
         default=(), description="The options, where rows have none."
@@ -65,7 +62,7 @@ class NamedOptions(TableOptions):
     labels: LabelTable = None
     roi: RoiPattern = None
     negative: tuple[str, ...] = ()
-    aligned: tuple[str, ...] = ()
+    aligned: Annotated[tuple[str, ...], Flag(separator=",")] = ()
     private: tuple[str, ...] = ()
     strip: StripHeaders = False
     unregistered: bool = False

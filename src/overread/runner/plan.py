@@ -9,9 +9,8 @@ from typing import Any
 from overread.core.benchmark import Benchmark
 from overread.core.contract import AnyItem, AnySuite, Assignment, Controls
 from overread.core.episode import Episode
+from overread.core.options import read_options
 from overread.core.plugins import load_plugin
-from overread.core.records import checked
-from overread.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +75,6 @@ class Plan:
 
 def _set_up(benchmark: Benchmark, options: Mapping[str, object]) -> AnySuite:
     suite_type = load_plugin("suite", benchmark.manifest.suite)
-    for name in options.keys() - suite_type.options_type.model_fields.keys():
-        raise InputError(f'--{name.replace("_", "-")} does not apply to the suite "{suite_type.name}"')
-    suite: AnySuite = suite_type(benchmark.manifest.settings, checked(suite_type.options_type, options))
+    chosen = read_options(suite_type.options_type, options, owner=f'the suite "{suite_type.name}"')
+    suite: AnySuite = suite_type(benchmark.manifest.settings, chosen)
     return suite

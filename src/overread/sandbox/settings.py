@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from overread.core.options import Flag
 from overread.core.records import Record
 from overread.errors import InputError
 
@@ -35,8 +36,12 @@ class SandboxSettings(Record):
         default="bubblewrap", description="What confines the agent's code. With none, it runs as you, unconfined."
     )
     network: bool = Field(default=False, description="Let the agent's code use this machine's network.")
-    env: str | None = Field(default=None, description="A venv or conda folder. Default: Overread's own environment.")
-    mounts: tuple[str, ...] = Field(default=(), description="Read-only weights or wheels, as HOST or HOST:INSIDE.")
+    env: Annotated[str | None, Flag(metavar="DIR")] = Field(
+        default=None, description="A venv or conda folder. Default: Overread's own environment."
+    )
+    mounts: Annotated[tuple[str, ...], Flag("--mount", metavar="DIR[:INSIDE]")] = Field(
+        default=(), description="Read-only weights or wheels, as HOST or HOST:INSIDE."
+    )
     gpu: bool = Field(default=False, description="Pass the allocated NVIDIA GPUs through.")
     image: str | None = Field(default=None, description="The Docker image, which needs bash and python3.")
     command_seconds: float = Field(default=1800, gt=0, description="Wall time of one command.")

@@ -12,7 +12,7 @@ from typing import Annotated, get_args
 from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import Flag
+from overread.core.options import Flag
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import NOT_HERE, Importer, TableOptions, chosen_rows, other_cells
 from overread.datasets.qa_table.cells import answer_of, chosen_option, images_of, options_of

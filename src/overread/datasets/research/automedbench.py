@@ -9,7 +9,8 @@ import yaml
 from pydantic import BaseModel, Field, JsonValue
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import Flag, checked, parse
+from overread.core.options import Flag
+from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import Importer, ImportOptions, QuestionText
 from overread.datasets.questions import Question, Questions, yes_or_no

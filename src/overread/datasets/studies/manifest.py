@@ -12,7 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import Flag
+from overread.core.options import Flag
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import (
@@ -48,7 +48,7 @@ class StudyManifestOptions(TableOptions):
     roi: RoiPattern = None
     strip: StripHeaders = False
     negative: Annotated[tuple[str, ...], Flag(metavar="LABEL")] = Field(
-        default=(), description="A label that means no lesion. Repeatable."
+        default=(), description="A label that means no lesion."
     )
     aligned: Annotated[tuple[str, ...], Flag(metavar="A,B", separator=",")] = Field(
         default=(), description="Series that share coordinates, or all."

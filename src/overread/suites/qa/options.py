@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from overread.core.records import Flag, Record
+from overread.core.options import Flag
+from overread.core.records import Record
 from overread.imaging.pictures import fitted_size
 from overread.metrics.boxes import Box, BoxConvention, BoxOrder, from_original_pixels, to_original_pixels
 from overread.suites.qa.types import ImageFile, Setting

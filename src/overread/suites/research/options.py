@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from overread.core.records import Flag
+from overread.core.options import Flag
 from overread.sandbox import SandboxSettings
 from overread.suites.research.types import Tier
 
 
 class ResearchOptions(SandboxSettings):
     tier: Tier = Field(default="lite", description="Lite's brief names a method, and Standard's leaves the choice.")
-    scorers: Annotated[tuple[str, ...], Flag("--scorer", scoring=True)] = Field(
+    scorers: Annotated[tuple[str, ...], Flag("--scorer", metavar="NAME", scoring=True)] = Field(
         default=(), description="A heavy metric of reports to compute: meteor, chexbert or radgraph."
     )
     process_observed: Annotated[bool, Flag(internal=True)] = Field(

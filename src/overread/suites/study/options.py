@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from overread.core.records import Flag, Record
+from overread.core.options import Flag
+from overread.core.records import Record
 
 
 class StudyOptions(Record):

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from overread.core.contract import Egress
 from overread.core.model import ModelSettings
-from overread.core.records import Flag, Record, checked
+from overread.core.options import Flag
+from overread.core.records import Record, checked
 from overread.suites.tools.types import Mode
 
 

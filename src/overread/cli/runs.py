@@ -1,0 +1,211 @@
+"""The commands that play and score benchmarks, and check that they can be played."""
+
+import shlex
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+import overread
+from overread.cli import flags
+from overread.cli.terminal import progress, say, show, working
+from overread.errors import InputError
+from overread.text import table_lines
+
+if TYPE_CHECKING:
+    from overread.api.demonstration import Demonstration
+
+
+def run(
+    bench: flags.Bench,
+    *,
+    out: flags.RunOut,
+    agent: Annotated[
+        str | None, Option(metavar="A", help="oracle, blind, baseline or package.module:function.")
+    ] = None,
+    model: flags.Model,
+    judge: flags.Judge = None,
+    judge_base_url: flags.JudgeBaseUrl = None,
+    limit: flags.Limit = None,
+    repeats: flags.Repeats = 1,
+    budget: flags.Budget,
+    pace: flags.Pace,
+    options: flags.SuiteOptions,
+    option: flags.PluginOptions = None,
+    allow_remote: flags.AllowRemote = False,
+    json: flags.Json = False,
+) -> None:
+    """Run a model or an agent on a benchmark. The same command again resumes."""
+    with working(), progress() as watch:
+        results = overread.run(
+            bench,
+            out=out,
+            model=model,
+            agent=agent,
+            judge=flags.judge_settings(judge, judge_base_url),
+            options=flags.with_plugin_options(options, option),
+            limit=limit,
+            repeats=repeats,
+            budget=budget,
+            pace=pace,
+            on_progress=watch,
+            allow_remote=allow_remote,
+        )
+    _show_results(results, out, json=json)
+
+
+def serve(
+    bench: flags.Bench,
+    *,
+    out: flags.RunOut,
+    name: Annotated[str | None, Option(help="What to call the agent in the results.")] = None,
+    http: Annotated[
+        int | None, Option(metavar="PORT", help="Listen on 127.0.0.1 rather than use stdio. 0 takes a free port.")
+    ] = None,
+    judge: flags.Judge = None,
+    judge_base_url: flags.JudgeBaseUrl = None,
+    limit: flags.Limit = None,
+    repeats: flags.Repeats = 1,
+    budget: flags.TurnsAndSeconds,
+    options: flags.SuiteOptions,
+    option: flags.PluginOptions = None,
+    allow_remote: flags.AllowRemote = False,
+    json: flags.Json = False,
+) -> None:
+    """Offer a benchmark to an outside agent over MCP. The same command again resumes."""
+    with working():
+        if json and http is None:
+            raise InputError("--json needs --http: standard output carries the protocol", fix="Read results.json.")
+        results = overread.serve(
+            bench,
+            out=out,
+            name=name,
+            http=http,
+            judge=flags.judge_settings(judge, judge_base_url),
+            options=flags.with_plugin_options(options, option),
+            limit=limit,
+            repeats=repeats,
+            budget=budget,
+            allow_remote=allow_remote,
+        )
+    with redirect_stdout(sys.stderr if http is None else sys.stdout):
+        _show_results(results, out, json=json)
+
+
+def score(
+    bench: flags.Bench,
+    submission: Annotated[
+        Path, Argument(help='A JSONL file or table with "id" and "answer", or a result bundle (.zip).')
+    ],
+    *,
+    out: flags.RunOut,
+    name: Annotated[str | None, Option(help="What to call the system that made the answers.")] = None,
+    judge: flags.Judge = None,
+    judge_base_url: flags.JudgeBaseUrl = None,
+    pace: flags.ScoringPace,
+    options: flags.ScoringOptions,
+    option: flags.PluginOptions = None,
+    allow_remote: flags.AllowRemote = False,
+    json: flags.Json = False,
+) -> None:
+    """Score answers that were made elsewhere."""
+    with working():
+        results = overread.score(
+            bench,
+            submission,
+            out=out,
+            name=name,
+            judge=flags.judge_settings(judge, judge_base_url),
+            options=flags.with_plugin_options(options, option),
+            pace=pace,
+            allow_remote=allow_remote,
+        )
+    _show_results(results, out, json=json)
+
+
+def rescore(
+    run: flags.Run,
+    *,
+    judge: flags.Judge = None,
+    judge_base_url: flags.JudgeBaseUrl = None,
+    benchmark: flags.MovedBench = None,
+    pace: flags.ScoringPace,
+    allow_remote: flags.AllowRemote = False,
+    json: flags.Json = False,
+) -> None:
+    """Score a run's episodes again, without its model."""
+    with working():
+        judging = flags.judge_settings(judge, judge_base_url)
+        results = overread.rescore(run, judge=judging, benchmark=benchmark, pace=pace, allow_remote=allow_remote)
+    _show_results(results, run, json=json)
+
+
+def demo(
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to put it all.")] = Path("overread-demo"),
+    model: flags.ModelAndAddress,
+    json: flags.Json = False,
+) -> None:
+    """Try Overread on generated data. It needs no key and no network."""
+    with working(), progress() as watch:
+        shown = overread.demo(out, model=model, on_progress=watch)
+    show(shown, _demo_lines(shown), json=json)
+    raise Exit(0 if all(results.complete for results in shown.runs) else 1)
+
+
+def doctor(*, model: flags.ModelAndProvider, sandbox: flags.SandboxOptions, json: flags.Json = False) -> None:
+    """Check the installation and the sandbox, and whether a model takes text, images and tool calls."""
+    with working():
+        checkup = overread.doctor(model, sandbox=sandbox)
+    show(checkup, [f"{each.status:<7}{each.check}: {each.message}" for each in checkup.findings], json=json)
+    raise Exit(0 if checkup.ok else 1)
+
+
+def _show_results(results: "overread.Results", run: Path, *, json: bool) -> None:
+    """Print a run's results, and exit with 1 if any case is unscored."""
+    page = run / "report.html"
+    show(results, _results_lines(results) + ([f"Report: {page}"] if page.exists() else []), json=json)
+    if not results.complete:
+        fix = "Repeat `run` or `serve` to play them, or `rescore` to ask the judge again."
+        say(f"Some cases are unscored. {fix}", err=True)
+        raise Exit(1)
+
+
+def _results_lines(results: "overread.Results") -> list[str]:
+    from overread.reports import wording
+
+    labels = wording.labels(results)
+    title = f"{results.agent} on {results.benchmark}" + (f" ({', '.join(labels)})" if labels else "")
+    rows = [["metric", "score", "95% interval", "blind floor", "oracle", "n", ""]]
+    for key, estimate in results.metrics.items():
+        value, interval = wording.value_text(estimate), wording.interval_text(estimate)
+        floor, ceiling = (
+            wording.figure(results.controls.blind.get(key)),
+            wording.figure(results.controls.oracle.get(key)),
+        )
+        rows.append([key, value, interval, floor, ceiling, str(estimate.n), wording.incomplete_text(estimate)])
+    tallies = [f"{heading}: {text}" for heading, text in wording.tallies(results).items()]
+    return [title, *(table_lines(rows) if results.metrics else []), *tallies, *results.notes]
+
+
+def _demo_lines(shown: "Demonstration") -> list[str]:
+    from overread.reports.wording import agent_name, figure, incomplete_text
+
+    rows = [["suite", "benchmark", "agent", "metric", "blind floor", "score", "oracle", ""]]
+    for results in shown.runs:
+        key, estimate = next(iter(results.metrics.items()))
+        values = (results.controls.blind.get(key), estimate.value, results.controls.oracle.get(key))
+        agent = agent_name(results)
+        rows.append([results.suite, results.benchmark, agent, key, *map(figure, values), incomplete_text(estimate)])
+    compiled = shown.compiled
+    return [
+        "All of this data is synthetic, so the scores say nothing about medicine.",
+        *table_lines(rows),
+        f"\nThe compiler made tasks of these columns: {', '.join(compiled.tasks)}.",
+        f"It rejected: {', '.join(f'{field} ({rule})' for field, rule in compiled.rejected.items())}.",
+        f"\nReport: {shown.report}\n\nTry next:",
+        f"  overread audit {shlex.quote(compiled.benchmark)}",
+        f"  overread compare {shlex.join(compiled.runs)}",
+    ]
