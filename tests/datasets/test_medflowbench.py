@@ -143,7 +143,7 @@ def test_nsclc_has_162_cases_and_a_blind_task_of_0_572(nsclc):
 
 @pytest.mark.parametrize("converts", [True, False])
 def test_nsclc_gives_partial_credit_and_in_a_viewer_needs_the_conversion_tool(nsclc, tmp_path, converts):
-    from overread.imaging.mask import Mask
+    from overread.imaging.volume import Mask
 
     bench = nsclc[1]
     by_id = {reference["id"]: reference for reference in references_of(bench).values()}

@@ -19,6 +19,9 @@ Box = tuple[slice, slice, slice]
 FLIP = np.diag(LPS_TO_RAS)[:3]
 """Multiplies points from LPS to RAS, and back."""
 
+# Far below any voxel's size, above the rounding of a header's 32-bit numbers, and parallel to no usual face.
+_TIE_BREAK_MM = np.array([4e-4, 2e-4, 1e-4])
+
 
 class PointRAS(NamedTuple):
     r: float
@@ -113,10 +116,6 @@ class Grid:
             return False
         edges = list(product((0, self.shape[0] - 1), (0, self.shape[1] - 1), range(self.shape[2])))
         return bool(np.abs(self.ras_of(edges) - other.ras_of(edges)).max() <= tolerance_mm)
-
-
-# Far below any voxel's size, above the rounding of a header's 32-bit numbers, and parallel to no usual face.
-_TIE_BREAK_MM = np.array([4e-4, 2e-4, 1e-4])
 
 
 def _along(values: Floats, known: NDArray[Any], mapped: NDArray[Any]) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from overread.errors import InputError
-from overread.imaging.dicom import is_dicom, read_header
+from overread.imaging.dicom.parsing import is_dicom, read_header
 from overread.imaging.slides.files import VENDOR_SUFFIXES, first_bytes, is_slide_file, is_tiff
 from overread.imaging.volumes.nifti import nifti_texts
 from overread.imaging.volumes.text_headers import lines_of

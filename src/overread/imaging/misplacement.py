@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.imaging.geometry import FLIP, Floats
-from overread.imaging.mask import Mask
 from overread.imaging.outlines import Outline
 from overread.imaging.slides import Slide
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 
 Misplacement = Literal["outside", "outside_mirrored", "partly_outside", "blank", "mirrored"]
 Bools = NDArray[np.bool_]

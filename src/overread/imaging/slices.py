@@ -23,6 +23,8 @@ PLANES = tuple(AXES)
 # Three blends (7 each), scaling and windowing in either way of drawing add up to under 40 roundings of a 32-bit number.
 _ROUNDING = 40 * 2.0**-24
 
+Singles = NDArray[np.float32]
+
 
 @dataclass(frozen=True)
 class SliceView:
@@ -170,9 +172,6 @@ def fused(base: Grey, overlay: Grey, opacity: float) -> NDArray[np.uint8]:
     colour = np.clip(3 * heat - (0, 1, 2), 0, 1) * 255
     weight = opacity * np.clip(4 * heat, 0, 1)
     return np.asarray(np.rint(base[..., None] * (1 - weight) + colour * weight), dtype=np.uint8)
-
-
-Singles = NDArray[np.float32]
 
 
 class Taps(NamedTuple):

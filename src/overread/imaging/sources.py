@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from overread.errors import InputError
-from overread.imaging.dicom import Scan, scan
+from overread.imaging.dicom.parsing import Scan, scan
 from overread.imaging.pictures import is_dicom_picture
 from overread.imaging.slides import Slide, is_slide_file, open_slide, slide_files
 from overread.imaging.volume import Volume

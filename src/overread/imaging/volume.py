@@ -1,12 +1,15 @@
 """A three-dimensional image with its geometry."""
 
+import io
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from overread.imaging.geometry import Floats, Grid
+from overread.imaging.geometry import Floats, Grid, PointRAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +43,86 @@ class Volume:
         from scipy.ndimage import map_coordinates
 
         return np.asarray(map_coordinates(self.values, indices.T, output=np.float32, order=1, mode="nearest"))
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The voxels of `grid` that are inside. `names` are the structures that it was made from."""
+
+    inside: NDArray[np.bool_]
+    grid: Grid
+    names: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def tight(self) -> "Mask":
+        """The same region, cropped to one voxel around it."""
+        spans = [np.flatnonzero(self.inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        i, j, k = (
+            slice(max(int(span[0]) - 1, 0), min(int(span[-1]) + 2, size)) if span.size else slice(0, 1)
+            for span, size in zip(spans, self.grid.shape, strict=True)
+        )
+        return Mask(self.inside[i, j, k].copy(), self.grid.cropped((i, j, k)), self.names, self.warnings)
+
+    @cached_property
+    def points_ras(self) -> Floats:
+        """The centres of the voxels inside, as [n, 3]."""
+        return self.grid.ras_of(np.argwhere(self.inside))
+
+    @property
+    def voxel_ml(self) -> Floats:
+        """The volume of each of `points_ras`."""
+        return self.grid.voxel_ml[np.nonzero(self.inside)[2]]
+
+    @property
+    def volume_ml(self) -> float:
+        return float(self.inside.sum(axis=(0, 1)) @ self.grid.voxel_ml)
+
+    @property
+    def centroid(self) -> PointRAS:
+        return PointRAS(*np.average(self.points_ras, axis=0, weights=self.voxel_ml).tolist())
+
+    def contains(self, points_ras: ArrayLike) -> NDArray[np.bool_]:
+        """Whether the voxel nearest to each point [..., 3] is inside."""
+        voxels, within = self.grid.nearest_voxels(points_ras)
+        held = np.moveaxis(np.clip(voxels, 0, np.array(self.grid.shape) - 1), -1, 0)
+        return np.asarray(within & self.inside[tuple(held)])
+
+    def distance_mm(self, point: PointRAS) -> float:
+        """From `point` to the nearest centre of a voxel inside."""
+        return float(np.linalg.norm(self.points_ras - point, axis=1).min())
+
+    def lesions(self) -> list["Mask"]:
+        """The 26-connected components, largest first. Equal sizes are ordered by position, not by storage."""
+        from scipy import ndimage
+
+        labels, _ = ndimage.label(self.inside, structure=np.ones((3, 3, 3)))
+        parts = []
+        for label, box in enumerate(ndimage.find_objects(labels), start=1):
+            # One voxel of margin keeps the thickness of the outermost slices where spacing is uneven.
+            i, j, k = (slice(max(s.start - 1, 0), min(s.stop + 1, n)) for s, n in zip(box, labels.shape, strict=True))
+            parts.append(Mask(labels[i, j, k] == label, self.grid.cropped((i, j, k)), self.names))
+        return sorted(parts, key=lambda part: (-round(part.volume_ml, 6), *np.round(part.centroid, 2)))
+
+    def deepest_point(self) -> PointRAS:
+        """The centre of the voxel furthest from the edge. Unlike the centroid, it is always inside."""
+        from scipy.ndimage import distance_transform_edt
+
+        depth = distance_transform_edt(np.pad(self.inside, 1), sampling=self.grid.spacing_mm)[1:-1, 1:-1, 1:-1]
+        deepest = self.grid.ras_of(np.argwhere(depth >= depth.max() - 1e-3))
+        ordered = deepest[np.lexsort(np.round(deepest, 2).T)]
+        return PointRAS(*ordered[len(ordered) // 2].tolist())
+
+    def to_bytes(self) -> bytes:
+        """As a NumPy archive, which unlike NIfTI keeps uneven slices and shear exactly."""
+        buffer = io.BytesIO()
+        positions = np.empty(0) if self.grid.slice_positions is None else self.grid.slice_positions
+        inside = np.ascontiguousarray(self.inside)
+        np.savez_compressed(buffer, inside=inside, affine_ras=self.grid.affine_ras, slice_positions=positions)
+        return buffer.getvalue()
+
+    @classmethod
+    def load(cls, path: Path) -> "Mask":
+        """Read what `to_bytes` wrote."""
+        with np.load(path, allow_pickle=False) as stored:
+            inside, positions = stored["inside"], stored["slice_positions"]
+            return cls(inside, Grid(inside.shape, stored["affine_ras"], positions if positions.size else None))

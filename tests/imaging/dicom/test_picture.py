@@ -5,7 +5,8 @@ from pydicom.pixels import apply_windowing
 from pydicom.uid import ImplicitVRLittleEndian
 
 from overread.errors import InputError
-from overread.imaging.pictures import is_dicom_picture, read_dicom_picture
+from overread.imaging.dicom import read_dicom_picture
+from overread.imaging.pictures import is_dicom_picture
 from tests.support.dicom import enhanced, image, item, numbered, save, slices, write_series
 
 RAMP = np.array([[0, 100, 200], [300, 400, 1000]], np.uint16)

@@ -4,8 +4,8 @@ import numpy as np
 from pytest import approx
 
 from overread.imaging.geometry import Grid
-from overread.imaging.mask import Mask
 from overread.imaging.masks import region_statistics
+from overread.imaging.volume import Mask
 from tests.imaging.masks.support import affine, blank
 
 # Each voxel's value is its index i, which lies at r = 100 + i.

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from overread.imaging.geometry import Grid, PointRAS
-from overread.imaging.mask import Mask
 from overread.imaging.operations import OperationError
 from overread.imaging.operations.measurement import measure_lesions, project, uptake
 from overread.imaging.operations.registration import dice
 from overread.imaging.operations.segmentation import grow, threshold
 from overread.imaging.slices import AXES, PLANES
+from overread.imaging.volume import Mask
 from tests.imaging.operations.phantoms import GRIDS, ellipsoid, sampled
 
 on_every_grid = pytest.mark.parametrize("grid", GRIDS.values(), ids=GRIDS)

@@ -5,9 +5,8 @@ import shapely
 from overread.core.writer import writing
 from overread.datasets.synthetic import DEMOS
 from overread.imaging.geometry import Grid
-from overread.imaging.mask import Mask
 from overread.imaging.outlines import Outline
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import stripped
 from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
 from tests.support.audits import examples_of, publish, suite_findings

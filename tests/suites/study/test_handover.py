@@ -15,10 +15,10 @@ from overread.core.benchmark import Benchmark, Item
 from overread.core.episode import Episode
 from overread.errors import InputError
 from overread.imaging.geometry import Grid
-from overread.imaging.mask import Mask
 from overread.imaging.masks import read_markups, read_mask
 from overread.imaging.outlines import read_outline
 from overread.imaging.slides import Slide
+from overread.imaging.volume import Mask
 from overread.imaging.volumes import read_volume
 from overread.suites.study.handover import files_for
 from overread.suites.study.handover.segmentation import segmentation

@@ -17,12 +17,11 @@ from overread.datasets.studies.spaces import covering, placed_mask, spaces_of
 from overread.datasets.studies.study import Added, Study, StudyError
 from overread.errors import InputError
 from overread.imaging.dicom import is_dicom, read_header, scan
-from overread.imaging.mask import Mask
 from overread.imaging.masks import referenced_series
 from overread.imaging.outlines import Outline, read_outline, read_structures
 from overread.imaging.slides import Slide
 from overread.imaging.sources import OpenedImage, open_source
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import stripped
 from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from overread.errors import InputError
 from overread.imaging.geometry import Grid
-from overread.imaging.mask import Mask
 from overread.imaging.masks import mask_file, mask_frame_of_reference, read_mask
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, read_volume
 
 _SAME_MM = 0.01

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.dicom import (
+from overread.imaging.dicom.parsing import (
     PIXEL_KEYWORDS,
     PREAMBLE_BYTES,
     first_bytes,
@@ -35,8 +35,30 @@ from overread.imaging.geometry import LPS_TO_RAS, Floats, Grid
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+
 Numbers = tuple[float, ...]
 _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+
+_SUFFIXES = (".dcm", ".dicom", ".ima")
+_LOCALIZERS = {"LOCALIZER", "SCOUT", "PROJECTION IMAGE"}
+_PLACEMENT = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+
+# Two positions that were each rounded to one decimal place can be this much further apart than they should be.
+_ROUNDING_MM = 0.101
+_SAME_POSITION_MM = 0.005
+_SAME_COSINE = 1e-3
+_SAME_SPACING = 1e-4
+_SPLIT = "Put the slices of one volume in a folder of their own."
+_DIMENSIONS = (
+    "EchoTime",
+    "EchoNumbers",
+    "TemporalPositionIdentifier",
+    "TriggerTime",
+    "FrameReferenceTime",
+    "DiffusionBValue",
+    "AcquisitionNumber",
+    "ImageType",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +164,6 @@ def _unplaced(path: Path, dataset: Dataset) -> list[DicomFrame]:
     return [DicomFrame(path, dataset, k, (0.0, 0.0, k * step), _AXIAL, spacing, placed=False) for k in range(count)]
 
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-_SUFFIXES = (".dcm", ".dicom", ".ima")
-_LOCALIZERS = {"LOCALIZER", "SCOUT", "PROJECTION IMAGE"}
-_PLACEMENT = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-
-
 def stack_of(paths: Sequence[Path], *, ignore_others: bool) -> Stack:
     """The one image series among `paths`. With `ignore_others`, files that are not DICOM are passed over."""
     warnings: list[str] = []
@@ -226,24 +240,6 @@ def _without_copies(images: dict[Path, Dataset], warnings: list[str]) -> dict[Pa
 
 def _content(dataset: Dataset) -> list[object]:
     return [rescale(dataset, 0), *(dataset.get(keyword) for keyword in PIXEL_KEYWORDS)]
-
-
-# Two positions that were each rounded to one decimal place can be this much further apart than they should be.
-_ROUNDING_MM = 0.101
-_SAME_POSITION_MM = 0.005
-_SAME_COSINE = 1e-3
-_SAME_SPACING = 1e-4
-_SPLIT = "Put the slices of one volume in a folder of their own."
-_DIMENSIONS = (
-    "EchoTime",
-    "EchoNumbers",
-    "TemporalPositionIdentifier",
-    "TriggerTime",
-    "FrameReferenceTime",
-    "DiffusionBValue",
-    "AcquisitionNumber",
-    "ImageType",
-)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.dicom import is_dicom, read_dataset, read_header
+from overread.imaging.dicom.parsing import is_dicom, read_dataset, read_header
 from overread.imaging.geometry import Floats, PointRAS, box_around, grid_corners, slice_centres
-from overread.imaging.mask import Mask
 from overread.imaging.masks.dicom import frames_of_reference, read_rtstruct, read_seg
 from overread.imaging.masks.label_map import read_label_map
 from overread.imaging.masks.markups import SlicerMarkup, read_markup_regions, read_markups
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file
 
 __all__ = [

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.geometry import Floats, Grid, box_around, in_grid, slice_centres
-from overread.imaging.mask import Mask
 from overread.imaging.masks.placement import (
     THICKEST_SLICE_MM,
     distinct_planes,
@@ -21,10 +20,24 @@ from overread.imaging.masks.placement import (
     no_overlap_error,
     slab_bounds,
 )
+from overread.imaging.volume import Mask
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 # Outlines of something that fills the image run along its edge or just beyond.
 _EDGE_VOXELS = 0.5
 _AROUND = np.array(list(product((-1, 0, 1), repeat=3)))
+
+# How far, in slices, rounded coordinates may put a contour from the slice that it was drawn on.
+_ON_SLICE = 0.1
+_ON_CENTRE = 0.02
+_FLAT_MM = 0.25
+# Sends a voxel centre on the face between two slabs the same way whatever the rounding.
+_TIE_BREAK_MM = 2e-3
+
+# Rounded coordinates let a hole poke slightly through the outline that it touches.
+_NESTED = 0.99
 
 
 class DrawnStructure(NamedTuple):
@@ -70,14 +83,6 @@ def _keep_small_parts(raster: Raster, grid: Grid) -> list[str]:
     lost = voxels[held][~raster.inside[tuple(np.moveaxis(around, -1, 0))].any(axis=1)]
     raster.inside[tuple(lost.T)] = True
     return ["has parts that hold no voxel centre; each is given the voxel that it lies in"] if len(lost) else []
-
-
-# How far, in slices, rounded coordinates may put a contour from the slice that it was drawn on.
-_ON_SLICE = 0.1
-_ON_CENTRE = 0.02
-_FLAT_MM = 0.25
-# Sends a voxel centre on the face between two slabs the same way whatever the rounding.
-_TIE_BREAK_MM = 2e-3
 
 
 class Raster(NamedTuple):
@@ -202,13 +207,6 @@ def _specks(region: object) -> Floats:
 
     parts = shapely.get_parts(np.array([region]))
     return np.asarray(shapely.get_coordinates(shapely.point_on_surface(parts)), dtype=np.float64)
-
-
-if TYPE_CHECKING:
-    from shapely import Geometry
-
-# Rounded coordinates let a hole poke slightly through the outline that it touches.
-_NESTED = 0.99
 
 
 def enclosed(rings: Sequence[Floats], *, xor: bool) -> Geometry:

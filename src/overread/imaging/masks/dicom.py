@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from overread.errors import InputError
 from overread.imaging.dicom.pixels import stored_values
 from overread.imaging.geometry import FLIP, Floats, Grid
-from overread.imaging.mask import Mask
 from overread.imaging.masks.contours import contour_structure, mask_of_structures
 from overread.imaging.masks.placement import (
     THICKEST_SLICE_MM,
@@ -25,14 +24,20 @@ from overread.imaging.masks.placement import (
     slab_bounds,
 )
 from overread.imaging.structures import choose_structures
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+
 _ROI_CONTOUR_SEQUENCE = 0x30060039
 _XOR = "CLOSEDPLANAR_XOR"
 _CLOSED = ("CLOSED_PLANAR", _XOR)
+
+_BACKGROUND = ("125040", "DCM")
+
+# In slices or pixels: how far rounded positions may be from where they belong.
+_TOLERANCE = 0.1
 
 
 def frames_of_reference(dataset: Dataset) -> dict[int | None, str | None]:
@@ -115,12 +120,6 @@ def _points_ras(contour: Dataset, name: str, file: Path) -> Floats:
     return np.asarray(numbers.reshape(-1, 3) * FLIP, dtype=np.float64)
 
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-_BACKGROUND = ("125040", "DCM")
-
-
 def read_seg(dataset: Dataset, image: Volume, roi: str | None, file: Path) -> Mask:
     require_same_frame(dataset.get("FrameOfReferenceUID"), image, file)
     labels = {
@@ -198,13 +197,6 @@ def _frames(dataset: Dataset) -> Iterator[NDArray[Any]]:
         start, skip = divmod(frame * size, 8)
         bits = np.unpackbits(packed[start : start + (skip + size + 7) // 8], bitorder="little")
         yield bits[skip : skip + size].reshape(shape)
-
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-# In slices or pixels: how far rounded positions may be from where they belong.
-_TOLERANCE = 0.1
 
 
 class FrameGrid(NamedTuple):

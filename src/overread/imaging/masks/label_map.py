@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.geometry import LPS_TO_RAS, Grid
-from overread.imaging.mask import Mask
 from overread.imaging.masks.placement import check_overlap, empty_mask, require_same_frame
 from overread.imaging.structures import choose_structures
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume
 
 # A header's 32-bit scale factor leaves whole numbers slightly off.

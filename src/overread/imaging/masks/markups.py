@@ -10,11 +10,10 @@ import numpy as np
 
 from overread.errors import InputError
 from overread.imaging.geometry import FLIP, Floats, Grid, PointRAS, box_around, slice_centres
-from overread.imaging.mask import Mask
 from overread.imaging.masks.contours import DrawnStructure, Raster, contour_structure, mask_of_structures
 from overread.imaging.masks.placement import empty_mask
 from overread.imaging.structures import choose_structures
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.tables import read_json
 
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3}

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.geometry import FLIP, Floats, Grid, grid_corners, in_grid
-from overread.imaging.mask import Mask
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
+
+THICKEST_SLICE_MM = 10.5
+"""Planes further apart than the thickest clinical slices belong to separate lesions."""
+
+SAME_PLANE_MM = 0.05
 
 
 def empty_mask(image: Volume, *warnings: str) -> Mask:
@@ -55,12 +59,6 @@ def no_overlap_error(batches: Iterable[Floats], grid: Grid, file: Path) -> Input
 def _slices(mask: Mask) -> Iterator[Floats]:
     for k in np.flatnonzero(mask.inside.any(axis=(0, 1))):
         yield mask.grid.ras_of(np.insert(np.argwhere(mask.inside[:, :, k]), 2, k, axis=1))
-
-
-THICKEST_SLICE_MM = 10.5
-"""Planes further apart than the thickest clinical slices belong to separate lesions."""
-
-SAME_PLANE_MM = 0.05
 
 
 def distinct_planes(heights: Floats, tolerance: float = SAME_PLANE_MM) -> tuple[Floats, NDArray[np.intp]]:

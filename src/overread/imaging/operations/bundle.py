@@ -12,13 +12,16 @@ import numpy as np
 
 from overread.errors import InputError
 from overread.imaging.geometry import Grid, PointRAS, axis_aligned_grid, in_grid, lattice, pitch_for, sample_on_grid
-from overread.imaging.mask import Mask
 from overread.imaging.operations import OperationError
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume
 from overread.tables import read_json, read_yaml
 
 _CONFIGS = ("inference.json", "inference.yaml", "inference.yml")
+
+# VISTA3D gives this label to the voxels that it did not look at.
+_UNSEEN = 255
+_MOST_VOXELS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,6 @@ def _digest(root: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
             digest.update(f"{path.relative_to(root).as_posix()}\0".encode())
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
-
-
-# VISTA3D gives this label to the voxels that it did not look at.
-_UNSEEN = 255
-_MOST_VOXELS = 100_000_000
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,18 @@ from overread.imaging.geometry import (
     slice_centres,
     whole_box,
 )
-from overread.imaging.mask import Mask
 from overread.imaging.operations import OperationError
 from overread.imaging.operations.segmentation import largest_lesions
 from overread.imaging.slices import AXES, PLANES, Plane, slice_step_mm
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 
 MEASURABLE_MM, MEASURABLE_SLICES = 10.0, 2
 _SAMPLES_PER_VOXEL, _MOST_SAMPLES = 8, 320
+
+PEAK_RADIUS_MM = float(np.cbrt(3 * 1000 / (4 * np.pi)))
+_BALL_SAMPLES = 1 << 17
+
+_MOST_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,6 @@ def _diameters(points: Floats, axes: tuple[int, int], pitch: float) -> Diameters
     return Diameters(longest + margin, width + margin, points[[[start, end], [lows[widest], highs[widest]]]])
 
 
-PEAK_RADIUS_MM = float(np.cbrt(3 * 1000 / (4 * np.pi)))
-_BALL_SAMPLES = 1 << 17
-
-
 @dataclass(frozen=True)
 class Uptake:
     """`volume_ml` is that of the image's voxels that were read. `peak` is None if no ball fits in the image."""
@@ -183,9 +183,6 @@ def _ball() -> Floats:
 
     cube = (Halton(3, scramble=False).random(_BALL_SAMPLES) * 2 - 1) * PEAK_RADIUS_MM
     return np.asarray(cube[np.linalg.norm(cube, axis=1) <= PEAK_RADIUS_MM])
-
-
-_MOST_SIDE = 1024
 
 
 def project(volume: Volume, plane: Plane, start_mm: float, end_mm: float) -> Volume:

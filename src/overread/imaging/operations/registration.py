@@ -13,9 +13,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from overread.imaging.geometry import Floats, Grid, axis_aligned_grid, extent_ml, lattice, pitch_for, sample_on_grid
-from overread.imaging.mask import Mask
 from overread.imaging.operations import OperationError
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
+
+_STEPS, _BINS = 48, 32
+# Fewer pairs than this cannot fill a joint histogram, and would look alike by chance.
+_LEAST_PAIRS = 4 * _BINS**2
+_SUBDIVIDED_UP_TO_VOXELS = 500_000
+
+Method = Literal["rigid", "affine", "deformable"]
+
+_MOST_VOXELS, _SAMPLES, _MATTES_BINS, _SEED = 1_000_000, 20_000, 32, 1
+# ITK's smoothing needs four voxels a side, and the coarsest level has a quarter of them.
+_LEAST_SIDE = 16
+_MESH_CELLS, _FIELD_STEPS = 4, 48
+# Mutual information grows as the overlap shrinks to a sliver.
+_LEAST_OVERLAP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +96,6 @@ def resample(moving: Volume, onto: Grid, transform: Transform, *, linear: bool =
 
 def resample_mask(moving: Mask, onto: Grid, transform: Transform) -> Mask:
     return Mask(sample_on_grid(onto, lambda points: moving.contains(transform.to_moving(points)), bool), onto).tight()
-
-
-_STEPS, _BINS = 48, 32
-# Fewer pairs than this cannot fill a joint histogram, and would look alike by chance.
-_LEAST_PAIRS = 4 * _BINS**2
-_SUBDIVIDED_UP_TO_VOXELS = 500_000
 
 
 @dataclass(frozen=True)
@@ -175,16 +182,6 @@ def _nmi(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
     joint = np.histogram2d(a, b, bins=_BINS)[0]
     together = entropy(joint)
     return (entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1))) / together if together else 1.0
-
-
-Method = Literal["rigid", "affine", "deformable"]
-
-_MOST_VOXELS, _SAMPLES, _MATTES_BINS, _SEED = 1_000_000, 20_000, 32, 1
-# ITK's smoothing needs four voxels a side, and the coarsest level has a quarter of them.
-_LEAST_SIDE = 16
-_MESH_CELLS, _FIELD_STEPS = 4, 48
-# Mutual information grows as the overlap shrinks to a sliver.
-_LEAST_OVERLAP = 0.25
 
 
 @dataclass(frozen=True)

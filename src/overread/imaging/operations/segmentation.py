@@ -9,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.imaging.geometry import Box, Floats, PointPx, PointRAS, box_around, sample_on_grid
-from overread.imaging.mask import Mask
 from overread.imaging.operations import OperationError
 from overread.imaging.slides import open_slide
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 
 # A voxel's centre on the very edge of a box or ball is inside, whatever the rounding of the header.
 _ROUNDING_MM = 1e-3
 _LABELLED_UP_TO_VOXELS = 16_000_000
+
+_SIDE = 2048
+# Otsu's threshold always splits: the noise of an empty slide, or pale from dark tissue on a full one.
+_LEAST_CHROMA, _MOST_CHROMA = 10, 25
+_SPECK_PIXELS = 25
 
 
 @dataclass(frozen=True)
@@ -168,12 +172,6 @@ def _box(volume: Volume, low: Floats, high: Floats) -> Box:
         raise OperationError("The box lies outside the series.")
     i, j, k = (slice(max(p.start - 1, 0), min(p.stop + 1, n)) for p, n in zip(box, volume.grid.shape, strict=True))
     return i, j, k
-
-
-_SIDE = 2048
-# Otsu's threshold always splits: the noise of an empty slide, or pale from dark tissue on a full one.
-_LEAST_CHROMA, _MOST_CHROMA = 10, 25
-_SPECK_PIXELS = 25
 
 
 @dataclass(frozen=True)

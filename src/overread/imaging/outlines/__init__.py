@@ -14,15 +14,20 @@ from overread.imaging.slides import Slide
 from overread.imaging.slides.files import first_bytes
 from overread.imaging.structures import choose_structures
 
-__all__ = ["Outline", "read_outline", "read_structures"]
-
-
 if TYPE_CHECKING:
     from shapely import MultiPolygon, Polygon
+
+    from overread.imaging.outlines.drawings import Area
+
+__all__ = ["Outline", "read_outline", "read_structures"]
+
 
 _FORMAT = 1
 # As a share of the part's mean half-width. A finer search is slow along a ribbon, whose depth is nearly even.
 _DEPTH_TOLERANCE = 0.05
+
+_MOSTLY = 0.9
+_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 
 
 @dataclass(frozen=True)
@@ -107,13 +112,6 @@ class Outline:
         except (ValueError, KeyError, TypeError, RecursionError, shapely.errors.ShapelyError):
             pass
         raise InputError("is damaged, or is not a stored outline", file=path, fix="Import the benchmark again.")
-
-
-if TYPE_CHECKING:
-    from overread.imaging.outlines.drawings import Area
-
-_MOSTLY = 0.9
-_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 
 
 def read_structures(path: Path, slide: Slide | None) -> "dict[str, Area]":

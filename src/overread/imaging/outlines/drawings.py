@@ -23,6 +23,22 @@ UNCLASSIFIED = "unclassified"
 # A slide has about a million pixels a side at most.
 MAX_COORDINATE = 1e9
 
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d++)([eE][+-]?\d+)?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ASAP_WITH_AREA = ("polygon", "spline", "rectangle")
+_ASAP_WITHOUT_AREA = ("dot", "pointset", "measurement")
+
+# In older versions, the kind of object was the feature's id.
+_OLD_KINDS = {
+    "PathDetectionObject": "detection",
+    "PathCellObject": "cell",
+    "PathTileObject": "tile",
+    "TMACoreObject": "tmacore",
+    "PathRootObject": "root",
+}
+_GEOJSON_WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+_EXPORT = "In QuPath, use File > Export objects as GeoJSON."
+
 
 def is_exclusion(name: str) -> bool:
     return name.casefold() in ("exclusion", "exclusions")
@@ -98,12 +114,6 @@ class SlideDrawing:
                 if lost := int(shapely.covers(excluded, areas).sum()):
                     warnings.append(f'Polygons of "{name}" that lie wholly in an exclusion are left out ({lost}).')
         return structures, warnings
-
-
-_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d++)([eE][+-]?\d+)?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_ASAP_WITH_AREA = ("polygon", "spline", "rectangle")
-_ASAP_WITHOUT_AREA = ("dot", "pointset", "measurement")
 
 
 def read_asap(path: Path) -> SlideDrawing:
@@ -188,18 +198,6 @@ def _asap_number(point: Element, attribute: str, decimal_points: bool) -> float:
     if not _NUMBER.fullmatch(text) or abs(value := float(text.replace(",", "."))) > MAX_COORDINATE:
         raise InputError(f'{attribute}="{text[:40]}" is not a number of pixels')
     return value
-
-
-# In older versions, the kind of object was the feature's id.
-_OLD_KINDS = {
-    "PathDetectionObject": "detection",
-    "PathCellObject": "cell",
-    "PathTileObject": "tile",
-    "TMACoreObject": "tmacore",
-    "PathRootObject": "root",
-}
-_GEOJSON_WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
-_EXPORT = "In QuPath, use File > Export objects as GeoJSON."
 
 
 def read_geojson(path: Path, origin: tuple[int, int]) -> SlideDrawing:

@@ -15,14 +15,15 @@ from shapely import Polygon, affinity
 
 from overread.errors import InputError
 from overread.imaging.cache import LRUCache
+from overread.imaging.dicom.pixels import MAX_PIXELS
 from overread.imaging.outlines.drawings import Area, area_of, united
-from overread.imaging.pictures import MAX_PIXELS
 from overread.imaging.slides import Slide
 from overread.imaging.slides.files import first_bytes, is_tiff
 from overread.imaging.slides.slide import CACHE_BYTES
 
 if TYPE_CHECKING:
     from overread.imaging.slides.tiff import Tiles
+
 
 Labels = NDArray[Any]
 """Indexed [y, x]. A colour is its 24 bits above `_COLOUR`, so that it cannot be taken for a value."""
@@ -32,6 +33,9 @@ _BAND_PIXELS = 2**22
 _UNIFORM_TILE_BYTES = 16 * 2**20
 _PNG_DEPTH, _PNG_COLOUR_TYPE = 24, 25
 _LOSSY = "Save the original mask as PNG, or as TIFF with lossless compression."
+
+# More than any set of tissue classes, and fewer than the greys of an image or of smoothed edges.
+_MAX_LABELS = 64
 
 
 class Block(NamedTuple):
@@ -203,10 +207,6 @@ def palette_labels(colours: NDArray[np.uint8], used: NDArray[Any]) -> Labels:
         return np.arange(int(used.max()) + 1)
     shown = labels_of(colours[np.newaxis])[0]
     return shown if shown[0] != 0 and (shown[used.astype(np.intp)] == 0).any() else np.arange(len(colours))
-
-
-# More than any set of tissue classes, and fewer than the greys of an image or of smoothed edges.
-_MAX_LABELS = 64
 
 
 def read_raster(path: Path, slide: Slide | None) -> tuple[dict[str, Area], list[str]]:

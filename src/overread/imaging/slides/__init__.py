@@ -6,7 +6,8 @@ from pathlib import Path
 from PIL import Image
 
 from overread.errors import InputError
-from overread.imaging.pictures import MAX_PICTURE_BYTES, MAX_PIXELS, DecodedPicture, read_picture
+from overread.imaging.dicom.pixels import MAX_PIXELS
+from overread.imaging.pictures import MAX_PICTURE_BYTES, DecodedPicture, read_picture
 from overread.imaging.slides.files import (
     VENDOR_SUFFIXES,
     first_bytes,

@@ -19,6 +19,25 @@ WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 CACHE_BYTES = 32 * 2**20
 
+# By convention a 10x objective gives one micron per pixel.
+_POWER_AT_ONE_MICRON = 10
+
+# Coarser than any microscope (1,270 dpi): such a resolution is a writer's default for screens or print.
+MAX_MICRONS = 20.0
+_SQUARE_WITHIN = 0.02
+
+# Levels are rarely an exact power of two apart, and a level 1% too coarse looks the same.
+_LEVEL_SLACK = 1.01
+_CELLS_PER_PIXEL = 1.5
+_MAX_CELL = 1024
+_FILTER_REACH = 3
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+_THREADS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
+_LEAST_SIDE = 256
+
 
 class Level(NamedTuple):
     """One resolution. Its pixel (i, j) starts at level-0 pixel (i * scale_x, j * scale_y).
@@ -68,10 +87,6 @@ def flattened(image: Image.Image, background: Colour) -> Image.Image:
     return flat
 
 
-# By convention a 10x objective gives one micron per pixel.
-_POWER_AT_ONE_MICRON = 10
-
-
 @dataclass(frozen=True, eq=False)
 class Slide:
     """An image in level-0 pixels, counted from the top-left corner. Pixel (0, 0) covers 0 up to 1.
@@ -118,11 +133,6 @@ class Slide:
         self.close()
 
 
-# Coarser than any microscope (1,270 dpi): such a resolution is a writer's default for screens or print.
-MAX_MICRONS = 20.0
-_SQUARE_WITHIN = 0.02
-
-
 def positive(value: object) -> float | None:
     """The number in a header's field, if it holds one above zero."""
     try:
@@ -140,13 +150,6 @@ def pixel_microns(across: float | None, down: float | None) -> tuple[float | Non
     if not math.isclose(across, down, rel_tol=_SQUARE_WITHIN):
         return None, [f"The pixels are not square ({across:.4g} x {down:.4g} µm), so distances are in pixels."]
     return (across + down) / 2, []
-
-
-# Levels are rarely an exact power of two apart, and a level 1% too coarse looks the same.
-_LEVEL_SLACK = 1.01
-_CELLS_PER_PIXEL = 1.5
-_MAX_CELL = 1024
-_FILTER_REACH = 3
 
 
 @dataclass(frozen=True)
@@ -229,13 +232,6 @@ def _cells(source: PixelSource, index: int, across: _Span, down: _Span) -> Image
             cells.paste(reduced(x, y, width, height), (column, row))
     padding = ((down.before, down.after), (across.before, across.after), (0, 0))
     return Image.fromarray(np.pad(np.asarray(cells), padding, mode="edge")) if np.any(padding) else cells
-
-
-A = TypeVar("A")
-B = TypeVar("B")
-
-_THREADS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
-_LEAST_SIDE = 256
 
 
 @cache

@@ -25,6 +25,16 @@ _MICRONS_IN_TAG = {RESUNIT.INCH: 25_400.0, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILL
 _AGAIN = "Copy or download it again."
 _REDUCED = 1
 
+Samples = NDArray[Any]
+"""Indexed [y, x, sample]."""
+
+_MAX_TILE_BYTES = 256 * 2**20
+_JPEG_END = b"\xff\xd9"
+
+_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_STRIP_BLOCK = (16_384, 64)
+_SAMPLED_TILES_A_SIDE = 8
+
 
 @contextmanager
 def tiff_faults(path: Path, cause: str = "the TIFF is corrupt or cut short", place: str = "") -> Iterator[None]:
@@ -156,13 +166,6 @@ def stated_microns(tiff: TiffFile, base: TiffPage) -> tuple[float | None, float 
     return microns("XResolution"), microns("YResolution")
 
 
-Samples = NDArray[Any]
-"""Indexed [y, x, sample]."""
-
-_MAX_TILE_BYTES = 256 * 2**20
-_JPEG_END = b"\xff\xd9"
-
-
 class Tiles:
     """Reads one page tile by tile. `blank` is the value of the tiles that a sparse file leaves out."""
 
@@ -237,11 +240,6 @@ class Tiles:
                 left, top = max(left, 0), max(top, 0)
                 block[top : top + part.shape[0], left : left + part.shape[1]] = part
         return block
-
-
-_GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-_STRIP_BLOCK = (16_384, 64)
-_SAMPLED_TILES_A_SIDE = 8
 
 
 def has_plain_colours(page: TiffPage) -> bool:

@@ -14,16 +14,62 @@ from overread.imaging.geometry import Floats
 from overread.imaging.suv.header import PetHeader, as_number, headers_of, suv_error
 from overread.imaging.suv.timing import corrected_to, dose_bq, half_life_s, injected_at, measured_at, tracer_of
 
-__all__ = ["SuvFactors", "suv_factors"]
-
-
 if TYPE_CHECKING:
     from pydicom import Dataset
+
+__all__ = ["SuvFactors", "suv_factors"]
+
 
 _Source = TypeVar("_Source")
 _Fact = TypeVar("_Fact", bound=Hashable)
 # No frame is taken this many half-lives after the injection.
 _MOST_HALF_LIVES = 30
+
+ACTIVITY = "BQML"
+
+_NOT_UPTAKE = {
+    "NONE": "no unit",
+    "CM2": "an area",
+    "PCNT": "a percentage",
+    "MGMINML": "a metabolic rate",
+    "UMOLMINML": "a metabolic rate",
+    "MLMING": "a flow",
+    "MLMINML": "a flow",
+    "MLG": "a volume of distribution",
+    "MLML": "a volume fraction",
+    "1CM": "an attenuation coefficient",
+    "UMOLML": "a molar concentration",
+    "PROPCNTS": "proportional to counts, not calibrated",
+    "PROPCPS": "proportional to a count rate, not calibrated",
+    "STDDEV": "standard deviations",
+}
+# The UCUM codes of enhanced PET, best first: those that need the fewest other attributes.
+_CODES = {
+    "G/ML{SUVBW}": "BW",
+    "BQ/ML": ACTIVITY,
+    "G/ML{SUVLBM}": "LBM",
+    "G/ML{SUVLBM(JAMES128)}": "LBMJAMES128",
+    "G/ML{SUVLBM(JANMA)}": "LBMJANMA",
+    "G/ML{SUVIBW}": "IBW",
+    "CM2/ML{SUVBSA}": "BSA",
+}
+_PHILIPS = (0x7053, "Philips PET Private Group")
+_OTHER_SERIES = "Use the attenuation-corrected series in Bq/ml or SUV."
+
+_Formula = Callable[[float, float], float]
+
+# Kilograms, from weight in kg and height in cm: for a man, then for a woman.
+_MASSES: dict[str, tuple[_Formula, _Formula]] = {
+    "LBM": (lambda w, h: 1.10 * w - 120 * (w / h) ** 2, lambda w, h: 1.07 * w - 148 * (w / h) ** 2),
+    "LBMJAMES128": (lambda w, h: 1.10 * w - 128 * (w / h) ** 2, lambda w, h: 1.07 * w - 148 * (w / h) ** 2),
+    "LBMJANMA": (
+        lambda w, h: 9270 * w / (6680 + 216 * w / (h / 100) ** 2),
+        lambda w, h: 9270 * w / (8780 + 244 * w / (h / 100) ** 2),
+    ),
+    "IBW": (lambda w, h: 48.0 + 1.06 * (h - 152), lambda w, h: 45.5 + 0.91 * (h - 152)),
+}
+_HEAVIEST_KG = 500
+_TALLEST_M = 2.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,38 +136,6 @@ def _shared(sources: Sequence[_Source], name: str, read: Callable[[_Source], _Fa
     if len(facts) > 1:
         raise suv_error(f"the slices differ in {name}")
     return facts.pop()
-
-
-ACTIVITY = "BQML"
-
-_NOT_UPTAKE = {
-    "NONE": "no unit",
-    "CM2": "an area",
-    "PCNT": "a percentage",
-    "MGMINML": "a metabolic rate",
-    "UMOLMINML": "a metabolic rate",
-    "MLMING": "a flow",
-    "MLMINML": "a flow",
-    "MLG": "a volume of distribution",
-    "MLML": "a volume fraction",
-    "1CM": "an attenuation coefficient",
-    "UMOLML": "a molar concentration",
-    "PROPCNTS": "proportional to counts, not calibrated",
-    "PROPCPS": "proportional to a count rate, not calibrated",
-    "STDDEV": "standard deviations",
-}
-# The UCUM codes of enhanced PET, best first: those that need the fewest other attributes.
-_CODES = {
-    "G/ML{SUVBW}": "BW",
-    "BQ/ML": ACTIVITY,
-    "G/ML{SUVLBM}": "LBM",
-    "G/ML{SUVLBM(JAMES128)}": "LBMJAMES128",
-    "G/ML{SUVLBM(JANMA)}": "LBMJANMA",
-    "G/ML{SUVIBW}": "IBW",
-    "CM2/ML{SUVBSA}": "BSA",
-}
-_PHILIPS = (0x7053, "Philips PET Private Group")
-_OTHER_SERIES = "Use the attenuation-corrected series in Bq/ml or SUV."
 
 
 class Quantity(NamedTuple):
@@ -217,22 +231,6 @@ def _mapped(header: PetHeader) -> Quantity:
     if not math.isclose(intercept, scale * (header.number("RescaleIntercept") or 0.0), rel_tol=1e-4, abs_tol=1e-9):
         raise suv_error("RealWorldValueIntercept does not match RescaleIntercept")
     return Quantity(_CODES[known], scale)
-
-
-_Formula = Callable[[float, float], float]
-
-# Kilograms, from weight in kg and height in cm: for a man, then for a woman.
-_MASSES: dict[str, tuple[_Formula, _Formula]] = {
-    "LBM": (lambda w, h: 1.10 * w - 120 * (w / h) ** 2, lambda w, h: 1.07 * w - 148 * (w / h) ** 2),
-    "LBMJAMES128": (lambda w, h: 1.10 * w - 128 * (w / h) ** 2, lambda w, h: 1.07 * w - 148 * (w / h) ** 2),
-    "LBMJANMA": (
-        lambda w, h: 9270 * w / (6680 + 216 * w / (h / 100) ** 2),
-        lambda w, h: 9270 * w / (8780 + 244 * w / (h / 100) ** 2),
-    ),
-    "IBW": (lambda w, h: 48.0 + 1.06 * (h - 152), lambda w, h: 45.5 + 0.91 * (h - 152)),
-}
-_HEAVIEST_KG = 500
-_TALLEST_M = 2.8
 
 
 def weight_kg(header: PetHeader) -> float:

@@ -11,14 +11,22 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from overread.errors import InputError
-from overread.imaging.dicom import dictionary_entry
+from overread.imaging.dicom.parsing import dictionary_entry
 
 if TYPE_CHECKING:
     from pydicom import DataElement, Dataset
 
+
 _FIX = "Export the series again with that attribute right, or give a volume that is already in SUV."
 # Their meaning depends on neither the character set nor the byte order.
 _PLAIN_TEXT = ("CS", "DA", "DS", "DT", "IS", "TM")
+
+DAY = timedelta(days=1)
+UNDATED = datetime(1000, 1, 1)
+"""Stands in for a date that was removed. No real date is near it, so nothing can match it by chance."""
+
+_TIME = re.compile(r"(\d\d)(?::?(\d\d)(?::?(\d\d(?:\.\d*)?))?)?")
+_ZONE = re.compile(r"([+-])(\d\d):?(\d\d)")
 
 
 def suv_error(cause: str, fix: str = _FIX) -> InputError:
@@ -145,14 +153,6 @@ def _creator_tags(scope: Dataset, group: int) -> list[Any]:
 def _decoded(value: Any) -> str:
     text = value.decode("latin-1") if isinstance(value, bytes) else "" if value is None else str(value)
     return text.strip(" \0")
-
-
-DAY = timedelta(days=1)
-UNDATED = datetime(1000, 1, 1)
-"""Stands in for a date that was removed. No real date is near it, so nothing can match it by chance."""
-
-_TIME = re.compile(r"(\d\d)(?::?(\d\d)(?::?(\d\d(?:\.\d*)?))?)?")
-_ZONE = re.compile(r"([+-])(\d\d):?(\d\d)")
 
 
 def time_of_day(header: PetHeader, keyword: str) -> timedelta | None:

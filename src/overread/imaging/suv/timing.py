@@ -31,6 +31,14 @@ _LEAST_MBQ_PER_KG = 0.02
 # A usual dose in millicuries, misread as MBq, comes to less than this.
 _LEAST_MBQ_PER_KG_IF_UNIT_INFERRED = 0.3
 
+_PRIVATE_TIMES = {
+    "Siemens' decay correction time (0071,1022)": (0x0071, "SIEMENS MED PT", 0x22),
+    "GE's scan time (0009,100D)": (0x0009, "GEMS_PETD_01", 0x0D),
+}
+# Two estimates of one moment agree when they change the SUV by less than this share.
+_AGREEMENT = 0.01
+_ROUNDING = timedelta(seconds=1)
+
 
 def tracer_of(header: PetHeader) -> PetHeader:
     """The item of the radiopharmaceutical sequence that this slice shows."""
@@ -122,15 +130,6 @@ def _warn_if_unusual(header: PetHeader, uptake_s: float, half_life: float, *, dy
         header.warn(f"The scan is {uptake_s / half_life:.1f} half-lives after the injection; check {_TIME}.")
     elif uptake_s <= 0 and not dynamic:
         header.warn(f"The scan does not start after the injection; check {_TIME}.")
-
-
-_PRIVATE_TIMES = {
-    "Siemens' decay correction time (0071,1022)": (0x0071, "SIEMENS MED PT", 0x22),
-    "GE's scan time (0009,100D)": (0x0009, "GEMS_PETD_01", 0x0D),
-}
-# Two estimates of one moment agree when they change the SUV by less than this share.
-_AGREEMENT = 0.01
-_ROUNDING = timedelta(seconds=1)
 
 
 def agree(first: datetime, second: datetime, half_life_s: float) -> bool:

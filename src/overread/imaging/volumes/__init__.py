@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.cache import LRUCache, file_states
-from overread.imaging.dicom import (
+from overread.imaging.dicom.parsing import (
     files_under,
     first_item,
     frame_count,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.dicom import first_bytes
+from overread.imaging.dicom.parsing import first_bytes
 from overread.imaging.geometry import Floats, Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes.voxels import (
@@ -27,6 +27,11 @@ from overread.imaging.volumes.voxels import (
 _UNITS = {1: ("metres", 1000.0), 3: ("micrometres", 0.001)}
 # In voxels. A quaternion of 32-bit numbers is this imprecise across a large grid near a half turn.
 _AGREEMENT = 0.5
+
+# Noisy images gain a few percent from higher levels, at several times the cost.
+_GZIP_LEVEL = 1
+
+_MEMBERS = ("format", "values", "affine_ras", "slice_positions")
 
 
 def read_nifti(path: Path) -> Volume:
@@ -122,10 +127,6 @@ def _qform(header: Any) -> Floats | None:
         return None
 
 
-# Noisy images gain a few percent from higher levels, at several times the cost.
-_GZIP_LEVEL = 1
-
-
 def stripped(volume: Volume) -> tuple[bytes, str]:
     """The content and suffix of a file with the values and geometry alone. Equal volumes give equal bytes.
 
@@ -148,9 +149,6 @@ def stripped(volume: Volume) -> tuple[bytes, str]:
     with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=_GZIP_LEVEL, mtime=0) as file:
         file.write(image.to_bytes())
     return buffer.getvalue(), ".nii.gz"
-
-
-_MEMBERS = ("format", "values", "affine_ras", "slice_positions")
 
 
 def archive_bytes(volume: Volume) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.dicom import COPY_AGAIN
+from overread.imaging.dicom.parsing import COPY_AGAIN
 from overread.imaging.geometry import LPS_TO_RAS, Floats, Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes.voxels import cut_short, opened, read_text_voxels, read_voxels, require_end, spatial_shape

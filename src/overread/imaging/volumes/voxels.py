@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.errors import InputError
-from overread.imaging.dicom import COPY_AGAIN, first_bytes
+from overread.imaging.dicom.parsing import COPY_AGAIN, first_bytes
 
 MAX_VOXELS = 2**30
 """4,096 slices of 512 x 512, which take 4 GiB as float32."""
+
+_CHUNK = 1 << 22
 
 
 def spatial_shape(sizes: Sequence[int]) -> tuple[int, int, int]:
@@ -65,9 +67,6 @@ def compact(values: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return narrow if ((narrow == values) | np.isnan(values)).all() else values
-
-
-_CHUNK = 1 << 22
 
 
 def require_content(path: Path) -> None:

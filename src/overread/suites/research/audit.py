@@ -17,10 +17,9 @@ from overread.core.flaws import Flaw, findings_of
 from overread.core.records import checked
 from overread.core.texts import data_of
 from overread.errors import InputError
-from overread.imaging.mask import Mask
 from overread.imaging.misplacement import misplaced_mask
 from overread.imaging.pictures import read_picture
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume
 from overread.metrics.findings import findings_section
 from overread.suites.research.tracks.detection.boxes import IMAGE, DetectionParameters, DetectionTruth

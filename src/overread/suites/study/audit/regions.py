@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from overread.core.files import Files
 from overread.core.flaws import Flaw
 from overread.errors import InputError
-from overread.imaging.mask import Mask
 from overread.imaging.misplacement import misplaced_mask, misplaced_outline
 from overread.imaging.outlines import Outline
 from overread.imaging.slides import open_slide
+from overread.imaging.volume import Mask
 from overread.imaging.volumes import read_volume
 from overread.suites.study.controls import StudyControls
 from overread.suites.study.medium import Medium

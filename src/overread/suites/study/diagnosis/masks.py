@@ -6,8 +6,8 @@ from typing import Literal
 from overread.core.artefacts import Artefacts
 from overread.core.episode import Episode
 from overread.imaging.geometry import extent_ml
-from overread.imaging.mask import Mask
 from overread.imaging.operations.registration import dice
+from overread.imaging.volume import Mask
 from overread.suites.study.operations.facts import MadeMask, load_mask, recorded
 from overread.suites.study.types import StudyCase
 

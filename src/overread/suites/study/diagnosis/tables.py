@@ -11,7 +11,7 @@ from overread.core.files import Files
 from overread.core.results import Analysis
 from overread.core.texts import data_of
 from overread.errors import InputError
-from overread.imaging.mask import Mask
+from overread.imaging.volume import Mask
 from overread.suites.study.diagnosis import masks
 from overread.suites.study.diagnosis.milestones import milestones
 from overread.suites.study.diagnosis.repeats import Row, answer_agreement, mask_agreement, registration_spreads

@@ -11,8 +11,8 @@ from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.texts import text_of
 from overread.errors import InputError
-from overread.imaging.mask import Mask
 from overread.imaging.outlines import Outline
+from overread.imaging.volume import Mask
 from overread.suites.study.answers import Reading, read_submission
 from overread.suites.study.handover.geojson import annotations
 from overread.suites.study.handover.markups import markups

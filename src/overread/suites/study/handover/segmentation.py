@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from overread.imaging.geometry import LPS_TO_RAS, Grid
-from overread.imaging.mask import Mask
+from overread.imaging.volume import Mask
 
 _STEPS_PER_GAP, _MOST_SLICES = 8, 4096
 

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from overread.core.artefacts import Artefacts
 from overread.core.episode import CallStep, Episode
 from overread.core.records import Record
-from overread.imaging.mask import Mask
+from overread.imaging.volume import Mask
 
 
 class Fact(Record):

@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import JsonValue
 
 from overread.core.scene import Observation, ToolError
-from overread.imaging.mask import Mask
 from overread.imaging.operations.registration import Transform
 from overread.imaging.operations.segmentation import inner_point
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.suites.study.operations.facts import MadeMask
 from overread.suites.study.operations.operation import Bench, headed, point_text, rounded
 from overread.suites.study.screen import named

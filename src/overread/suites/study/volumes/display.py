@@ -6,10 +6,9 @@ from PIL import Image
 
 from overread.core.files import Files
 from overread.core.texts import data_of
-from overread.imaging.mask import Mask
 from overread.imaging.overlay import scale_bar, write_label
 from overread.imaging.slices import Grey, Slicer, SliceView, Window, automatic_window, draw_slice, fused, slice_step_mm
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume
 from overread.suites.study.contours import Contours
 from overread.suites.study.screen import Placement

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.imaging.mask import Mask
 from overread.imaging.slices import SliceView
+from overread.imaging.volume import Mask
 
 
 def section(mask: Mask, view: SliceView) -> NDArray[np.bool_]:

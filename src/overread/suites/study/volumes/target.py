@@ -10,8 +10,8 @@ from overread.core.files import Files
 from overread.core.frame import FrameRecord
 from overread.core.score import Check
 from overread.imaging.geometry import Floats, PointRAS
-from overread.imaging.mask import Mask
 from overread.imaging.slices import AXES, PLANES, SliceView, slice_step_mm
+from overread.imaging.volume import Mask
 from overread.suites.study.answers import Reading
 from overread.suites.study.medium import VISIBLE_PIXELS, Point, Target
 from overread.suites.study.options import StudyOptions

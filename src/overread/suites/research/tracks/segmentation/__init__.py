@@ -20,10 +20,9 @@ from overread.core.score import Metric, Tally
 from overread.core.texts import text_of
 from overread.errors import InputError, some
 from overread.imaging.geometry import Grid
-from overread.imaging.mask import Mask
 from overread.imaging.outlines.raster import trace
 from overread.imaging.slices import automatic_window, draw_slice, view_of
-from overread.imaging.volume import Volume
+from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume, stripped
 from overread.metrics.segmentation import LabelScores, dice, segmentation_scores
 from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
