@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from overread import InputError
 from overread.agents.loop import read_turn
 from overread.compiler.planning.goal import sides_of, types_named
-from overread.compiler.sources.cells import items
+from overread.compiler.sources.rows import items
 from overread.core.environment import as_json
 from overread.core.episode import CallStep, Shown
 from overread.core.scene import ToolError
-from overread.datasets.qa_table.cells import unpacked
-from overread.datasets.research.voc import read_annotation
+from overread.datasets.qa_table import unpacked
 from overread.imaging.masks.markups import read_markups
 from overread.imaging.outlines import read_structures
 from overread.metrics.answers import extract_box, extract_choice, extract_yes_no
+from overread.sources.box_files import read_voc
 from overread.suites.tools.toolbox.calculator import calculate
 
 
@@ -111,7 +111,7 @@ def test_any_goal_has_two_sides_of_as_many_clauses(goal):
     [
         (ASAP, lambda path: read_structures(path, None)),
         (GEOJSON, lambda path: read_structures(path, None)),
-        (VOC, read_annotation),
+        (VOC, read_voc),
         (MARKUPS, read_markups),
     ],
     ids=["asap", "geojson", "voc", "markups"],

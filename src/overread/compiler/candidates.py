@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from overread.compiler.sources.annotations import Annotations, Entry, Unit
-from overread.compiler.sources.words import says
+from overread.compiler.sources.rows import says
 from overread.compiler.specification import Task, catalogue
 from overread.metrics.boxes import Box, box_iou
 

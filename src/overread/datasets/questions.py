@@ -23,7 +23,7 @@ COPY_UP_TO_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Question:
+class SourceQuestion:
     """A question as a source gives it. `answer` is an option's text for a choice, and empty for a box."""
 
     source_id: str
@@ -46,7 +46,7 @@ def yes_or_no(answer: str) -> str | None:
     )
 
 
-class Questions:
+class QACaseWriter:
     """Adds questions to a writer, decoding each image once to be sure that it can be shown."""
 
     def __init__(self, writer: BenchmarkWriter, *, copy: bool = False, suite: str | None = None) -> None:
@@ -57,7 +57,7 @@ class Questions:
         self._turned: set[str] = set()
         self._warned_of_depth = False
 
-    def add(self, question: Question) -> None:
+    def add(self, question: SourceQuestion) -> None:
         images = tuple(self._image(source) for source in question.images)
         if question.box:
             self._check_box(question.box, images[0])
@@ -119,7 +119,7 @@ class Questions:
             raise InputError(f"{list(box)} looks like fractions of the image", fix=fix)
 
 
-def _research_case(case_id: str, question: Question, images: Sequence[ImageFile]) -> ResearchCase:
+def _research_case(case_id: str, question: SourceQuestion, images: Sequence[ImageFile]) -> ResearchCase:
     if question.type == "box" or question.type == "text":
         raise InputError(f"the research suite's VQA track takes no {question.type} items")
     files = {f"images/{n:02}{Path(image.file).suffix}": image.file for n, image in enumerate(images, start=1)}

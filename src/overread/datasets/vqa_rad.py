@@ -5,7 +5,7 @@ from pathlib import Path
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import CopyFiles, ImageFolder, Importer, ImportOptions, Split
-from overread.datasets.questions import Question, Questions, yes_or_no
+from overread.datasets.questions import QACaseWriter, SourceQuestion, yes_or_no
 from overread.errors import InputError
 from overread.tables import open_table, resolve_path, visible_files
 
@@ -41,7 +41,7 @@ def _read(source: Path, options: VQARadOptions, writer: BenchmarkWriter) -> Desc
         for row in table.rows
         if split in ("all", "test" if row.text(phrase).casefold().startswith("test") else "train")
     ]
-    questions = Questions(writer, copy=options.copy_files, suite=options.suite)
+    questions = QACaseWriter(writer, copy=options.copy_files, suite=options.suite)
     for row in rows[: options.limit]:
         for column in (qid, image, question, answer):
             if not row.text(column):
@@ -49,7 +49,7 @@ def _read(source: Path, options: VQARadOptions, writer: BenchmarkWriter) -> Desc
         closed = yes_or_no(row.text(answer))
         try:
             questions.add(
-                Question(
+                SourceQuestion(
                     source_id=row.text(qid),
                     type="yes_no" if closed else "open",
                     text=row.text(question),

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -150,7 +149,7 @@ class Columns:
         units = [repr(row.value(unit)) for row in self.table.rows]
         for name, cells in cases.items():
             nested = len(set(zip(units, cells, strict=True))) == len(set(units))
-            if nested and len(set(cells)) < len(set(units)) and all(cells) and look_like_ids(cells):
+            if nested and len(set(cells)) < len(set(units)) and all(cells) and _are_ids(cells):
                 return name
         return None
 
@@ -185,13 +184,19 @@ def patient_in_path(path: str) -> str:
     return found[1] if found else ""
 
 
-def look_like_ids(cells: Iterable[str]) -> bool:
-    """Whether the cells name things, unlike a "Case" column of "case" and "control", or one of 0 and 1."""
-    counts = Counter(filter(None, cells))
-    if not counts or sum(cell.count(" ") for cell in counts) > 2 * len(counts):
+def look_like_ids(distinct: Collection[str], filled: int) -> bool:
+    """Whether a column names things, unlike a "Case" column of "case" and "control", or one of 0 and 1.
+
+    `distinct` are its different cells, and `filled` is how many of its rows are not blank.
+    """
+    if not distinct or sum(cell.count(" ") for cell in distinct) > 2 * len(distinct):
         return False
-    numbered = all(any(map(str.isdigit, cell)) for cell in counts) and set(counts) != {"0", "1"}
-    return numbered or len(counts) > max(counts.total() / 4, 2) or len(counts) == counts.total()
+    numbered = all(any(map(str.isdigit, cell)) for cell in distinct) and set(distinct) != {"0", "1"}
+    return numbered or len(distinct) > max(filled / 4, 2) or len(distinct) == filled
+
+
+def _are_ids(cells: Sequence[str]) -> bool:
+    return look_like_ids(set(cells) - {""}, sum(map(bool, cells)))
 
 
 def _tell_rows_apart(cells: Sequence[str]) -> bool:
@@ -212,7 +217,7 @@ def _hold_numbers(cells: Sequence[str], *, digits: int) -> bool:
 # What the cells must show under each kind of header in the vocabulary, from the surest kind down.
 _PATIENT_EVIDENCE: dict[str, Callable[[Sequence[str]], bool]] = {
     "id": _tell_rows_apart,
-    "person": look_like_ids,
+    "person": _are_ids,
     "ambiguous": lambda cells: _hold_numbers(cells, digits=1),
     "abbreviated": lambda cells: _hold_numbers(cells, digits=2),
 }
@@ -242,7 +247,7 @@ def _is_path(cell: str) -> bool:
 def _warn_of_doubt(file: Path, column: str, cells: Sequence[str], rivals: Sequence[str]) -> None:
     if rivals:
         doubt = f"{listing(rivals)} would group the rows differently"
-    elif fold_name(column) in usual_headers("group") and not look_like_ids(cells):
+    elif fold_name(column) in usual_headers("group") and not _are_ids(cells):
         doubt = f"its values ({listing(sorted(set(cells) - {''}), limit=3)}) do not look like ids"
     else:
         return

@@ -1,6 +1,7 @@
 """How names and cells are trimmed, compared and quoted in messages."""
 
 import ast
+import json
 import math
 import re
 import unicodedata
@@ -140,3 +141,14 @@ def python_literal(text: str) -> object:
     except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
         return None
     return value
+
+
+def literal(text: str) -> object:
+    """The list or object that a cell holds as JSON or Python text; None for any other text."""
+    if not text.startswith(("[", "(", "{")):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        # NumPy prints ['a' 'b'] without commas, which Python would read as the one string "ab".
+        return python_literal(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", text))

@@ -8,7 +8,7 @@ from PIL import Image
 from overread.compiler.checking import ItemClaim, ItemFault
 from overread.compiler.checking.audit import AnswerChecker
 from overread.compiler.sources.layout import Layout
-from overread.datasets.questions import Question
+from overread.datasets.questions import SourceQuestion
 from tests.support.specifications import noise, task
 
 BOX = (4, 6, 20, 24)
@@ -36,7 +36,7 @@ def confirm(folder, files, layout, asked, *, answer="", box=None, **slots):
     mask.putpixel((38, 1), 1)
     mask.save(folder / "a07_outline.png")
     stated = Layout(**{"table": "t.csv", "images": ".", "image": "image"} | layout)
-    question = Question("item", asked.protocol.response, "?", (image,), answer, box=box)
+    question = SourceQuestion("item", asked.protocol.response, "?", (image,), answer, box=box)
     answers = AnswerChecker(stated.with_paths(lambda name: str(folder / name)))
     return answers.confirm(ItemClaim(question, image, {}, **slots), asked, (40, 30))
 

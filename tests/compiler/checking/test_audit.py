@@ -12,7 +12,7 @@ from overread.compiler import checking
 from overread.compiler.building import sampling as pools
 from overread.compiler.checking import ItemAudit, ItemClaim
 from overread.compiler.sources.annotations import Origin
-from overread.datasets.questions import Question
+from overread.datasets.questions import SourceQuestion
 from tests.support.specifications import SHAPE, SHAPES, box_of, planned, shape_of, specification, write_lesions
 
 
@@ -24,7 +24,7 @@ def folder(tmp_path):
 
 def claim(folder, n, *, row=None, **changes):
     image = folder / f"images/scan{n:03}.png"
-    question = Question(f"s{n}", "choice", "What is the shape?", (image,), shape_of(n), SHAPES, task=SHAPE.id)
+    question = SourceQuestion(f"s{n}", "choice", "What is the shape?", (image,), shape_of(n), SHAPES, task=SHAPE.id)
     origin = Origin(folder / "table.csv", row=n if row is None else row)
     return ItemClaim(replace(question, **changes), image, {"Shape": origin})
 

@@ -28,7 +28,7 @@ from overread.compiler.specification import Sampling, Specification, specificati
 from overread.core.benchmark import Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.questions import Question, Questions
+from overread.datasets.questions import QACaseWriter, SourceQuestion
 from overread.errors import InputError, some
 from overread.metrics.boxes import Box
 
@@ -152,7 +152,7 @@ class _AuditedItems:
         by_image = defaultdict(list)
         for claim in claims:
             by_image[claim.image].append(claim.question)
-        questions = Questions(writer, copy=True)
+        questions = QACaseWriter(writer, copy=True)
         with TemporaryDirectory(prefix="overread-") as folder:
             for number, (image, asked) in enumerate(by_image.items()):
                 copy = Path(folder, str(number))
@@ -231,7 +231,7 @@ class QuestionWriter:
             order = sorted(set(options) - {candidate.answer}, key=lambda option: rank(seed, source_id, option))
             if candidate.answer in options:
                 order.insert(positions[source_id], candidate.answer)
-            question = Question(
+            question = SourceQuestion(
                 source_id=source_id,
                 type=task.protocol.response,
                 text=self._filled(task.items.templates[templates[source_id]], candidate, image),

@@ -11,7 +11,7 @@ from pydantic import Field
 from overread.compiler.sources.annotations import Origin
 from overread.compiler.specification import Task
 from overread.core.records import Record
-from overread.datasets.questions import Question
+from overread.datasets.questions import SourceQuestion
 from overread.metrics.boxes import Box
 from overread.suites.qa.types import LETTERS
 
@@ -33,7 +33,7 @@ FaultKind = Literal[
 class ItemClaim:
     """An item as it would be published, and where the generator says that its fields stand. None of it is trusted."""
 
-    question: Question
+    question: SourceQuestion
     image: Path
     origins: Mapping[str, Origin]
     target: str = ""

@@ -1,4 +1,4 @@
-"""Reading and profiling annotations: tables, masks, COCO and Pascal VOC."""
+"""Reading and profiling annotations: `discover` works out a layout from a user's files, and `read` reads by it."""
 
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.sources.discovery import discover

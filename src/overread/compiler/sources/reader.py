@@ -1,30 +1,37 @@
 """Reading annotations by a layout."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from overread.compiler.sources.annotations import Annotations, Entry, Field, Unit
-from overread.compiler.sources.box_files import FIELDS, coco_rows, voc_rows
-from overread.compiler.sources.cells import SEVERAL_MARKS, Cells, column_cells, one_hot_cells
-from overread.compiler.sources.drafts import Draft, Tally, gather, locate
-from overread.compiler.sources.files import Finder
-from overread.compiler.sources.layout import Boxes, Join, Layout
-from overread.compiler.sources.profile import FileNames, Levels, kind_of
-from overread.compiler.sources.regions import add_patterned, add_regions
-from overread.compiler.sources.rows import Rows, below_units, joined, rows_of
-from overread.compiler.sources.words import patient_in
-from overread.datasets.research import voc
+from overread.compiler.sources.annotations import Annotations, Entry, Field, Kind, Origin, Unit
+from overread.compiler.sources.entries import PendingUnit, ProblemNotes, add_patterned, add_regions, gather, locate
+from overread.compiler.sources.images import ImageFinder, finder_of
+from overread.compiler.sources.layout import Boxes, Join, Layout, Level
+from overread.compiler.sources.rows import (
+    SEVERAL_MARKS,
+    Cells,
+    Rows,
+    below_units,
+    column_cells,
+    joined,
+    one_hot_cells,
+    rows_of,
+)
 from overread.errors import InputError
-from overread.tables import read_table
+from overread.sources.box_files import AnnotatedImage, VocFolder, read_coco, read_voc
+from overread.sources.files import split_suffix
+from overread.sources.roles import header_words, patient_in_path, suggests
+from overread.tables import Table, read_table
 
 ROLES = ("id", "image", "patient", "study", "lesion", "group")
 
 
 def read(layout: Layout) -> Annotations:
     """The annotations that `layout` describes. Masks of pictures are opened; volumes and slides are not."""
-    given, finder, tally = layout, finder_of(layout), Tally()
+    given, finder, tally = layout, finder_of(layout), ProblemNotes()
     rows = _rows(layout, finder)
     if layout.format != "table":
         layout = layout.model_copy(update={"boxes": (Boxes(columns=FIELDS[layout.format][2:], format="xyxy"),)})
@@ -49,20 +56,14 @@ def read(layout: Layout) -> Annotations:
     return Annotations(given, fields, units, roles, _files(layout), list(dict.fromkeys([*notes, *tally.notes()])))
 
 
-def finder_of(layout: Layout) -> Finder | None:
-    if layout.images is None:
-        return None
-    if not Path(layout.images).is_dir():
-        raise InputError("is not a folder", file=layout.images, fix="Give the folder under which the images lie.")
-    return Finder(Path(layout.images), Path(layout.table).parent, layout.masks, folders=layout.medium != "picture")
-
-
-def _rows(layout: Layout, finder: Finder | None) -> Rows:
+def _rows(layout: Layout, finder: ImageFinder | None) -> Rows:
     table = Path(layout.table)
     if layout.format == "table":
         rows = _table_rows(layout)
+    elif layout.format == "coco":
+        rows = coco_rows(*read_coco(table), keys=[getattr(layout, role) for role in ROLES])
     else:
-        rows = coco_rows(table) if layout.format == "coco" else voc_rows(table, finder)
+        rows = voc_rows(table, finder)
     for join in layout.joins:
         rows = joined(rows, _table_rows(join), join)
     return rows
@@ -75,7 +76,7 @@ def _table_rows(source: Layout | Join) -> Rows:
 
 def _files(layout: Layout) -> list[Path]:
     table = Path(layout.table)
-    first = voc.annotation_files(table).values() if layout.format == "voc" else [table]
+    first = VocFolder(table).annotations.values() if layout.format == "voc" else [table]
     further = [*(join.table for join in layout.joins), *filter(None, [layout.dictionary])]
     return list(dict.fromkeys([*first, *map(Path, further)]))
 
@@ -95,18 +96,18 @@ def _cells(rows: Rows, layout: Layout, roles: Mapping[str, str]) -> dict[str, Ce
     return cells | {group.name: one_hot_cells(group, rows, layout) for group in layout.one_hot}
 
 
-def _unit(draft: Draft, layout: Layout, tally: Tally) -> Unit:
+def _unit(draft: PendingUnit, layout: Layout, tally: ProblemNotes) -> Unit:
     groups = sorted({line.cells[layout.group] for line in draft.lines if layout.group in line.cells})
     if len(groups) > 1:
         tally.add(f'Images whose rows disagree on "{layout.group}" are grouped by the first value', draft.id)
     entries = [Entry(line.cells, line.origins, line.boxes, line.files) for line in draft.lines]
     if layout.group_by_path and not layout.group:
-        groups = sorted(filter(None, (patient_in(line.cells.get(layout.image or "", "")) for line in draft.lines)))
+        groups = sorted(filter(None, (patient_in_path(line.cells.get(layout.image or "", "")) for line in draft.lines)))
     group = groups[0] if groups else f"image {draft.id}" if layout.group else draft.id
     return Unit(draft.id, group, draft.image, entries, _findings(draft, layout) + draft.others, draft.problem)
 
 
-def _findings(draft: Draft, layout: Layout) -> int:
+def _findings(draft: PendingUnit, layout: Layout) -> int:
     masks = [masks.name for masks in layout.masks if masks.marks == "findings"]
     names = [*masks, *(boxes.name for boxes in layout.boxes)]
     drawn = max((len({box for line in draft.lines for box in line.boxes.get(name, ())}) for name in names), default=0)
@@ -162,3 +163,160 @@ def _fields(rows: Rows, cells: Mapping[str, Cells], units: Sequence[Unit], layou
         revealed = field.kind in ("category", "number") and file_names.reveal(name, counts)
         fields[name] = replace(field, in_file_names=revealed)
     return fields
+
+
+# The image, the class and the box, as each format calls them.
+FIELDS = {"coco": ("file_name", "category", "bbox"), "voc": ("filename", "name", "bndbox")}
+
+
+def coco_rows(images: Sequence[AnnotatedImage], records: Table, *, keys: Collection[str | None]) -> Rows:
+    """`keys` are the further keys of the image records that become columns, such as the patient's."""
+    further = [key for key in records.columns if key in keys and key not in (*FIELDS["coco"], "width", "height")]
+    found = [
+        (image, records.path, {"file_name": str(image.image), **{key: row.value(key) for key in further}})
+        for image, row in zip(images, records.rows, strict=True)
+    ]
+    return _box_rows(records.path, "coco", found, further)
+
+
+def voc_rows(folder: Path, finder: ImageFinder | None) -> Rows:
+    images = []
+    for stem, file in VocFolder(folder).annotations.items():
+        found = read_voc(file)
+        # <filename> goes stale when files are renamed, so the image named like the XML file comes first.
+        alike = finder.images(stem) if finder else []
+        stated = found.image.name and finder and not alike and finder.images(found.image.name)
+        exact = len(alike) > 1 and found.image.stem == stem
+        images.append((found, file, {"filename": found.image.name if stated or exact else stem}))
+    return _box_rows(folder, "voc", images)
+
+
+def _box_rows(
+    path: Path,
+    form: str,
+    images: Iterable[tuple[AnnotatedImage, Path, Mapping[str, object]]],
+    further: Sequence[str] = (),
+) -> Rows:
+    """A row for each box, and one for each image that has none. An image comes with its file and its own cells."""
+    _, label, box = FIELDS[form]
+    records: list[dict[str, object]] = []
+    origins, crowds = [], 0
+    for found, file, own in images:
+        shared = {**own, "width": found.size[0] or None, "height": found.size[1] or None}
+        for position, target in zip(found.positions, found.boxes, strict=True):
+            crowd = target.ignored == "crowd"
+            crowds += crowd
+            records.append({**shared, label: target.label, box: None if crowd else list(target.box)})
+            origins.append(Origin(file, row=position))
+        if not found.boxes:
+            records.append(shared)
+            origins.append(Origin(file))
+    notes = [f"{crowds:,} crowd regions count as findings but give no box."] if crowds else []
+    headers = [*FIELDS[form], "width", "height", *further]
+    return rows_of(Table(path, headers, (("", None, cells) for cells in records), warnings=notes), origins=origins)
+
+
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
+_MOST = 0.9
+_MANY = 20
+
+
+def share(counts: Mapping[str, int], pattern: re.Pattern[str]) -> float:
+    return sum(count for cell, count in counts.items() if pattern.fullmatch(cell)) / max(sum(counts.values()), 1)
+
+
+def is_prose(counts: Mapping[str, int]) -> bool:
+    """Sentences, as opposed to long labels, which recur and have no full stop."""
+    total = sum(counts.values())
+    words = sum((cell.count(" ") + 1) * count for cell, count in counts.items()) / max(total, 1)
+    stops = sum(count for cell, count in counts.items() if cell.endswith(".") or ". " in cell)
+    varied = len(counts) > total / 2
+    return (words >= 6 and varied) or (words >= 3 and stops > total / 2 and (varied or len(counts) > _MANY))
+
+
+def kind_of(name: str, counts: Mapping[str, int], separator: str) -> Kind:
+    """Of a column that plays no role."""
+    total = sum(counts.values())
+    if not total:
+        return "empty"
+    if sum(count for cell, count in counts.items() if split_suffix(cell)[1]) >= _MOST * total:
+        return "path"
+    if share(counts, _DATE) >= _MOST:
+        return "date"
+    if suggests(name, "identifier") and len(counts) > min(total / 2, _MANY):
+        return "identifier"
+    if (numeric := share(counts, _PLAIN_NUMBER)) == 1 or (numeric >= _MOST and len(counts) > _MANY):
+        return "date" if "date" in header_words(name).split() and all(len(cell) == 8 for cell in counts) else "number"
+    if not separator and is_prose(counts):
+        return "prose"
+    coded = all(" " not in cell and re.search(r"\d", cell) for cell in counts)
+    return "identifier" if coded and not separator and len(counts) > max(_MOST * total, _MANY / 2) else "category"
+
+
+class Levels:
+    """Tells at which level a field never varies."""
+
+    def __init__(self, units: Sequence[Unit], layout: Layout) -> None:
+        self._repeated = [unit for unit in units if len(unit.entries) > 1 or unit.findings > 1]
+        self._groups: dict[Level, list[list[Unit]]] = {}
+        coarse: dict[Level, str | None] = {"patient": layout.patient, "study": layout.study}
+        for level, column in coarse.items():
+            members = defaultdict(list)
+            for unit in units if column else ():
+                for value in unit.values(column or "")[:1]:
+                    members[value].append(unit)
+            self._groups[level] = [found for found in members.values() if len(found) > 1]
+
+    def of(self, name: str, *, region: bool) -> Level:
+        for unit in self._repeated:
+            if len(unit.values(name)) > 1 or len({box for e in unit.entries for box in e.boxes.get(name, ())}) > 1:
+                return "lesion"
+        for level, groups in () if region else self._groups.items():
+            compared = False
+            for members in groups:
+                values = [value for unit in members for value in unit.values(name)]
+                if len(set(values)) > 1:
+                    break
+                compared = compared or len(values) > 1
+            else:
+                if compared:
+                    return level
+        return "image"
+
+
+class FileNames:
+    """Tells whether the images' names and folders give a field away."""
+
+    def __init__(self, units: Sequence[Unit], layout: Layout) -> None:
+        root = Path(layout.images or "/")
+        self._named = []
+        for unit in units:
+            if unit.image:
+                name = str(unit.image.relative_to(root) if unit.image.is_relative_to(root) else unit.image)
+            else:
+                name = next(iter(unit.values(layout.image or "")), "")
+            if name and len(unit.entries) == 1:
+                words = header_words(split_suffix(name)[0])
+                self._named.append((unit.entries[0].cells, f" {words} ", re.sub(r"\d+", "", words)))
+
+    def reveal(self, name: str, counts: Mapping[str, int]) -> bool:
+        if not 1 < len(counts) <= 5 * _MANY:
+            return False
+        named = [(cells[name], words, letters) for cells, words, letters in self._named if name in cells]
+        commonest = max(Counter(cell for cell, _, _ in named).values(), default=0)
+        if commonest == len(named):
+            return False
+        spelled = {cell: f" {header_words(cell)} " for cell in counts}
+        if sum(spelled[cell] in words for cell, words, _ in named) > max(_MOST * len(named), commonest):
+            return True
+        # Also in short, as "-l" for left: without their digits the names fall into a few kinds, each with one value.
+        kinds: dict[str, Counter[str]] = defaultdict(Counter)
+        for cell, _, letters in named:
+            kinds[letters][cell] += 1
+        wrong = len(named) - sum(max(cells.values()) for cells in kinds.values())
+        return len(kinds) <= len(named) / 4 and wrong <= (1 - _MOST) * (len(named) - commonest)

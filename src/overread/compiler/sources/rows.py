@@ -1,17 +1,39 @@
 """The rows of one table or several joined ones, kept by column and with the origin of every cell."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from overread.compiler.sources.annotations import Origin
-from overread.compiler.sources.layout import Join
-from overread.compiler.sources.words import is_placeholder, loose
+from overread.compiler.sources.layout import Join, Layout, OneHot
+from overread.core.texts import data_of
 from overread.errors import InputError, some
-from overread.tables import Row, Table
+from overread.sources.ids import fold_cell, is_placeholder, join_keys
+from overread.sources.roles import header_words, look_like_ids
+from overread.tables import Row, Table, cell_text, read_table
+from overread.tables.cells import literal
+
+
+def compiler_words(section: str) -> dict[str, Any]:
+    """One section of `words.toml`."""
+    words: dict[str, Any] = data_of(__package__, "words.toml")[section]
+    return words
+
+
+def says(name: str, section: str, key: str) -> bool:
+    """Whether a header, a folder's name or a cell fits a pattern in `words.toml`."""
+    return re.fullmatch(compiler_words(section)[key], header_words(name)) is not None
+
+
+def header_key(name: str) -> str:
+    """A header's letters and digits. Unlike `fold_name` it drops punctuation, so "Size (mm)" equals "size_mm"."""
+    return header_words(name).replace(" ", "") or name
+
 
 Key = tuple[str, ...]
 
@@ -33,6 +55,10 @@ class Column:
     def given(self) -> list[str]:
         """The distinct cells, without those that are placeholders anywhere."""
         return [cell for cell in self.counts if not is_placeholder(cell)]
+
+    @cached_property
+    def holds_ids(self) -> bool:
+        return look_like_ids(self.given, self.counts.total())
 
     def number(self, cell: str) -> float | None:
         """None for a cell that is no number. One that could be either of two numbers stays text, too."""
@@ -68,17 +94,9 @@ class Rows:
         """Each row's key, or None where a part of it is missing."""
         parts = []
         for column in map(self.__getitem__, names):
-            known = {cell: _key(cell) for cell in column.given}
-            # Ids may have lost their leading zeros, unless the zeros are all that tells two of them apart.
-            if len(set(known.values())) < len(set(map(loose, known))):
-                known = {cell: loose(cell) for cell in known}
+            known = join_keys(column.given)
             parts.append([known.get(cell, "") for cell in column.cells])
         return [key if all(key) else None for key in zip(*parts, strict=True)]
-
-
-def _key(cell: str) -> str:
-    text = loose(cell)
-    return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def rows_of(table: Table, sheet: str | None = None, origins: Sequence[Origin] | None = None) -> Rows:
@@ -156,3 +174,83 @@ def _picked(column: Column, indices: Sequence[int | None]) -> Column:
         [None if index is None else column.rows[index] for index in indices],
         [None if index is None else column.origins[index] for index in indices],
     )
+
+
+def data_rows(path: Path, sheet: str | None) -> Rows:
+    rows = rows_of(read_table(path, sheet=sheet), sheet)
+    columns = rows.columns.values()
+    if any(map(_unit_above_numbers, columns)) and not any(map(_starts_with_data, columns)):
+        return below_units(rows)
+    return rows
+
+
+def _starts_with(column: Column, key: str) -> bool:
+    return re.fullmatch(compiler_words("units")[key], column.cells[0].casefold().strip("[]() ")) is not None
+
+
+def _unit_above_numbers(column: Column) -> bool:
+    if not _starts_with(column, "unit") or column.counts[column.cells[0]] > 1:
+        return False
+    rest = [cell for cell in column.given if cell != column.cells[0]]
+    return sum(column.number(cell) is not None for cell in rest) > len(rest) / 2
+
+
+def _starts_with_data(column: Column) -> bool:
+    first = column.cells[0]
+    if not first or is_placeholder(first) or first[0] + first[-1] in ("()", "[]"):
+        return False
+    return not (_starts_with(column, "unit") or _starts_with(column, "other"))
+
+
+SEVERAL_MARKS = " & "
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One field over all rows. A blank or a placeholder is ""."""
+
+    columns: tuple[str, ...]
+    values: Sequence[str]
+    origins: Sequence[Origin | None]
+    placeholders: Mapping[str, int]
+
+
+def items(text: str) -> list[str] | None:
+    """The values in a flat list."""
+    value = literal(text)
+    if not isinstance(value, list | tuple) or any(isinstance(item, list | tuple | dict) for item in value):
+        return None
+    return [text for item in value if (text := " ".join(cell_text(item).split()))]
+
+
+def column_cells(name: str, column: Column, layout: Layout, *, verbatim: bool = False) -> Cells:
+    """`verbatim` is for the names of files, in which letter case matters."""
+    missing = set(map(fold_cell, layout.placeholders.get(name, ())))
+    read = {text: text for text in column.counts if fold_cell(text) not in missing}
+    placeholders = {text: count for text, count in column.counts.most_common() if text not in read}
+    if name in layout.lists:
+        separator = layout.separators.get(name, "|")
+        read = {text: text if (found := items(text)) is None else separator.join(found) for text in read}
+    if name in layout.numbers:
+        read = {text: text if (number := column.number(text)) is None else cell_text(number + 0) for text in read}
+    if not verbatim:
+        totals: Counter[str] = Counter()
+        for text, cell in read.items():
+            totals[cell] += column.counts[text]
+        usual = {cell.casefold(): cell for cell in sorted(totals, key=lambda cell: (totals[cell], cell))}
+        read = {text: usual[cell.casefold()] for text, cell in read.items()}
+    return Cells((name,), [read.get(text, "") for text in column.cells], column.origins, placeholders)
+
+
+def one_hot_cells(group: OneHot, rows: Rows, layout: Layout) -> Cells:
+    marks, missing = set(map(fold_cell, group.marked)), set(map(fold_cell, layout.placeholders.get(group.name, ())))
+    chosen: list[list[str]] = [[] for _ in range(rows.count)]
+    for header, cell in group.columns.items():
+        marked = {text for text in rows[header].counts if fold_cell(text) in marks}
+        for index, text in enumerate(rows[header].cells):
+            if text in marked:
+                chosen[index].append(cell)
+    values = [SEVERAL_MARKS.join(cells) for cells in chosen]
+    placeholders = {cell: count for cell, count in Counter(values).most_common() if fold_cell(cell) in missing}
+    values = ["" if cell in placeholders else cell for cell in values]
+    return Cells(tuple(group.columns), values, rows[next(iter(group.columns))].origins, placeholders)

@@ -11,7 +11,7 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import CopyFiles, Importer, ImportOptions, LabelTable, StripHeaders
-from overread.datasets.studies import Studies, Study
+from overread.datasets.studies import Study, StudyWriter
 from overread.errors import InputError, some
 from overread.suites.study.types import StudySettings
 from overread.tables import Table, open_table, sheet_names, visible_files
@@ -90,7 +90,7 @@ def module_importer(
     def read(source: Path, chosen: Options, writer: BenchmarkWriter) -> Description:
         facts = data_of(__package__, "modules.toml")[name]
         settings = StudySettings(**facts["settings"])
-        studies = Studies(writer, copy=chosen.copy_files, strip=getattr(chosen, "strip", False))
+        studies = StudyWriter(writer, copy=chosen.copy_files, strip=getattr(chosen, "strip", False))
         for study in _eligible(candidates(Download(source, chosen), facts), writer):
             if len(studies.added) == chosen.limit:
                 writer.leave_out(study.source_id, "beyond --limit")

@@ -13,7 +13,7 @@ from overread.core.options import Flag
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import Importer, ImportOptions, QuestionText
-from overread.datasets.questions import Question, Questions, yes_or_no
+from overread.datasets.questions import QACaseWriter, SourceQuestion, yes_or_no
 from overread.datasets.research import StagedCase
 from overread.datasets.research.boxes import staged
 from overread.datasets.research.enhancement import add_staged_pairs
@@ -156,7 +156,7 @@ def _add_staged_questions(
     truth: Mapping[str, Row],
     writer: BenchmarkWriter,
 ) -> dict[str, JsonValue]:
-    questions = Questions(writer, suite="research")
+    questions = QACaseWriter(writer, suite="research")
     for source_id, public, private in cases:
         asked = parse(_StagedQuestion, read_json(public / "question.json"), file=public / "question.json")
         gold = parse(_StagedAnswer, read_json(private / "answer.json"), file=private / "answer.json")
@@ -174,7 +174,7 @@ def _add_staged_questions(
             if not answer:
                 raise InputError("gives no answer that fits its question", file=private / "answer.json")
             questions.add(
-                Question(
+                SourceQuestion(
                     source_id=source_id,
                     type="choice" if options else "yes_no" if yes_or_no(text) else "open",
                     text=asked.question,

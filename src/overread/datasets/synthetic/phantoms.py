@@ -12,7 +12,7 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.disk import write_atomically
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.research import msd
-from overread.datasets.studies import Studies, Study
+from overread.datasets.studies import Study, StudyWriter
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
@@ -26,7 +26,7 @@ _Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]
 
 
 def _generate_studies(writer: BenchmarkWriter, name: str, phantom: _Phantom) -> Description:
-    random, studies = np.random.default_rng(0), Studies(writer, copy=True)
+    random, studies = np.random.default_rng(0), StudyWriter(writer, copy=True)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(_STUDY_CASES):
             diseased, paths = bool(number % 3), {}

@@ -9,7 +9,7 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.frame import Frame
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.questions import Question, Questions
+from overread.datasets.questions import QACaseWriter, SourceQuestion
 from overread.metrics.boxes import Box
 
 SIZE, PHANTOMS = 256, 24
@@ -43,13 +43,13 @@ def report_of(lesion: Lesion | None) -> str:
 
 def generate(writer: BenchmarkWriter) -> Description:
     random = np.random.default_rng(0)
-    questions = Questions(writer)
+    questions = QACaseWriter(writer)
     for number in range(PHANTOMS):
         lesion = _lesion(random) if number % 3 else None
         image = Frame(_phantom(lesion, random)).png
 
-        def ask(task: str, number: int = number, image: bytes = image) -> Question:
-            return Question(f"phantom-{number}-{task}", "open", _TEXTS["questions"][task], [image], task=task)
+        def ask(task: str, number: int = number, image: bytes = image) -> SourceQuestion:
+            return SourceQuestion(f"phantom-{number}-{task}", "open", _TEXTS["questions"][task], [image], task=task)
 
         questions.add(replace(ask("presence"), type="yes_no", answer="yes" if lesion else "no"))
         questions.add(replace(ask("report"), type="text", answer=report_of(lesion)))

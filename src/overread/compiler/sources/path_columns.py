@@ -1,18 +1,17 @@
 """Which columns name images, series and masks, and whether those are pictures, volumes or slides."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from overread.compiler.sources.cells import items
-from overread.compiler.sources.discovery.roles import names_things
-from overread.compiler.sources.files import Finder, parts_of
+from overread.compiler.sources.images import ImageFinder, MaskRegions, finder_of, mask_regions, read_each
 from overread.compiler.sources.layout import Layout, Marks, Masks, Medium
-from overread.compiler.sources.reader import finder_of
-from overread.compiler.sources.rows import Column, Rows
-from overread.compiler.sources.words import says, spaced, split_suffix, vocabulary
+from overread.compiler.sources.rows import Column, Rows, compiler_words, items, says
 from overread.errors import InputError, some
+from overread.sources.files import folded_stem, parts_of, split_suffix
+from overread.sources.ids import vocabulary
+from overread.sources.roles import header_words, suggests
 
 _SAMPLE = 2000
 _BETWEEN_FILES = re.compile(r"\.\w{2,7} ?([&|;,+]) ?\S")
@@ -29,7 +28,7 @@ def marks_of(name: str, *, alone: bool) -> Marks:
         return "other findings"
     if says(name, "masks", "feature"):
         return "feature"
-    known, words = vocabulary("masks"), set(re.findall(r"[^\W\d]{2,}", spaced(name)))
+    known, words = compiler_words("masks"), set(re.findall(r"[^\W\d]{2,}", header_words(name)))
     own = words - {*known["plain"], *known["finding"]}
     if own and own <= set(known["anatomy"]):
         return "feature" if words.isdisjoint(known["finding"]) else "findings"
@@ -39,7 +38,7 @@ def marks_of(name: str, *, alone: bool) -> Marks:
 def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
     beside = Path(layout.table).parent
     finder = finder_of(layout)
-    direct = Finder(Path(layout.images or beside), beside, folders=True)
+    direct = ImageFinder(Path(layout.images or beside), beside, folders=True)
     paths = [name for name, column in rows.columns.items() if _holds_paths(column, direct)]
     masks = [name for name in paths if name != chosen.get("image") and _holds_masks(name, rows[name])]
     scans = [name for name in paths if name not in masks and name != chosen.get("mask")]
@@ -68,7 +67,7 @@ def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> 
     return layout.model_copy(update={**update, "separators": separators, "notes": (*layout.notes, *notes)})
 
 
-def _holds_paths(column: Column, direct: Finder) -> bool:
+def _holds_paths(column: Column, direct: ImageFinder) -> bool:
     cells = [cell for cell in sample(column.given) if cell.casefold() not in ("none", "na", "-")]
     if sum(bool(split_suffix(cell.rstrip("]'\""))[1]) for cell in cells) > len(cells) / 2:
         return True
@@ -81,7 +80,7 @@ def _holds_masks(name: str, column: Column) -> bool:
     cells = sample(column.given)
     if says(name, "masks", "mask"):
         return True
-    if says(name, "headers", "image"):
+    if suggests(name, "image"):
         return False
     outlines = vocabulary("suffixes")["outline"]
     own = ["/".join(parts_of(cell)[-2:]) for cell in cells]
@@ -89,10 +88,10 @@ def _holds_masks(name: str, column: Column) -> bool:
 
 
 def _image_column(
-    rows: Rows, scans: Sequence[str], masks: Sequence[str], finder: Finder | None, direct: Finder
+    rows: Rows, scans: Sequence[str], masks: Sequence[str], finder: ImageFinder | None, direct: ImageFinder
 ) -> tuple[str | None, list[str]]:
     def rank(name: str) -> int:
-        return next((position for position, key in enumerate(_NAMING) if says(name, "headers", key)), len(_NAMING))
+        return next((position for position, key in enumerate(_NAMING) if suggests(name, key)), len(_NAMING))
 
     def found(name: str) -> float:
         """For how many distinct cells there is a file, as far as a sample tells."""
@@ -101,7 +100,7 @@ def _image_column(
         return hits * len(rows[name].given) / max(len(cells), 1)
 
     named = [name for name in rows.columns if name not in (*scans, *masks)]
-    named = [name for name in named if names_things(rows[name]) or (rank(name) == 0 and found(name))]
+    named = [name for name in named if rows[name].holds_ids or (rank(name) == 0 and found(name))]
     # Ages and sizes are numbers too, and would find the files 1.png to 99.png.
     named = [
         name
@@ -128,7 +127,9 @@ def _image_column(
     return best, [note] if rivals else []
 
 
-def _medium(rows: Rows, image: str | None, masks: Sequence[str], finder: Finder | None, direct: Finder) -> Medium:
+def _medium(
+    rows: Rows, image: str | None, masks: Sequence[str], finder: ImageFinder | None, direct: ImageFinder
+) -> Medium:
     cells = sample(rows[image].given) if image else []
     files = [file for cell in cells if finder for file in finder.images(cell)[:1]]
     suffixes = Counter(split_suffix(name)[1] for name in [file.name for file in files] or cells)
@@ -140,7 +141,7 @@ def _medium(rows: Rows, image: str | None, masks: Sequence[str], finder: Finder 
     if suffix in known["volume"] or (not suffix and outlined & set(known["volume"])):
         return "volume"
     if suffix in (".tif", ".tiff"):
-        named = says(image or "", "headers", "slide") or bool(outlined & set(known["outline"]))
+        named = suggests(image or "", "slide") or bool(outlined & set(known["outline"]))
         return "slide" if (_is_pyramid(files[0]) if files else named) else "picture"
     return "volume" if not suffix and finder and any(map(direct.direct, cells)) else "picture"
 
@@ -153,3 +154,93 @@ def _is_pyramid(file: Path) -> bool:
             return bool(tiff.pages.first.is_tiled and (len(tiff.pages) > 1 or tiff.pages.first.subifds))
     except (OSError, ValueError, IndexError):
         return False
+
+
+_BREAK = re.compile(r"[_. -]")
+_RUNNING_NUMBER = re.compile(r"(?<=[^\W\d_])[ _-]?\d{1,2}$")
+_OPENED = 3
+
+# A mask's pattern, and its image's.
+Patterns = tuple[str, str]
+
+
+def with_patterns(layout: Layout, rows: Rows) -> Layout:
+    finder = finder_of(layout)
+    if not finder or layout.masks or not layout.image:
+        return layout
+    listed = {file for cell in rows[layout.image].given if len(found := finder.images(cell)) == 1 for file in found}
+    groups = _groups(finder, listed)
+    kept: dict[Patterns, str] = {}
+    for patterns, files in sorted(groups.items()):
+        if says(patterns[0], "masks", "unrelated"):
+            continue
+        worded = says(patterns[0].replace("{id}", ""), "masks", "mask")
+        if layout.medium == "picture":
+            opened = read_each(mask_regions, files[:: len(files) // _OPENED + 1]).values()
+            masks = [isinstance(mask, MaskRegions) for mask in opened]
+            wanted = any(masks) if worded else all(masks) and len(files) > 1
+        else:
+            wanted = worded or all(file.suffix.casefold() in (".xml", ".geojson") for file in files)
+        if wanted:
+            kept[patterns] = _name(patterns[0], [*rows.columns, *kept.values()])
+    kinds = [name for name in kept.values() if not says(name, "masks", "other")]
+    found_masks = tuple(
+        Masks(name=name, pattern=pattern, image_pattern=image, marks=marks_of(name, alone=len(kinds) == 1))
+        for (pattern, image), name in kept.items()
+    )
+    layout = layout.model_copy(update={"masks": found_masks})
+    finder = ImageFinder(finder.root, finder.root, found_masks)
+    masked = {image for masks in found_masks for image in finder.by_pattern(masks)[0]}
+    # Where the masks are of the table's images, the others were left out of it on purpose.
+    return layout.model_copy(
+        update={"unlisted_images": bool(masked - listed) and len(masked & listed) <= len(listed) / 2}
+    )
+
+
+def _groups(finder: ImageFinder, listed: set[Path]) -> dict[Patterns, list[Path]]:
+    stems = {folded_stem(file.name) for file in finder.files if finder.could_be_image(file)}
+    # bus_0001 and mask_0001 share what follows their first word.
+    prefixes: dict[str, set[str]] = defaultdict(set)
+    for stem in stems:
+        if (gap := _BREAK.search(stem)) and not says(stem[: gap.start()], "masks", "mask"):
+            prefixes[stem[gap.end() :]].add(stem[: gap.end()])
+    groups = defaultdict(list)
+    for file in finder.files:
+        patterns = next(_readings(file, finder, stems, prefixes), None)
+        # A table that was made by listing a folder has rows for the masks too.
+        if patterns and (file not in listed or "mask" in patterns[0]):
+            groups[patterns].append(file)
+    for pattern, image in list(groups):
+        plain = _RUNNING_NUMBER.sub("", pattern)
+        if plain != pattern and "{id}" in plain:
+            groups[plain + "{n}", image] += groups.pop((pattern, image)) + groups.pop((plain, image), [])
+    return groups
+
+
+def _readings(file: Path, finder: ImageFinder, stems: set[str], prefixes: dict[str, set[str]]) -> Iterator[Patterns]:
+    stem, folders = folded_stem(file.name), finder.files[file]
+    gaps = list(_BREAK.finditer(stem))
+    # The shortest name comes first, since a_mask is itself the start of a_mask_1.
+    for gap in gaps:
+        if stem[: gap.start()] in stems and re.search(r"[^\W\d_]{2}", stem[gap.end() :]):
+            yield "{id}" + stem[gap.start() :], "{id}"
+    if gaps and says(stem[: gaps[0].start()], "masks", "mask"):
+        start, rest = stem[: gaps[0].end()], stem[gaps[0].end() :]
+        if rest in stems:
+            yield start + "{id}", "{id}"
+        elif len(prefixes.get(rest, ())) == 1:
+            yield start + "{id}", min(prefixes[rest]) + "{id}"
+    if stem in stems and not finder.could_be_image(file):
+        worded = [position for position, folder in enumerate(folders) if says(folder, "masks", "mask")]
+        if worded:
+            below = ["*" if folder in finder.image_folders else folder for folder in folders[worded[-1] + 1 :]]
+            yield "/".join([folders[worded[-1]], *below, "{id}"]), "{id}"
+        else:
+            yield "{id}" + split_suffix(file.name)[1], "{id}"
+
+
+def _name(pattern: str, taken: Sequence[str]) -> str:
+    name = re.sub(r"\{id\}|\{n\}|\*/", "", pattern).strip("/_. -")
+    while name in taken:
+        name += " files"
+    return name

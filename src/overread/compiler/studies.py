@@ -1,25 +1,153 @@
-"""A `study` benchmark from a specification: each drawn study, with a task's question and its mask as evidence."""
+"""Compiling volumes and slides into a `study` benchmark: each sampled study gets a task's question and its mask."""
 
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
+from pathlib import Path
+from typing import Literal
 
 from overread.compiler.building.sampling import Pool, draw, rank
-from overread.compiler.candidates import Skipped, resolve
-from overread.compiler.sources.annotations import Annotations
+from overread.compiler.candidates import Candidate, Skipped, resolve
+from overread.compiler.checking.reader import FieldReader, JoinedRow, SourceFiles, SourceTables, fold_cell
+from overread.compiler.locking import PortableNames
+from overread.compiler.sources.annotations import Annotations, Unit
+from overread.compiler.sources.layout import Layout
 from overread.compiler.specification import Specification, Task
-from overread.compiler.studies.files import StudyFiles
-from overread.compiler.studies.rows import StudyRows
 from overread.core.benchmark import Description, Provenance
-from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.studies.study import Added
+from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
+from overread.datasets.study_manifest import ANNOTATION
 from overread.errors import InputError
 from overread.suites.study.types import Question, StudySettings
+from overread.tables import read_table
+from overread.text import fold_name
 
 log = logging.getLogger(__name__)
+
+_CHOOSE = """Name those that count with --roi when planning, or in a column "roi", as in 'GTV*' or '1,4'."""
+
+
+class StudyFiles:
+    """Opens a study once for each of its masks, however many tasks ask about it."""
+
+    def __init__(self, annotations: Annotations, writer: BenchmarkWriter) -> None:
+        self.annotations = annotations
+        self.kind: Literal["volumes", "slides"] = "slides" if annotations.layout.medium == "slide" else "volumes"
+        self.studies = StudyWriter(writer)
+        self.studies.kind = self.kind
+        self.masks = {name: field.marks for name, field in annotations.fields.items() if field.kind == "mask"}
+        paths = [name for name in annotations.fields if name in (annotations.layout.image, *annotations.layout.series)]
+        self._series = [name for name in paths if not ANNOTATION.search(name)]
+        for name in filter(ANNOTATION.search, paths):
+            log.warning('"%s" looks like annotations, so the agent is not shown it. Rename it if it is a scan.', name)
+        self._withheld = [
+            name for name in annotations.fields if name in self.masks or name in {*paths} - {*self._series}
+        ]
+        self._table = cache(read_table)
+        self._opened: dict[tuple[str, Path | None], OpenedStudy | str] = {}
+
+    def read(self, task: Task, unit: Unit) -> OpenedStudy | str:
+        """The study with the mask that is the task's evidence, or why it cannot be used."""
+        masks = self._masks(task, unit)
+        if len(masks) > 1:
+            return "its findings are in several mask files"
+        key = unit.id, next(iter(masks), None)
+        if key not in self._opened:
+            self._opened[key] = self._open(unit, key[1])
+        return self._opened[key]
+
+    def outlines(self, task: Task, unit: Unit) -> bool:
+        """Whether the study has a lesion outlined. A mask that cannot be read is taken to hold one."""
+        if not self._masks(task, unit):
+            return False
+        added = self.read(task, unit)
+        return isinstance(added, str) or bool(added.region)
+
+    def _masks(self, task: Task, unit: Unit) -> list[Path]:
+        own = task.evidence.answer_field
+        if self.masks.get(own) == "feature":
+            return _files(unit, own)
+        main = [own] if own in self.masks else [name for name, marks in self.masks.items() if marks in ("", "findings")]
+        # Several such columns outline one finding on each series, or by each reader.
+        first = [name for name in main if _files(unit, name)][:1]
+        return _files(unit, *first, *(name for name, marks in self.masks.items() if marks == "other findings"))
+
+    def _open(self, unit: Unit, mask: Path | None) -> OpenedStudy | str:
+        found = {name: paths for name in self._series if (paths := _files(unit, name))}
+        if not found and unit.image and unit.image not in _files(unit, *self._withheld):
+            found = {"image": [unit.image]}
+        if not found:
+            return "no image"
+        wanted = self._cell(unit, "mask_series")
+        anchor = next((name for name in found if fold_name(name) == fold_name(wanted)), None)
+        if wanted and not anchor:
+            return f'mask_series "{wanted}" is none of its series'
+        study = Study(
+            source_id=unit.id,
+            series={name: paths[0] if len(paths) == 1 else tuple(paths) for name, paths in found.items()},
+            answers={},
+            mask=mask,
+            roi=self._cell(unit, "roi") or self.annotations.layout.roi,
+            mask_series=anchor,
+            patient=unit.group,
+        )
+        try:
+            return self.studies.read(study)
+        except StudyError as error:
+            fix = _CHOOSE if "--roi" in error.fix else error.fix
+            # Without folders, so that a build does not depend on where the data lies.
+            return PortableNames(self.annotations.layout).scrubbed(f"{error.part}: {error.cause}. {fix}".strip())
+
+    def _cell(self, unit: Unit, header: str) -> str:
+        """As it was typed: the profile would take the structures 1,10 for the number 1.1."""
+        fields = self.annotations.fields.values()
+        names = (
+            field.name
+            for field in fields
+            if fold_name(field.name) == fold_name(header) and field.name not in self._withheld
+        )
+        for name in names:
+            for entry in unit.entries:
+                if name in entry.cells and (origin := entry.origins[name]).row is not None:
+                    return self._table(origin.file, sheet=origin.sheet).rows[origin.row].text(name)
+        return ""
+
+
+def _files(unit: Unit, *names: str) -> list[Path]:
+    return list(dict.fromkeys(path for name in names for entry in unit.entries for path in entry.files.get(name, ())))
+
+
+class StudyRows:
+    """Rows are found by the scans that they name, not by where the generator says that they stand."""
+
+    def __init__(self, layout: Layout) -> None:
+        sheets = SourceTables(layout)
+        self._values = FieldReader(layout, sheets, SourceFiles(layout))
+        self._masks = {masks.name for masks in layout.masks}
+        self._scans = list(dict.fromkeys(filter(None, (layout.image, *layout.series))))
+        self._rows: dict[tuple[str, ...], list[JoinedRow]] = defaultdict(list)
+        for row in sheets.rows:
+            cells = (self._values.read(row, name, Path(), (0, 0)) for name in self._scans)
+            self._rows[tuple(fold_cell(cell.text) if cell else "" for cell in cells)].append(row)
+
+    def fault(self, task: Task, candidate: Candidate, *, outlined: bool) -> str:
+        """Why the source does not give the candidate's answer, if it does not."""
+        field = task.evidence.answer_field
+        if task.protocol.response == "box":
+            return ""  # Its answer is the mask itself.
+        if field in self._masks:
+            cells = {"present" if outlined else "absent"}
+        else:
+            rows = self._rows.get(tuple(fold_cell(candidate.entry.cells.get(name, "")) for name in self._scans), ())
+            cells = {value.text for row in rows if (value := self._values.read(row, field, Path(), (0, 0)))}
+        options = {cell.casefold(): option for cell, option in task.evidence.values.items()}
+        if {options.get(cell.casefold()) for cell in cells} == {candidate.answer}:
+            return ""
+        return f'"{field}" in the source does not give its answer'
+
 
 _KEY = "choice"
 _LOCATED = "located"  # The one option of a case that only asks where.
@@ -94,7 +222,7 @@ def _options(task: Task) -> tuple[str, ...]:
 def _negative(pool: Pool, files: StudyFiles) -> tuple[str, ...]:
     """The options that mean no lesion. Every eligible study counts, so that any draw means the same by them."""
     task = pool.task
-    words = {*data_of("overread.datasets.studies", "words.toml")["negative"]}
+    words = set(negative_labels())
     if task.type in ("finding_presence", "diagnosis") or task.evidence.answer_field in files.masks:
         words |= {"no", "absent"}
 
@@ -138,15 +266,15 @@ def _is_told(pool: Pool, source_ids: Sequence[str], files: StudyFiles) -> bool:
     stated: dict[str, set[tuple[tuple[str, str | None], ...]]] = defaultdict(set)
     for candidate in (pool.candidates[name] for name in source_ids):
         added = files.read(pool.task, candidate.unit)
-        assert isinstance(added, Added)
+        assert isinstance(added, OpenedStudy)
         stated[candidate.answer].add(tuple((series.name, series.modality) for series in added.series))
     return any(one.isdisjoint(other) for one, other in combinations(stated.values(), 2))
 
 
-def _case(spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: StudyFiles) -> Added:
+def _case(spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: StudyFiles) -> OpenedStudy:
     task, candidate = pool.task, pool.candidates[source_id]
     added = files.read(task, candidate.unit)
-    assert isinstance(added, Added)
+    assert isinstance(added, OpenedStudy)
     text = min(task.items.templates, key=lambda template: rank(spec.sampling.seed, source_id, template))
     question = Question(key=_KEY, text=text, options=_options(task), counts=task.protocol.response != "box")
     rejected = {rejection.field for rejection in spec.rejected}

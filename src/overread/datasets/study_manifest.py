@@ -24,8 +24,7 @@ from overread.datasets.importer import (
     chosen_rows,
     other_cells,
 )
-from overread.datasets.studies.collect import Studies
-from overread.datasets.studies.study import Added, Study, StudyError
+from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
 from overread.errors import InputError
 from overread.sources.ids import Spellings
 from overread.suites.study.types import Question, StudySettings
@@ -71,7 +70,7 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     for name in {word.casefold() for word in options.aligned} - {"all", *(column.casefold() for column in series)}:
         raise InputError(f'--aligned names "{name}", which is no series', fix=f"Choose from: all, {', '.join(series)}.")
     label, patient = Spellings(), Spellings()
-    studies = Studies(writer, copy=options.copy_files, strip=options.strip, aligned=options.aligned)
+    studies = StudyWriter(writer, copy=options.copy_files, strip=options.strip, aligned=options.aligned)
     # Options come from every row, so that a subset is asked the same question as the whole.
     labels = sorted({label(row.text(roles["label"])) for row in table.rows} - {""}, key=str.casefold)
     kept = [column for column in table.columns if column not in roles.values() and column not in series]
@@ -106,7 +105,7 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     negative = _negative_labels(offered, options.negative, {label(row.text(roles["label"])) for row in masked})
     _check_masks(studies.added, negative, {key: row for key, (row, _) in ready.items()})
     studies.finish(_QUESTION)
-    text = options.question or data_of(__package__, "words.toml")["question"]
+    text = options.question or data_of(__package__, "words.toml")["studies"]["question"]
     question = Question(key=_QUESTION, text=text, options=offered)
     settings = StudySettings(kind=studies.kind or "volumes", questions=(question,), negative=negative)
     provenance = Provenance(importer="studies", split=options.split)
@@ -209,14 +208,14 @@ def _negative_labels(offered: Sequence[str], declared: Sequence[str], outlined: 
     spelling = {option.casefold(): option for option in offered}
     for word in {word.casefold() for word in declared} - spelling.keys():
         raise InputError(f'--negative "{word}" is none of the labels', fix=f"Choose from: {', '.join(offered)}.")
-    usual = [spelling[word] for word in data_of(__package__, "words.toml")["negative"] if word in spelling]
+    usual = [spelling[word] for word in negative_labels() if word in spelling]
     negative = [spelling[word.casefold()] for word in declared] or [
         word for word in usual if outlined and word not in outlined
     ]
     return tuple(dict.fromkeys(negative))
 
 
-def _check_masks(added: Sequence[Added], negative: Sequence[str], rows: Mapping[str, Row]) -> None:
+def _check_masks(added: Sequence[OpenedStudy], negative: Sequence[str], rows: Mapping[str, Row]) -> None:
     bare: Counter[str] = Counter()
     for case in added:
         label, row = case.study.answers[_QUESTION], rows[case.study.source_id]

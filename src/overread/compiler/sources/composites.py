@@ -4,17 +4,21 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, takewhile
 from statistics import StatisticsError, correlation
 
-from overread.compiler.sources.boxes import corners, in_cell, stated_boxes, stated_sizes
-from overread.compiler.sources.cells import literal
-from overread.compiler.sources.layout import Boxes, BoxFormat, Layout
-from overread.compiler.sources.pixels import Size, each, image_size
-from overread.compiler.sources.reader import finder_of
-from overread.compiler.sources.rows import Rows
-from overread.compiler.sources.words import says, spaced, vocabulary
+import numpy as np
+from numpy.typing import NDArray
+
+from overread.compiler.sources.entries import corners, in_cell, stated_boxes, stated_sizes
+from overread.compiler.sources.images import ImageSize, finder_of, image_size, read_each
+from overread.compiler.sources.layout import Boxes, BoxFormat, Layout, OneHot
+from overread.compiler.sources.rows import Rows, compiler_words
 from overread.errors import InputError
 from overread.metrics.boxes import Box
+from overread.sources.ids import fold_cell, vocabulary
+from overread.sources.roles import header_words, suggests
+from overread.tables.cells import literal
 
 _FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
 _SIDES: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
@@ -31,7 +35,7 @@ _SAID: dict[BoxFormat, str] = {
 }
 _FITTING = 0.97
 _ENOUGH = 20
-_SAMPLE = 500
+_SAMPLED_BOXES = 500
 
 Sized = tuple[Box, tuple[float, float] | None]
 
@@ -40,7 +44,7 @@ def size_columns(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -
     sides = {name for columns, _ in _four_sides(rows.columns) for name in columns}
     found = {}
     for role in ("width", "height"):
-        named = [name for name in rows.columns if says(name, "headers", role) and name not in sides]
+        named = [name for name in rows.columns if suggests(name, role) and name not in sides]
         found[role] = chosen.get(role, named[0] if len(named) == 1 else None)
     return layout.model_copy(update=found) if all(found.values()) else layout
 
@@ -55,7 +59,7 @@ def find_boxes(layout: Layout, rows: Rows, chosen: Mapping[str, str | None], tex
             continue
         fractions = all(-0.05 <= side <= 1.05 for box, _ in sized for side in box)
         fractions = fractions and any(side % 1 for box, _ in sized for side in box)
-        words = spaced(" ".join([boxes.name, *(texts.get(name, "") for name in boxes.columns)]))
+        words = header_words(" ".join([boxes.name, *(texts.get(name, "") for name in boxes.columns)]))
         said = next((form for form, pattern in _SAID.items() if re.search(rf"\b({pattern})\b", words)), None)
         fitting = [form for form in options if _fits(sized, form, fractions=fractions)]
         form: BoxFormat | None
@@ -78,27 +82,27 @@ def _candidates(rows: Rows, chosen: str | None) -> Iterator[tuple[Boxes, Sequenc
     for columns, form in _four_sides(rows.columns):
         yield Boxes(columns=columns, format=form), [form] if form else _FORMATS[1:]
     for name, column in rows.columns.items():
-        cells = [cell for cell in column.given[:_SAMPLE] if re.search(r"\d", cell)]
+        cells = [cell for cell in column.given[:_SAMPLED_BOXES] if re.search(r"\d", cell)]
         value = literal(cells[0]) if cells else None
         first = value[0] if isinstance(value, list) and value else value
         if isinstance(first, dict):
             for keys, form in list(_four_sides(map(str, first)))[:1]:
                 yield Boxes(columns=(name,), format=form, keys=keys), [form] if form else _FORMATS[1:]
-        elif (name == chosen or says(name, "headers", "box")) and sum(map(bool, map(in_cell, cells))) > len(cells) / 2:
+        elif (name == chosen or suggests(name, "box")) and sum(map(bool, map(in_cell, cells))) > len(cells) / 2:
             yield Boxes(columns=(name,), format=None), _FORMATS
 
 
 def _four_sides(headers: Iterable[str]) -> Iterator[tuple[tuple[str, ...], BoxFormat | None]]:
     """Sets of headers that differ only in the side that they name."""
-    named = {header: spaced(header) for header in headers}
+    named = {header: header_words(header) for header in headers}
     # A header such as "Bbox [x,y,w,h]" that was saved without quotes falls apart into four.
-    named |= {header: spaced(header.partition("[")[2]) for header in named if "[" in header and "]" not in header}
+    named |= {header: header_words(header.partition("[")[2]) for header in named if "[" in header and "]" not in header}
     # Beside x0, x1 is the far side.
     from_zero = any(re.search(r"\bx ?0\b", words) for words in named.values())
     boxes: dict[str, dict[str, str]] = defaultdict(dict)
     for header, words in named.items():
         words = re.sub(r"\b([xy]) ?1\b", r"\g<1>2", words) if from_zero else words
-        matches = {side: re.search(rf"\b({pattern})\b", words) for side, pattern in vocabulary("corners").items()}
+        matches = {side: re.search(rf"\b({pattern})\b", words) for side, pattern in compiler_words("corners").items()}
         found = [(len(match[0]), side, match) for side, match in matches.items() if match]
         if found:
             _, side, match = max(found, key=lambda item: item[0])
@@ -114,13 +118,13 @@ def _sized(boxes: Boxes, rows: Rows, layout: Layout) -> list[Sized]:
     """A sample of the boxes, each with its image's size where that is known."""
     numbers, sizes = stated_boxes(boxes, rows), stated_sizes(rows, layout.width, layout.height)
     indices = [index for index, found in enumerate(numbers) if found]
-    indices = indices[:: len(indices) // _SAMPLE + 1]
+    indices = indices[:: len(indices) // _SAMPLED_BOXES + 1]
     if not boxes.format and layout.image and (finder := finder_of(layout)):
         names = rows[layout.image].cells
         files = {index: found[0] for index in indices if not sizes[index] if (found := finder.images(names[index]))}
-        real = each(image_size, files.values())
+        real = read_each(image_size, files.values())
         for index, file in files.items():
-            if isinstance(size := real[file], Size):
+            if isinstance(size := real[file], ImageSize):
                 sizes[index] = (size.width, size.height)
     return [(box, sizes[index]) for index in indices for box in numbers[index] or () if max(box) > 0]
 
@@ -146,3 +150,82 @@ def _choose(fitting: Sequence[BoxFormat], boxes: Sequence[Box], *, fractions: bo
         return "xyxy" if len(boxes) >= _ENOUGH and together > 0.7 else None
     # Centres come as fractions, or under headers that say so.
     return "xywh" if fitting and not fractions else None
+
+
+# How REDCap exports the choices of one question, with labels and without.
+_CHOICE = re.compile(r"(.+?)\s*\(choice=(.+)\)|(.+?)___(.+)")
+_SINGLE, _SINGLE_OF_CHOICES = 0.95, 0.8  # The share of rows that must mark exactly one column.
+_CHANCE = 1e-3
+_ROWS_FOR_TWO = 30
+_SAMPLED_ROWS = 5000
+
+
+def find_one_hot(rows: Rows, layout: Layout) -> tuple[OneHot, ...]:
+    words = vocabulary("marks")
+    used = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, layout.group}
+    used |= {name for boxes in layout.boxes for name in boxes.columns}
+    known, flags = {*words["marked"], *words["unmarked"]}, {}
+    for name, column in rows.columns.items():
+        if name not in used and 0 < len(column.counts) <= len(known) and set(map(fold_cell, column.given)) <= known:
+            marks = {cell for cell in column.given if fold_cell(cell) in words["marked"]}
+            flags[name] = np.array(
+                [cell in marks for cell in column.cells[:: rows.count // _SAMPLED_ROWS + 1]], dtype=int
+            )
+    questions: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in flags:
+        if match := _CHOICE.fullmatch(name):
+            questions[match[1] or match[3]][name] = match[2] or match[4]
+    found = []
+    for stem, choices in questions.items():
+        marked = sum((flags.pop(name) for name in choices), np.zeros(1, dtype=int))
+        if len(choices) > 1 and marked.any() and np.mean(marked[marked > 0] == 1) >= _SINGLE_OF_CHOICES:
+            found.append((stem, choices))
+    for flagged, run in groupby(rows.columns, key=flags.__contains__):
+        if flagged:
+            names = list(run)
+            found += map(_named, _exclusive(names, np.array([flags[name] for name in names])))
+    groups = []
+    for stem, choices in found:
+        cells = {fold_cell(cell) for name in choices for cell in rows[name].given}
+        groups.append(OneHot(columns=choices, marked=tuple(sorted(cells & set(words["marked"]))), stem=stem))
+    return tuple(groups)
+
+
+def _exclusive(names: Sequence[str], flags: NDArray[np.int_]) -> Iterator[Sequence[str]]:
+    """The stretches of neighbouring columns in which a row marks one, best first."""
+    windows = []
+    for start in range(len(names)):
+        marked = flags[start].copy()
+        for stop in range(start + 2, len(names) + 1):
+            marked += flags[stop - 1]
+            if np.mean(marked > 1) > 1 - _SINGLE:
+                break
+            if (single := float(np.mean(marked == 1))) >= _SINGLE and _beyond_chance(flags[start:stop], single):
+                windows.append((single, stop - start, start))
+    taken: set[int] = set()
+    for _, length, start in sorted(windows, reverse=True):
+        if taken.isdisjoint(range(start, start + length)):
+            taken.update(range(start, start + length))
+            yield names[start : start + length]
+
+
+def _beyond_chance(flags: NDArray[np.int_], single: float) -> bool:
+    """Whether independent columns with these rates would hardly ever be so exclusive (Chernoff's bound)."""
+    rates, count = flags.mean(axis=1), flags.shape[1]
+    if np.count_nonzero(rates) < 3 and (single < 1 or count < _ROWS_FOR_TWO):
+        return False
+    expected = sum(rate * float(np.prod(1 - np.delete(rates, index))) for index, rate in enumerate(rates))
+    if not 0 < expected < single:
+        return False
+    surprise = single * math.log(single / expected)
+    if single < 1:
+        surprise += (1 - single) * math.log((1 - single) / (1 - expected))
+    return bool(count * surprise > -math.log(_CHANCE))
+
+
+def _named(headers: Sequence[str]) -> tuple[str, dict[str, str]]:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*headers, strict=False))
+    start = re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
+    if not all(header[len(start) :].strip() for header in headers):
+        start = ""
+    return start.strip(" _.:=-/(["), {header: header[len(start) :].strip() for header in headers}

@@ -1,0 +1,336 @@
+"""Working out a layout from a user's files: the sheet, the joins and each column's role.
+
+Every guess is written into the layout, where the user can read and correct it.
+"""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from overread.compiler.sources.composites import find_boxes, find_one_hot, size_columns
+from overread.compiler.sources.images import ImageFinder, finder_of
+from overread.compiler.sources.layout import Join, Layout
+from overread.compiler.sources.path_columns import find_paths, with_patterns
+from overread.compiler.sources.reader import FIELDS, ROLES, coco_rows, voc_rows
+from overread.compiler.sources.rows import Column, Rows, data_rows, header_key, joined, pairs
+from overread.compiler.sources.values import Dictionary, descriptions, meanings_in, read_dictionary, with_values
+from overread.errors import InputError, some
+from overread.sources.box_files import VOC_HAS_NO_PATIENTS, VocFolder, coco_image_folders, is_coco, read_coco
+from overread.sources.ids import fold_cell, is_placeholder
+from overread.sources.roles import (
+    check_roles,
+    columns_for,
+    find_patient,
+    log_columns,
+    patient_in_path,
+    suggests,
+    usual_headers,
+    warn_of_no_patient,
+)
+from overread.tables import sheet_names
+from overread.text import fold_name
+
+log = logging.getLogger(__name__)
+
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+
+
+def discover(
+    table: Path,
+    *,
+    images: Path | None = None,
+    joins: Sequence[Path] = (),
+    dictionary: Path | None = None,
+    sheet: str | None = None,
+    group: str | None = None,
+    columns: Mapping[str, str] = _NOTHING,
+    explain: Mapping[str, str] = _NOTHING,
+) -> Layout:
+    """How to read a table, a COCO file or a Pascal VOC folder.
+
+    `columns` maps a role (id, image, patient, study, lesion, group, mask, box, width, height) to its column, or to
+    "" for none. `explain` maps a column to what it means, such as "lesion margin; 0=smooth, 1=irregular".
+    """
+    layout = Layout(table=str(table.absolute()), images=str(images.absolute()) if images else None)
+    columns = {**columns, "group": group} if group else columns
+    layout, rows, described = _open(layout, sheet, columns.values())
+    for path in (path.absolute() for path in joins):
+        name = next(iter(sheet_names(path)), None)
+        layout, rows = add_table(layout, rows, data_rows(path, name), name)
+    if dictionary:
+        described = read_dictionary(dictionary.absolute(), list(rows.columns))
+    chosen = chosen_columns(rows, columns)
+    if layout.format == "table":
+        layout = with_patterns(find_paths(layout, rows, chosen), rows)
+    layout = find_roles(layout, rows, chosen)
+    told = {_explained(rows, layout, name): text for name, text in explain.items()}
+    texts = {**(described.texts if described else {}), **told}
+    if layout.format == "table":
+        if layout.medium == "picture":
+            layout = find_boxes(size_columns(layout, rows, chosen), rows, chosen, texts)
+        layout = layout.model_copy(update={"one_hot": find_one_hot(rows, layout)})
+    _report(layout, chosen)
+    return with_values(_documented(layout, rows, described, texts), rows)
+
+
+def _open(layout: Layout, sheet: str | None, chosen: Iterable[str]) -> tuple[Layout, Rows, Dictionary | None]:
+    table = Path(layout.table)
+    if table.is_dir():
+        form, folders = "voc", [VocFolder(table).images]
+        rows = voc_rows(table, finder_of(layout) or ImageFinder(folders[0], table.parent))
+    elif is_coco(table):
+        images, records = read_coco(table)
+        keys = [*columns_for(records, "patient"), *map(records.find, chosen)]
+        form, folders, rows = "coco", coco_image_folders(table), coco_rows(images, records, keys=keys)
+    else:
+        return open_workbook(layout, sheet)
+    image = FIELDS[form][0]
+    update: dict[str, Any] = {"format": form, "image": image, "width": "width", "height": "height"}
+    for folder in (folder for folder in folders if not layout.images and folder.is_dir()):
+        finder = ImageFinder(folder, folder)
+        if any(map(finder.images if form == "voc" else finder.direct, rows[image].given)):
+            update["images"] = str(folder)
+            break
+    return layout.model_copy(update=update), rows, None
+
+
+def _report(layout: Layout, chosen: Collection[str]) -> None:
+    """Log the columns that were taken, and warn if none names the patient."""
+    several = {
+        "series": layout.series,
+        "mask": [each.name for each in layout.masks],
+        "box": [each.name for each in layout.boxes],
+    }
+    log_columns(
+        {role: getattr(layout, role) for role in ROLES} | {role: ", ".join(names) for role, names in several.items()}
+    )
+    if layout.patient or layout.group_by_path or "patient" in chosen or "group" in chosen:
+        return
+    if layout.format == "voc":
+        log.warning(VOC_HAS_NO_PATIENTS)
+    else:
+        warn_of_no_patient(Path(layout.table), f'"{layout.group}"' if layout.group else "image")
+
+
+def _explained(rows: Rows, layout: Layout, name: str) -> str:
+    """The column or the masks that the user means, or a one-hot field by its name or stem."""
+    names = {header_key(masks.name): masks.name for masks in layout.masks}
+    if name not in rows.columns:
+        for group in find_one_hot(rows, layout):
+            names |= {header_key(group.name): group.name, header_key(group.stem): group.name}
+        if header_key(name) in names:
+            return names[header_key(name)]
+    return column_named(rows, name)
+
+
+def _documented(layout: Layout, rows: Rows, described: Dictionary | None, texts: Mapping[str, str]) -> Layout:
+    documentation, meanings = dict(texts), {}
+    for name, column in rows.columns.items():
+        if found := meanings_in(name, column.counts, least=2) | meanings_in(texts.get(name, ""), column.counts):
+            meanings[name] = found
+    for group in layout.one_hot:
+        # What is said of one of the columns is the meaning of its cell.
+        found = {cell: documentation.pop(header) for header, cell in group.columns.items() if header in texts}
+        for header in group.columns:
+            meanings.pop(header, None)
+        if found := found | meanings_in(texts.get(group.name, ""), group.columns.values()):
+            meanings[group.name] = found
+    update: dict[str, Any] = {"documentation": documentation, "meanings": meanings}
+    update["placeholders"] = {
+        group.name: missing
+        for group in layout.one_hot
+        if (missing := tuple(filter(is_placeholder, group.columns.values())))
+    }
+    if described:
+        update |= {"dictionary": str(described.file), "dictionary_sheet": described.sheet}
+    return layout.model_copy(update=update)
+
+
+_CHOICES = (*ROLES, "mask", "box", "width", "height")
+
+
+def column_named(rows: Rows, name: str) -> str:
+    """The header that the user means, whatever its letter case and spacing."""
+    alike = [header for header in rows.columns if header_key(header) == header_key(name)]
+    header = alike[0] if len(alike) == 1 else name
+    rows.require(header)
+    return header
+
+
+def chosen_columns(rows: Rows, columns: Mapping[str, str]) -> dict[str, str | None]:
+    check_roles(columns, _CHOICES)
+    return {role: column_named(rows, name) if name else None for role, name in columns.items()}
+
+
+def find_roles(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+    masks = {masks.name for masks in layout.masks}
+
+    def first(role: str) -> str | None:
+        named = (name for name in rows.columns if suggests(name, role) and name not in masks)
+        return next((name for name in named if rows[name].holds_ids), None)
+
+    def unique(name: str | None) -> bool:
+        return name is not None and len(rows[name].given) == rows.count
+
+    found = {role: first(role) for role in ("study", "lesion", "id")}
+    found["patient"] = None if "patient" in chosen else _patient(rows, masks, chosen.get("group")) or first("case")
+    found |= {role: chosen[role] for role in found if role in chosen}
+    if "id" not in chosen and not unique(found["id"]):
+        # An id that repeats names what the rows have in common, such as a study with two views.
+        repeating = found["id"]
+        if repeating and repeating != layout.image and layout.image and "study" not in chosen:
+            found["study"] = found["study"] or repeating
+        candidates = (first("case"), found["study"], found["patient"], first("identifier"))
+        found["id"] = next(filter(unique, candidates), None if layout.image else repeating)
+    # A lesion's id groups its images, unless it only counts the lesions of each image.
+    lesion = found["lesion"] if found["lesion"] and len(rows[found["lesion"]].given) > rows.count / 10 else None
+    if lesion and layout.image and len(set(rows.keys([layout.image, lesion]))) > len(rows[layout.image].counts):
+        lesion = None
+    found["group"] = chosen.get("group", found["patient"] or found["study"] or lesion)
+    layout = layout.model_copy(update=found)
+    if layout.image and not layout.patient and chosen.keys().isdisjoint(("patient", "group")):
+        return _grouped_by_path(layout, rows[layout.image])
+    return layout
+
+
+def _patient(rows: Rows, masks: Collection[str], group: str | None) -> str | None:
+    cells = {name: column.cells for name, column in rows.columns.items() if name not in masks}
+    # Among rivals, the user's --group decides, and then the headers that the importers document.
+    usual = [
+        name
+        for header in (group or "", *usual_headers("patient"))
+        for name in cells
+        if fold_name(name) == fold_name(header)
+    ]
+    return find_patient(
+        cells, rows.file, usual=[name for name in usual if suggests(name, "patient") and rows[name].holds_ids]
+    )
+
+
+def _grouped_by_path(layout: Layout, images: Column) -> Layout:
+    patients = set(map(patient_in_path, images.given))
+    if "" in patients or not 1 < len(patients) < len(images.given):
+        return layout
+    note = f'Items are grouped by the patient that each path in "{images.header}" names, such as {min(patients)}.'
+    return layout.model_copy(update={"group": None, "group_by_path": True, "notes": (*layout.notes, note)})
+
+
+_NAMING = ("image", "study", "lesion", "id", "case", "patient", "identifier")
+_MOST_CANDIDATES = 6
+
+
+def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dictionary | None]:
+    """The table with the workbook's further sheets joined to it, and the sheet that describes its columns."""
+    path = Path(layout.table)
+    names = sheet_names(path)
+    if not names:
+        rows = data_rows(path, sheet)
+        return layout.model_copy(update={"units_row": rows.units_row}), rows, None
+    if sheet is not None:
+        sheet = next((name for name in names if name != sheet and header_key(name) == header_key(sheet)), sheet)
+    sheets, notes, failure = {}, [], None
+    for name in dict.fromkeys([sheet or names[0], *names]):
+        try:
+            sheets[name] = data_rows(path, name)
+        except InputError as error:
+            if name == sheet:
+                raise
+            failure = failure or error
+            notes.append(f'Sheet "{name}" is not read: {error.cause}.')
+    if failure and not sheets:
+        raise failure
+    describing = {
+        name
+        for name, rows in sheets.items()
+        if any(descriptions(rows, list(other.columns), strict=True) for other in sheets.values() if other is not rows)
+    }
+    data = [name for name in sheets if name not in describing] or list(sheets)
+    # A cover sheet has one column, or a few lines.
+    longest = max(sheets[name].count for name in data)
+    full = (name for name in data if len(sheets[name].columns) > 1 and sheets[name].count * 10 >= longest)
+    main = sheet or next(full, data[0])
+    layout, rows = layout.model_copy(update={"sheet": main, "units_row": sheets[main].units_row}), sheets[main]
+    for name in (name for name in data if name != main):
+        try:
+            if sheets[name].columns.keys() == sheets[main].columns.keys():
+                raise InputError(f'it has the same columns as "{main}"; to use both, put their rows on one sheet')
+            layout, rows = add_table(layout, rows, sheets[name], name)
+        except InputError as error:
+            notes.append(f'Sheet "{name}" is not read: {error.cause}.')
+    found = [
+        Dictionary(path, name, descriptions(sheets[name], list(rows.columns))) for name in sorted(describing - {main})
+    ]
+    described = max(found, key=lambda dictionary: len(dictionary.texts), default=None)
+    return layout.model_copy(update={"notes": (*layout.notes, *notes)}), rows, described
+
+
+def add_table(layout: Layout, left: Rows, right: Rows, sheet: str | None) -> tuple[Layout, Rows]:
+    keys = _keys(left, right)
+    paired = [(ours, theirs) for ours, theirs in pairs(left, right, keys) if theirs is not None]
+    repeated, renamed = [], {}
+    for header in (header for header in right.columns if header in left.columns and header not in keys.values()):
+        ours, theirs = left[header].cells, right[header].cells
+        if all(ours[a] == theirs[b] or fold_cell(theirs[b]) in ("", fold_cell(ours[a])) for a, b in paired):
+            repeated.append(header)
+        else:
+            renamed[header] = f"{header} ({sheet if right.file == left.file else right.file.stem})"
+    join = Join(
+        table=str(right.file),
+        sheet=sheet,
+        units_row=right.units_row,
+        keys=keys,
+        repeated=tuple(repeated),
+        renamed=renamed,
+    )
+    return layout.model_copy(update={"joins": (*layout.joins, join)}), joined(left, right, join)
+
+
+def _keys(left: Rows, right: Rows) -> dict[str, str]:
+    """The key that tells most rows apart, and names a single row on at least one side."""
+    candidates = sorted(_candidates(left, right), reverse=True)[:_MOST_CANDIDATES]
+    refusal = None
+    for size in (1, 2, 3):
+        for chosen in combinations(candidates, size):
+            keys = {ours: theirs for *_, ours, theirs in chosen}
+            if len(set(keys.values())) < size or not any(naming for naming, *_ in chosen):
+                continue
+            try:
+                if any(theirs is not None for _, theirs in pairs(left, right, keys)):
+                    return keys
+            except InputError as error:
+                refusal = refusal or error
+    cause = f"none of its columns ({some(list(right.columns))}) names the rows of {left.file.name}"
+    raise refusal or InputError(cause, file=right.file, fix="Give the column that links them one header in both.")
+
+
+def _candidates(left: Rows, right: Rows) -> Iterator[tuple[int, int, bool, str, str]]:
+    values = [{name: set(rows.keys([name])) - {None} for name in rows.columns} for rows in (left, right)]
+    for ours, known in values[0].items():
+        for theirs, offered in values[1].items():
+            shared = known & offered
+            if not shared:
+                continue
+            alike, roles = header_key(ours) == header_key(theirs), (_role(ours), _role(theirs))
+            most = len(shared) >= min(len(known), len(offered)) / 2
+            # Any two columns that count from 1 share their values, so numbers need their headers to agree.
+            coded = most and len(shared) > 2 and all(key and _is_code(key[0]) for key in shared)
+            same = roles[0] == roles[1] and roles[0] not in ("", "identifier")
+            if alike or coded or (same and most):
+                unique = len(known) == left.count or len(offered) == right.count
+                naming = 2 if coded or any(roles) else int(alike and most and unique and len(shared) > 2)
+                # A bare "id" on both sides may number each table's own rows.
+                yield naming - (roles == ("id", "id") and not coded), len(shared), alike, ours, theirs
+
+
+def _role(header: str) -> str:
+    if header_key(header) in ("index", "unnamed0"):
+        return ""
+    role = next((role for role in _NAMING if suggests(header, role)), "")
+    return "patient" if role == "case" else role
+
+
+def _is_code(value: str) -> bool:
+    return len(value) > 2 and any(map(str.isdigit, value)) and any(map(str.isalpha, value))

@@ -1,0 +1,202 @@
+"""Finding the file that a cell names, and the masks that belong to an image by their names."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from overread.compiler.sources.layout import Layout, Masks
+from overread.compiler.sources.rows import says
+from overread.errors import InputError
+from overread.imaging.pictures import read_picture
+from overread.metrics.boxes import Box
+from overread.sources.files import FileIndex, find_file, find_scan, folded_stem, parts_of, split_suffix
+from overread.sources.ids import vocabulary
+from overread.tables import visible_files
+
+
+@cache
+def _of_masks(*folders: str) -> bool:
+    """The innermost folder that tells decides, as in segmentation/images/."""
+    for folder in reversed(folders):
+        if says(folder, "masks", "image_folder"):
+            return False
+        if says(folder, "masks", "mask"):
+            return True
+    return False
+
+
+@cache
+def _expression(pattern: str) -> re.Pattern[str]:
+    text = re.escape(pattern.casefold()).replace(r"\{id\}", "(?P<id>[^/]+?)").replace(r"\{n\}", r"(?:[ _-]?\d+)?")
+    return re.compile("(?:^|/)" + text.replace(r"\*", "[^/]*") + "$")
+
+
+class ImageFinder:
+    """The files under a folder. Each look-up returns every equally good match, and never chooses among them."""
+
+    def __init__(self, root: Path, beside: Path, masks: Sequence[Masks] = (), *, folders: bool = False) -> None:
+        """Paths may also be relative to `beside`. With `folders`, a cell may name a folder of DICOM files."""
+        self.root, self.masks, self.folders = root, masks, folders
+        self._bases = list(dict.fromkeys([root, beside]))
+
+    @cached_property
+    def _index(self) -> FileIndex:
+        found = visible_files(self.root, recursive=True)
+        return FileIndex(self.root, (file for file in found if split_suffix(file.name)[1]))
+
+    @property
+    def files(self) -> dict[Path, tuple[str, ...]]:
+        """Every file that could be an image or a mask, with its folders below the root."""
+        return self._index.folders
+
+    def direct(self, cell: str) -> Path | None:
+        """What the cell names as a path, without any search."""
+        if "\x00" in cell or not re.search(r"\w", cell):
+            return None
+        if self.folders:
+            return find_scan(cell, self._bases)
+        return find_file(cell, self._bases) if split_suffix(cell)[1] or len(parts_of(cell)) > 1 else None
+
+    def images(self, cell: str) -> list[Path]:
+        if direct := self.direct(cell):
+            return [] if self._is_patterned(direct) else [direct]
+        return [file for file in self._index.named(cell) if self.could_be_image(file)]
+
+    def mask_files(self, cell: str) -> list[Path]:
+        found = [direct] if (direct := self.direct(cell)) else self._index.named(cell)
+        return [file for file in found if len(found) > 1 and not self.could_be_image(file)] or found
+
+    def could_be_image(self, file: Path) -> bool:
+        folders = self.files.get(file, ())
+        outline = split_suffix(file.name)[1] in vocabulary("suffixes")["outline"]
+        return not (outline or _of_masks(*folders) or self._is_patterned(file))
+
+    def by_pattern(self, masks: Masks) -> tuple[dict[Path, list[Path]], list[Path]]:
+        """Each image's masks, and the masks that have no one image."""
+        found, strays = defaultdict(list), []
+        for file in self.files:
+            if (shared := self._id(file, masks)) is None:
+                continue
+            named = self._index.with_stem(masks.image_pattern.casefold().replace("{id}", shared))
+            images = self._nearest(file, filter(self.could_be_image, named))
+            if len(images) == 1:
+                found[images[0]].append(file)
+            else:
+                strays.append(file)
+        return dict(found), strays
+
+    def _nearest(self, mask: Path, images: Iterable[Path]) -> list[Path]:
+        """train/masks/1.png belongs to train/images/1.png, and never to test/images/1.png."""
+        own = {folder for folder in self.files[mask] if not _of_masks(folder)}
+        shared = {image: len(own & set(self.files[image])) for image in images}
+        best = [image for image, count in shared.items() if count == max(shared.values())]
+        return [image for image in best if not (own - set(self.files[image])) & self.image_folders]
+
+    @cached_property
+    def image_folders(self) -> set[str]:
+        return {folder for file, folders in self.files.items() if self.could_be_image(file) for folder in folders}
+
+    def _id(self, file: Path, masks: Masks) -> str | None:
+        if not masks.pattern or file not in self.files:
+            return None
+        name = file.name if split_suffix(masks.pattern)[1] else folded_stem(file.name)
+        match = _expression(masks.pattern).search("/".join([*self.files[file], name]).casefold())
+        return match["id"] if match else None
+
+    def _is_patterned(self, file: Path) -> bool:
+        return any(self._id(file, masks) is not None for masks in self.masks)
+
+
+def finder_of(layout: Layout) -> ImageFinder | None:
+    if layout.images is None:
+        return None
+    if not Path(layout.images).is_dir():
+        raise InputError("is not a folder", file=layout.images, fix="Give the folder under which the images lie.")
+    return ImageFinder(Path(layout.images), Path(layout.table).parent, layout.masks, folders=layout.medium != "picture")
+
+
+T = TypeVar("T")
+
+_MOST_SHADES = 32
+# Smoothed edges give a mask many shades, but on few of its pixels.
+_MOST_GREY = 0.1
+
+
+@dataclass(frozen=True)
+class ImageSize:
+    width: int
+    height: int
+    turned: bool = False  # By its EXIF tag.
+
+
+@dataclass(frozen=True)
+class MaskRegions:
+    size: tuple[int, int]
+    found: tuple[tuple[Box, int], ...]  # Each region's extent and its number of pixels.
+
+    def boxes(self, speck: float) -> tuple[Box, ...]:
+        largest = max((area for _, area in self.found), default=0)
+        return tuple(box for box, area in self.found if area >= speck * largest)
+
+
+def read_each(work: Callable[[Path], T], files: Iterable[Path]) -> dict[Path, T | InputError]:
+    """The result for each distinct file, or why there is none."""
+
+    def attempt(file: Path) -> T | InputError:
+        try:
+            return work(file)
+        except InputError as error:
+            return error
+
+    distinct = list(dict.fromkeys(files))
+    # The filters are shared by all threads, so this also undoes whatever their own changes leave behind.
+    with (
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        ThreadPoolExecutor(4) as pool,
+    ):
+        return dict(zip(distinct, pool.map(attempt, distinct), strict=True))
+
+
+def image_size(file: Path) -> ImageSize:
+    """From the header alone, where the format allows."""
+    try:
+        with Image.open(file) as image:
+            # Looking for a PNG's tags beyond its header would decode it.
+            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
+            return ImageSize(*image.size, turned=tags.get(ExifTags.Base.Orientation, 1) in range(2, 9))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        picture = read_picture(file)
+        return ImageSize(*picture.image.size, turned=picture.turned)
+
+
+def mask_regions(file: Path) -> MaskRegions:
+    from scipy import ndimage
+
+    picture = read_picture(file)
+    shades = np.asarray(picture.image)
+    shades = shades.max(axis=2) if shades.ndim == 3 else shades
+    if not shades.any() and picture.suffix != ".dcm":
+        with Image.open(file) as stored:
+            if stored.has_transparency_data:
+                alpha = np.asarray(stored.convert("RGBA"))[..., 3]
+                shades = shades if alpha.all() else alpha
+    histogram = np.array(Image.fromarray(shades).histogram())
+    many = np.count_nonzero(histogram) > _MOST_SHADES
+    brightest = int(shades.max())
+    if many and histogram[brightest // 8 + 1 : brightest * 7 // 8].sum() > _MOST_GREY * shades.size:
+        raise InputError("is a picture with many shades, not a mask", file=file)
+    labels, _ = ndimage.label(shades > (brightest // 2 if many or picture.suffix == ".jpg" else 0), np.ones((3, 3)))
+    found = tuple(
+        ((x.start, y.start, x.stop, y.stop), int(np.count_nonzero(labels[y, x] == label)))
+        for label, (y, x) in enumerate(ndimage.find_objects(labels), start=1)
+    )
+    return MaskRegions(picture.image.size, found)

@@ -1,0 +1,256 @@
+"""How each column writes its values: placeholders, lists, separators and numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from overread.compiler.sources.layout import Layout
+from overread.compiler.sources.reader import FIELDS, is_prose, kind_of
+from overread.compiler.sources.rows import Column, Rows, header_key, items, rows_of
+from overread.errors import InputError, some
+from overread.sources.ids import fold_cell, is_placeholder, vocabulary
+from overread.sources.roles import suggests
+from overread.tables import cell_text, read_json, read_table, read_text, read_yaml, sheet_names
+
+_PADDED = re.compile(r"0\d+|\d{16,}")
+_CODES = re.compile(r"\d{1,2}(, ?\d{1,2})*")
+_MOST_CODES = 12
+
+
+def with_values(layout: Layout, rows: Rows) -> Layout:
+    grouped = {name for group in layout.composites for name in group.columns}
+    naming = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, *layout.series}
+    naming |= {masks.name for masks in layout.masks}
+    placeholders, separators = dict(layout.placeholders), dict(layout.separators)
+    lists, numbers, notes = list(layout.lists), [], list(layout.notes)
+    for name, column in rows.columns.items():
+        # A box file's classes are all meant, even one called "unknown".
+        if name in grouped or (layout.format != "table" and name in FIELDS[layout.format]):
+            continue
+        if missing := _placeholders(name, column, layout.meanings.get(name, {}), naming=name in naming):
+            placeholders[name] = tuple(sorted({fold_cell(cell): cell for cell in sorted(missing)}.values()))
+        counts = {cell: count for cell, count in column.counts.items() if cell not in missing}
+        if name in naming or not counts:
+            # Patient 7 and patient 7.0 are one.
+            whole = any(fold_cell(cell) != cell.casefold() for cell in counts)
+            if whole and all(fold_cell(cell).isdecimal() for cell in counts) and _are_numbers(column, list(counts)):
+                numbers.append(name)
+            continue
+        if _are_codes(list(counts), layout.meanings.get(name, {})):
+            separators[name] = ","
+            if column.number(example := min(cell for cell in counts if "," in cell)) is not None:
+                notes.append(
+                    f'In "{name}", "{example}" is read as several codes. If it is one number, move the column from '
+                    "`separators` to `numbers` under `sources`."
+                )
+        elif _are_numbers(column, list(counts)):
+            numbers.append(name)
+        elif _are_lists(list(counts)):
+            lists.append(name)
+            values = "".join(item for cell in counts for item in items(cell) or ())
+            separators[name] = next((mark for mark in "|;&" if mark not in values), " || ")
+        elif separator := _separator(counts):
+            separators[name] = separator
+    update = {"placeholders": placeholders, "separators": separators, "lists": tuple(lists), "numbers": tuple(numbers)}
+    return layout.model_copy(update={**update, "notes": tuple(notes)})
+
+
+def _placeholders(name: str, column: Column, meanings: Mapping[str, str], *, naming: bool) -> set[str]:
+    words = vocabulary("placeholders")
+    explained = {fold_cell(code): meaning for code, meaning in meanings.items()}
+    doubtful = {*words["doubtful"], *words["dashes"], *words["sentinels"]}
+    found = column.counts.keys() - set(column.given)
+    rest = {cell: column.counts[cell] for cell in column.given if fold_cell(cell) not in doubtful}
+    for cell in column.counts:
+        text = fold_cell(cell)
+        if text in explained:
+            found = found | {cell} if is_placeholder(explained[text]) else found - {cell}
+        elif text in doubtful and _stands_for_nothing(text, name, column, rest, naming=naming):
+            found.add(cell)
+    return found
+
+
+def _stands_for_nothing(text: str, name: str, column: Column, rest: Mapping[str, int], *, naming: bool) -> bool:
+    words = vocabulary("placeholders")
+    if text in words["sentinels"]:
+        numbers = [column.number(cell) for cell in rest]
+        return not naming and bool(rest) and all(n is not None and 0 <= n < abs(int(text)) / 5 for n in numbers)
+    if naming:
+        return True
+    if text in words["dashes"]:
+        return not any(cell.startswith("+") and not cell[1:2].isdigit() for cell in rest)
+    if text == "na":
+        # Among other codes of two capitals, it is one of them.
+        return len(rest) < 2 or not all(re.fullmatch(r"[A-Z]{2}", cell) for cell in rest)
+    # "None" is a grade beside "mild", and Python's blank beside numbers, dates, or both "yes" and "no".
+    answers, marks = set(map(fold_cell, rest)), vocabulary("marks")
+    both = not answers.isdisjoint(marks["marked"]) and not answers.isdisjoint(marks["unmarked"])
+    return both or kind_of(name, rest, "") not in ("category", "empty") or _are_numbers(column, list(rest))
+
+
+def _are_numbers(column: Column, cells: Sequence[str]) -> bool:
+    """Also a scale with a few lettered steps, such as 3, 4a and 5, if one of its numbers is written as 3.0."""
+    if not cells or any(map(_PADDED.fullmatch, cells)):
+        return False
+    whole = any(fold_cell(cell) != cell.casefold() for cell in cells)
+    return whole or all(column.number(cell) is not None for cell in cells)
+
+
+def _are_codes(cells: Sequence[str], meanings: Mapping[str, str]) -> bool:
+    """Whether "1,2" joins two codes, rather than having a decimal comma."""
+    if not all(map(_CODES.fullmatch, cells)):
+        return False
+    joined = [[part.strip() for part in cell.split(",")] for cell in cells if "," in cell]
+    parts, alone = {part for cell in joined for part in cell}, {cell for cell in cells if "," not in cell}
+    if all(cell[1:] == ["0"] for cell in joined):
+        # "4,0" is how a spreadsheet writes 4, but then it does not also write "4".
+        return bool(joined) and parts <= meanings.keys() & alone
+    if any(len(cell) > 2 for cell in joined):
+        return True
+    if parts <= meanings.keys():
+        return True
+    # Half steps are a scale, and a measurement has many values or digits that never stand alone.
+    halves = all(cell[1] in ("0", "5") for cell in joined)
+    return not halves and parts <= alone and len(alone) <= _MOST_CODES and all(a != b for a, b in joined)
+
+
+def _are_lists(cells: Sequence[str]) -> bool:
+    bracketed = [cell for cell in cells if cell.startswith("[")]
+    return len(bracketed) > len(cells) / 2 and all(items(cell) is not None for cell in bracketed)
+
+
+def _separator(counts: Mapping[str, int]) -> str:
+    """A mark separates values if what it joins also occurs in other company, unlike the halves of "H&E"."""
+    for mark in "|;&,":
+        split = [[part.strip().casefold() for part in cell.split(mark)] for cell in counts if mark in cell]
+        if not split:
+            continue
+        alone = {cell.casefold() for cell in counts if mark not in cell}
+        parts = Counter(part for cell in split for part in cell if part)
+        if is_prose(parts) and is_prose(counts):
+            continue
+        if mark == ",":
+            # "Glioblastoma, IDH-wildtype" has a half that never stands alone.
+            if sum(alone.issuperset(cell) for cell in split) > len(split) * 0.7:
+                return mark
+        elif mark == "|" or sum(n for part, n in parts.items() if n > 1 or part in alone) >= parts.total() / 3:
+            return mark
+    return ""
+
+
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_LINE = re.compile(r"[\s*|`-]*(.+?)[*`]*\s*(?::|\t|\||=| [-–—] )\s*(.+?)[\s|]*")
+_MOST_EXPLAINED = 100
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    file: Path
+    sheet: str | None
+    texts: dict[str, str]  # By column.
+
+
+def read_dictionary(path: Path, headers: Sequence[str]) -> Dictionary:
+    """From a table, a JSON or YAML mapping, or lines of "column: meaning"."""
+    suffix, known = path.suffix.casefold(), {header_key(header): header for header in headers}
+    said: dict[str, str] = {}
+    if suffix in (".json", ".yaml", ".yml"):
+        document = read_json(path) if suffix == ".json" else read_yaml(path)
+        said = {str(key): _flat(value) for key, value in document.items()} if isinstance(document, dict) else {}
+    elif suffix in (".txt", ".md"):
+        said = {match[1]: match[2] for line in read_text(path).splitlines() if (match := _LINE.fullmatch(line))}
+    if texts := {known[header_key(name)]: text for name, text in said.items() if header_key(name) in known}:
+        return Dictionary(path, None, texts)
+    sheets: Sequence[str | None] = sheet_names(path) or [None]
+    found = []
+    for sheet in sheets:
+        try:
+            found.append(Dictionary(path, sheet, descriptions(rows_of(read_table(path, sheet=sheet)), headers)))
+        except InputError:
+            if len(sheets) == 1:
+                raise
+    if not any(dictionary.texts for dictionary in found):
+        fix = "Give a row for each column, with its header and what it means."
+        raise InputError(f"describes none of the columns {some(headers)}", file=path, fix=fix)
+    return max(found, key=lambda dictionary: len(dictionary.texts))
+
+
+def _flat(value: object) -> str:
+    if isinstance(value, dict):
+        return "; ".join(
+            _flat(item) if isinstance(item, dict) or header_key(str(key)) == "description" else f"{key} = {_flat(item)}"
+            for key, item in value.items()
+        )
+    return "; ".join(map(_flat, value)) if isinstance(value, list) else cell_text(value)
+
+
+def descriptions(rows: Rows, headers: Sequence[str], *, strict: bool = False) -> dict[str, str]:
+    """What a table says about each header. With `strict`, nothing unless that is what the table is for."""
+    known = {header_key(header): header for header in headers}
+    named = {
+        name: {cell for cell in column.counts if len(cell) < 200 and header_key(cell) in known}
+        for name, column in rows.columns.items()
+        if len(column.counts) <= 20 * len(headers) + _MOST_EXPLAINED or not strict
+    }
+    key = max(named, key=lambda name: len(named[name]), default="")
+    if not key or not named[key] or len(rows.columns) < 2:
+        return {}
+    if strict and len(named[key]) < min(len(rows[key].counts), len(headers)) / 2:
+        return {}
+    rest = [name for name in rows.columns if name != key]
+    code = next((name for name in rest[:-1] if suggests(name, "code")), None)
+    # A dictionary without a header row has lost its first line to the header.
+    said = {known[header_key(key)]: list(rest)} if header_key(key) in known and key not in named[key] else {}
+    current = None
+    for index, cell in enumerate(rows[key].cells):
+        # The further codes of a column often stand on rows of their own, below its name.
+        current = known.get(header_key(cell)) if cell else current
+        cells = {name: text for name in rest if (text := rows[name].cells[index])}
+        if code in cells and len(cells[code].split()) == 1 and (meaning := rest[rest.index(code) + 1]) in cells:
+            cells[meaning] = f"{cells.pop(code)} = {cells[meaning]}"
+        if current:
+            said.setdefault(current, []).extend(cells.values())
+    return {header: "; ".join(dict.fromkeys(texts)) for header, texts in said.items() if texts}
+
+
+def meanings_in(text: str, cells: Iterable[str], *, least: int = 1) -> dict[str, str]:
+    """The codes that `text` explains, as in "0 = no, 1 = yes", "1-dead 0-alive" or "benign (0), malignant (1)"."""
+    if not re.search(r"[=:,(–-]", text):
+        return {}
+    spelled = {fold_cell(cell): fold_cell(cell) if re.fullmatch(r"-?\d+[.,]0+", cell) else cell for cell in cells}
+    if len(spelled) > _MOST_EXPLAINED:
+        return {}
+    words = sorted((re.escape(code) for code in spelled if not re.fullmatch(_NUMBER, code)), key=len, reverse=True)
+    code = f"({'|'.join([*words, _NUMBER])})"
+    readings = [
+        _after(text, rf"(?<![\w.<>≤≥=/-])['\"]?{code}['\"]?\s*(?:=>?|->|:)\s*"),
+        # A hyphen also joins words and ranges, so it takes two codes to believe it.
+        _after(text, rf"(?<![\w.<>≤≥=/-])({_NUMBER})\s*[-–]\s*(?=[^\W\d])", least=2),
+        _after(text, rf"(?:^|[;|,(:])\s*{code} [-–] ", least=2),
+        _after(text, rf"(?:^|[;|])\s*{code}, (?=[^\W\d])", least=2) if "|" in text else [],
+        _before(text, rf"([^\W\d][^,;:=()|]*?)\s*(?:=\s*({_NUMBER})(?![\w.]| ?=)|\(({_NUMBER})\))"),
+    ]
+    for pairs in sorted(readings, key=len, reverse=True):
+        found = {spelled.get(fold_cell(key), key): meaning for key, meaning in pairs}
+        if len(found) == len(pairs) >= least and any(fold_cell(key) in spelled for key in found):
+            return found
+    return {}
+
+
+def _after(text: str, pattern: str, *, least: int = 1) -> list[tuple[str, str]]:
+    marks = list(re.finditer(pattern, text, re.IGNORECASE))
+    pairs = []
+    for position, mark in enumerate(marks, start=1):
+        meaning = re.split(r"[;|]", text[mark.end() : marks[position].start() if position < len(marks) else None])[0]
+        if meaning.count(")") > meaning.count("("):
+            meaning = meaning.rpartition(")")[0]
+        if meaning := re.sub(r"\s+(and|or)$", "", meaning.strip(" ,./'\"]")).rstrip(","):
+            pairs.append((mark[1], meaning))
+    return pairs if len(pairs) >= least else []
+
+
+def _before(text: str, pattern: str) -> list[tuple[str, str]]:
+    pairs = [(match[2] or match[3], re.sub(r"^(and|or) ", "", match[1])) for match in re.finditer(pattern, text)]
+    return pairs if len(pairs) > 1 else []

@@ -1,5 +1,0 @@
-"""Compiling volumes and slides into a `study` benchmark."""
-
-from overread.compiler.studies.cases import add_studies
-
-__all__ = ["add_studies"]

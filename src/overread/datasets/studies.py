@@ -1,0 +1,352 @@
+"""Making `study` benchmarks: opening each study, placing its mask, and adding it as a case.
+
+Every importer of studies, and the compiler, ends in `StudyWriter`.
+"""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from overread.core.texts import data_of
+from overread.core.writer import BenchmarkWriter, Half, opaque_id
+from overread.errors import InputError
+from overread.imaging.dicom import is_dicom, read_header, scan
+from overread.imaging.geometry import Grid
+from overread.imaging.masks import mask_file, mask_frame_of_reference, read_mask, referenced_series
+from overread.imaging.outlines import Outline, read_outline, read_structures
+from overread.imaging.slides import Slide
+from overread.imaging.sources import OpenedImage, open_source
+from overread.imaging.volume import Mask, Volume
+from overread.imaging.volumes import is_volume_file, read_volume, stripped
+from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
+
+
+@dataclass(frozen=True)
+class Study:
+    """A case as a source gives it. `series` maps the names that the agent will see to images."""
+
+    source_id: str
+    series: Mapping[str, Path | tuple[Path, ...]]
+    answers: Mapping[str, str]
+    mask: Path | None = None
+    roi: str | None = None
+    mask_series: str | None = None
+    patient: str = ""
+    subgroups: Mapping[str, str] = field(default_factory=dict)
+    # What a publisher's protocol adds: frames of reference that its files do not state, series that may be
+    # dropped if unreadable, counting only the largest lesion, structures to subtract from a slide's outline,
+    # and further fields of the reference and of the case.
+    spaces: Mapping[str, int] | None = None
+    optional: Collection[str] = ()
+    largest_only: bool = False
+    holes: Collection[str] = ()
+    reference: Mapping[str, object] = field(default_factory=dict)
+    case: Mapping[str, object] = field(default_factory=dict)
+
+
+class StudyError(InputError):
+    """Bad input in one part of a study: a series, by its name, or "mask"."""
+
+    def __init__(self, part: str, error: InputError) -> None:
+        super().__init__(error.cause, file=error.file, place=error.place, fix=error.fix)
+        self.part = part
+
+
+@dataclass(frozen=True)
+class OpenedStudy:
+    study: Study
+    series: tuple[Series, ...]
+    anchors: Sequence[str]  # The series that evidence may refer to; the mask was read on the first.
+    region: str | None
+
+
+_SAME_MM = 0.01
+
+
+def _same_field(first: Grid, second: Grid) -> bool:
+    """The same voxels, in whatever order the axes are stored."""
+    return sorted(first.shape) == sorted(second.shape) and np.allclose(first.bounds_ras, second.bounds_ras, 0, _SAME_MM)
+
+
+def _spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[str, int]:
+    """A number per series, equal where positions correspond.
+
+    DICOM says so itself. Other formats do not, so they need the same grid, or the user's word in `aligned`.
+    """
+    declared = {name for name in volumes if {name.casefold(), "all"} & {word.casefold() for word in aligned}}
+
+    def together(first: str, second: str) -> bool:
+        one, other = volumes[first], volumes[second]
+        if first in declared and second in declared:
+            return True
+        if one.frame_of_reference and other.frame_of_reference:
+            return one.frame_of_reference == other.frame_of_reference
+        return _same_field(one.grid, other.grid)
+
+    groups: list[list[str]] = []
+    for name in volumes:
+        joined = [group for group in groups if any(together(name, other) for other in group)]
+        if not joined:
+            groups.append([name])
+            continue
+        joined[0] += [name, *(other for group in joined[1:] for other in group)]
+        groups = [group for group in groups if group is joined[0] or group not in joined]
+    return {name: number for number, group in enumerate(groups) for name in group}
+
+
+def _placed_mask(
+    path: Path, volumes: Mapping[str, Volume], spaces: Mapping[str, int], roi: str | None
+) -> tuple[str, Mask]:
+    """The mask, and the series whose space it is in. That must be beyond doubt."""
+    candidates, path = list(volumes), mask_file(path)
+    if len(candidates) > 1 and (frame := mask_frame_of_reference(path)):
+        candidates = [name for name in volumes if volumes[name].frame_of_reference == frame] or candidates
+    elif len(candidates) > 1 and is_volume_file(path):
+        grid = read_volume(path).grid
+        candidates = [name for name in volumes if _same_field(volumes[name].grid, grid)] or candidates
+    placed: dict[int, tuple[str, Mask]] = {}
+    errors = []
+    # Contours are drawn onto voxels: the finest series that takes them without a warning keeps their shape best.
+    for name in sorted(candidates, key=lambda name: round(float(volumes[name].grid.voxel_ml.mean()), 9)):
+        earlier = placed.get(spaces[name])
+        if earlier and not earlier[1].warnings:
+            continue
+        try:
+            mask = read_mask(path, volumes[name], roi=roi)
+        except InputError as error:
+            errors.append((name, error))
+        else:
+            placed[spaces[name]] = earlier if earlier and mask.warnings else (name, mask)
+    if not placed:
+        name, first = errors[0]
+        raise InputError(first.cause, file=first.file, place=first.place or f'on series "{name}"', fix=first.fix)
+    if len(placed) > 1:
+        fix = 'Name the one that it was drawn on in a column "mask_series".'
+        names = ", ".join(name for name, _ in placed.values())
+        raise InputError(f"could belong to any of the series {names}", file=path, fix=fix)
+    [(name, mask)] = placed.values()
+    if not is_volume_file(path) and len(rivals := [other for other in candidates if spaces[other] == spaces[name]]) > 1:
+        doubt = (
+            f'It is read on "{name}", though {", ".join(rivals)} share its space. A column "mask_series" can choose.'
+        )
+        mask = replace(mask, warnings=(*mask.warnings, doubt))
+    return name, _within_image(mask, volumes[name].grid)
+
+
+def _within_image(mask: Mask, grid: Grid) -> Mask:
+    """The part of a mask that a viewer can show, with a warning if it covers so much that any point would hit."""
+    voxels = np.argwhere(mask.inside)
+    inside = np.zeros_like(mask.inside)
+    inside[tuple(voxels[grid.nearest_voxels(mask.points_ras)[1]].T)] = True
+    kept = replace(mask, inside=inside)
+    if (share := kept.volume_ml / (grid.shape[0] * grid.shape[1] * grid.voxel_ml.sum())) > 0.5:
+        return replace(kept, warnings=(*kept.warnings, f"It covers {share:.0%} of the image. Is it inverted?"))
+    return kept
+
+
+def _covering(mask: Mask, volumes: Mapping[str, Volume], spaces: Mapping[str, int], anchor: str) -> list[str]:
+    """The series that could stand for `anchor` in the brief: those of its space that hold the whole mask."""
+    others = (name for name in volumes if name != anchor and spaces[name] == spaces[anchor])
+    return [anchor, *(name for name in others if volumes[name].grid.nearest_voxels(mask.points_ras)[1].all())]
+
+
+log = logging.getLogger(__name__)
+
+
+def evidence_series(cases: Sequence[OpenedStudy]) -> list[str]:
+    """The same series for as many cases as can use it. Cases without a mask name each as often as the others do."""
+    usable = Counter(name for case in cases for name in case.anchors)
+    drawn = Counter(case.anchors[0] for case in cases if case.anchors)
+    outlined = [max(case.anchors, key=lambda name: (usable[name], drawn[name], name), default=None) for case in cases]
+    chosen = []
+    for case, anchor in zip(cases, outlined, strict=True):
+        names = [series.name for series in case.series]
+        usual = [anchor] if anchor else sorted(name for name in outlined if name and name in names)
+        usual = usual or [case.study.mask_series or names[0]]
+        chosen.append(usual[int(opaque_id(case.study.source_id)[1:], 16) % len(usual)])
+    _warn_of_giveaway(cases, chosen)
+    return chosen
+
+
+def _warn_of_giveaway(cases: Sequence[OpenedStudy], chosen: Sequence[str]) -> None:
+    by_brief: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for case, anchor in zip(cases, chosen, strict=True):
+        by_brief[anchor, *(series.name for series in case.series)].update(list(case.study.answers.values())[:1])
+    informed = sum(max(counts.values()) for counts in by_brief.values())
+    blind = max(sum(by_brief.values(), Counter()).values(), default=0)
+    # Each kind of brief explains one case by chance.
+    if informed - blind >= max(len(by_brief), len(cases) / 20):
+        log.warning(
+            "Which series a case has, or has its mask on, predicts its label: %d of %d cases, against %d by the "
+            "commonest label. An agent can use that, and the blind floor does not.",
+            *(informed, len(cases), blind),
+        )
+
+
+_WARNINGS_PER_KIND = 3
+_MOST_LABELS = 16
+_PRIVATE: Half = "private"
+
+
+class StudyWriter:
+    """Reads every image once, so that a bad file is found now and not in the middle of a paid run."""
+
+    def __init__(
+        self, writer: BenchmarkWriter, *, copy: bool = False, strip: bool = False, aligned: Sequence[str] = ()
+    ) -> None:
+        self.kind: Literal["volumes", "slides"] | None = None
+        self.added: list[OpenedStudy] = []
+        self._writer = writer
+        self._copy, self._strip, self._aligned = copy, strip, aligned
+        self._scan = lru_cache(maxsize=4)(scan)
+        self._warned: Counter[str] = Counter()
+
+    def add(self, study: Study) -> None:
+        self.added.append(self.read(study))
+
+    def read(self, study: Study) -> OpenedStudy:
+        """Check the study and hand its files to the writer, but make no case of it yet."""
+        with ExitStack() as stack:
+            sources = {name: source for name in study.series if (source := self._open(study, name, stack))}
+            volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
+            spaces = study.spaces or _spaces_of(volumes, self._aligned) or {name: n for n, name in enumerate(sources)}
+            try:
+                anchors, region = self._region(study, sources, volumes, spaces) if study.mask else ([], None)
+            except InputError as error:
+                raise StudyError("mask", error) from error
+            series = tuple(self._series(name, source, spaces[name]) for name, source in sources.items())
+        return OpenedStudy(study, series, anchors, region)
+
+    def finish(self, task: str) -> None:
+        """Hand the cases to the writer."""
+        self.write(task, self.added)
+
+    def write(self, task: str, cases: Sequence[OpenedStudy]) -> None:
+        """Hand one task's cases to the writer."""
+        for added, anchor in zip(cases, evidence_series(cases), strict=True):
+            study, case_id = added.study, opaque_id(added.study.source_id)
+            self._writer.add(
+                StudyCase(id=case_id, series=added.series, evidence_series=anchor).model_copy(update=study.case),
+                StudyReference(
+                    id=case_id,
+                    source_id=study.source_id,
+                    group=study.patient or Path(added.series[0].file).name.partition(".")[0],
+                    task=task,
+                    subgroups=dict(study.subgroups),
+                    answers=dict(study.answers),
+                    region=added.region,
+                ).model_copy(update=study.reference),
+            )
+
+    def _open(self, study: Study, name: str, stack: ExitStack) -> OpenedImage | None:
+        try:
+            source = open_source(study.series[name], self._scan)
+            if isinstance(source.image, Slide):
+                stack.callback(source.image.close)
+            kind: Literal["volumes", "slides"] = "volumes" if isinstance(source.image, Volume) else "slides"
+            self.kind = self.kind or kind
+            if kind != self.kind:
+                cause = "is a volume among 2D images" if kind == "volumes" else "is a 2D image among volumes"
+                raise InputError(cause, file=source.files[0], fix="Import the two kinds as separate benchmarks.")
+            if kind == "slides" and self._strip:
+                raise InputError("--strip applies to volumes only; a slide's label image is never shown in any case")
+        except InputError as error:
+            if name not in study.optional:
+                raise StudyError(name, error) from error
+            self._warn(study, name, [f"is left out: {error.cause}"])
+            return None
+        self._warn(study, name, source.image.warnings)
+        if isinstance(source.image, Volume) and _like_labels(source.image):
+            self._warn(study, name, ["It has so few values that it may be a mask, and the agent will see it."])
+        return source
+
+    def _region(
+        self, study: Study, sources: Mapping[str, OpenedImage], volumes: Mapping[str, Volume], spaces: Mapping[str, int]
+    ) -> tuple[Sequence[str], str | None]:
+        """The series that evidence may refer to, and the private file of what it outlines, if anything."""
+        assert study.mask is not None
+        names = [study.mask_series] if study.mask_series else list(sources)
+        for name in (name for name, source in sources.items() if source.files[0].resolve() == study.mask.resolve()):
+            raise InputError(f'is also the series "{name}", which the agent would see', file=study.mask)
+        region: Mask | Outline
+        if volumes:
+            if len(names) > 1 and (uids := referenced_series(study.mask)):
+                firsts = {name: sources[name].files[0] for name in names if is_dicom(sources[name].files[0])}
+                names = [
+                    name for name, file in firsts.items() if read_header(file).get("SeriesInstanceUID") in uids
+                ] or names
+            anchor, region = _placed_mask(study.mask, {name: volumes[name] for name in names}, spaces, study.roi)
+            empty, suffix = not region.inside.any(), ".npz"
+            if study.largest_only and not empty:
+                region = replace(region.lesions()[0], warnings=region.warnings)
+            anchors = _covering(region, volumes, spaces, anchor)
+        else:
+            anchor, slide = names[0], sources[names[0]].image
+            if len(names) > 1 or not isinstance(slide, Slide):
+                fix = 'Name the one that it was drawn on in a column "mask_series".'
+                raise InputError(f"could belong to any of the images {', '.join(names)}", file=study.mask, fix=fix)
+            region = read_outline(study.mask, slide, roi=study.roi)
+            for hole in study.holes:
+                others = tuple(warning for warning in region.warnings if not warning.startswith(f'"{hole}"'))
+                region = replace(region.without(read_structures(study.mask, slide)[hole]), warnings=others)
+            anchors, empty, suffix = names, region.shape.is_empty, ".json"
+        self._warn(study, "mask", region.warnings)
+        return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half=_PRIVATE))
+
+    def _series(self, name: str, source: OpenedImage, space: int) -> Series:
+        image, copy = source.image, self._copy
+        if isinstance(image, Slide):
+            if copy and len(source.files) > 1:
+                raise StudyError(
+                    name, InputError("is a slide of several files, which --copy cannot rename", file=source.files[0])
+                )
+            return Series(
+                name=name, file=self._writer.include(source.files, copy=copy), space=space, bounds_px=image.bounds
+            )
+        if self._strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
+            # A detached header names its data file, so the two cannot be copied under opaque names.
+            file = self._writer.store(*stripped(image))
+        else:
+            file = self._writer.include(source.files, copy=copy)
+        return Series(
+            name=name,
+            file=file,
+            space=space,
+            modality=image.modality or _modality_in(name),
+            units=image.units,
+            inverted=image.inverted,
+            geometry=StoredGrid.of(image.grid),
+        )
+
+    def _warn(self, study: Study, part: str, warnings: Sequence[str]) -> None:
+        for warning in warnings:
+            kind = re.sub(r"[\d.]+", "", warning)
+            self._warned[kind] += 1
+            if self._warned[kind] <= _WARNINGS_PER_KIND:
+                more = " (Not repeated for further cases.)" if self._warned[kind] == _WARNINGS_PER_KIND else ""
+                log.warning('Case "%s", %s: %s%s', study.source_id, part, warning, more)
+
+
+def negative_labels() -> list[str]:
+    """The labels that mean "no lesion" unless one of their cases has a lesion outlined, in lower case."""
+    return list(data_of(__package__, "words.toml")["studies"]["negative"])
+
+
+def _modality_in(name: str) -> str | None:
+    words = set(re.findall(r"[a-z0-9]+", name.casefold()))
+    modalities = data_of(__package__, "words.toml")["studies"]["modalities"]
+    found = [code for code, known in modalities.items() if words & set(known)]
+    return str(found[0]) if len(found) == 1 else None
+
+
+def _like_labels(volume: Volume) -> bool:
+    values = volume.values
+    return bool(values.min() == 0 < values.max() <= _MOST_LABELS and (values == values.round()).all())
