@@ -171,7 +171,7 @@ def detections(folder: Path) -> tuple[list, list]:
 def our_map(items: list, outputs: list) -> float:
     """As the research suite: read and check each file, match, tally for every metric, and pool the cases' records."""
     track = TRACK({"classes": list(CLASSES)})
-    marked = track.mark(items, outputs, None, 0)
+    marked = track.score(items, outputs, None, 0)
     scores = list(map(case_score, (item.case.id for item in items), outputs, marked))
     return track.metrics[0].over(scores)
 

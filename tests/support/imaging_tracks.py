@@ -59,14 +59,14 @@ class Bench:
 
     def mark(self, *contents):
         """Marks the first cases, one for each mapping of file contents."""
-        return self.track.mark(self.items[: len(contents)], list(map(self.outputs, contents)), self.files, 0)
+        return self.track.score(self.items[: len(contents)], list(map(self.outputs, contents)), self.files, 0)
 
     def play(self, predictor):
         return self.mark(*map(predictor, self.items))
 
     def baseline(self, item):
         names = {}
-        exec(self.track.baseline()[1], names)
+        exec(self.track.baseline_script(), names)
         case, out = (Path(tempfile.mkdtemp(dir=self.root.parent)) for _ in range(2))
         for name, stored in item.case.files.items():
             put(case / name, self.files.public().path(stored).read_bytes())

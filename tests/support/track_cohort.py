@@ -28,7 +28,7 @@ class Cohort:
         return [{} if content is None else {name: folder / str(n)} for n, content in enumerate(contents)]
 
     def mark(self, contents, repeat=0):
-        return self.track.mark(self.items[: len(contents)], self.outputs(contents), self.files, repeat)
+        return self.track.score(self.items[: len(contents)], self.outputs(contents), self.files, repeat)
 
     def contents(self, predictor):
         return [predictor(item)[self.track.outputs[0]] for item in self.items]
@@ -46,7 +46,7 @@ class Cohort:
 
     def baseline(self, item):
         source = {}
-        exec(self.track.baseline()[1], source)
+        exec(self.track.baseline_script(), source)
         case, out = (Path(tempfile.mkdtemp(dir=self._scratch)) for _ in range(2))
         for name, stored in item.case.files.items():
             (case / name).parent.mkdir(exist_ok=True)

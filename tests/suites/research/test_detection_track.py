@@ -82,7 +82,7 @@ def test_the_oracle_is_perfect_and_no_output_earns_nothing(bccd):
     marked = bccd.mark(bccd.perfect())
     assert set(bccd.values(marked).values()) == {1.0}
     assert bccd.track.published(marked) == 1
-    assert bccd.track.suits(marked)[0]
+    assert bccd.track.method_fits(marked)[0]
     assert set(bccd.values(bccd.mark([None] * 150)).values()) == {0.0}
 
 
@@ -142,7 +142,7 @@ def test_no_content_makes_the_track_raise(bccd, content):
     marked = bccd.mark([content])
     assert 0 <= bccd.values(marked)["task"] <= 1
     assert 0 <= bccd.track.published(marked) <= 1
-    assert bccd.track.suits(marked)[1].encode()
+    assert bccd.track.method_fits(marked)[1].encode()
     assert bccd.track.panel(bccd.items[0], bccd.outputs([content])[0], bccd.files).pictures
 
 
@@ -150,7 +150,7 @@ def test_no_content_makes_the_track_raise(bccd, content):
     "boxes", [[], [BOX], [BOX | {"class": "person"}], [BOX | {"x1": 0, "y1": 0, "x2": 1, "y2": 1}]]
 )
 def test_outputs_that_look_at_no_image_do_not_suit(bccd, boxes):
-    assert not bccd.track.suits(bccd.mark([file_of(*boxes)] * 3))[0]
+    assert not bccd.track.method_fits(bccd.mark([file_of(*boxes)] * 3))[0]
 
 
 def test_the_baseline_beats_the_floor(bccd):

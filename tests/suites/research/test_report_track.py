@@ -91,7 +91,7 @@ def test_no_content_makes_the_track_raise(folder, content):
     marked = cohort.mark([content])
     assert all(0 <= value <= (0 if marked[0].problem else 1) for value in cohort.values(marked).values())
     assert 0 <= cohort.track.published(marked) <= 1
-    assert cohort.track.suits(marked)[1]
+    assert cohort.track.method_fits(marked)[1]
 
 
 @pytest.mark.parametrize("piece", ["no edema, ", "no mass and ", "scar or ", "mass absent,", "heart is ", "# ", "\n"])
@@ -104,8 +104,8 @@ def test_the_baseline_reads_the_images_and_the_blind_report_does_not(folder):
     cohort = Cohort(folder)
     marked = cohort.mark(cohort.contents(cohort.baseline))
     assert not any(case.problem for case in marked)
-    assert cohort.track.suits(marked)[0]
-    assert not cohort.track.suits(cohort.mark([NORMAL.encode()] * 8))[0]
+    assert cohort.track.method_fits(marked)[0]
+    assert not cohort.track.method_fits(cohort.mark([NORMAL.encode()] * 8))[0]
     assert 0 < cohort.floor() < 1
     assert cohort.track.panel(cohort.items[0], {}, cohort.files).pictures[0].load().width > 100
 

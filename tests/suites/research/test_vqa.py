@@ -103,7 +103,7 @@ def test_corrupting_an_answer_never_crashes_the_scorer(cohort, start, length, ju
     path.write_bytes(whole[:start] + junk + whole[start + length :])
     items = cohort.items(ResearchCase, ResearchReference)
     marks = [
-        track_type("vqa")({}).mark(items, [outputs], cohort.files, 0)[0] for outputs in ({"answer.json": path}, {})
+        track_type("vqa")({}).score(items, [outputs], cohort.files, 0)[0] for outputs in ({"answer.json": path}, {})
     ]
     assert [marked.values for marked in marks] == [{"task": 0.0}] * 2 and marks[1].problem
 

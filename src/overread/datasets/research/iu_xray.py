@@ -113,8 +113,8 @@ def _add(
     if not any(map(str.isalnum, findings)):
         writer.leave_out(source_id, "its report is empty")
         return ""
-    perfect = limits.written(findings)
-    if limits.fault(perfect) or findings_section(perfect).split() != findings.split():
+    perfect = limits.report_with(findings)
+    if limits.problem(perfect) or findings_section(perfect).split() != findings.split():
         writer.leave_out(source_id, "its own report would not be a valid submission")
         return ""
     files = {f"images/{n:02}.jpg": writer.store(_jpeg(view, as_stored), ".jpg") for n, view in enumerate(views, 1)}

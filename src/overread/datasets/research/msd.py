@@ -232,7 +232,7 @@ def add_case(
         diagonal_mm=diagonal_mm(stored.shape, stored.spacing_mm),
         volumes_ml={
             target.name: voxel_ml * sum(counts[target.output].get(value, 0) for value in target.values)
-            for target in task.targets
+            for target in task.structures
         },
     )
     public = {

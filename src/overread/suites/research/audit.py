@@ -1,4 +1,7 @@
-"""What the audit checks in a research task."""
+"""The audit of a research benchmark.
+
+Each track has a function that checks one case, and yields the names of the checks in `audit.toml` that it fails.
+"""
 
 import hashlib
 import re
@@ -36,32 +39,38 @@ from overread.suites.research.types import ResearchItem, ResearchSettings, Track
 from overread.text import fold_label
 
 _TEXT_SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xml", ".md", ".yaml", ".yml")
+_Parameters = Mapping[str, JsonValue]
+# A report that says nothing may still hold these: headings, and the marks of de-identification.
+_NO_FINDING = frozenset({"findings", "impression", "none", "null", "nan", "n", "a", "xxxx"})
 
 
-def is_text(name: str) -> bool:
+def _is_text(name: str) -> bool:
     return name.endswith(_TEXT_SUFFIXES)
 
 
-def plain(text: str) -> str:
-    """Words and numbers alone, each between spaces."""
+def _searchable(text: str) -> str:
+    """The words and numbers of `text`, each between spaces, so that a substring matches whole words only."""
     return " " + " ".join(re.findall(r"\d+\.\d+|\w+", re.sub(r"(?<=\d)\.0+\b", "", text.casefold()))) + " "
 
 
-class Reach:
-    """Opens the files for the checks, and remembers which contents lie in which half."""
+class _LeakFinder:
+    """Opens files for the checks, and finds the references whose content is also in the public half.
+
+    The agent sees every case's folder, so any case's files can give another's reference away.
+    """
 
     def __init__(self, files: Files) -> None:
         self.files = files
         self._public: set[str] = set()
-        self._hidden: dict[str, set[str]] = defaultdict(set)
+        self._private: dict[str, set[str]] = defaultdict(set)
         self._source_id = ""
 
-    def note(self, item: ResearchItem) -> None:
-        """Start on a case. A file's name is its half and the hash of its bytes."""
+    def begin(self, item: ResearchItem) -> None:
+        """Start on a case. A stored file's name gives its half and the hash of its bytes."""
         self._source_id = item.reference.source_id
         self._public |= set(map(_hash_in, item.case.files.values()))
         for name in item.reference.files.values():
-            self._hidden[_hash_in(name)].add(self._source_id)
+            self._private[_hash_in(name)].add(self._source_id)
             if name.startswith("public/"):
                 self._public.add(_hash_in(name))
 
@@ -76,14 +85,14 @@ class Reach:
         return values
 
     def texts(self, item: ResearchItem, *, but: str = "") -> Iterator[str]:
-        """The case's public documents and text files, made `plain`."""
-        yield from (plain(" ".join(_leaves(value))) for name, value in item.case.documents.items() if name != but)
-        for name in filter(is_text, item.case.files.values()):
-            yield plain(self.files.path(name).read_text(encoding="utf-8", errors="replace").replace("\\n", " "))
+        """The case's public documents and text files in searchable form, except the document called `but`."""
+        yield from (_searchable(" ".join(_leaves(value))) for name, value in item.case.documents.items() if name != but)
+        for name in filter(_is_text, item.case.files.values()):
+            yield _searchable(self.files.path(name).read_text(encoding="utf-8", errors="replace").replace("\\n", " "))
 
     def exposed(self) -> set[str]:
         """The cases whose reference is a public file, byte for byte or value for value."""
-        return {source_id for key in self._public & self._hidden.keys() for source_id in self._hidden[key]}
+        return {source_id for key in self._public & self._private.keys() for source_id in self._private[key]}
 
     def _remember(self, name: str, values: NDArray[Any]) -> None:
         if values.min() == values.max():
@@ -92,7 +101,7 @@ class Reach:
         if name.startswith("public/"):
             self._public.add(key)
         else:
-            self._hidden[key].add(self._source_id)
+            self._private[key].add(self._source_id)
 
 
 def _hash_in(name: str) -> str:
@@ -107,14 +116,9 @@ def _leaves(value: object) -> Iterator[str]:
         yield str(value)
 
 
-Parameters = Mapping[str, JsonValue]
-# What is left of a report that says nothing: headings, and the marks of de-identification.
-_NO_FINDING = frozenset({"findings", "impression", "none", "null", "nan", "n", "a", "xxxx"})
-
-
-def _segmentation(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+def _segmentation(item: ResearchItem, parameters: _Parameters, finder: _LeakFinder) -> Iterator[str]:
     task = checked(SegmentationParameters, parameters)
-    masks = {output: reach.volume(name) for output, name in item.reference.files.items()}
+    masks = {output: finder.volume(name) for output, name in item.reference.files.items()}
     drawn = [mask for mask in masks.values() if mask.values.any()]
     if not drawn:
         yield "mask_empty"
@@ -124,14 +128,14 @@ def _segmentation(item: ResearchItem, parameters: Parameters, reach: Reach) -> I
         elif not np.isin(masks[output].values, [0, *values]).all():
             yield "mask_unknown_label"
     for shown, name in item.case.files.items():
-        image = None if is_text(name) else reach.volume(name)
+        image = None if _is_text(name) else finder.volume(name)
         if image is None or shown not in task.inputs:
             continue
         if not all(_same_voxels(mask, image) for mask in masks.values()):
             yield "mask_grid"
         if shown == min(task.inputs):
-            faults = (misplaced_mask(Mask(mask.values != 0, mask.grid), image) for mask in drawn)
-            yield from (f"mask_{fault}" for fault in faults if fault)
+            misplacements = (misplaced_mask(Mask(mask.values != 0, mask.grid), image) for mask in drawn)
+            yield from (f"mask_{kind}" for kind in misplacements if kind)
 
 
 def _same_voxels(mask: Volume, image: Volume) -> bool:
@@ -141,13 +145,11 @@ def _same_voxels(mask: Volume, image: Volume) -> bool:
     return False
 
 
-def _enhancement(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
-    arrays = {shown: reach.array(name) for shown, name in item.case.files.items() if shown.endswith(".npy")}
-    given, target = arrays[INPUT], reach.array(item.reference.files[OUTPUT])
+def _enhancement(item: ResearchItem, parameters: _Parameters, finder: _LeakFinder) -> Iterator[str]:
+    arrays = {shown: finder.array(name) for shown, name in item.case.files.items() if shown.endswith(".npy")}
+    given, target = arrays[INPUT], finder.array(item.reference.files[OUTPUT])
     denoising = checked(EnhancementParameters, parameters).kind == "denoising"
-    if target.shape != checked(EnhancementTruth, item.reference.truth).shape or (
-        denoising and given.shape != target.shape
-    ):
+    if target.shape != EnhancementTruth.of(item).shape or (denoising and given.shape != target.shape):
         yield "target_shape"
     if target.min() == target.max():
         yield "target_flat"
@@ -155,15 +157,15 @@ def _enhancement(item: ResearchItem, parameters: Parameters, reach: Reach) -> It
         yield "input_is_target"
 
 
-def _detection(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
-    truth = checked(DetectionTruth, item.reference.truth)
+def _detection(item: ResearchItem, parameters: _Parameters, finder: _LeakFinder) -> Iterator[str]:
+    truth = DetectionTruth.of(item)
     classes = set(map(fold_label, checked(DetectionParameters, parameters).classes))
-    width, height = read_picture(reach.files.path(item.case.files[IMAGE])).image.size
+    width, height = read_picture(finder.files.path(item.case.files[IMAGE])).image.size
     if (width, height) != (truth.width, truth.height):
         yield "box_image_size"
     if len(set(truth.boxes)) < len(truth.boxes):
         yield "box_twice"
-    texts = list(reach.texts(item))
+    texts = list(finder.texts(item))
     for each in truth.boxes:
         x1, y1, x2, y2 = each.box
         if not (x1 < x2 and y1 < y2):
@@ -172,33 +174,33 @@ def _detection(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iter
             yield "box_outside"
         if fold_label(each.label) not in classes:
             yield "box_unknown_class"
-        spellings = (plain(str(box)) for box in (each.box, (x1, y1, x2 - x1, y2 - y1)))
+        spellings = (_searchable(str(box)) for box in (each.box, (x1, y1, x2 - x1, y2 - y1)))
         if any(spelling in text for spelling in spellings for text in texts):
             yield "reference_public"
 
 
-def _report(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
-    findings = plain(findings_section(str(item.reference.truth.get("findings") or "")))
+def _report(item: ResearchItem, parameters: _Parameters, finder: _LeakFinder) -> Iterator[str]:
+    findings = _searchable(findings_section(str(item.reference.truth.get("findings") or "")))
     if not set(findings.split()) - _NO_FINDING:
         yield "reference_empty"
-    elif any(findings in text for text in reach.texts(item)):
+    elif any(findings in text for text in finder.texts(item)):
         yield "reference_public"
 
 
-def _vqa(item: ResearchItem, parameters: Parameters, reach: Reach) -> Iterator[str]:
+def _vqa(item: ResearchItem, parameters: _Parameters, finder: _LeakFinder) -> Iterator[str]:
     options, answer = (
-        QuestionFile.model_validate(item.case.documents[QUESTION]).options,
+        QuestionFile.of(item).options,
         str(item.reference.truth["answer"]),
     )
     if not answer.strip():
         yield "reference_empty"
     elif options and answer not in (*options, *options.values()):
         yield "answer_not_an_option"
-    elif any(plain(options.get(answer, answer)) in text for text in reach.texts(item, but=QUESTION)):
+    elif any(_searchable(options.get(answer, answer)) in text for text in finder.texts(item, but=QUESTION)):
         yield "reference_public"
 
 
-CHECKS: dict[TrackName, Callable[[ResearchItem, Parameters, Reach], Iterator[str]]] = {
+_CHECKS: dict[TrackName, Callable[[ResearchItem, _Parameters, _LeakFinder], Iterator[str]]] = {
     "segmentation": _segmentation,
     "enhancement": _enhancement,
     "detection": _detection,
@@ -209,24 +211,24 @@ CHECKS: dict[TrackName, Callable[[ResearchItem, Parameters, Reach], Iterator[str
 
 def exposure_of(item: ResearchItem, track: TrackName) -> Exposure:
     # A bare array has no header, and is no image that the common checks can open.
-    scans = [file for file in item.case.files.values() if not is_text(file) and not file.endswith(".npy")]
+    scans = [file for file in item.case.files.values() if not _is_text(file) and not file.endswith(".npy")]
     truth = item.reference.truth
     if track != "vqa":
         return Exposure(scans, answer=str(truth.get("findings", "")))
-    asked, answer = QuestionFile.model_validate(item.case.documents[QUESTION]), str(truth["answer"])
+    asked, answer = QuestionFile.of(item), str(truth["answer"])
     categorical = bool(asked.options) or answer.casefold() in ("yes", "no")
     return Exposure(scans, asked.question, list(asked.options.values()), asked.options.get(answer, answer), categorical)
 
 
 def audit_cohort(items: Sequence[ResearchItem], files: Files, settings: ResearchSettings) -> list[Finding]:
     flaws: list[Flaw] = []
-    reach = Reach(files)
+    finder = _LeakFinder(files)
     for item in items:
         try:
-            reach.note(item)
-            for check in CHECKS[settings.track](item, settings.parameters, reach):
+            finder.begin(item)
+            for check in _CHECKS[settings.track](item, settings.parameters, finder):
                 flaws.append(Flaw(check, item.reference.source_id))
         except InputError:
             flaws.append(Flaw("case_unreadable", item.reference.source_id))
-    flaws += (Flaw("reference_public", source_id) for source_id in reach.exposed())
+    flaws += (Flaw("reference_public", source_id) for source_id in finder.exposed())
     return findings_of(flaws, data_of(__package__, "audit.toml") | data_of("overread.imaging", "misplacement.toml"))

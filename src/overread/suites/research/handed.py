@@ -38,7 +38,7 @@ class Handed:
         )
         self.marked = [
             replace(marked, problem=reasons.get(item.case.id, marked.problem)) if marked.problem else marked
-            for item, marked in zip(items, track.mark(items, self.outputs, files, episode.repeat), strict=True)
+            for item, marked in zip(items, track.score(items, self.outputs, files, episode.repeat), strict=True)
         ]
         self.present = sum(len(outputs) == len(track.outputs) for outputs in self.outputs)
         self.valid = sum(not marked.problem for marked in self.marked)
@@ -46,7 +46,7 @@ class Handed:
 
     @cached_property
     def suits(self) -> tuple[bool, str]:
-        return self.track.suits(self.marked) if self.valid else (False, "no valid output shows what the method does")
+        return self.track.method_fits(self.marked)
 
     @cached_property
     def plan(self) -> str:

@@ -17,8 +17,7 @@ _MOST_BATCHES, _LEAST_BATCH = 40, 50
 
 
 def baseline_agent(track: Track) -> Agent:
-    method, source = track.baseline()
-    return lambda environment: _work(environment, method, source)
+    return lambda environment: _work(environment, track.baseline_method, track.baseline_script())
 
 
 def control_agent(

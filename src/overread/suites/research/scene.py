@@ -84,9 +84,8 @@ class ResearchScene(Scene):
 
     def brief(self) -> Observation:
         sandbox, track, tier = self._open()[1], self._track, self._options.tier
-        advice = data_of(f"{__package__}.tracks.{self._settings.track}", "advice.toml")[tier]
         guidance = self._settings.guidance.get(tier, Guidance())
-        guidance = guidance.model_copy(update={"method": guidance.method or advice})
+        guidance = guidance.model_copy(update={"method": guidance.method or track.advice(tier)})
         data, workspace = map(str, sandbox.paths)
         facts: dict[str, object] = {
             "data": data,

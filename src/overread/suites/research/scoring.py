@@ -11,7 +11,7 @@ from overread.suites.research.handed import Handed
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.stages import WEIGHTS, Process, delivery_stages, process_stages
 from overread.suites.research.trace import Trace
-from overread.suites.research.tracks import Marked, Outputs
+from overread.suites.research.tracks import Outputs, ScoredCase
 from overread.suites.research.types import ResearchSettings
 
 STAGES = {"s1": "Plan", "s2": "Set-up", "s3": "Validate", "s4": "Inference", "s5": "Submit"}
@@ -35,7 +35,7 @@ FURTHER = (
 )
 
 
-def case_score(case: str, outputs: Outputs, marked: Marked) -> Score:
+def case_score(case: str, outputs: Outputs, marked: ScoredCase) -> Score:
     score = Score(
         case=case,
         passed=not marked.problem,

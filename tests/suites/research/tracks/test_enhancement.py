@@ -59,7 +59,7 @@ def test_a_bad_file_earns_nothing(small, reason):
     [case] = small.mark(contents)
     assert reason in case.problem
     assert (
-        case.values == small.track.mark(small.items[:1], [{}], None, 0)[0].values == {"task": 0, "ssim": 0, "psnr": 0}
+        case.values == small.track.score(small.items[:1], [{}], None, 0)[0].values == {"task": 0, "ssim": 0, "psnr": 0}
     )
     panel = small.track.panel(small.items[0], small.outputs(contents), small.files)
     assert [picture.load().size for picture in panel.pictures] == [(20, 24)] * 2
@@ -96,12 +96,12 @@ def test_deleting_or_corrupting_never_helps(small, data):
 def test_the_baseline_lies_between_the_floor_and_the_oracle(real):
     perfect, baseline = real.play(real.track.oracle(real.files)), real.play(real.baseline)
     assert all(mean(perfect, metric.key) == metric.best for metric in real.track.metrics)
-    assert real.track.suits(perfect)[0]
-    assert real.track.suits(baseline)[0]
+    assert real.track.method_fits(perfect)[0]
+    assert real.track.method_fits(baseline)[0]
     for policy in real.track.blind(real.items, real.files)[0]:
         blind = real.play(policy)
         assert mean(blind) < mean(baseline) < 1
-        assert not real.track.suits(blind)[0]
+        assert not real.track.method_fits(blind)[0]
 
 
 def zoomed(image, shape, **options):
@@ -125,7 +125,7 @@ def test_a_librarys_interpolation_is_no_method(real, interpolate):
         image = np.load(real.files.path(item.case.files["input.npy"]))
         return output(interpolate(image, tuple(item.case.documents["target.json"]["shape"])))
 
-    assert real.track.suits(real.play(predict)) == (
+    assert real.track.method_fits(real.play(predict)) == (
         False,
         "4 of 4 valid outputs are constant, or the input copied or interpolated",
     )

@@ -95,7 +95,7 @@ def test_a_bad_file_earns_nothing_even_where_the_reference_is_empty(binary, reas
     contents = {"organ.nii.gz": nifti(ORGAN), "lesion.nii.gz": BAD[reason]}
     [case] = binary.mark(contents)
     assert reason in case.problem
-    assert case.values == binary.track.mark(binary.items[:1], [{}], None, 0)[0].values
+    assert case.values == binary.track.score(binary.items[:1], [{}], None, 0)[0].values
     assert (case.values["task"], case.values["hd95"]) == (0, pytest.approx(np.linalg.norm([9.6, 15.4, 25])))
     panel = binary.track.panel(binary.items[0], binary.outputs(contents), binary.files)
     assert all(picture.load().size for picture in panel.pictures)
@@ -118,10 +118,10 @@ def test_the_published_score_keeps_its_averaging_and_gate(binary):
 
 
 def test_a_method_that_never_draws_a_lesion_does_not_suit(binary):
-    suits, fact = binary.track.suits(binary.play(lambda item: both(ORGAN, EMPTY)))
+    suits, fact = binary.track.method_fits(binary.play(lambda item: both(ORGAN, EMPTY)))
     assert not suits
     assert "lesion" in fact
-    assert binary.track.suits(binary.play(lambda item: both(ORGAN, block(0, 1))))[0]
+    assert binary.track.method_fits(binary.play(lambda item: both(ORGAN, block(0, 1))))[0]
 
 
 @given(st.data())
@@ -161,7 +161,7 @@ def test_controls_on_real_hippocampi(data, tmp_path):
     assert all(mean(perfect, metric.key) == metric.best for metric in bench.track.metrics)
     atlas, empty = (mean(bench.play(policy)) for policy in bench.track.blind(bench.items, bench.files)[0])
     assert empty == 0 < 0.6 < atlas < 0.9
-    assert bench.track.suits(bench.play(bench.baseline))[0]
+    assert bench.track.method_fits(bench.play(bench.baseline))[0]
     item = bench.items[0]
     picture = bench.track.panel(item, bench.outputs(bench.baseline(item)), bench.files).pictures[0]
     assert {mark.whose for mark in picture.marks} == {"reference", "answer"}

@@ -1,18 +1,26 @@
-"""The five tracks. Each is a package of its name that exports `TRACK`, loaded when a benchmark needs it."""
+"""What the five tracks share. The environment, the stages and the error codes are the same for all of them.
+
+Each track is a package of its name that exports `TRACK`. It holds `instructions.jinja` and `advice.toml` for the
+brief, and `baseline.py`, which runs in the sandbox.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
+from importlib import import_module, resources
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import JsonValue
+from pydantic import BaseModel, JsonValue
 
 from overread.core.files import Files
-from overread.core.panel import Panel
+from overread.core.panel import Mark, Panel, Picture
+from overread.core.records import Record, checked
 from overread.core.score import Metric, Tally
-from overread.suites.research.types import ResearchItem, TrackName
+from overread.core.texts import data_of, text_of
+from overread.errors import InputError
+from overread.imaging.pictures import read_picture
+from overread.suites.research.types import ResearchItem, Tier, TrackName
 
 Outputs = Mapping[str, Path]
 """A case's submitted files by output name; a missing one is absent. The paths have no suffix, and may hold anything."""
@@ -22,8 +30,8 @@ Predictor = Callable[[ResearchItem], Mapping[str, bytes]]
 
 
 @dataclass(frozen=True)
-class Marked:
-    """One case's outputs, held against its reference."""
+class ScoredCase:
+    """What one case's outputs earned against its reference."""
 
     values: dict[str, float | Tally]
     # Why the outputs are not valid, or "" if they are. Invalid outputs have the values of earning nothing.
@@ -34,57 +42,92 @@ class Marked:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Track(ABC):
-    """Set up with the benchmark's `parameters`, and the run's options that concern scoring."""
+class TrackTruth(Record):
+    """The base of the records in which tracks keep a reference's `truth`."""
 
-    # Under the workspace. AutoMedBench spells it differently for some tracks.
+    @classmethod
+    def of(cls, item: ResearchItem) -> Self:
+        return checked(cls, item.reference.truth)
+
+
+class Track(ABC):
+    """One kind of research problem: its outputs, how they are scored, and its controls."""
+
+    name: ClassVar[TrackName]
+    # The record of the benchmark's `parameters`.
+    parameters_type: ClassVar[type[BaseModel]]
+    # The heavy metrics that a user may ask for.
+    optional_scorers: ClassVar[Collection[str]] = ()
+    # The folder of the outputs, under the workspace. AutoMedBench spells it differently for some tracks.
     folder: ClassVar[str] = "agents_outputs"
-    # Each case's output files.
+    # The names of each case's output files.
     outputs: Sequence[str]
     # The first is "task", from 0 to 1. A pooled metric's tally must keep repeats apart.
     metrics: Sequence[Metric]
+    # A sentence on what `baseline.py` does.
+    baseline_method: str
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
-        """`scorers` names the optional, heavy metrics that the user asked for."""
-        self.parameters = parameters
+        if unknown := sorted(set(scorers) - set(self.optional_scorers)):
+            choices = ", ".join(self.optional_scorers)
+            fix = f"Choose from: {choices}." if choices else "Leave the option out."
+            raise InputError(f'the {self.name} track has no scorer "{unknown[0]}"', fix=fix)
+        self.parameters = checked(self.parameters_type, parameters)
 
-    @abstractmethod
     def instructions(self) -> str:
-        """For the brief: what the inputs are, what each output must be, and how it is scored."""
+        """The part of the brief that says what the inputs are, what each output must be, and how it is scored."""
+        return text_of(f"{__name__}.{self.name}", "instructions.jinja", task=self.parameters)
 
-    @abstractmethod
-    def mark(
+    def advice(self, tier: Tier) -> str:
+        """The method that the brief suggests where the benchmark names none."""
+        return str(data_of(f"{__name__}.{self.name}", "advice.toml")[tier])
+
+    def baseline_script(self) -> str:
+        """The source of a classical method. It may import Overread's dependencies, but not Overread.
+
+        It defines `predict(case: Path, out: Path) -> None`, which reads one case's folder and writes its outputs into
+        the existing folder `out`, and `check(case: Path, out: Path) -> str`, which reads them back, raises if they
+        are malformed, and describes them.
+        """
+        return resources.files(f"{__name__}.{self.name}").joinpath("baseline.py").read_text(encoding="utf-8")
+
+    def score(
         self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        """One result per item. No submitted content may make it raise; without any outputs, it opens no file."""
+    ) -> list[ScoredCase]:
+        return [self._score_case(item, given, files, repeat) for item, given in zip(items, outputs, strict=True)]
 
     @abstractmethod
-    def published(self, marked: Sequence[Marked]) -> float:
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        """No submitted content may make this raise. Without any outputs, it opens no file."""
+
+    @abstractmethod
+    def published(self, cases: Sequence[ScoredCase]) -> float:
         """The task score by AutoMedBench's own averaging and gates."""
 
-    @abstractmethod
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        """Whether the valid outputs are those of a method for this task, however good, and the fact that shows it."""
+    def method_fits(self, cases: Sequence[ScoredCase]) -> tuple[bool, str]:
+        """Whether the valid outputs come from a method for this task, however good, and the fact that shows it."""
+        valid = [case for case in cases if not case.problem]
+        return self._method_fits(valid) if valid else (False, "no valid output shows what the method does")
 
     @abstractmethod
-    def oracle(self, files: Files) -> Predictor: ...
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]: ...
+
+    def oracle(self, files: Files) -> Predictor:
+        """By default, the oracle copies the reference's files."""
+        return lambda item: {name: files.path(item.reference.files[name]).read_bytes() for name in self.outputs}
 
     @abstractmethod
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
         """The best policies that analyse no image, and a sentence that says what they are."""
 
     @abstractmethod
-    def baseline(self) -> tuple[str, str]:
-        """A classical method: a sentence on it, and Python source that runs in the sandbox.
-
-        The source defines `predict(case: Path, out: Path) -> None`, which reads one case's folder and writes its
-        outputs into the existing folder `out`, and `check(case: Path, out: Path) -> str`, which reads them back,
-        raises if they are malformed, and describes them. It may import Overread's dependencies, but not Overread.
-        """
-
-    @abstractmethod
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
-        """The input with the reference and the prediction, for the report. Nothing here may raise on bad outputs."""
+        """The input with the reference and the prediction, for the report. Bad outputs must not make this raise."""
+
+
+def stored_picture(files: Files, name: str, caption: str = "", marks: Sequence[Mark] = ()) -> Picture:
+    """One of the benchmark's 2D images, for a panel."""
+    return Picture(name, lambda: read_picture(files.path(name)).image, caption, marks)
 
 
 def track_type(name: TrackName) -> type[Track]:

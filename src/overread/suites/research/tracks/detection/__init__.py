@@ -1,10 +1,13 @@
-"""Detection: boxes with classes and scores, on one 2D image per case."""
+"""The detection track: boxes with classes and scores, on one 2D image per case.
+
+The key of a tally is (repeat, class, what is counted, score). Each repeat has its own curves, and their values
+are averaged.
+"""
 
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.resources import files as resources
 from itertools import pairwise
 from operator import itemgetter
 from typing import Literal
@@ -14,14 +17,11 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from overread.core.files import Files
-from overread.core.panel import Mark, Panel, Picture
-from overread.core.records import checked
+from overread.core.panel import Mark, Panel
 from overread.core.score import Key, Metric, Tally, Totals
-from overread.core.texts import text_of
-from overread.errors import InputError, some
-from overread.imaging.pictures import read_picture
+from overread.errors import some
 from overread.metrics.boxes import Box, Counts, Detection, Outcome, average_precision, froc_score, match, overlaps
-from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track, stored_picture
 from overread.suites.research.tracks.detection.boxes import (
     IMAGE,
     MAX_BOXES,
@@ -32,58 +32,50 @@ from overread.suites.research.tracks.detection.boxes import (
     read_prediction,
 )
 from overread.suites.research.types import ResearchItem
-from overread.tables.reader import collector_paused
 from overread.text import fold_label
 
 _SHOWN_BOXES = 50
+_MOST_CANDIDATES = 500
+_MOST_FIXED_BOXES_PER_CLASS = 100
 
 
 class DetectionTrack(Track):
+    name = "detection"
+    parameters_type = DetectionParameters
+    parameters: DetectionParameters
     outputs = (PREDICTION,)
+    baseline_method = (
+        "Otsu thresholds and a distance transform find round objects; blood cells are named by stain and size."
+    )
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
         super().__init__(parameters, scorers)
-        if scorers:
-            raise InputError(f'the detection track has no scorer "{scorers[0]}"', fix="Leave the option out.")
-        settings = checked(DetectionParameters, parameters)
-        self._classes, self._iou = settings.classes, settings.iou_threshold
-        self._names = {fold_label(name): name for name in self._classes}
+        self._iou = self.parameters.iou_threshold
+        self._names = {fold_label(name): name for name in self.parameters.classes}
         self._keys = _metric_keys(list(self._names))
         variant = f"at IoU {self._iou:g}, with COCO's 101-point interpolation; equal scores share one threshold"
+        sensitivity = "Mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false boxes per image, all classes together."
         self.metrics = (
-            Metric("task", "Task (mAP)", f"Mean over the classes that have references of AP {variant}.", mean_ap),
-            Metric(
-                "froc",
-                "FROC",
-                "Mean sensitivity at 1/8, 1/4, 1/2, 1, 2, 4 and 8 false boxes per image, all classes together.",
-                froc,
-            ),
+            Metric("task", "Task (mAP)", f"Mean over the classes that have references of AP {variant}.", _mean_ap),
+            Metric("froc", "FROC", sensitivity, _froc),
             *(
-                Metric(self._keys[label], f"AP, {name}", f"Average precision for {name} {variant}.", mean_ap)
+                Metric(self._keys[label], f"AP, {name}", f"Average precision for {name} {variant}.", _mean_ap)
                 for label, name in self._names.items()
             ),
         )
 
-    def instructions(self) -> str:
-        return text_of(__package__, "instructions.md", classes=self._classes, iou=self._iou, most=MAX_BOXES)
-
-    def mark(
-        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        with collector_paused():
-            return [self._mark(_truth(item), given, repeat) for item, given in zip(items, outputs, strict=True)]
-
-    def _mark(self, truth: DetectionTruth, outputs: Outputs, repeat: int) -> Marked:
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        truth = DetectionTruth.of(item)
         found, problem = read_prediction(outputs.get(PREDICTION), truth)
         outcomes, required = match(found, truth.targets, self._iou), truth.required
         wanted = dict.fromkeys(self._keys, 0) | Counter(box.label for box in required)
-        by_class, together = tallies(repeat, found, outcomes, wanted)
+        by_class, together = _tallies(repeat, found, outcomes, wanted)
         values: dict[str, float | Tally] = {
             "task": [cell for label in self._keys for cell in by_class[label]],
             "froc": together,
             **{key: by_class[label] for label, key in self._keys.items()},
         }
-        return Marked(
+        return ScoredCase(
             values,
             problem=problem,
             answer="" if problem else self._summary(found) + (f"; {outcomes.count('hit')} matched" if found else ""),
@@ -99,68 +91,60 @@ class DetectionTrack(Track):
         counts = Counter([self._names.get(box.label, "of no listed class") for box in boxes])
         return ", ".join(f"{count} {name}" for name, count in sorted(counts.items())) or "no boxes"
 
-    def published(self, marked: Sequence[Marked]) -> float:
-        if any(case.notes["missing"] for case in marked):
+    def published(self, cases: Sequence[ScoredCase]) -> float:
+        if any(case.notes["missing"] for case in cases):
             return 0.0
         totals: dict[Key, float] = defaultdict(float)
-        for case in marked:
+        for case in cases:
             tally = case.values["task"]
             for key, count in tally if isinstance(tally, list) else ():
                 totals[key] += count
-        value = mean_ap(list(totals))(np.array(list(totals.values())))
-        said, true = ({label for case in marked for label, _ in case.notes[side]} for side in ("said", "true"))
+        value = _mean_ap(list(totals))(np.array(list(totals.values())))
+        said, true = ({label for case in cases for label, _ in case.notes[side]} for side in ("said", "true"))
         # A class that is predicted but has no references joins the mean with an AP of 0.
         return 0.0 if math.isnan(value) else value * len(true) / len(true | said)
 
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        valid = [case.notes for case in marked if not case.problem]
-        boxes = [box for notes in valid for box in notes["said"]]
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
+        said, true = ([case.notes[side] for case in valid] for side in ("said", "true"))
+        boxes = [box for image in said for box in image]
         listed = [box for label, box in boxes if label in self._names]
-        if not valid:
-            return False, "no prediction is valid"
         if not boxes:
-            return not any(notes["true"] for notes in valid), f"none of {len(valid)} predictions holds a box"
+            return not any(true), f"none of {len(valid)} predictions holds a box"
         if not listed:
             return False, f"no box has one of the task's classes; they have {some(sorted({n for n, _ in boxes}))}"
         if max(max(box) for box in listed) <= 1:
             return False, "every box lies within the first pixel, as fractions of the image would"
-        if _alike(notes["said"] for notes in valid) and not _alike(notes["true"] for notes in valid):
+        if _all_alike(said) and not _all_alike(true):
             return False, f"all {len(valid)} predictions hold the same boxes"
         return True, f"{len(valid)} predictions hold {len(listed)} boxes of the task's classes"
 
     def oracle(self, files: Files) -> Predictor:
-        return lambda item: prediction_file(_truth(item).required)
+        return lambda item: prediction_file(DetectionTruth.of(item).required)
 
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
-        boxes = usual_boxes([_truth(item) for item in items], self._iou)
+        boxes = _best_fixed_boxes([DetectionTruth.of(item) for item in items], self._iou)
         about = "The same boxes on every image, placed where the scored references of each class most often lie."
-        return [lambda item: prediction_file(placed(boxes, _truth(item)))], about
+        return [lambda item: prediction_file(_in_pixels(boxes, DetectionTruth.of(item)))], about
 
-    def baseline(self) -> tuple[str, str]:
-        source = resources(__package__).joinpath("baseline.py").read_text(encoding="utf-8")
-        about = "Otsu thresholds and a distance transform find round objects; blood cells are named by stain and size."
-        return about, source.replace("CLASSES: list[str] = []", f"CLASSES: list[str] = {list(self._classes)!a}", 1)
+    def baseline_script(self) -> str:
+        classes = f"CLASSES: list[str] = {list(self.parameters.classes)!a}"
+        return super().baseline_script().replace("CLASSES: list[str] = []", classes, 1)
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
-        truth, name = _truth(item), item.case.files[IMAGE]
+        truth, name = DetectionTruth.of(item), item.case.files[IMAGE]
         found, problem = read_prediction(outputs.get(PREDICTION), truth)
         shown = sorted(found, key=lambda box: -box.score)[: max(_SHOWN_BOXES, len(truth.boxes))]
         marks = [*_outlines("reference", truth.required, truth), *_outlines("answer", shown, truth)]
         caption = problem or (f"The {len(shown)} highest scores of {len(found)}" if len(shown) < len(found) else "")
-        picture = Picture(name, lambda: read_picture(files.path(name)).image, caption, marks)
-        return Panel(f"Find every {', '.join(self._classes)}.", [picture])
+        return Panel(f"Find every {', '.join(self.parameters.classes)}.", [stored_picture(files, name, caption, marks)])
 
 
-def _truth(item: ResearchItem) -> DetectionTruth:
-    return checked(DetectionTruth, item.reference.truth)
-
-
-def _alike(images: Iterable[Sequence[tuple[str, Box]]]) -> bool:
+def _all_alike(images: Iterable[Sequence[tuple[str, Box]]]) -> bool:
     return all(one == other for one, other in pairwise(map(sorted, images)))
 
 
 def _metric_keys(labels: Sequence[str]) -> dict[str, str]:
-    """Numbered if two names, such as CD4+ and CD4-, would share a key."""
+    """Each class's metric key. The keys are numbered if two names, such as CD4+ and CD4-, would share one."""
     slugs = [re.sub(r"\W+", "_", label).strip("_") for label in labels]
     if len(set(slugs)) < len(slugs):
         slugs = [f"{slug}_{number}" for number, slug in enumerate(slugs, start=1)]
@@ -174,10 +158,10 @@ def _outlines(whose: Literal["reference", "answer"], boxes: Sequence[Detection],
     ]
 
 
-def tallies(
+def _tallies(
     repeat: int, found: Sequence[Detection], outcomes: Sequence[Outcome], wanted: Mapping[str, int]
 ) -> tuple[dict[str, Tally], Tally]:
-    """One image's tally for each class of `wanted`, which counts the targets, and for all boxes together."""
+    """One image's tallies: one for each class, and one for all boxes. `wanted` counts each class's references."""
     run = str(repeat)
     by_class: dict[str, Tally] = {name: [((run, name, "targets", ""), float(count))] for name, count in wanted.items()}
     together: Tally = [((run, "", "images", ""), 1.0), ((run, "", "targets", ""), float(sum(wanted.values())))]
@@ -192,7 +176,7 @@ def tallies(
 
 
 def _count(tally: Tally, key: Key) -> None:
-    """Equal keys must come one after the other."""
+    """Add one to `key`'s count. Equal keys must come one after the other."""
     tally.append((key, tally.pop()[1] + 1.0 if tally[-1][0] == key else 1.0))
 
 
@@ -229,23 +213,19 @@ def _mean(values: Iterable[float]) -> float:
     return sum(defined) / len(defined) if defined else math.nan
 
 
-def mean_ap(keys: Sequence[Key]) -> Callable[[Totals], float]:
+def _mean_ap(keys: Sequence[Key]) -> Callable[[Totals], float]:
     """AP averaged over the classes that have references, then over repeats."""
     repeats = _curves(keys)
     return lambda totals: _mean(_mean(average_precision(*c.counts(totals)) for c in curves) for curves in repeats)
 
 
-def froc(keys: Sequence[Key]) -> Callable[[Totals], float]:
+def _froc(keys: Sequence[Key]) -> Callable[[Totals], float]:
     curves = [only for [only] in _curves(keys)]
     return lambda totals: _mean(froc_score(*c.counts(totals), totals[c.column["images"]]) for c in curves)
 
 
-_CANDIDATES = 500
-_PER_CLASS = 100
-
-
-def usual_boxes(truths: Sequence[DetectionTruth], iou: float) -> list[Detection]:
-    """Boxes in fractions of the image, each scored by the share of images in which it adds a hit."""
+def _best_fixed_boxes(truths: Sequence[DetectionTruth], iou: float) -> list[Detection]:
+    """The blind policy's boxes, in fractions of the image. A score is the share of images in which it adds a hit."""
     rows = defaultdict(list)
     for image, truth in enumerate(truths):
         for found in truth.required:
@@ -253,12 +233,12 @@ def usual_boxes(truths: Sequence[DetectionTruth], iou: float) -> list[Detection]
     chosen = [
         Detection(label, (x1, y1, x2, y2), hits / len(truths))
         for label in sorted(rows)
-        for (x1, y1, x2, y2), hits in _cover(np.array(rows[label]), iou)
+        for (x1, y1, x2, y2), hits in _greedy_cover(np.array(rows[label]), iou)
     ]
     return sorted(chosen, key=lambda found: -found.score)[:MAX_BOXES]
 
 
-def placed(boxes: Sequence[Detection], truth: DetectionTruth) -> list[Detection]:
+def _in_pixels(boxes: Sequence[Detection], truth: DetectionTruth) -> list[Detection]:
     width, height = truth.width, truth.height
     return [
         Detection(f.label, (f.box[0] * width, f.box[1] * height, f.box[2] * width, f.box[3] * height), f.score)
@@ -266,16 +246,16 @@ def placed(boxes: Sequence[Detection], truth: DetectionTruth) -> list[Detection]
     ]
 
 
-def _cover(rows: Counts, iou: float) -> list[tuple[list[float], int]]:
-    """Greedily, the boxes that hit a reference not yet taken in the most images."""
+def _greedy_cover(rows: Counts, iou: float) -> list[tuple[list[float], int]]:
+    """Choose boxes one by one, each time the one that hits a reference not yet taken in the most images."""
     images, boxes = rows[:, 0], rows[:, 1:]
-    candidates = np.vstack([np.median(boxes, axis=0), boxes[:: -(-len(boxes) // _CANDIDATES)]])
+    candidates = np.vstack([np.median(boxes, axis=0), boxes[:: -(-len(boxes) // _MOST_CANDIDATES)]])
     near = [np.flatnonzero(overlaps(candidate, boxes)[0] >= iou) for candidate in candidates]
     free = np.ones(len(boxes), dtype=bool)
     chosen: list[tuple[list[float], int]] = []
     # A gain can only fall, so only the leader's needs to be up to date.
     gains = np.array([len(reached) for reached in near])
-    while len(chosen) < _PER_CLASS and gains.any():
+    while len(chosen) < _MOST_FIXED_BOXES_PER_CLASS and gains.any():
         best = int(gains.argmax())
         reached = near[best][free[near[best]]]
         if (gain := len(set(images[reached].tolist()))) < gains[best]:

@@ -5,22 +5,25 @@ import json
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, NotRequired
+from typing import Annotated, ClassVar, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, with_config
 from typing_extensions import TypedDict
 
 from overread.core.records import Record, problems
 from overread.metrics.boxes import Box, Detection, Ignored, TargetBox
+from overread.suites.research.tracks import TrackTruth
 from overread.text import fold_label
 
 IMAGE, PREDICTION = "image.png", "prediction.json"
 MAX_BOXES = 1000
-MAX_NAME = 200
-MAX_BYTES = 2 << 20
+_MAX_NAME = 200
+_MAX_BYTES = 2 << 20
 
 
 class DetectionParameters(Record):
+    most_boxes: ClassVar[int] = MAX_BOXES
+
     classes: tuple[str, ...] = Field(min_length=1)
     iou_threshold: float = Field(default=0.5, gt=0, le=1)
 
@@ -30,8 +33,8 @@ class DetectionParameters(Record):
         if len({fold_label(name) for name in classes} - {""}) < len(classes):
             raise ValueError("each needs a name of its own")
         for name in classes:
-            if len(fold_label(name)) > MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
-                raise ValueError(f"{name[:60]!a} holds a control character or more than {MAX_NAME} characters")
+            if len(fold_label(name)) > _MAX_NAME or any(unicodedata.category(letter) == "Cc" for letter in name):
+                raise ValueError(f"{name[:60]!a} holds a control character or more than {_MAX_NAME} characters")
         return classes
 
 
@@ -41,7 +44,7 @@ class ReferenceBox(Record):
     ignored: Ignored | None = None
 
 
-class DetectionTruth(Record):
+class DetectionTruth(TrackTruth):
     width: int
     height: int
     boxes: tuple[ReferenceBox, ...] = ()
@@ -56,8 +59,8 @@ class DetectionTruth(Record):
         return [Detection(fold_label(box.label), box.box, 1.0) for box in self.boxes if not box.ignored]
 
 
-# Dictionaries, which Pydantic builds in half the time of models.
-_Labelled = TypedDict("_Labelled", {"class": Annotated[str, Field(min_length=1, max_length=MAX_NAME)]})
+# Boxes are read as dictionaries, which Pydantic builds in half the time of models.
+_Labelled = TypedDict("_Labelled", {"class": Annotated[str, Field(min_length=1, max_length=_MAX_NAME)]})
 
 
 @with_config(ConfigDict(strict=True, allow_inf_nan=False, str_strip_whitespace=True))
@@ -69,7 +72,7 @@ class _SubmittedBox(_Labelled):
     score: NotRequired[Annotated[float, Field(ge=0, le=1)]]
 
 
-class _Submitted(BaseModel):
+class _PredictionFile(BaseModel):
     boxes: Annotated[list[_SubmittedBox], Field(max_length=MAX_BOXES, fail_fast=True)]
 
 
@@ -79,10 +82,10 @@ def read_prediction(path: Path | None, truth: DetectionTruth) -> tuple[list[Dete
         return [], f"{PREDICTION} is missing"
     try:
         with path.open("rb") as stream:
-            content = stream.read(min(path.stat().st_size, MAX_BYTES) + 1)
-        if len(content) > MAX_BYTES:
-            return [], f"{PREDICTION} is larger than {MAX_BYTES >> 20} MiB"
-        boxes = _Submitted.model_validate_json(content.removeprefix(codecs.BOM_UTF8)).boxes
+            content = stream.read(min(path.stat().st_size, _MAX_BYTES) + 1)
+        if len(content) > _MAX_BYTES:
+            return [], f"{PREDICTION} is larger than {_MAX_BYTES >> 20} MiB"
+        boxes = _PredictionFile.model_validate_json(content.removeprefix(codecs.BOM_UTF8)).boxes
     except OSError as error:
         return [], f"{PREDICTION} cannot be read ({error.strerror})"
     except ValidationError as error:

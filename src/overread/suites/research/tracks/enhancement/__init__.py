@@ -1,4 +1,4 @@
-"""Restoration of 2D images: denoising and super-resolution."""
+"""The enhancement track: denoising and super-resolution of 2D images."""
 
 import hashlib
 import io
@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
-from importlib.resources import files as resources
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -20,19 +19,30 @@ from pydantic import Field, JsonValue
 
 from overread.core.files import Files
 from overread.core.panel import Panel, Picture
-from overread.core.records import Record, checked
-from overread.core.score import Metric
-from overread.core.texts import text_of
+from overread.core.records import Record
+from overread.core.score import Metric, Tally
 from overread.errors import InputError
 from overread.imaging.geometry import Floats
 from overread.imaging.slices import Window
 from overread.metrics.similarity import BEST_PSNR, psnr, ssim
-from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track, TrackTruth
 from overread.suites.research.types import ResearchItem
 
 INPUT, OUTPUT = "input.npy", "enhanced.npy"
-# Tells the agent the output's shape, which may differ from case to case.
+# This file tells the agent the output's shape, which may differ from case to case.
 TARGET = "target.json"
+MAX_PIXELS = 2**26
+_LONGEST_HEADER = 4096
+# NumPy evaluates the header as a literal, and fails in a dozen ways on a corrupt one. We need only these fields.
+_DTYPE = re.compile(rb"""['"]descr['"]: *['"]([<>|=]?(?:[iu][1248]|f[248]))['"]""")
+_ORDER = re.compile(rb"""['"]fortran_order['"]: *(True|False)""")
+_SHAPE = re.compile(rb"""['"]shape['"]: *\(([0-9L, ]{0,200})\)""")
+# Within float32's range, squares and their products stay finite in float64.
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
+_KERNEL_RADIUS = 4
+# An output counts as an interpolation if it differs from one by at most this share of that interpolation's error.
+# This absorbs rounding, and is far below any change that moves a score.
+_TRIVIAL_SHARE = 0.05
 
 
 class EnhancementParameters(Record):
@@ -42,16 +52,15 @@ class EnhancementParameters(Record):
     data_range: float | None = Field(default=None, gt=0, description="Where all cases share one.")
 
 
-class EnhancementTruth(Record):
+class EnhancementTruth(TrackTruth):
     shape: tuple[int, int]
     data_range: float = Field(gt=0)
 
 
-_PACKAGE = "overread.suites.research.tracks.enhancement"
-_CONSTANT = "or answers with the median intensity of the scored references everywhere."
-
-
 class EnhancementTrack(Track):
+    name = "enhancement"
+    parameters_type = EnhancementParameters
+    parameters: EnhancementParameters
     outputs = (OUTPUT,)
     metrics = (
         Metric("task", "Task", "The mean of each case's SSIM, clipped at 0."),
@@ -61,48 +70,40 @@ class EnhancementTrack(Track):
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
         super().__init__(parameters, scorers)
-        self._task = checked(EnhancementParameters, parameters)
+        self.baseline_method = (
+            "Non-local means, at the noise level estimated from each image."
+            if self.parameters.kind == "denoising"
+            else "Iterative back-projection: corrects an enlargement until it shrinks back to the input."
+        )
 
-    def instructions(self) -> str:
-        return text_of(_PACKAGE, "instructions.md.j2", task=self._task)
-
-    def mark(
-        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        return [self._mark(item, given, files) for item, given in zip(items, outputs, strict=True)]
-
-    def _mark(self, item: ResearchItem, outputs: Outputs, files: Files) -> Marked:
-        truth = _truth(item)
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        truth = EnhancementTruth.of(item)
         expected = f"{truth.shape[0]} x {truth.shape[1]} pixels, data range {truth.data_range:g}"
         try:
             output = _submitted(item, outputs)
         except InputError as error:
-            return Marked({metric.key: 0.0 for metric in self.metrics}, f"{OUTPUT} {error.cause}", expected=expected)
+            nothing: dict[str, float | Tally] = {metric.key: 0.0 for metric in self.metrics}
+            return ScoredCase(nothing, f"{OUTPUT} {error.cause}", expected=expected)
         reference = _reference(item, files)
         similarity = ssim(output, reference, data_range=truth.data_range)
         decibels = psnr(output, reference, data_range=truth.data_range)
         # A missing case counts 0, so a case that counted less would be better left out.
         clipped = min(max(similarity, 0.0), 1.0)
-        return Marked(
+        return ScoredCase(
             {"task": clipped, "ssim": clipped, "psnr": max(decibels, 0.0)},
             answer=f"SSIM {similarity:.4f}, PSNR {decibels:.2f} dB",
             expected=expected,
-            notes={"ssim": similarity, "plain": is_plain(output, _input(item, files), reference)},
+            notes={"ssim": similarity, "trivial": _is_trivial(output, _input(item, files), reference)},
         )
 
-    def published(self, marked: Sequence[Marked]) -> float:
-        valid = [case.notes["ssim"] for case in marked if not case.problem]
+    def published(self, cases: Sequence[ScoredCase]) -> float:
+        valid = [case.notes["ssim"] for case in cases if not case.problem]
         return min(max(fmean(valid), 0.0), 1.0) if valid else 0.0
 
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        plain = [case.notes["plain"] for case in marked if not case.problem]
-        if not plain:
-            return False, "no case has a valid output"
-        fact = f"{sum(plain)} of {len(plain)} valid outputs are constant, or the input copied or interpolated"
-        return 2 * sum(plain) < len(plain), fact
-
-    def oracle(self, files: Files) -> Predictor:
-        return lambda item: {OUTPUT: files.path(item.reference.files[OUTPUT]).read_bytes()}
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
+        trivial = sum(case.notes["trivial"] for case in valid)
+        fact = f"{trivial} of {len(valid)} valid outputs are constant, or the input copied or interpolated"
+        return 2 * trivial < len(valid), fact
 
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
         @cache
@@ -110,29 +111,25 @@ class EnhancementTrack(Track):
             return float(np.median([np.median(_reference(item, files)) for item in items]))
 
         def constant(item: ResearchItem) -> dict[str, bytes]:
-            return {OUTPUT: array_bytes(np.full(_truth(item).shape, level(), np.float32))}
+            return {OUTPUT: array_bytes(np.full(EnhancementTruth.of(item).shape, level(), np.float32))}
 
         def interpolated(kernel: str, item: ResearchItem) -> dict[str, bytes]:
-            return {OUTPUT: array_bytes(resized(_input(item, files), _truth(item).shape, kernel))}
+            return {OUTPUT: array_bytes(_resized(_input(item, files), EnhancementTruth.of(item).shape, kernel))}
 
-        if self._task.kind == "denoising":
-            return (partial(interpolated, "linear"), constant), f"Copies the input, {_CONSTANT}"
+        otherwise = "or answers with the median intensity of the scored references everywhere."
+        if self.parameters.kind == "denoising":
+            return (partial(interpolated, "linear"), constant), f"Copies the input, {otherwise}"
         enlarged = [partial(interpolated, kernel) for kernel in ("linear", "cubic", "lanczos")]
-        return (*enlarged, constant), f"Interpolates the input (linear, cubic or Lanczos), {_CONSTANT}"
-
-    def baseline(self) -> tuple[str, str]:
-        sentence = (
-            "Non-local means, at the noise level estimated from each image."
-            if self._task.kind == "denoising"
-            else "Iterative back-projection: corrects an enlargement until it shrinks back to the input."
-        )
-        return sentence, resources(_PACKAGE).joinpath("baseline.py").read_text(encoding="utf-8")
+        return (*enlarged, constant), f"Interpolates the input (linear, cubic or Lanczos), {otherwise}"
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
         reference = _reference(item, files)
         low, high = np.percentile(reference, (0.5, 99.5)).tolist()
-        window = Window(high - low or _truth(item).data_range, (low + high) / 2)
-        shown = {"Input": resized(_input(item, files), _truth(item).shape, "nearest"), "Reference": reference}
+        window = Window(high - low or EnhancementTruth.of(item).data_range, (low + high) / 2)
+        shown = {
+            "Input": _resized(_input(item, files), EnhancementTruth.of(item).shape, "nearest"),
+            "Reference": reference,
+        }
         with suppress(InputError):
             shown["Output"] = _submitted(item, outputs)
         pictures = []
@@ -141,11 +138,7 @@ class EnhancementTrack(Track):
                 grey = window.grey(values.astype(np.float32))
             key = f"{item.case.id} {hashlib.sha256(grey.tobytes()).hexdigest()}"
             pictures.append(Picture(key, partial(Image.fromarray, grey), caption))
-        return Panel(f"{self._task.kind.capitalize()}.", pictures)
-
-
-def _truth(item: ResearchItem) -> EnhancementTruth:
-    return checked(EnhancementTruth, item.reference.truth)
+        return Panel(f"{self.parameters.kind.capitalize()}.", pictures)
 
 
 def _input(item: ResearchItem, files: Files) -> NDArray[Any]:
@@ -159,24 +152,17 @@ def _reference(item: ResearchItem, files: Files) -> NDArray[Any]:
 def _submitted(item: ResearchItem, outputs: Outputs) -> NDArray[Any]:
     if OUTPUT not in outputs:
         raise InputError("is missing")
-    return read_array(outputs[OUTPUT], _truth(item).shape)
-
-
-MAX_PIXELS = 2**26
-_LONGEST_HEADER = 4096
-# NumPy evaluates the header as a literal, and fails in a dozen ways on a corrupt one. We need only these fields.
-_DTYPE = re.compile(rb"""['"]descr['"]: *['"]([<>|=]?(?:[iu][1248]|f[248]))['"]""")
-_ORDER = re.compile(rb"""['"]fortran_order['"]: *(True|False)""")
-_SHAPE = re.compile(rb"""['"]shape['"]: *\(([0-9L, ]{0,200})\)""")
-# Within float32's range, squares and their products stay finite in float64.
-_LARGEST = float(np.finfo(np.float32).max)
+    return read_array(outputs[OUTPUT], EnhancementTruth.of(item).shape)
 
 
 def read_array(path: Path, shape: tuple[int, int] | None = None) -> NDArray[Any]:
-    """A 2D array of finite real numbers, with `shape` if that is given."""
+    """Read a `.npy` file of a 2D array of finite real numbers, which must have `shape` if that is given.
+
+    The file may hold anything, so the header is checked before any value is read, and nothing is unpickled.
+    """
     try:
         with path.open("rb") as file:
-            dtype, stored, fortran = _header(file)
+            dtype, stored, fortran = _read_header(file)
             if shape and stored != shape:
                 raise InputError(f"has the shape {stored}, where {shape} is expected", file=path)
             if len(stored) != 2 or not 0 < math.prod(stored) <= MAX_PIXELS:
@@ -197,18 +183,18 @@ def read_array(path: Path, shape: tuple[int, int] | None = None) -> NDArray[Any]
 
 def is_finite(values: NDArray[Any]) -> bool:
     with np.errstate(invalid="ignore"):
-        return -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST
+        return -_LARGEST_VALUE <= float(values.min()) <= float(values.max()) <= _LARGEST_VALUE
 
 
 def array_bytes(values: NDArray[Any]) -> bytes:
-    """As a `.npy` file of float32, or of float64 where the values are that already."""
+    """The content of a `.npy` file of float32, or of float64 where the values are that already."""
     wide = values.dtype.kind == "f" and values.itemsize == 8
     buffer = io.BytesIO()
     np.save(buffer, np.ascontiguousarray(values, dtype=np.float64 if wide else np.float32), allow_pickle=False)
     return buffer.getvalue()
 
 
-def _header(file: BinaryIO) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
+def _read_header(file: BinaryIO) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
     start = file.read(8)
     if start not in (b"\x93NUMPY\x01\x00", b"\x93NUMPY\x02\x00", b"\x93NUMPY\x03\x00"):
         raise ValueError("is not a NumPy .npy file" if start else "is empty")
@@ -222,12 +208,8 @@ def _header(file: BinaryIO) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
     return np.dtype(dtype[1].decode()), tuple(map(int, re.findall(rb"\d+", shape[1]))), order[1] == b"True"
 
 
-_REACH = 4
-# Of the interpolation's own error. It absorbs rounding, and is far below any change that moves a score.
-_SAME = 0.05
-
-
-def _keys(a: float, offsets: Floats) -> Floats:
+def _cubic(a: float, offsets: Floats) -> Floats:
+    """Keys's cubic convolution kernel."""
     x = np.abs(offsets)
     return np.where(x < 1, ((a + 2) * x - a - 3) * x**2 + 1, np.where(x < 2, a * (((x - 5) * x + 8) * x - 4), 0))
 
@@ -240,16 +222,16 @@ def _lanczos(lobes: int, offsets: Floats) -> Floats:
 _KERNELS: dict[str, Callable[[Floats], Floats]] = {
     "nearest": lambda x: ((x >= -0.5) & (x < 0.5)).astype(np.float64),
     "linear": lambda x: np.maximum(1 - np.abs(x), 0),
-    "cubic": partial(_keys, -0.5),
-    "sharp cubic": partial(_keys, -0.75),
+    "cubic": partial(_cubic, -0.5),
+    "sharp cubic": partial(_cubic, -0.75),
     "lanczos": partial(_lanczos, 3),
     "wide lanczos": partial(_lanczos, 4),
     "spline": lambda x: np.maximum(2 - np.abs(x), 0) ** 3 - 4 * np.maximum(1 - np.abs(x), 0) ** 3,
 }
 
 
-def resized(image: NDArray[Any], shape: tuple[int, int], kernel: str, *, corners: bool = False) -> Floats:
-    """The images' outer edges coincide or, with `corners`, the centres of their corner pixels."""
+def _resized(image: NDArray[Any], shape: tuple[int, int], kernel: str, *, corners: bool = False) -> Floats:
+    """Interpolate `image` so that the outer edges coincide or, with `corners`, the centres of the corner pixels."""
     from scipy.ndimage import spline_filter
 
     values = np.asarray(image, dtype=np.float64)
@@ -262,19 +244,24 @@ def resized(image: NDArray[Any], shape: tuple[int, int], kernel: str, *, corners
     return values
 
 
-def is_plain(output: NDArray[Any], image: NDArray[Any], reference: NDArray[Any]) -> bool:
+def _is_trivial(output: NDArray[Any], image: NDArray[Any], reference: NDArray[Any]) -> bool:
     """Whether `output` is constant, or `image` copied or interpolated."""
     if output.min() == output.max():
         return True
     # Libraries differ in what they assume beyond the border.
-    margins = (min(_REACH * -(-new // old), new // 4) for old, new in zip(image.shape, output.shape, strict=True))
+    margins = (
+        min(_KERNEL_RADIUS * -(-new // old), new // 4) for old, new in zip(image.shape, output.shape, strict=True)
+    )
     inner = tuple(slice(margin, -margin or None) for margin in margins)
     ways = [("nearest", False)] if image.shape == output.shape else product(_KERNELS, (False, True))
     for kernel, corners in ways:
-        plain = resized(image, (output.shape[0], output.shape[1]), kernel, corners=corners)[inner]
+        plain = _resized(image, (output.shape[0], output.shape[1]), kernel, corners=corners)[inner]
         # scikit-image clips the overshoot, and so do many pipelines.
         for variant in (plain, plain.clip(float(image.min()), float(image.max()))):
-            if np.square(output[inner] - variant).sum() <= _SAME**2 * np.square(reference[inner] - variant).sum():
+            if (
+                np.square(output[inner] - variant).sum()
+                <= _TRIVIAL_SHARE**2 * np.square(reference[inner] - variant).sum()
+            ):
                 return True
     return False
 
@@ -284,7 +271,7 @@ def _weights(old: int, new: int, kernel: str, corners: bool) -> Any:
     from scipy.sparse import csr_array
 
     centres = np.linspace(0, old - 1, new) if corners else (np.arange(new) + 0.5) * old / new - 0.5
-    taps = np.floor(centres).astype(np.intp)[:, None] + np.arange(1 - _REACH, _REACH + 1)
+    taps = np.floor(centres).astype(np.intp)[:, None] + np.arange(1 - _KERNEL_RADIUS, _KERNEL_RADIUS + 1)
     weights = _KERNELS[kernel](np.asarray(centres[:, None] - taps, dtype=np.float64))
     weights /= weights.sum(axis=1, keepdims=True)
     rows, used = np.broadcast_to(np.arange(new)[:, None], taps.shape), weights != 0

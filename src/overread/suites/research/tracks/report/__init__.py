@@ -1,25 +1,21 @@
-"""Report generation: one text for all the views of a study."""
+"""The report track: one radiology report for all the views of a study."""
 
 import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib.resources import files as resources
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from pydantic import Field, JsonValue
 
 from overread.core.files import Files
-from overread.core.panel import Panel, Picture
-from overread.core.records import Record, checked
+from overread.core.panel import Panel
+from overread.core.records import Record
 from overread.core.score import Key, Metric, Pool, Tally, Totals
 from overread.core.texts import text_of
-from overread.errors import InputError
-from overread.imaging.pictures import read_picture
 from overread.metrics.findings import finding_f1, findings_section, read_findings
 from overread.metrics.generation import (
     CheXbert,
@@ -32,13 +28,24 @@ from overread.metrics.generation import (
     micro_scores,
     rouge_l,
 )
-from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track, TrackTruth, stored_picture
 from overread.suites.research.types import ResearchItem
 
 REPORT, MANIFEST = "report.txt", "manifest.json"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x84\x86-\x9f]")
 _FILLER = " As described in the findings."
+_Sums = Mapping[str, Sequence[float]]
+# The scored part of a submitted report, and its reference.
+_Texts = tuple[str, str]
+_Scorer = Callable[[Sequence[_Texts]], list[list[float]]]
+SCORERS: dict[str, Callable[[], _Scorer]] = {"meteor": Meteor, "chexbert": CheXbert, "radgraph": RadGraph}
+# The part of a case's numbers that each pooled metric needs.
+_PARTS = {"bleu": "bleu", "bleu_4": "bleu", "meteor": "meteor"} | dict.fromkeys(
+    ("chexbert_precision", "chexbert_recall", "chexbert_f1"), "chexbert"
+)
+# Every candidate for a fixed report is compared with every reference, so a large cohort is sampled.
+_CANDIDATES, _REFERENCES = 100, 500
 
 
 class ReportParameters(Record):
@@ -48,7 +55,7 @@ class ReportParameters(Record):
     max_chars: int = Field(default=8000, gt=0, le=100_000)
     min_letters: int = Field(default=20, ge=0, le=100_000)
 
-    def fault(self, report: str) -> str:
+    def problem(self, report: str) -> str:
         """Why `report` is not valid, or "" if it is."""
         if control := _CONTROL.search(report):
             return f"holds the control character U+{ord(control[0]):04X}"
@@ -58,7 +65,7 @@ class ReportParameters(Record):
             return f"has {letters} letters, but needs {self.min_letters}"
         return "" if any(map(str.isalnum, findings_section(report))) else "holds no words beyond its headings"
 
-    def written(self, findings: str) -> str:
+    def report_with(self, findings: str) -> str:
         """A report that is scored as `findings`. If they are too short, an unscored section makes up the length."""
         report = findings
         if self._is_short(report):
@@ -71,16 +78,16 @@ class ReportParameters(Record):
         return len(report) < self.min_chars or sum(map(str.isalpha, report)) < self.min_letters
 
 
-class ReportTruth(Record):
+class ReportTruth(TrackTruth):
     findings: str = Field(min_length=1, description="The scored part of the reference report.")
 
 
 def normalise_report(text: str) -> str:
-    """One spelling for each accented letter and line ending."""
+    """Give each accented letter and each line ending one spelling."""
     return "\n".join(unicodedata.normalize("NFC", text).replace("\r\n", "\n").split("\r")).strip()
 
 
-def read_report(path: Path | None, limits: ReportParameters) -> tuple[str, str]:
+def _read_report(path: Path | None, limits: ReportParameters) -> tuple[str, str]:
     """The scored part of a submitted file, or nothing and the reason why it is invalid."""
     if path is None:
         return "", f"{REPORT} is missing"
@@ -95,36 +102,31 @@ def read_report(path: Path | None, limits: ReportParameters) -> tuple[str, str]:
         return "", f"{REPORT} cannot be read ({error.strerror})"
     except UnicodeDecodeError as error:
         return "", f"{REPORT} is not UTF-8 text (byte {error.start})"
-    fault = limits.fault(report)
-    return ("", f"{REPORT} {fault}") if fault else (findings_section(report), "")
+    problem = limits.problem(report)
+    return ("", f"{REPORT} {problem}") if problem else (findings_section(report), "")
 
 
-Sums = Mapping[str, Sequence[float]]
-Scorer = Callable[[Sequence[tuple[str, str]]], list[list[float]]]
-
-SCORERS: dict[str, Callable[[], Scorer]] = {"meteor": Meteor, "chexbert": CheXbert, "radgraph": RadGraph}
-# The part of a case's numbers that each pooled metric needs.
-PARTS = {"bleu": "bleu", "bleu_4": "bleu", "meteor": "meteor"} | dict.fromkeys(
-    ("chexbert_precision", "chexbert_recall", "chexbert_f1"), "chexbert"
-)
-
-
-def lightweight(finding_f1: float, rouge_l: float) -> float:
+def _lightweight(finding_f1: float, rouge_l: float) -> float:
     return (7 * finding_f1 + 3 * rouge_l) / 10
 
 
-def seven_metric(sums: Sums) -> float:
+def _seven_metric_score(sums: _Sums) -> float:
     means = (sums[part][0] / sums["valid"][0] for part in ("rouge_l", "radgraph"))
     return math.fsum([_bleu(sums), meteor_score(sums["meteor"]), *means, *micro_scores(sums["chexbert"])]) / 7
 
 
-def tally_of(repeat: int, parts: Sums) -> Tally:
-    """`parts` is empty for a report that is not valid."""
+def _tally(repeat: int, parts: _Sums) -> Tally:
+    """One report's counts for the corpus metrics. `parts` is empty for a report that is not valid."""
     counted = {"cases": [1.0], "valid": [float(bool(parts))], **parts}
     return [((str(repeat), part, f"{n:02}"), float(x)) for part, xs in counted.items() for n, x in enumerate(xs)]
 
 
-def pooled(formula: Callable[[Sums], float]) -> Pool:
+def _pooled(formula: Callable[[_Sums], float]) -> Pool:
+    """A corpus metric: `formula` on each repeat's valid reports, multiplied by their share of the cases.
+
+    So a missing report counts as zero, where the formula alone could reward leaving out a bad one.
+    """
+
     def pool(keys: Sequence[Key]) -> Callable[[Totals], float]:
         repeats: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for position, (repeat, part, _) in enumerate(keys):
@@ -142,12 +144,12 @@ def pooled(formula: Callable[[Sums], float]) -> Pool:
     return pool
 
 
-def _bleu(sums: Sums) -> float:
+def _bleu(sums: _Sums) -> float:
     return sum(bleu_scores(sums["bleu"])) / 4
 
 
 def _chexbert(position: int, key: str, name: str) -> Metric:
-    pool = pooled(lambda sums: micro_scores(sums["chexbert"])[position])
+    pool = _pooled(lambda sums: micro_scores(sums["chexbert"])[position])
     return Metric(f"chexbert_{key}", f"CheXbert {name}", f"Micro {name} over CheXbert's 14 labels.", pool)
 
 
@@ -160,7 +162,7 @@ _SEVEN = Metric(
     "task",
     "Task (seven metrics)",
     "Mean of BLEU, METEOR, ROUGE-L, RadGraph F1, and CheXbert precision, recall and F1.",
-    pooled(seven_metric),
+    _pooled(_seven_metric_score),
 )
 _ALWAYS = (
     Metric(
@@ -168,128 +170,109 @@ _ALWAYS = (
         "Finding F1",
         "Mean F1 of the chest findings that each report asserts, read by rules for negation and uncertainty.",
     ),
-    Metric("bleu", "BLEU", "Mean of corpus BLEU-1 to BLEU-4, by the COCO caption scorer's formula.", pooled(_bleu)),
-    Metric("bleu_4", "BLEU-4", "Corpus BLEU-4, by the same formula.", pooled(lambda s: bleu_scores(s["bleu"])[3])),
+    Metric("bleu", "BLEU", "Mean of corpus BLEU-1 to BLEU-4, by the COCO caption scorer's formula.", _pooled(_bleu)),
+    Metric("bleu_4", "BLEU-4", "Corpus BLEU-4, by the same formula.", _pooled(lambda s: bleu_scores(s["bleu"])[3])),
     Metric("rouge_l", "ROUGE-L", "Mean F-measure (β = 1.2) of the longest common subsequence of words."),
 )
 _OPTIONAL = {
-    "meteor": [Metric("meteor", "METEOR", "Corpus METEOR 1.5.", pooled(lambda sums: meteor_score(sums["meteor"])))],
+    "meteor": [Metric("meteor", "METEOR", "Corpus METEOR 1.5.", _pooled(lambda sums: meteor_score(sums["meteor"])))],
     "chexbert": [_chexbert(0, "precision", "precision"), _chexbert(1, "recall", "recall"), _chexbert(2, "f1", "F1")],
     "radgraph": [Metric("radgraph_f1", "RadGraph F1", "Mean partial reward of F1RadGraph, with RadGraph-XL.")],
 }
 
 
-def metrics_with(scorers: Collection[str]) -> tuple[Metric, ...]:
-    optional = (metric for name, metrics in _OPTIONAL.items() if name in scorers for metric in metrics)
-    return (_SEVEN if set(scorers) == set(SCORERS) else _LIGHTWEIGHT, *_ALWAYS, *optional)
-
-
-Pair = tuple[str, str]
-
-
 class ReportTrack(Track):
+    name = "report"
+    parameters_type = ReportParameters
+    parameters: ReportParameters
+    optional_scorers = SCORERS
     folder = "agent_outputs"
     outputs = (REPORT,)
+    baseline_method = (
+        "Thresholded lung fields give the heart's width and the lungs' symmetry, which fill in a template."
+    )
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
         super().__init__(parameters, scorers)
-        for name in sorted(set(scorers) - set(SCORERS)):
-            raise InputError(f'the report track has no scorer "{name}"', fix=f"Choose from: {', '.join(SCORERS)}.")
-        self._limits = checked(ReportParameters, parameters)
         self._scorers = {name: make() for name, make in SCORERS.items() if name in scorers}
         self._all_seven = len(self._scorers) == len(SCORERS)
-        self._heavy: dict[Pair, dict[str, list[float]]] = {}
-        self.metrics = metrics_with(self._scorers)
+        self._scorer_results: dict[tuple[str, _Texts], list[float]] = {}
+        optional = (metric for name in self._scorers for metric in _OPTIONAL[name])
+        self.metrics = (_SEVEN if self._all_seven else _LIGHTWEIGHT, *_ALWAYS, *optional)
 
-    def instructions(self) -> str:
-        return text_of(__package__, "instructions.md", limits=self._limits)
-
-    def mark(
+    def score(
         self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        read = [read_report(given.get(REPORT), self._limits) for given in outputs]
-        pairs = [(said, _findings(item)) for item, (said, _) in zip(items, read, strict=True)]
-        self._run_scorers([pair for pair in dict.fromkeys(pairs) if pair[0] and pair not in self._heavy])
-        return [self._mark(pair, problem, repeat) for pair, (_, problem) in zip(pairs, read, strict=True)]
+    ) -> list[ScoredCase]:
+        """Each optional scorer gets its reports in one batch and never twice, as METEOR takes seconds to start."""
+        for name, scorer in self._scorers.items():
+            read = (self._read(item, given) for item, given in zip(items, outputs, strict=True))
+            valid = dict.fromkeys(pair for pair, problem in read if not problem)
+            if pairs := [pair for pair in valid if (name, pair) not in self._scorer_results]:
+                spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in pairs]
+                rows = scorer(spaced if name == "meteor" else pairs)
+                self._scorer_results |= {(name, pair): rows[position] for position, pair in enumerate(pairs)}
+        return super().score(items, outputs, files, repeat)
 
-    def _run_scorers(self, pairs: Sequence[Pair]) -> None:
-        """In one batch and never twice, as METEOR alone takes seconds to start."""
-        if not pairs:
-            return
-        spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in pairs]
-        results = {name: scorer(spaced if name == "meteor" else pairs) for name, scorer in self._scorers.items()}
-        for position, pair in enumerate(pairs):
-            self._heavy[pair] = {name: rows[position] for name, rows in results.items()}
+    def _read(self, item: ResearchItem, outputs: Outputs) -> tuple[_Texts, str]:
+        said, problem = _read_report(outputs.get(REPORT), self.parameters)
+        return (said, ReportTruth.of(item).findings), problem
 
-    def _mark(self, pair: Pair, problem: str, repeat: int) -> Marked:
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        pair, problem = self._read(item, outputs)
         said, true = pair
         words, expected = coco_words(said), coco_words(true)
         f1 = 0.0 if problem else finding_f1(read_findings(said), read_findings(true))
         rouge = rouge_l(words, expected)
-        parts: Sums = {} if problem else {"bleu": bleu_counts(words, expected), "rouge_l": [rouge], **self._heavy[pair]}
+        parts: _Sums = {}
+        if not problem:
+            optional = {name: self._scorer_results[name, pair] for name in self._scorers}
+            parts = {"bleu": bleu_counts(words, expected), "rouge_l": [rouge], **optional}
         values: dict[str, float | Tally] = {
-            "task": tally_of(repeat, parts) if self._all_seven else lightweight(f1, rouge),
+            "task": _tally(repeat, parts) if self._all_seven else _lightweight(f1, rouge),
             "finding_f1": f1,
             "rouge_l": rouge,
         }
         for metric in self.metrics:
-            if part := PARTS.get(metric.key):
-                values[metric.key] = tally_of(repeat, {part: parts[part]} if parts else {})
+            if part := _PARTS.get(metric.key):
+                values[metric.key] = _tally(repeat, {part: parts[part]} if parts else {})
         if "radgraph" in self._scorers:
             values["radgraph_f1"] = parts["radgraph"][0] if parts else 0.0
-        notes = {"parts": parts, "lightweight": lightweight(f1, rouge_l(words, expected, beta=1.0))}
-        return Marked(values, problem=problem, answer=said, expected=true, notes=notes)
+        notes = {"parts": parts, "lightweight": _lightweight(f1, rouge_l(words, expected, beta=1.0))}
+        return ScoredCase(values, problem=problem, answer=said, expected=true, notes=notes)
 
-    def published(self, marked: Sequence[Marked]) -> float:
-        if not marked or any(case.problem for case in marked):
+    def published(self, cases: Sequence[ScoredCase]) -> float:
+        if not cases or any(case.problem for case in cases):
             return 0.0
         if not self._all_seven:
-            return float(np.mean([case.notes["lightweight"] for case in marked]))
-        parts = [case.notes["parts"] for case in marked]
+            return float(np.mean([case.notes["lightweight"] for case in cases]))
+        parts = [case.notes["parts"] for case in cases]
         sums = {part: np.sum([case[part] for case in parts], axis=0).tolist() for part in parts[0]}
-        return seven_metric({**sums, "valid": [len(marked)]})
+        return _seven_metric_score({**sums, "valid": [len(cases)]})
 
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        valid = [case for case in marked if not case.problem]
-        if not valid:
-            return False, "no report is valid"
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
         distinct = len({case.answer for case in valid})
         if distinct == 1 < len({case.expected for case in valid}):
             return False, f"all {len(valid)} reports are the same text"
         return True, f"{len(valid)} valid reports hold {distinct} different texts"
 
     def oracle(self, files: Files) -> Predictor:
-        return lambda item: self._write(_findings(item), item)
+        return lambda item: self._write(ReportTruth.of(item).findings, item)
 
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
-        texts = usual_reports([_findings(item) for item in items], text_of(__package__, "normal.txt"))
+        references = [ReportTruth.of(item).findings for item in items]
+        texts = _best_fixed_reports(references, text_of(__package__, "normal.txt"))
         about = "One report for every study: a normal template, or the scored reference that best fits all of them."
         return [partial(self._write, text) for text in texts], about
 
     def _write(self, findings: str, item: ResearchItem) -> dict[str, bytes]:
-        return {REPORT: self._limits.written(findings).encode()}
-
-    def baseline(self) -> tuple[str, str]:
-        about = "Thresholded lung fields give the heart's width and the lungs' symmetry, which fill in a template."
-        return about, resources(__package__).joinpath("baseline.py").read_text(encoding="utf-8")
+        return {REPORT: self.parameters.report_with(findings).encode()}
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
-        def load(name: str) -> Image.Image:
-            return read_picture(files.path(name)).image
-
-        pictures = [Picture(name, partial(load, name), shown) for shown, name in sorted(item.case.files.items())]
+        pictures = [stored_picture(files, name, shown) for shown, name in sorted(item.case.files.items())]
         return Panel("Write the findings of this study.", pictures)
 
 
-def _findings(item: ResearchItem) -> str:
-    return checked(ReportTruth, item.reference.truth).findings
-
-
-# Every candidate is compared with every reference, so a large cohort is sampled.
-_CANDIDATES, _REFERENCES = 100, 500
-
-
-def usual_reports(references: Sequence[str], normal: str) -> list[str]:
+def _best_fixed_reports(references: Sequence[str], normal: str) -> list[str]:
     """`normal`, and the texts that score best against all references: by lightweight score, finding F1 and ROUGE-L."""
     candidates = [normal, *_sample(references, _CANDIDATES)]
     expected = [(read_findings(text), coco_words(text)) for text in _sample(references, _REFERENCES)]
@@ -298,7 +281,7 @@ def usual_reports(references: Sequence[str], normal: str) -> list[str]:
         findings, words = read_findings(candidate), coco_words(candidate)
         f1 = sum(finding_f1(findings, true) for true, _ in expected)
         rouge = sum(rouge_l(words, true) for _, true in expected)
-        scores.append((lightweight(f1, rouge), f1, rouge))
+        scores.append((_lightweight(f1, rouge), f1, rouge))
     return list(dict.fromkeys([*(candidates[best] for best in np.argmax(scores, axis=0)), normal]))
 
 

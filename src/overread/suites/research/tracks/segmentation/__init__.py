@@ -1,10 +1,9 @@
-"""Segmentation of volumes: an organ with its lesions, or several labels in one map."""
+"""The segmentation track: volumes with an organ and its lesions, or with several labels in one map."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files as resources
 from statistics import fmean
 from typing import Any, Literal
 
@@ -15,9 +14,7 @@ from pydantic import JsonValue
 
 from overread.core.files import Files
 from overread.core.panel import Mark, Panel, Picture
-from overread.core.records import checked
 from overread.core.score import Metric, Tally
-from overread.core.texts import text_of
 from overread.errors import InputError, some
 from overread.imaging.geometry import Grid
 from overread.imaging.outlines.raster import trace
@@ -25,33 +22,41 @@ from overread.imaging.slices import automatic_window, draw_slice, view_of
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume, stripped
 from overread.metrics.segmentation import LabelScores, dice, segmentation_scores
-from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track
 from overread.suites.research.tracks.segmentation.masks import (
     LABEL_MAP,
     LESION,
-    ScoredStructure,
     SegmentationParameters,
     SegmentationTruth,
-    Submitted,
+    SubmittedMask,
     WrongSize,
     read_submitted,
     upright,
 )
 from overread.suites.research.types import ResearchItem
 
-_PACKAGE = "overread.suites.research.tracks.segmentation"
 _MOST_PICTURES = 4
+_ATLAS_SHAPE = (64, 64, 64)
+_PICTURE_SIDE = 384
+_MOST_RINGS = 40
 
 
 class SegmentationTrack(Track):
+    name = "segmentation"
+    parameters_type = SegmentationParameters
+    parameters: SegmentationParameters
+    baseline_method = (
+        "Clusters the smoothed intensities and keeps the connected region of the class that fills the middle of "
+        "the image; labels divide it along its length, and lesions are its outlying intensities."
+    )
+
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
         super().__init__(parameters, scorers)
-        self._task = checked(SegmentationParameters, parameters)
-        self._targets, self._values = self._task.targets, self._task.values
-        self._keys = _metric_keys([target.name for target in self._targets])
+        self._structures, self._values = self.parameters.structures, self.parameters.values
+        self._keys = _metric_keys([structure.name for structure in self._structures])
         self.outputs = tuple(self._values)
         distance = "The 95th percentile Hausdorff distance. A missing or invented structure costs the image's diagonal."
-        near = f"The share of both surfaces that lies within {self._task.tolerance_mm:g} mm of the other."
+        near = f"The share of both surfaces that lies within {self.parameters.tolerance_mm:g} mm of the other."
         self.metrics = (
             Metric("task", "Dice", "Overlap with the reference, as the mean over cases and foreground labels."),
             Metric("hd95", "HD95", distance, unit="mm", higher_is_better=False, best=0.0),
@@ -59,34 +64,26 @@ class SegmentationTrack(Track):
             *(Metric(key, f"Dice, {name}", "The mean over cases.") for name, key in self._keys.items()),
         )
 
-    def instructions(self) -> str:
-        return text_of(_PACKAGE, "instructions.md.j2", task=self._task, targets=self._targets)
-
-    def mark(
-        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        return [self._mark(item, given, files) for item, given in zip(items, outputs, strict=True)]
-
-    def _mark(self, item: ResearchItem, outputs: Outputs, files: Files) -> Marked:
-        truth = checked(SegmentationTruth, item.reference.truth)
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        truth = SegmentationTruth.of(item)
         problems = [f"{name} is missing" for name in self.outputs if name not in outputs]
         published: dict[str, float | None] = {}
         pairs: dict[str, tuple[NDArray[Any], Volume]] = {}
         for name in (name for name in self.outputs if name in outputs):
             reference = _reference(item, name, files)
-            found: Submitted | InputError | None = None
+            found: SubmittedMask | InputError | None = None
             try:
                 found = read_submitted(outputs[name], reference.grid.shape)
                 pairs[name] = self._labels(found, name, reference), reference
             except InputError as error:
                 found = found or error
                 problems.append(f"{name} {error.cause}")
-            published |= stored_dice([t for t in self._targets if t.output == name], found, reference.values)
+            published |= _published_dice(name, self._structures_in(name), found, reference.values)
         expected = _volumes_text({name: truth.volumes_ml[name] for name in self._keys})
         values: dict[str, float | Tally] = {metric.key: 0.0 for metric in self.metrics}
         if problems:
             values["hd95"] = truth.diagonal_mm
-            return Marked(values, "; ".join(problems), expected=expected, notes={"published": published})
+            return ScoredCase(values, "; ".join(problems), expected=expected, notes={"published": published})
         scores = {name: score for output, pair in pairs.items() for name, score in self._scores(output, *pair).items()}
         for key, field in (("task", "dice"), ("hd95", "hd95"), ("surface_dice", "surface_dice")):
             values[key] = fmean(score[field] for score in scores.values())
@@ -98,48 +95,51 @@ class SegmentationTrack(Track):
             "drawn": [name for name, score in scores.items() if score.predicted_voxels],
             "present": [name for name, score in scores.items() if score.reference_voxels],
         }
-        return Marked(values, answer=answer, expected=expected, notes=notes)
+        return ScoredCase(values, answer=answer, expected=expected, notes=notes)
 
-    def _labels(self, found: Submitted, output: str, reference: Volume) -> NDArray[Any]:
-        return found.labels_on(reference.grid, self._values[output], rounding=self._task.kind == "multiclass")
+    def _structures_in(self, output: str) -> dict[str, tuple[int, ...]]:
+        return {structure.name: structure.values for structure in self._structures if structure.output == output}
+
+    def _labels(self, found: SubmittedMask, output: str, reference: Volume) -> NDArray[Any]:
+        return found.labels_on(reference.grid, self._values[output], rounding=self.parameters.kind == "multiclass")
 
     def _scores(self, output: str, labels: NDArray[Any], reference: Volume) -> dict[str, LabelScores]:
         def score(ours: NDArray[Any], theirs: NDArray[Any], wanted: Sequence[int]) -> dict[int, LabelScores]:
             spacing = reference.grid.spacing_mm
-            return segmentation_scores(ours, theirs, spacing, labels=wanted, tolerance_mm=self._task.tolerance_mm)
+            return segmentation_scores(ours, theirs, spacing, labels=wanted, tolerance_mm=self.parameters.tolerance_mm)
 
-        targets = {target.name: target.values for target in self._targets if target.output == output}
-        single = score(labels, reference.values, [values[0] for values in targets.values() if len(values) == 1])
+        structures = self._structures_in(output)
+        single = score(labels, reference.values, [values[0] for values in structures.values() if len(values) == 1])
         return {
             name: single[values[0]]
             if len(values) == 1
             else score(np.isin(labels, values), np.isin(reference.values, values), [1])[1]
-            for name, values in targets.items()
+            for name, values in structures.items()
         }
 
-    def published(self, marked: Sequence[Marked]) -> float:
-        return published_task(self._targets, [case.notes.get("published", {}) for case in marked])
+    def published(self, cases: Sequence[ScoredCase]) -> float:
+        """The mean over structures of each one's mean Dice, or 0 if any case lacks its lesion mask or label map."""
+        dices = [case.notes["published"] for case in cases]
+        required = [structure.name for structure in self._structures if structure.output in (LESION, LABEL_MAP)]
+        if any(name not in case for case in dices for name in required):
+            return 0.0
+        counted = ([value for case in dices if (value := case.get(name)) is not None] for name in self._keys)
+        return fmean(fmean(values) if values else 0.0 for values in counted)
 
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        valid = [case.notes for case in marked if not case.problem]
-        if not valid:
-            return False, "no case has valid masks"
-        drawn, present = ({name for notes in valid for name in notes[part]} for part in ("drawn", "present"))
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
+        drawn, present = ({name for case in valid for name in case.notes[part]} for part in ("drawn", "present"))
         if never := [name for name in self._keys if name in present - drawn]:
             return False, f"none of the {len(valid)} valid cases has any voxel of: {some(never)}"
         return True, f"the {len(valid)} valid cases cover every structure that their references hold"
 
-    def oracle(self, files: Files) -> Predictor:
-        return lambda item: {name: files.path(item.reference.files[name]).read_bytes() for name in self.outputs}
-
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
         @cache
         def atlas(name: str) -> NDArray[Any]:
-            return fit_atlas((_reference(item, name, files) for item in items), self._values[name])
+            return _fit_atlas((_reference(item, name, files) for item in items), self._values[name])
 
         def usual(item: ResearchItem) -> dict[str, bytes]:
             grid = _reference(item, self.outputs[0], files).grid
-            return {name: stripped(Volume(atlas_on(atlas(name), grid), grid))[0] for name in self.outputs}
+            return {name: stripped(Volume(_atlas_on(atlas(name), grid), grid))[0] for name in self.outputs}
 
         def empty(item: ResearchItem) -> dict[str, bytes]:
             grid = _reference(item, self.outputs[0], files).grid
@@ -150,19 +150,15 @@ class SegmentationTrack(Track):
             "or draws nothing."
         )
 
-    def baseline(self) -> tuple[str, str]:
-        source = resources(_PACKAGE).joinpath("baseline.py").read_text(encoding="utf-8")
-        task = f"\n\nTASK.update(image={min(self._task.inputs)!r}, labels={self._values!r})\n"
-        return (
-            "Clusters the smoothed intensities and keeps the connected region of the class that fills the middle of "
-            "the image; labels divide it along its length, and lesions are its outlying intensities."
-        ), source + task
+    def baseline_script(self) -> str:
+        task = f"TASK.update(image={min(self.parameters.inputs)!r}, labels={self._values!r})"
+        return f"{super().baseline_script()}\n\n{task}\n"
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
-        key = item.case.files[min(self._task.inputs)]
+        key = item.case.files[min(self.parameters.inputs)]
         image = cache(lambda: read_volume(files.path(key)))
-        volumes = checked(SegmentationTruth, item.reference.truth).volumes_ml
-        shown = sorted(self._targets, key=lambda target: not volumes[target.name])[:_MOST_PICTURES]
+        volumes = SegmentationTruth.of(item).volumes_ml
+        shown = sorted(self._structures, key=lambda structure: not volumes[structure.name])[:_MOST_PICTURES]
         pictures = []
         for name in self.outputs:
             reference = _reference(item, name, files)
@@ -170,9 +166,9 @@ class SegmentationTrack(Track):
             if name in outputs:
                 with suppress(InputError):
                     labels = self._labels(read_submitted(outputs[name], reference.grid.shape), name, reference)
-            for target in (target for target in shown if target.output == name):
-                true, predicted = np.isin(reference.values, target.values), np.isin(labels, target.values)
-                pictures.append(picture_of(target.name, true, predicted, reference.grid, key, image))
+            for structure in (structure for structure in shown if structure.output == name):
+                true, predicted = np.isin(reference.values, structure.values), np.isin(labels, structure.values)
+                pictures.append(_slice_picture(structure.name, true, predicted, reference.grid, key, image))
         return Panel(f"Segment: {some(list(self._keys), most=12)}.", pictures)
 
 
@@ -191,41 +187,33 @@ def _volumes_text(volumes_ml: Mapping[str, float]) -> str:
     return some([f"{name} {volume:.2f} mL" for name, volume in volumes_ml.items()], most=8)
 
 
-def stored_dice(
-    targets: Sequence[ScoredStructure], found: Submitted | InputError, reference: NDArray[Any]
-) -> dict[str, float | None]:
-    """By name, for the targets of one submitted file. None drops the case from that target's mean."""
-    output = targets[0].output
-    misshapen = isinstance(found, WrongSize) or (isinstance(found, Submitted) and found.values.shape != reference.shape)
+def _published_dice(
+    output: str, structures: Mapping[str, tuple[int, ...]], found: SubmittedMask | InputError, reference: NDArray[Any]
+) -> Mapping[str, float | None]:
+    """AutoMedBench's Dice of each structure in one file, on the arrays as stored. None drops the case from the mean."""
+    misshapen = isinstance(found, WrongSize) or (
+        isinstance(found, SubmittedMask) and found.values.shape != reference.shape
+    )
     if output == LESION and (misshapen or not reference.any()):
-        return {target.name: None for target in targets}
+        return dict.fromkeys(structures)
     if misshapen or isinstance(found, InputError):
-        return {target.name: 0.0 for target in targets}
+        return dict.fromkeys(structures, 0.0)
     with np.errstate(invalid="ignore"):
         labels = found.values > 0.5 if output != LABEL_MAP else np.rint(found.values)
         drawn = (labels != 0) | (reference != 0)
         ours, theirs = labels.T[drawn.T], reference.T[drawn.T]
-        return {target.name: dice(np.isin(ours, target.values), np.isin(theirs, target.values)) for target in targets}
+        return {name: dice(np.isin(ours, values), np.isin(theirs, values)) for name, values in structures.items()}
 
 
-def published_task(targets: Sequence[ScoredStructure], cases: Sequence[Mapping[str, float | None]]) -> float:
-    """The mean over targets of each one's mean. A case lacks the targets of the files that were not submitted."""
-    required = [target.name for target in targets if target.output in (LESION, LABEL_MAP)]
-    if any(name not in case for case in cases for name in required):
-        return 0.0
-    counted = ([value for case in cases if (value := case.get(target.name)) is not None] for target in targets)
-    return fmean(fmean(values) if values else 0.0 for values in counted)
+def _fit_atlas(references: Iterable[Volume], labels: Sequence[int]) -> NDArray[Any]:
+    """The blind policy's label map, to be stretched over any image. It draws each label where it usually lies.
 
-
-_LATTICE = (64, 64, 64)
-
-
-def fit_atlas(references: Iterable[Volume], labels: Sequence[int]) -> NDArray[Any]:
-    """Labels on a lattice that spans any image. Each is cut at the frequency that gives it the best mean Dice."""
-    cases = [_stretched(upright(mask.values, mask.grid), _LATTICE) for mask in references]
-    atlas, strongest = np.zeros(_LATTICE, np.min_scalar_type(max(labels))), np.zeros(_LATTICE, np.intp)
+    Each label is thresholded at the frequency that gives it the best mean Dice.
+    """
+    cases = [_stretched(upright(mask.values, mask.grid), _ATLAS_SHAPE) for mask in references]
+    atlas, strongest = np.zeros(_ATLAS_SHAPE, np.min_scalar_type(max(labels))), np.zeros(_ATLAS_SHAPE, np.intp)
     for label in labels:
-        counts = np.zeros(_LATTICE, np.intp)
+        counts = np.zeros(_ATLAS_SHAPE, np.intp)
         for case in cases:
             counts += case == label
         # The last threshold is one that no voxel reaches, so drawing nothing competes too.
@@ -239,7 +227,7 @@ def fit_atlas(references: Iterable[Volume], labels: Sequence[int]) -> NDArray[An
     return atlas
 
 
-def atlas_on(atlas: NDArray[Any], grid: Grid) -> NDArray[Any]:
+def _atlas_on(atlas: NDArray[Any], grid: Grid) -> NDArray[Any]:
     labels = np.zeros(grid.shape, atlas.dtype)
     view = upright(labels, grid)
     view[...] = _stretched(atlas, view.shape)
@@ -256,11 +244,7 @@ def _stretched(values: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     return values[np.ix_(*nearest)]
 
 
-_SIZE = 384
-_MOST_RINGS = 40
-
-
-def picture_of(
+def _slice_picture(
     name: str,
     reference: NDArray[np.bool_],
     predicted: NDArray[np.bool_],
@@ -271,7 +255,7 @@ def picture_of(
     """The axial slice through the middle of one structure, or of its prediction where the reference has none."""
     subject = Mask(reference if reference.any() else predicted, grid).tight()
     points = subject.points_ras if subject.inside.any() else grid.bounds_ras.mean(axis=0, keepdims=True)
-    view = view_of(grid, "axial", points[np.argsort(points[:, 2])[len(points) // 2]], size=_SIZE)
+    view = view_of(grid, "axial", points[np.argsort(points[:, 2])[len(points) // 2]], size=_PICTURE_SIDE)
 
     def load() -> Image.Image:
         volume = image()
@@ -286,7 +270,10 @@ def picture_of(
 def _outlines(whose: Literal["reference", "answer"], inside: NDArray[np.bool_]) -> list[Mark]:
     polygons = sorted(trace(inside, 0, 0), key=lambda polygon: -polygon.area) if inside.any() else []
     rings = [ring for polygon in polygons for ring in (polygon.exterior, *polygon.interiors)]
-    return [Mark(whose, [(x / _SIZE, y / _SIZE) for x, y, *_ in ring.coords]) for ring in rings[:_MOST_RINGS]]
+    return [
+        Mark(whose, [(x / _PICTURE_SIDE, y / _PICTURE_SIDE) for x, y, *_ in ring.coords])
+        for ring in rings[:_MOST_RINGS]
+    ]
 
 
 TRACK = SegmentationTrack

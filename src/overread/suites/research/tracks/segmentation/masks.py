@@ -1,4 +1,4 @@
-"""The segmentation track's `parameters`, and the `truth` of its references."""
+"""The segmentation track's parameters and references, and the reading of masks onto an image's grid."""
 
 import gzip
 import math
@@ -16,11 +16,17 @@ from pydantic import Field, model_validator
 from overread.core.records import Record
 from overread.errors import InputError
 from overread.imaging.geometry import Floats, Grid
+from overread.suites.research.tracks import TrackTruth
 
 ORGAN, LESION, LABEL_MAP = "organ.nii.gz", "lesion.nii.gz", "dseg.nii.gz"
 LARGEST_LABEL = 2**15 - 1
 
-Values = Annotated[tuple[Annotated[int, Field(ge=1, le=LARGEST_LABEL)], ...], Field(min_length=1)]
+_Values = Annotated[tuple[Annotated[int, Field(ge=1, le=LARGEST_LABEL)], ...], Field(min_length=1)]
+# Room for a header with extensions, and for padding after the voxels.
+_SPARE_BYTES = 1 << 22
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+# Saving floats under an integer header scales them, which brings a 1 back as 1.00000006.
+_SCALING_ERROR = 1e-3
 
 
 class ScoredStructure(NamedTuple):
@@ -34,9 +40,9 @@ class ScoredStructure(NamedTuple):
 class SegmentationParameters(Record):
     kind: Literal["binary", "multiclass"]
     inputs: dict[str, str] = Field(min_length=1, description="What each input file shows, by name; or an empty text.")
-    labels: dict[str, Values] = Field(default={}, description="By structure. A region has several values.")
+    labels: dict[str, _Values] = Field(default={}, description="By structure. A region has several values.")
     organ: str = ""
-    tolerance_mm: float = Field(default=1.0, ge=0, description="Of the surface Dice.")
+    tolerance_mm: float = Field(default=1.0, ge=0, description="The tolerance of the surface Dice.")
 
     @model_validator(mode="after")
     def _labels_fit_the_kind(self) -> Self:
@@ -45,13 +51,12 @@ class SegmentationParameters(Record):
         return self
 
     @property
-    def targets(self) -> list[ScoredStructure]:
+    def structures(self) -> list[ScoredStructure]:
         if self.kind == "binary":
             return [ScoredStructure("organ", ORGAN, (1,)), ScoredStructure("lesion", LESION, (1,))]
-        # By value, since a manifest need not keep the order of a mapping.
-        return sorted(
-            (ScoredStructure(name, LABEL_MAP, values) for name, values in self.labels.items()), key=lambda t: t.values
-        )
+        # They are sorted by value, since a manifest need not keep the order of a mapping.
+        structures = (ScoredStructure(name, LABEL_MAP, values) for name, values in self.labels.items())
+        return sorted(structures, key=lambda structure: structure.values)
 
     @property
     def values(self) -> dict[str, list[int]]:
@@ -61,18 +66,11 @@ class SegmentationParameters(Record):
         return {LABEL_MAP: sorted({value for values in self.labels.values() for value in values})}
 
 
-class SegmentationTruth(Record):
-    """What lets a case without outputs be scored without opening its masks."""
+class SegmentationTruth(TrackTruth):
+    """The facts that are needed to score a case without outputs, so that its masks need not be opened."""
 
     diagonal_mm: float
     volumes_ml: dict[str, float]
-
-
-# Room for a header with extensions, and for padding after the voxels.
-_SPARE_BYTES = 1 << 22
-_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
-# Saving floats under an integer header scales them, which brings a 1 back as 1.00000006.
-_SCALING_ERROR = 1e-3
 
 
 class WrongSize(InputError):
@@ -80,7 +78,7 @@ class WrongSize(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Submitted:
+class SubmittedMask:
     """A mask as its file stores it. `affine_ras` is None where the file states no position."""
 
     values: NDArray[Any]
@@ -107,13 +105,16 @@ class Submitted:
         return labels
 
 
-def read_submitted(path: Path, shape: tuple[int, int, int]) -> Submitted:
-    """A NIfTI file, compressed or not, with as many voxels as `shape`."""
+def read_submitted(path: Path, shape: tuple[int, int, int]) -> SubmittedMask:
+    """Read a NIfTI file, compressed or not, that must have as many voxels as `shape`.
+
+    The file may hold anything, so no more is inflated than `shape` can explain.
+    """
     try:
         with path.open("rb") as file, np.errstate(all="ignore"):
             compressed = file.read(2) == b"\x1f\x8b"
             file.seek(0)
-            return _read(gzip.GzipFile(fileobj=file) if compressed else file, shape)
+            return _read_nifti(gzip.GzipFile(fileobj=file) if compressed else file, shape)
     except EOFError as error:
         raise InputError("is cut short") from error
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -122,11 +123,11 @@ def read_submitted(path: Path, shape: tuple[int, int, int]) -> Submitted:
         raise InputError(f"cannot be read ({error.strerror})") from error
 
 
-def _read(stream: Any, shape: tuple[int, int, int]) -> Submitted:
-    header = _header(stream)
+def _read_nifti(stream: Any, shape: tuple[int, int, int]) -> SubmittedMask:
+    header = _read_header(stream)
     sizes = tuple(header["dim"][1 : header["dim"][0] + 1].tolist()) if 2 <= header["dim"][0] <= 7 else (0,)
     if min(sizes) < 1 or math.prod(sizes) != math.prod(shape) or math.prod(sizes[3:]) > 1:
-        raise WrongSize(f"has {size_text(sizes)} voxels, where the image has {size_text(shape)}")
+        raise WrongSize(f"has {_size_text(sizes)} voxels, where the image has {_size_text(shape)}")
     try:
         dtype = header.get_data_dtype()
     except KeyError as error:
@@ -147,10 +148,10 @@ def _read(stream: Any, shape: tuple[int, int, int]) -> Submitted:
     intercept = intercept if math.isfinite(intercept) else 0.0
     if slope and math.isfinite(slope) and (slope, intercept) != (1, 0):
         values = values.astype(np.float32) * slope + intercept
-    return Submitted(values, _affine(header))
+    return SubmittedMask(values, _affine(header))
 
 
-def _header(stream: Any) -> Any:
+def _read_header(stream: Any) -> Any:
     from nibabel.nifti1 import Nifti1Header
     from nibabel.nifti2 import Nifti2Header
 
@@ -182,7 +183,7 @@ def _affine(header: Any) -> Floats | None:
     return np.asarray(np.diag([scale, scale, scale, 1.0]) @ affine, dtype=np.float64)
 
 
-def size_text(shape: tuple[int, ...]) -> str:
+def _size_text(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape))
 
 
@@ -198,8 +199,8 @@ def on_grid(values: NDArray[Any], stored: Grid, wanted: Grid) -> NDArray[Any]:
     goes_to = [along[axis] if axis in along else next(spare) for axis in range(3)]
     if len(set(goes_to)) < 3 or tuple(wanted.shape[axis] for axis in goes_to) != stored.shape:
         raise InputError(
-            f"is not on the image's grid: its {size_text(stored.shape)} voxels "
-            f"do not run along the image's {size_text(wanted.shape)}"
+            f"is not on the image's grid: its {_size_text(stored.shape)} voxels "
+            f"do not run along the image's {_size_text(wanted.shape)}"
         )
     flipped = [axis for axis in range(3) if steps[axis, goes_to[axis]] < 0]
     corners = np.array(list(product(*((0, size - 1) for size in stored.shape))))
@@ -214,7 +215,7 @@ def on_grid(values: NDArray[Any], stored: Grid, wanted: Grid) -> NDArray[Any]:
 
 
 def upright(values: NDArray[Any], grid: Grid) -> NDArray[Any]:
-    """A view whose axes run as near as they can to the right, the front and the head. Writing to it writes through."""
+    """A writable view of `values` whose axes run as near as they can to the right, the front and the head."""
     from nibabel.orientations import io_orientation
 
     axes, signs = io_orientation(grid.affine_ras).T  # type: ignore[no-untyped-call]

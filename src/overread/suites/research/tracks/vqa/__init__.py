@@ -1,35 +1,35 @@
-"""V"""
+"""The VQA track: questions about images, graded as in the `qa` suite."""
 
 import re
 import string
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
-from importlib.resources import files as package_files
 from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
+from typing import Self
 
-from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
 from overread.core.files import Files
-from overread.core.panel import Panel, Picture
+from overread.core.panel import Panel
 from overread.core.records import Record, problems
 from overread.core.score import Metric
-from overread.core.texts import data_of, text_of
-from overread.imaging.pictures import read_picture
+from overread.core.texts import data_of
 from overread.metrics.grading import AnswerKind, grade, normalise
-from overread.suites.research.tracks import Marked, Outputs, Predictor, Track
+from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track, stored_picture
 from overread.suites.research.types import ResearchItem
 
 QUESTION, ANSWER = "question.json", "answer.json"
 _MOST_BYTES = 1 << 20
 _PLACEHOLDER = re.compile(r"(unknown|n/a|na|none|null|)$|(heuristic|fallback|placeholder|mock|dummy|stub):", re.I)
+_PUBLISHED = data_of(__package__, "published.toml")
+_PUBLISHED_WORDS = {word: str(number) for number, word in enumerate(_PUBLISHED["numbers"])} | _PUBLISHED["words"]
 
 
 class QuestionFile(Record):
-    """`question.json`."""
+    """A case's `question.json`."""
 
     question_id: str
     question: str
@@ -37,9 +37,13 @@ class QuestionFile(Record):
     options: dict[str, str]
     images: tuple[str, ...]
 
+    @classmethod
+    def of(cls, item: ResearchItem) -> Self:
+        return cls.model_validate(item.case.documents[QUESTION])
+
 
 class _AnswerFile(BaseModel):
-    """`answer.json`. Further fields are ignored."""
+    """A submitted `answer.json`. Further fields are ignored."""
 
     question_id: str | int
     predicted_label: str | None
@@ -49,8 +53,8 @@ class _AnswerFile(BaseModel):
     runtime_s: float = Field(ge=0)
 
 
-def _asked(item: ResearchItem) -> QuestionFile:
-    return QuestionFile.model_validate(item.case.documents[QUESTION])
+class _NoParameters(BaseModel):
+    """This track has no parameters, and ignores any that it is given."""
 
 
 def _truth(item: ResearchItem) -> str:
@@ -58,26 +62,30 @@ def _truth(item: ResearchItem) -> str:
 
 
 class VQATrack(Track):
+    name = "vqa"
+    parameters_type = _NoParameters
     outputs = (ANSWER,)
+    baseline_method = "rules on the question's words and the image's grey levels."
     metrics = (Metric("task", "Task", "Accuracy, by the rules of the qa suite."),)
 
-    def instructions(self) -> str:
-        return text_of(__package__, "instructions.jinja")
+    def _score_case(self, item: ResearchItem, outputs: Outputs, files: Files, repeat: int) -> ScoredCase:
+        asked, truth = QuestionFile.of(item), _truth(item)
+        given = _read_answer(outputs.get(ANSWER), item, asked)
+        if isinstance(given, str):
+            return ScoredCase({"task": 0.0}, given, expected=truth)
+        reply = (given.predicted_label or "").strip() if asked.options else given.predicted_answer or ""
+        graded = grade(reply, asked.question_type, truth, list(asked.options.values()))
+        published = float(graded.correct) if asked.options else open_score(reply, truth)
+        notes = {"said": graded.said, "published": published}
+        return ScoredCase({"task": float(graded.correct)}, answer=graded.said or reply, expected=truth, notes=notes)
 
-    def mark(
-        self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
-    ) -> list[Marked]:
-        return [_mark(item, each.get(ANSWER)) for item, each in zip(items, outputs, strict=True)]
+    def published(self, cases: Sequence[ScoredCase]) -> float:
+        return fmean(case.notes.get("published", 0.0) for case in cases)
 
-    def published(self, marked: Sequence[Marked]) -> float:
-        return fmean(each.notes.get("published", 0.0) for each in marked)
-
-    def suits(self, marked: Sequence[Marked]) -> tuple[bool, str]:
-        valid = [each for each in marked if not each.problem]
-        read = sum(bool(each.notes["said"]) for each in valid)
-        return 2 * read > len(
-            valid
-        ), f"{read} of {len(valid)} valid files hold an answer of the kind that was asked for"
+    def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
+        read = sum(bool(case.notes["said"]) for case in valid)
+        fact = f"{read} of {len(valid)} valid files hold an answer of the kind that was asked for"
+        return 2 * read > len(valid), fact
 
     def oracle(self, files: Files) -> Predictor:
         return lambda item: _answer_file(item, _truth(item))
@@ -85,41 +93,31 @@ class VQATrack(Track):
     def blind(self, items: Sequence[ResearchItem], files: Files) -> tuple[Sequence[Predictor], str]:
         answers, letters = defaultdict(list), Counter[str]()
         for item in items:
-            answers[_asked(item).question_type].append(_truth(item))
-            letters.update(letter for letter, text in _asked(item).options.items() if text == _truth(item))
+            answers[QuestionFile.of(item).question_type].append(_truth(item))
+            letters.update(letter for letter, text in QuestionFile.of(item).options.items() if text == _truth(item))
         usual = {}
-        for kind, its in answers.items():
-            counts = Counter(map(normalise, its))
-            usual[kind] = max(sorted(its), key=lambda text: counts[normalise(text)])
+        for kind, texts in answers.items():
+            counts = Counter(map(normalise, texts))
+            usual[kind] = max(sorted(texts), key=lambda text: counts[normalise(text)])
 
         def policy(item: ResearchItem, *, by_text: bool) -> Mapping[str, bytes]:
-            asked = _asked(item)
+            asked = QuestionFile.of(item)
             text = usual[asked.question_type]
             if asked.options and not (by_text and text in asked.options.values()):
                 text = asked.options.get(letters.most_common(1)[0][0], asked.options["A"])
             return _answer_file(item, text)
 
         policies = [partial(policy, by_text=by_text) for by_text in ((True, False) if letters else (True,))]
-        return (
-            policies,
-            "Gives each type of question its commonest answer among the scored labels.",
-        )
-
-    def baseline(self) -> tuple[str, str]:
-        source = package_files(__package__).joinpath("classical.py").read_text(encoding="utf-8")
-        return "rules on the question's words and the image's grey levels.", source
+        return policies, "Gives each type of question texts commonest answer among the scored labels."
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
-        def load(name: str) -> Image.Image:
-            return read_picture(files.path(name)).image
-
-        asked = _asked(item)
+        asked = QuestionFile.of(item)
         text = "\n".join([asked.question, *(f"{letter}. {option}" for letter, option in asked.options.items())])
-        return Panel(text, [Picture(name, partial(load, name)) for name in item.case.files.values()])
+        return Panel(text, [stored_picture(files, name) for name in item.case.files.values()])
 
 
 def _answer_file(item: ResearchItem, text: str) -> Mapping[str, bytes]:
-    label = next((letter for letter, option in _asked(item).options.items() if option == text), "")
+    label = next((letter for letter, option in QuestionFile.of(item).options.items() if option == text), "")
     given = _AnswerFile(
         question_id=item.case.id,
         predicted_label=label,
@@ -131,19 +129,7 @@ def _answer_file(item: ResearchItem, text: str) -> Mapping[str, bytes]:
     return {ANSWER: given.model_dump_json().encode()}
 
 
-def _mark(item: ResearchItem, path: Path | None) -> Marked:
-    asked, truth = _asked(item), _truth(item)
-    given = _read(path, item, asked)
-    if isinstance(given, str):
-        return Marked({"task": 0.0}, given, expected=truth)
-    reply = (given.predicted_label or "").strip() if asked.options else given.predicted_answer or ""
-    graded = grade(reply, asked.question_type, truth, list(asked.options.values()))
-    published = float(graded.correct) if asked.options else open_score(reply, truth)
-    notes = {"said": graded.said, "published": published}
-    return Marked({"task": float(graded.correct)}, answer=graded.said or reply, expected=truth, notes=notes)
-
-
-def _read(path: Path | None, item: ResearchItem, asked: QuestionFile) -> _AnswerFile | str:
+def _read_answer(path: Path | None, item: ResearchItem, asked: QuestionFile) -> _AnswerFile | str:
     """The answer, or why the file is not valid."""
     if path is None:
         return f"{ANSWER} is missing"
@@ -156,11 +142,8 @@ def _read(path: Path | None, item: ResearchItem, asked: QuestionFile) -> _Answer
     label, answer, raw = (
         (text or "").strip() for text in (given.predicted_label, given.predicted_answer, given.raw_model_output)
     )
-    if str(given.question_id) not in (
-        item.case.id,
-        item.reference.source_id,
-        item.reference.subgroups.get("question_id"),
-    ):
+    ids = item.case.id, item.reference.source_id, item.reference.subgroups.get("question_id")
+    if str(given.question_id) not in ids:
         return f"{ANSWER} is for another question"
     if asked.options and (label not in asked.options or answer not in ("", asked.options[label])):
         return f"{ANSWER} needs one of the labels {', '.join(asked.options)}, and that option's text or none"
@@ -176,18 +159,15 @@ def lettered(options: Sequence[str]) -> dict[str, str]:
     return dict(zip(ascii_uppercase, options, strict=False))
 
 
-_RULES = data_of(__package__, "published.toml")
-_WORDS = {word: str(number) for number, word in enumerate(_RULES["numbers"])} | _RULES["words"]
-
-
-def _tokens(text: str) -> list[str]:
+def _published_tokens(text: str) -> list[str]:
     plain = " ".join(text.lower().translate(str.maketrans("", "", string.punctuation)).split())
-    plain = next((meaning for meaning in ("yes", "no") if plain in _RULES[meaning]), plain)
-    return " ".join(_WORDS.get(word, word) for word in plain.split()).split()
+    plain = next((meaning for meaning in ("yes", "no") if plain in _PUBLISHED[meaning]), plain)
+    return " ".join(_PUBLISHED_WORDS.get(word, word) for word in plain.split()).split()
 
 
 def open_score(answer: str, reference: str) -> float:
-    said, truth = _tokens(answer), _tokens(reference)
+    """AutoMedBench's score of an open answer, faults included: it takes "2.5 cm" for "25 cm"."""
+    said, truth = _published_tokens(answer), _published_tokens(reference)
     if not said or not truth:
         return float(answer == reference)
     if truth in (["yes"], ["no"]):
