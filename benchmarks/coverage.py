@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from overread.core.score import Score
 from overread.metrics.inference import interval_of_sums, paired_contrast, sum_by_group, swap_test
 from overread.runner.aggregation import tally_matrix
-from overread.suites.qa.metrics import METRICS, class_tally
+from overread.suites.qa.scoring import METRICS, class_tally
 
 SHARES = np.array([0.5, 0.3, 0.2])
 GAP = 0.08  # How far the weaker system's accuracy lies below the stronger's.

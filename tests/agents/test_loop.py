@@ -22,7 +22,7 @@ from overread.core.frame import Frame
 from overread.core.scene import Observation, Scene, Tool
 from overread.runner.concurrency import for_each, run_to_end
 from overread.runner.folder import RunFolder
-from overread.suites.study.volumes.arguments import Zoom
+from overread.suites.study.viewer.volumes import VolumeZoom
 from tests.support.server import MODEL, Says
 
 
@@ -42,7 +42,7 @@ class Watched(Frame):
 class Zooming(Scene):
     def __init__(self):
         self.frames = []
-        self.tools = [Tool("zoom", "Zoom.", Zoom, self.zoom)]
+        self.tools = [Tool("zoom", "Zoom.", VolumeZoom, self.zoom)]
 
     def brief(self):
         return Observation("Look.")

@@ -12,7 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import overread
 from overread import InputError
-from overread.suites.study.staging import STAGES, stage_of
+from overread.suites.study.metrics import STAGES, stage_of
 from tests.support.benchmarks import references_of, write_lines
 from tests.support.dicom import write_series
 from tests.support.slides import write_asap, write_slide

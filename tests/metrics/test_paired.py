@@ -7,7 +7,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from benchmarks.coverage import Design, simulate, truth
 from overread.metrics.inference import holm, paired_contrast, sum_by_group, swap_test, unpaired_contrast
-from overread.suites.study.staging import stage_kappa
+from overread.suites.study.metrics import stage_kappa
 
 
 def mean(summed):

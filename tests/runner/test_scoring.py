@@ -10,7 +10,7 @@ from overread.core.model import Pace
 from overread.runner.folder import RunFolder
 from overread.runner.results import ScoreCollector, score_run
 from overread.runner.scoring import ORACLE, RUN, Batch, VerdictCache, run_batches, score_batch, score_control
-from overread.suites.study.volumes.display import Display
+from overread.suites.study.viewer.display import Display
 from tests.support.benchmarks import score_answers, yes_no_benchmark
 from tests.support.studies import one_study
 

@@ -3,8 +3,8 @@ import pytest
 
 import overread
 from overread.core.episode import CallStep, Episode, Shown
-from overread.suites.study.diagnosis.repeats import registration_spreads
-from overread.suites.study.operations.facts import MadeTransform
+from overread.suites.study.diagnosis import registration_spreads
+from overread.suites.study.operations.workbench import MadeTransform
 from tests.support.operations import two_visits
 from tests.support.studies import IN_LARGE, at, one_study
 

@@ -20,8 +20,7 @@ from overread.imaging.outlines import read_outline
 from overread.imaging.slides import Slide
 from overread.imaging.volume import Mask
 from overread.imaging.volumes import read_volume
-from overread.suites.study.handover import files_for
-from overread.suites.study.handover.segmentation import segmentation
+from overread.suites.study.export import files_for, segmentation
 from overread.suites.study.types import StudyCase, StudyReference, StudySettings
 from tests.conftest import absent
 from tests.support.benchmarks import write_lines

@@ -3,11 +3,11 @@ import pytest
 
 import overread
 from overread.core.frame import FrameRecord
-from overread.suites.study.answers import Reading
-from overread.suites.study.operations import Operation, catalogue, operation, workbench
-from overread.suites.study.screen import NoArguments
+from overread.suites.study.answers import ParsedSubmission
+from overread.suites.study.operations import Operation, catalogue, workbench
 from overread.suites.study.types import StudyCase
-from overread.suites.study.volumes.pictures import marks
+from overread.suites.study.viewer.screen import NoArguments
+from overread.suites.study.volumes import marks
 from tests.support.operations import SHIFT, two_visits
 from tests.support.studies import IN_LARGE, at, drive, import_studies, one_study, values_of
 
@@ -68,7 +68,7 @@ def test_a_resampled_series_can_be_fused_and_grounds_an_answer(visits, tmp_path)
     assert values_of(results, "strict", "grounded") == [1, 1]
     case = StudyCase.model_validate_json((visits / "public/cases.jsonl").read_text())
     stored = FrameRecord.model_validate_json(frames[0].model_dump_json())
-    assert len(marks(stored, case, Reading(point=IN_LARGE), None)) == 1
+    assert len(marks(stored, case, ParsedSubmission(point=IN_LARGE), None)) == 1
 
 
 def test_a_series_resampled_away_from_the_evidence_grounds_nothing(visits, tmp_path):
@@ -98,7 +98,7 @@ def test_a_projection_gives_no_point_and_grounds_nothing(tmp_path, label, eviden
 def test_limits_come_back_as_errors_and_the_episode_goes_on(visits, monkeypatch):
     def agent(environment):
         with monkeypatch.context() as patch:
-            patch.setattr(operation, "SECONDS", 0.001)
+            patch.setattr(workbench, "SECONDS", 0.001)
             assert "stopped at its limit" in environment.call("segment_from_seed", point_ras_mm=IN_LARGE).text
         monkeypatch.setattr(workbench, "MOST_BYTES", 10)
         assert "no room" in environment.call("segment_threshold", lower=0).text

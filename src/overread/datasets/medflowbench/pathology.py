@@ -12,7 +12,7 @@ from overread.datasets.medflowbench.download import Candidate, Download, Downloa
 from overread.datasets.studies import Study
 from overread.errors import InputError
 from overread.imaging.outlines import read_structures
-from overread.suites.study.staging import STAGES
+from overread.suites.study.metrics import STAGES
 
 log = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from overread.core.audit import Exposure, Finding, found
 from overread.suites.qa.scoring import IOU_CORRECT, expected
 from overread.suites.qa.types import QAItem
+from overread.text import fold_label
 
 _SMALLEST_SIDE_PX = 3
 
@@ -24,7 +25,7 @@ def audit(items: Sequence[QAItem]) -> list[Finding]:
     twice, outside, tiny, vast = [], [], [], []
     for item in items:
         name, options = item.reference.source_id, item.case.options
-        if len({" ".join(option.casefold().split()).rstrip(".") for option in options}) < len(options):
+        if len({fold_label(option).rstrip(".") for option in options}) < len(options):
             twice.append(name)
         if item.reference.box:
             (x1, y1, x2, y2), (width, height) = item.reference.box, item.case.images[0].size

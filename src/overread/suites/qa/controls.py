@@ -15,17 +15,17 @@ from overread.suites.qa.scoring import BLEU_CORRECT, IOU_CORRECT
 from overread.suites.qa.types import LETTERS, QAItem
 
 # A policy fitted on fewer items than this would be remembering their answers, not guessing them.
-SMALLEST_STRATUM = 10
+_SMALLEST_STRATUM = 10
 # Fitting compares candidates with references pair by pair, so both are capped.
 _CANDIDATES, _SAMPLE = 40, 400
 
-NOTE = (
+_NOTE = (
     "The blind floor never sees an image and is fitted on the scored labels: it gives one answer to each "
-    f"question or task that has {SMALLEST_STRATUM} or more items, and one to the rest of each item type. "
+    f"question or task that has {_SMALLEST_STRATUM} or more items, and one to the rest of each item type. "
     "For macro-F1 the floor is random guessing where that does better."
 )
 
-Policy = Callable[[QAItem], str]
+_Policy = Callable[[QAItem], str]
 
 
 def controls(items: Sequence[QAItem], options: QAOptions) -> Controls:
@@ -36,7 +36,7 @@ def controls(items: Sequence[QAItem], options: QAOptions) -> Controls:
         for answers, policy in zip((most_correct, most_overlap), _fit(stratum, options), strict=True):
             answers.update({item.case.id: policy(item) for item in stratum})
     blind = [most_correct] if most_overlap == most_correct else [most_correct, most_overlap]
-    return Controls(_answering(oracle), [_answering(answers) for answers in blind], NOTE)
+    return Controls(_answering(oracle), [_answering(answers) for answers in blind], _NOTE)
 
 
 def _answering(answers: Mapping[str, str]) -> Agent:
@@ -52,11 +52,11 @@ def _right_answer(item: QAItem, options: QAOptions) -> str:
 
 
 def _strata(items: Sequence[QAItem]) -> list[list[QAItem]]:
-    """Items that a blind agent can tell apart by their text, and that are many enough to learn a prior from."""
+    """Group the items that a blind agent can tell apart by their text, where a group is large enough to learn from."""
     keys: list[tuple[Callable[[QAItem], Hashable], int]] = [
-        (lambda item: (item.case.question.casefold(), frozenset(item.case.options)), SMALLEST_STRATUM),
-        (lambda item: (item.reference.task, frozenset(item.case.options)), SMALLEST_STRATUM),
-        (lambda item: item.reference.task, SMALLEST_STRATUM),
+        (lambda item: (item.case.question.casefold(), frozenset(item.case.options)), _SMALLEST_STRATUM),
+        (lambda item: (item.reference.task, frozenset(item.case.options)), _SMALLEST_STRATUM),
+        (lambda item: item.reference.task, _SMALLEST_STRATUM),
         (lambda item: None, 1),
     ]
     strata: list[list[QAItem]] = []
@@ -69,7 +69,7 @@ def _strata(items: Sequence[QAItem]) -> list[list[QAItem]]:
     return strata
 
 
-def _fit(items: Sequence[QAItem], options: QAOptions) -> tuple[Policy, Policy]:
+def _fit(items: Sequence[QAItem], options: QAOptions) -> tuple[_Policy, _Policy]:
     """The policy that gets most items right, and the one that overlaps the references most."""
     kind = items[0].case.type
     if kind == "choice":
@@ -96,8 +96,8 @@ def _commonest(values: Iterable[str]) -> list[str]:
     return sorted(counts, key=lambda value: (-counts[value], value))[:_CANDIDATES]
 
 
-def _fit_choice(items: Sequence[QAItem]) -> Policy:
-    """The best of: always one letter, always the longest option, and one answer wherever it is on offer."""
+def _fit_choice(items: Sequence[QAItem]) -> _Policy:
+    """The best policy of: always one letter, always the longest option, and one answer wherever it is offered."""
     truths = [item.case.options.index(item.reference.answer) for item in items]
     usual = Counter(truths).most_common(1)[0][0]
     repeated = [text for text, n in Counter(i.reference.answer for i in items).most_common(_CANDIDATES) if n > 1]
@@ -115,15 +115,15 @@ def _fit_choice(items: Sequence[QAItem]) -> Policy:
     return lambda item: LETTERS[pick(item.case.options)]
 
 
-def _fit_box(items: Sequence[QAItem], options: QAOptions) -> tuple[Policy, Policy]:
-    """One box in fractions of the image, chosen among the references' own and their quantiles."""
+def _fit_box(items: Sequence[QAItem], options: QAOptions) -> tuple[_Policy, _Policy]:
+    """Policies that give one box in fractions of the image, chosen among the references' boxes and their quantiles."""
     sample = items[:_SAMPLE]
     boxes = np.array([item.reference.box for item in sample]) / [i.case.images[0].size * 2 for i in sample]
     spreads = [np.r_[np.quantile(boxes[:, :2], q, 0), np.quantile(boxes[:, 2:], 1 - q, 0)] for q in (0.5, 0.4, 0.3)]
     candidates = np.array([*spreads, *boxes[:_CANDIDATES]])
     overlaps = np.array([[box_iou(box, truth) for truth in boxes.tolist()] for box in candidates.tolist()])
 
-    def always(fractions: Sequence[float]) -> Policy:
+    def always(fractions: Sequence[float]) -> _Policy:
         def answer(item: QAItem) -> str:
             image = item.case.images[0]
             x1, y1, x2, y2 = (np.array(fractions) * (image.size * 2)).tolist()

@@ -1,4 +1,4 @@
-"""How much of an agent's accuracy depends on the image: its runs under each setting, held against the original."""
+"""How much an agent's accuracy depends on the image: its run under each setting, compared with its original run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,13 @@ _Row = tuple[str | int | float | None, ...]
 
 
 def by_setting(runs: Sequence[RunScores]) -> dict[str, Analysis]:
+    """The table of visual dependence. Each altered run is paired with the same agent's most similar original run."""
     originals = [run for run in runs if _setting(run) == "original"]
     altered: dict[int, list[RunScores]] = defaultdict(list)
     for run in (run for run in runs if _setting(run) != "original"):
         same = [n for n, o in enumerate(originals) if (o.agent, o.benchmark_hash) == (run.agent, run.benchmark_hash)]
         if same:
-            altered[min(same, key=lambda n: len(_unlike(originals[n], run)))].append(run)
+            altered[min(same, key=lambda n: len(_other_differences(originals[n], run)))].append(run)
     several = len({run.benchmark_hash for run in runs}) > 1
     rows = tuple(
         (originals[n].agent + (f" on {originals[n].benchmark_hash[:8]}" if several else ""), *row)
@@ -52,7 +53,7 @@ def _rows(original: RunScores, others: Sequence[RunScores]) -> Iterator[_Row]:
             # Items that all changed alike give an interval without width, which would read as certainty.
             low, high = interval if interval and interval[0] < interval[1] else (None, None)
             before, after, _ = pairs.mean(axis=0).tolist()
-            unlike = _unlike(original, run)
+            unlike = _other_differences(original, run)
             setting = _setting(run) + (f" (not like for like: {', '.join(unlike)})" if unlike else "")
             yield task, setting, len(cases), before, after, before - after, low, high
 
@@ -62,15 +63,15 @@ def _setting(run: RunScores) -> str:
 
 
 def _accuracies(run: RunScores) -> dict[str, float]:
-    """By case, averaged over its repeats."""
+    """Each case's accuracy, averaged over its repeats."""
     plays = defaultdict(list)
     for score in run.scores:
         plays[score.case].append(score.passed)
     return {case: fmean(passed) for case, passed in plays.items()}
 
 
-def _unlike(original: RunScores, other: RunScores) -> list[str]:
-    """What else than the setting differs, and so could explain a drop. A judge has no say in accuracy."""
+def _other_differences(original: RunScores, other: RunScores) -> list[str]:
+    """What differs besides the setting, and so could explain a drop. The judge does not affect accuracy."""
     ours, theirs = ({**run.options, **run.conditions} for run in (original, other))
     names = (name for name in ours | theirs if name not in ("setting", "judge"))
     return [name.replace("_", " ") for name in names if ours.get(name) != theirs.get(name)]

@@ -1,14 +1,102 @@
-"""A question and its images. There are no tools."""
+"""A question and its images, as shown under each setting that tests whether a model uses them. There are no tools."""
 
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+
+from PIL import Image, ImageFilter
 from pydantic import JsonValue
 
 from overread.core.files import Files
 from overread.core.frame import Frame
+from overread.core.records import Record
 from overread.core.scene import Observation, Scene
-from overread.core.texts import text_of
+from overread.core.texts import data_of, text_of
+from overread.errors import InputError
+from overread.imaging.pictures import read_picture
 from overread.suites.qa.options import QAOptions
-from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, shown_image, stand_ins
-from overread.suites.qa.types import LETTERS, QACase
+from overread.suites.qa.types import LETTERS, ImageFile, QACase, QAItem, Setting
+
+# The blur's standard deviation, as a share of the longest side.
+_BLUR = 0.02
+SWAPPED_FOR = "swapped_for"
+# Two different files may hold the same pixels, which shows only on decoding. So each item gets several donors.
+_CANDIDATES = 8
+
+_Donor = tuple[tuple[str, ...], str]  # Its files and its group.
+
+
+class Disclosed(Record):
+    """For a swapped item: other patients' public files, in order of preference."""
+
+    donors: tuple[tuple[str, ...], ...] = ()
+
+
+class Donors:
+    """Chooses other patients' images to swap in, by id, task and group. It reads no answer."""
+
+    def __init__(self, whole: Sequence[QAItem]) -> None:
+        pools: dict[tuple[object, ...], set[_Donor]] = defaultdict(set)
+        self._files_of: dict[str, set[str]] = defaultdict(set)
+        for item in whole:
+            files = tuple(image.file for image in item.case.images)
+            self._files_of[item.reference.group].update(files)
+            for key in _pool_keys(item) if files else ():
+                pools[key].add((files, item.reference.group))
+        self._pools = {key: sorted(pool) for key, pool in pools.items() if len({group for _, group in pool}) > 1}
+
+    def for_item(self, item: QAItem) -> Disclosed:
+        donors = tuple(islice(self._candidates(item), _CANDIDATES))
+        if item.case.images and not donors:
+            cause = f'there is no image of another patient to show in place of that of "{item.reference.source_id}"'
+            raise InputError(cause, fix="Use --setting blurred or no-image on this benchmark.")
+        return Disclosed(donors=donors)
+
+    def _candidates(self, item: QAItem) -> Iterator[tuple[str, ...]]:
+        draw = int.from_bytes(hashlib.sha256(f"swapped {item.case.id}".encode()).digest()[:8])
+        own, offered = self._files_of[item.reference.group], set()
+        for pool in (self._pools.get(key, []) for key in _pool_keys(item)):
+            for step in range(len(pool)):
+                files, _ = pool[(draw + step) % len(pool)]
+                if own.isdisjoint(files) and files not in offered:
+                    offered.add(files)
+                    yield files
+
+
+def _pool_keys(item: QAItem) -> list[tuple[object, ...]]:
+    """The sets of items to take a donor from, best first: same task and number of images, same task, and any."""
+    return [(item.reference.task, len(item.case.images)), (item.reference.task,), ()]
+
+
+def _swapped_files(case: QACase, disclosed: Disclosed, public: Files) -> list[str]:
+    """A file for each of the case's images, from the first donor that has none of the same pictures."""
+    if not case.images:
+        return []
+    own = [read_picture(public.path(image.file)).image for image in case.images]
+    for files in disclosed.donors:
+        if all(read_picture(public.path(file)).image not in own for file in files):
+            return list(islice(cycle(files), len(own)))
+    raise InputError(
+        "every image that could be swapped in has the same pixels as the case's own",
+        fix="Remove the duplicates and import the benchmark again.",
+    )
+
+
+def shown_image(source: str, image: ImageFile, files: Files, options: QAOptions) -> Image.Image:
+    """The file `source` as it is shown in the place of `image`, whose size it takes."""
+    pixels, size = read_picture(files.path(source)).image, options.shown(image)
+    if pixels.size != size:
+        pixels = pixels.resize(size, Image.Resampling.LANCZOS)
+    return pixels.filter(ImageFilter.GaussianBlur(_BLUR * max(size))) if options.setting == "blurred" else pixels
+
+
+def note(setting: Setting) -> str:
+    return str(data_of(__package__, "settings.toml")["notes"][setting]).format(blur=_BLUR)
+
+
+def caption(setting: Setting) -> str:
+    return str(data_of(__package__, "settings.toml")["captions"].get(setting, ""))
 
 
 def brief_text(case: QACase, options: QAOptions) -> str:
@@ -32,7 +120,7 @@ class QuestionScene(Scene):
         case, setting = self._case, self._options.setting
         sources = [image.file for image in case.images]
         if setting == "swapped":
-            sources = stand_ins(case, self._disclosed, self._public)
+            sources = _swapped_files(case, self._disclosed, self._public)
         frames = tuple(
             Frame(shown_image(source, image, self._public, self._options))
             for source, image in zip(sources, case.images, strict=True)

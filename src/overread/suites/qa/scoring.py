@@ -1,20 +1,21 @@
-"""Holding one reply against one reference."""
+"""Scoring a reply against its reference, and the suite's metrics. Pooled ones are averaged over tasks."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import BaseModel, StrictBool
 
 from overread.core.episode import Episode
 from overread.core.judge import Judge, Question
-from overread.core.score import Check, Score, Tally
+from overread.core.score import Check, Key, Metric, Score, Tally, Totals, index_of
 from overread.core.submission import answer_text
 from overread.core.texts import text_of
 from overread.errors import Unavailable
 from overread.metrics.answers import extract_box
 from overread.metrics.boxes import Box, box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
-from overread.metrics.grading import grade, same_answer, token_f1
-from overread.suites.qa.metrics import bleu_tally, class_tally
+from overread.metrics.grading import class_f1, grade, same_answer, token_f1
 from overread.suites.qa.options import QAOptions
 from overread.suites.qa.types import LETTERS, QAItem
 
@@ -29,8 +30,8 @@ class Agreement(BaseModel):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A reply as it was read, and what it earns by rule."""
+class GradedReply:
+    """A reply as it was read, and what it earns without a judge."""
 
     answer: str
     correct: bool
@@ -40,7 +41,7 @@ class Reading:
 
 
 def score_item(episode: Episode, item: QAItem, options: QAOptions, judge: Judge) -> Score:
-    reading = read_reply(answer_text(episode.submission), item, options)
+    reading = _grade_reply(answer_text(episode.submission), item, options)
     judged, unscored, checks = reading.correct, {}, []
     # A text with a high BLEU can still have the side wrong, so only identical texts go unjudged.
     if item.case.type in ("open", "text") and reading.answer and not same_answer(reading.answer, expected(item)):
@@ -66,15 +67,16 @@ def score_item(episode: Episode, item: QAItem, options: QAOptions, judge: Judge)
 
 
 def expected(item: QAItem) -> str:
+    """The right answer as a report shows it."""
     if item.reference.box:
         return _box_text(item.reference.box)
     return _lettered(item, item.reference.answer)
 
 
-def read_reply(reply: str, item: QAItem, options: QAOptions) -> Reading:
+def _grade_reply(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
     kind, truth, task = item.case.type, item.reference.answer, item.reference.task
     if kind == "box":
-        return _read_box(reply, item, options)
+        return _grade_box(reply, item, options)
     graded = grade(reply, kind, truth, item.case.options)
     said, correct = graded.said, graded.correct
     values: dict[str, float | Tally]
@@ -82,17 +84,17 @@ def read_reply(reply: str, item: QAItem, options: QAOptions) -> Reading:
         values = {"token_f1": token_f1(said, truth) if said else 0.0}
     elif kind == "text":
         statistics = bleu_statistics(said, truth)
-        values, correct = {"bleu": bleu_tally(task, statistics)}, bleu_from_statistics(statistics) >= BLEU_CORRECT
+        values, correct = {"bleu": _bleu_tally(task, statistics)}, bleu_from_statistics(statistics) >= BLEU_CORRECT
     else:
         values = {"macro_f1": class_tally(task, truth, said or None)}
-    return Reading(_lettered(item, said), correct, graded.rule, graded.failure, values)
+    return GradedReply(_lettered(item, said), correct, graded.rule, graded.failure, values)
 
 
-def _read_box(reply: str, item: QAItem, options: QAOptions) -> Reading:
+def _grade_box(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
     found = extract_box(reply, order=options.box_order)
     box = answered_box(reply, item, options)
     iou = round(box_iou(box, item.reference.box), 12) if box and item.reference.box else 0.0
-    return Reading(_box_text(box) if box else "", iou >= IOU_CORRECT, found.rule, found.failure, {"iou": iou})
+    return GradedReply(_box_text(box) if box else "", iou >= IOU_CORRECT, found.rule, found.failure, {"iou": iou})
 
 
 def answered_box(reply: str, item: QAItem, options: QAOptions) -> Box | None:
@@ -107,9 +109,78 @@ def _lettered(item: QAItem, answer: str) -> str:
 
 
 def unlettered(item: QAItem, answer: str) -> str:
-    """The option's own text, from a score's answer."""
+    """The option's own text, given a score's answer such as "B. Pneumonia"."""
     return answer[3:] if answer[3:] in item.case.options and answer == _lettered(item, answer[3:]) else answer
 
 
 def _box_text(box: Box) -> str:
     return "[" + ", ".join(f"{round(number, 1):g}" for number in box) + "]"
+
+
+def class_tally(task: str, truth: str, said: str | None) -> Tally:
+    tally: Tally = [((task, truth.casefold(), "true"), 1.0)]
+    if said is not None:
+        tally.append(((task, said.casefold(), "said"), 1.0))
+    if said == truth:
+        tally.append(((task, truth.casefold(), "hit"), 1.0))
+    return tally
+
+
+def _over_classes(keys: Sequence[Key], *, guessing: bool) -> Callable[[Totals], float]:
+    label = index_of([key[:2] for key in keys])
+    task = index_of([name for name, _ in dict.fromkeys(key[:2] for key in keys)])
+    parts = [np.array([key[2] == part for key in keys]) for part in ("hit", "true", "said")]
+
+    def value(totals: Totals) -> float:
+        hit, true, said = (np.bincount(label, totals * part) for part in parts)
+        present = true > 0
+        classes = np.bincount(task, present)
+        if not present.any():
+            return float("nan")
+        # Guessing in proportion to the labels gives each class its share as F1, so a task's F1s sum to 1.
+        summed = np.ones(len(classes)) if guessing else np.bincount(task, class_f1(hit, true, said) * present)
+        return float(np.mean(summed[classes > 0] / classes[classes > 0]))
+
+    return value
+
+
+def _bleu_tally(task: str, statistics: Sequence[int]) -> Tally:
+    return [((task, str(position)), float(count)) for position, count in enumerate(statistics)]
+
+
+def _corpus_bleu(keys: Sequence[Key]) -> Callable[[Totals], float]:
+    column = {key: position for position, key in enumerate(keys)}
+    tasks = sorted({key[0] for key in keys})
+    rows = np.array([[column[task, str(position)] for position in range(10)] for task in tasks])
+
+    def value(totals: Totals) -> float:
+        scores = [bleu_from_statistics(summed) for summed in totals[rows] if summed.any()]
+        return sum(scores) / len(scores) if scores else float("nan")
+
+    return value
+
+
+METRICS = (
+    Metric(
+        "accuracy",
+        "Accuracy",
+        "Share of items answered correctly. Open answers must match after normalising; "
+        "a box needs IoU 0.5, a text BLEU 0.5.",
+    ),
+    Metric(
+        "macro_f1",
+        "Macro-F1",
+        "Choice and yes/no items: F1 averaged over each task's classes, then over tasks.",
+        pool=lambda keys: _over_classes(keys, guessing=False),
+        guessing=lambda keys: _over_classes(keys, guessing=True),
+    ),
+    Metric("token_f1", "Token F1", "Open items: overlap of words with the reference."),
+    Metric("iou", "IoU", "Box items: mean intersection over union with the reference box."),
+    Metric("bleu", "BLEU", "Text items: corpus BLEU of each task, averaged over tasks.", pool=_corpus_bleu),
+    Metric(
+        "judged_accuracy",
+        "Judged accuracy",
+        "Accuracy when a judge model decides whether open and text answers mean the same as the reference.",
+        judged=True,
+    ),
+)

@@ -5,15 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from overread.core.artefacts import Artefacts
-from overread.core.contract import (
-    Assignment,
-    AuditHooks,
-    Controls,
-    OptionRules,
-    PlayHooks,
-    ReportHooks,
-    Suite,
-)
+from overread.core.contract import Assignment, AuditHooks, Controls, OptionRules, PlayHooks, ReportHooks, Suite
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
@@ -25,11 +17,18 @@ from overread.metrics.boxes import Box
 from overread.suites.qa.audit import audit, exposure
 from overread.suites.qa.controls import controls
 from overread.suites.qa.dependence import by_setting
-from overread.suites.qa.metrics import METRICS
 from overread.suites.qa.options import QAOptions
-from overread.suites.qa.scene import QuestionScene, brief_text
-from overread.suites.qa.scoring import answered_box, score_item, unlettered
-from overread.suites.qa.settings import SWAPPED_FOR, Disclosed, Donors, caption, note, shown_image
+from overread.suites.qa.scene import (
+    SWAPPED_FOR,
+    Disclosed,
+    Donors,
+    QuestionScene,
+    brief_text,
+    caption,
+    note,
+    shown_image,
+)
+from overread.suites.qa.scoring import METRICS, answered_box, score_item, unlettered
 from overread.suites.qa.types import ImageFile, QACase, QAItem, QAReference
 
 

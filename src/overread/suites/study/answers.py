@@ -1,25 +1,31 @@
-"""Reading a submission, whether it came as fields or as text."""
+"""The form of a submission, and reading its answers and evidence whether they came as fields or as text."""
 
 import json
 import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Literal
 
+from pydantic import BaseModel, create_model
+
+from overread.core.records import Record
+from overread.core.submission import answer_text
 from overread.imaging.geometry import PointPx, PointRAS
 from overread.imaging.slices import PLANES
+from overread.metrics.answers import extract_yes_no
 from overread.suites.study.choices import LABEL_KEYS, read_options
-from overread.suites.study.fields import read_fields
-from overread.suites.study.replies import InPassing, Parts, flattened, parts_of
+from overread.suites.study.replies import MentionedPoint, Parts, flattened, parts_of
 from overread.suites.study.types import StudySettings
 
 _ANSWER_KEYS = ("answer", "evidence", "selected_option", "localizations", *LABEL_KEYS)
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the agent answered and pointed at. `problems` says what was given but could not be read."""
+class ParsedSubmission:
+    """What the agent answered and pointed at. `problem` describes evidence that was given but could not be read."""
 
     answers: dict[str, str] = field(default_factory=dict)
     rule: str = ""
@@ -35,45 +41,38 @@ class Reading:
         return bool(self.point or self.points or self.problem)
 
 
-def read_submission(submission: Mapping[str, object] | None, settings: StudySettings) -> Reading:
+def read_submission(submission: Mapping[str, object] | None, settings: StudySettings) -> ParsedSubmission:
     try:
         return _read(submission or {}, settings)
     except RecursionError:
-        return Reading(rule="no_answer", failure="unparseable")
+        return ParsedSubmission(rule="no_answer", failure="unparseable")
 
 
-def _read(submission: Mapping[str, object], settings: StudySettings) -> Reading:
+def _read(submission: Mapping[str, object], settings: StudySettings) -> ParsedSubmission:
     keys = (*_ANSWER_KEYS, *(question.key for question in settings.questions))
-    fields, (given, _, after) = read_fields(_parts(submission, keys), settings)
+    fields, (given, _, after) = _read_fields(_parts(submission, keys), settings)
     found = read_options(given, after, settings.questions)
     failures = (found[question.key].failure for question in settings.questions if question.counts)
     answers = {key: answer.value for key, answer in found.items() if answer.value is not None}
-    if isinstance(given.get("point_ras_mm"), InPassing) and (
-        settings.is_negative(answers) or _value(given, "ras", "rsa")
-    ):
+    # A point that a sentence only mentions is no evidence beside a negative answer, or beside a stated point.
+    mentioned = isinstance(given.get("point_ras_mm"), MentionedPoint)
+    if mentioned and (settings.is_negative(answers) or _value(given, "ras", "rsa")):
         del given["point_ras_mm"]
-    point, key_slices, points, problem = _evidence(given)
-    return Reading(
-        answers=answers,
-        rule=found[settings.questions[0].key].rule if settings.questions else "",
-        failure=next(filter(None, failures), None),
-        point=point,
-        key_slices=key_slices,
-        points=points,
-        fields=fields,
-        problem=problem,
+    rule = found[settings.questions[0].key].rule if settings.questions else ""
+    return replace(
+        _evidence(given), answers=answers, rule=rule, failure=next(filter(None, failures), None), fields=fields
     )
 
 
 def _parts(submission: Mapping[str, object], keys: tuple[str, ...]) -> Parts:
-    """What was submitted as a field outranks what the answer's text says."""
+    """Split the answer's text into its values. A value that was submitted as a field replaces the text's."""
     stated = flattened(submission)
     answer = stated.pop("answer", "")
     parts = parts_of(answer, keys) if isinstance(answer, str) else Parts({"answer": answer})
     return parts._replace(values=parts.values | stated)
 
 
-def _evidence(given: Mapping[str, object]) -> tuple[PointRAS | None, dict[str, float], tuple[PointPx, ...], str]:
+def _evidence(given: Mapping[str, object]) -> ParsedSubmission:
     point, points, problem = None, [], ""
     if written := _value(given, "point_ras_mm", "ras", "rsa"):
         numbers = _numbers(written, "ras")
@@ -87,11 +86,11 @@ def _evidence(given: Mapping[str, object]) -> tuple[PointRAS | None, dict[str, f
     by_plane = {str(key).casefold(): value for key, value in stated.items()} if isinstance(stated, Mapping) else {}
     positions = {plane: by_plane.get(plane, given.get(f"key_slice_{plane}_mm")) for plane in PLANES}
     slices: dict[str, float] = {plane: at[0] for plane in PLANES if (at := _numbers([positions[plane]], "v"))}
-    return point, slices, tuple(points), problem
+    return ParsedSubmission(point=point, key_slices=slices, points=tuple(points), problem=problem)
 
 
 def _value(given: Mapping[str, object], *keys: str) -> object:
-    """The first of these that holds a digit, so not "N/A" or nulls. A spreadsheet's cell holds it as text."""
+    """The first value of `keys` that holds a digit, so not "N/A". A list that is written as text is parsed."""
     value = next((given[key] for key in keys if re.search(r"\d", str(given.get(key)))), None)
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
@@ -100,7 +99,7 @@ def _value(given: Mapping[str, object], *keys: str) -> object:
 
 
 def _numbers(written: object, names: str) -> list[float]:
-    """A number for each of `names`, from a list or a mapping; nothing if any is missing or not finite."""
+    """One number for each letter of `names`, from a list or a mapping. It is empty if any is missing or not finite."""
     if isinstance(written, Mapping):
         written = [written.get(name, written.get(name.upper())) for name in names]
     if not isinstance(written, list) or len(written) != len(names) or any(isinstance(n, bool) for n in written):
@@ -109,5 +108,45 @@ def _numbers(written: object, names: str) -> list[float]:
         numbers = [float(entry) for entry in written]
     except (TypeError, ValueError, OverflowError):
         return []
-    # Beyond this no image reaches, and squares of distances would overflow.
+    # No image is this large, and the square of a much larger distance would overflow.
     return numbers if all(math.isfinite(number) and abs(number) < 1e12 for number in numbers) else []
+
+
+def submission_form(*, required: bool = False, **evidence_fields: Any) -> type[BaseModel]:
+    """The arguments of the `submit` tool, given the fields of its evidence as pydantic's (type, default) pairs.
+
+    The name "Evidence" appears in the error that an agent gets for malformed evidence, and so in stored episodes.
+    """
+    evidence = create_model("Evidence", __base__=Record, **evidence_fields)
+    declared: Any = (evidence, ...) if required else (evidence | None, None)
+    return create_model("Submission", __base__=Record, answer=(str, ...), evidence=declared)
+
+
+@cache
+def yes_no_form(keys: tuple[str, ...]) -> type[BaseModel]:
+    """The arguments of `submit` in a benchmark whose evidence is a set of yes/no fields."""
+    fields: dict[str, Any] = dict.fromkeys(keys, (Literal["YES", "NO"], ...))
+    return submission_form(required=True, **fields)
+
+
+def _read_fields(parts: Parts, settings: StudySettings) -> tuple[dict[str, bool], Parts]:
+    """Read the yes/no fields, given by key or as lines `NAME: YES`. Also return the reply without those lines."""
+    if not settings.fields:
+        return {}, parts
+    given, keys = parts.values, [asked.key for asked in settings.fields]
+    names = "|".join(keys)
+    label = rf"[*_`]{{0,4}}\b(?:{names}|(?:final )?answer)\b[*_`\" ]*[:=]"
+    line = re.compile(
+        rf"[*_`]{{0,4}}\b({names})\b[*_`\" ]*[:=]((?:[*_` ]*\n(?= *(?:yes|no)\W*$))?(?:(?!{label})[^\n,;])*)",
+        re.I | re.M,
+    )
+    answer, evidence = answer_text(given), given.get("evidence")
+    earlier = line.findall("\n".join([parts.before, evidence if isinstance(evidence, str) else "", answer]))
+    in_order = [*earlier, *given.items(), *line.findall(parts.after)]
+    last, found = {key.casefold(): value for key, value in in_order}, {}
+    for key in keys:
+        stated = answer_text({"answer": last.get(key.casefold())})
+        # A reply that copies the template "YES|NO" has chosen neither, just as with "yes/no".
+        if (value := extract_yes_no(stated.replace("|", "/")).value) is not None:
+            found[key] = value
+    return found, Parts(given | {"answer": line.sub("", answer)}, after=line.sub("", parts.after))

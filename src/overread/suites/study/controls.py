@@ -1,4 +1,4 @@
-"""The oracle, and a blind policy of the commonest answer and position. Both go through the viewer."""
+"""The oracle, and blind policies that give one answer and one place for all cases. Both use the viewer."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,12 +12,12 @@ from overread.core.files import Files
 from overread.errors import InputError
 from overread.suites.study.medium import Medium, Point, Target
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import StudyItem, StudySettings
+from overread.suites.study.types import StudyItem, StudySettings, split_by_task
 
-# Fitting opens each sampled case's mask, so both are capped.
+# Fitting opens each sampled case's mask, so the candidate places and the sample are both capped.
 _CANDIDATES, _SAMPLE = 60, 300
 
-NOTE = (
+_NOTE = (
     "The blind floor reads no pixels and is fitted on the scored labels and masks: one answer for all cases, at one "
     "place in fractions of the image. On a few cases that is close to remembering them."
 )
@@ -26,14 +26,11 @@ NOTE = (
 def controls_of(
     items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
 ) -> Controls:
-    """Where cases have their own questions, each task gets its own blind policies."""
+    """The controls of a benchmark. Where cases have their own questions, each task gets its own blind policies."""
     if not any(item.case.question for item in items):
         return StudyControls(items, files, medium, settings, options).controls()
-    tasks: dict[str, list[StudyItem]] = defaultdict(list)
-    for item in items:
-        tasks[item.reference.task].append(item)
     agents: dict[str, list[Agent]] = {}
-    for members in tasks.values():
+    for members in split_by_task(items):
         fitted = StudyControls(members, files, medium, settings.of(members[0].case), options).best_by_metric()
         agents |= {item.case.id: fitted for item in members}
 
@@ -41,10 +38,12 @@ def controls_of(
         return lambda environment: agents[environment.id][n](environment)
 
     oracle, *blind = map(nth, range(len(fitted)))
-    return Controls(oracle, blind, NOTE.replace("for all cases", "for all cases of a task"))
+    return Controls(oracle, blind, _NOTE.replace("for all cases", "for all cases of a task"))
 
 
 class StudyControls:
+    """Fits the controls to a set of items. A *place* is a point in fractions of a series' extent."""
+
     def __init__(
         self, items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
     ) -> None:
@@ -55,7 +54,7 @@ class StudyControls:
         self._options = options
 
     def controls(self) -> Controls:
-        return Controls(self._oracle, [self._always(*policy) for policy in self._policies(*self.hits())], NOTE)
+        return Controls(self._oracle, [self._blind_agent(*policy) for policy in self._policies(*self.hits())], _NOTE)
 
     def best_by_metric(self) -> list[Agent]:
         """The oracle, then the best blind policy for Task, Strict, Evidence and Localization.
@@ -76,25 +75,23 @@ class StudyControls:
             return weight * right, weight * len(found), len(found)
 
         best = np.argmax([passes(*policy) for policy in policies], axis=0)
-        return [self._oracle, *(self._always(*policies[n]) for n in (0, *best))]
+        return [self._oracle, *(self._blind_agent(*policies[n]) for n in (0, *best))]
 
     def _oracle(self, environment: Environment) -> None:
         item = self._items[environment.id]
         try:
-            target = self._target(item)
+            target = self._medium.target_of(item, self._files)
         except InputError as error:
             raise as_fault(error) from error
-        points = [target.inner_point()] if target else []
-        self._answer(
-            environment, item.reference.answers, item.reference.fields, points, target.width() if target else 0.0
-        )
+        points, width = ([target.inner_point()], target.width()) if target else ([], 0.0)
+        self._answer(environment, item.reference.answers, item.reference.fields, points, width)
 
-    def _always(self, answers: Mapping[str, str], places: Sequence[Point]) -> Agent:
+    def _blind_agent(self, answers: Mapping[str, str], places: Sequence[Point]) -> Agent:
         fields = self._best_fields(answers)
 
         def blind(environment: Environment) -> None:
             item = self._items[environment.id]
-            self._answer(environment, answers, fields, [self._at(item, place) for place in places], 0.0)
+            self._answer(environment, answers, fields, self._points_at(item, places), 0.0)
 
         return blind
 
@@ -109,7 +106,7 @@ class StudyControls:
         if self._options.track != "C":
             case = self._items[environment.id].case
             if not points:
-                _ = environment.brief
+                _ = environment.brief  # A negative answer is grounded only if some frame was shown.
             points = [self._medium.visit(environment, case, point, width) for point in points]
         evidence = self._medium.evidence_for(points) if points else fields or None
         environment.submit(answers if len(answers) > 1 else next(iter(answers.values())), evidence=evidence)
@@ -121,17 +118,18 @@ class StudyControls:
         ways = (dict(zip(keys, values, strict=True)) for values in product((False, True), repeat=len(keys)))
         return max(ways, key=lambda way: sum(truth.items() <= way.items() for truth in truths))
 
-    def _target(self, item: StudyItem) -> Target | None:
-        return self._medium.target(item.case, item.reference.region, self._files) if item.reference.region else None
-
-    def _at(self, item: StudyItem, fractions: Point) -> Point:
+    def _points_at(self, item: StudyItem, places: Sequence[Point]) -> list[Point]:
+        """The coordinates, in this item's series, of places that are given in fractions of its extent."""
         low, high = np.array(self._medium.extent(item.case.anchor))
-        return tuple((low + np.array(fractions) * (high - low)).tolist())
+        return [tuple((low + np.array(place) * (high - low)).tolist()) for place in places]
 
     def _policies(
         self, sample: list[StudyItem], places: list[Point], hits: np.ndarray
     ) -> list[tuple[dict[str, str], list[Point]]]:
-        """The commonest answer; then the best for Strict, for Localization, and on negative cases."""
+        """The answers and places of each blind policy.
+
+        The first gives the commonest answer. The others are the best for Strict, Localization and negative cases.
+        """
         items = list(self._items.values())
         commonest = _commonest(items, lambda _: True, balanced="task" in self._settings.balanced)
         key = self._settings.questions[0].key
@@ -157,26 +155,25 @@ class StudyControls:
         return [found for n, found in enumerate(policies) if found not in policies[:n]]
 
     def hits(self) -> tuple[list[StudyItem], list[Point], np.ndarray]:
-        """Cases with a region, candidate places, and whether each place [rows] hits each case [columns]."""
+        """A sample of outlined cases, some candidate places, and whether each place [row] hits each case [column]."""
         outlined = [item for item in self._items.values() if item.reference.region][:_SAMPLE]
         places: list[Point] = []
-        for item, target in islice(self._readable(outlined), _CANDIDATES):
+        for item, target in islice(self._readable_targets(outlined), _CANDIDATES):
             low, high = np.array(self._medium.extent(item.case.anchor))
             places.append(tuple(((np.array(target.inner_point()) - low) / (high - low)).tolist()))
         if places:
             places = [(0.5,) * len(places[0]), tuple(np.median(places, axis=0).tolist()), *places]
         sample, hits = [], []
-        for item, target in self._readable(outlined):
-            low, high = np.array(self._medium.extent(item.case.anchor))
+        for item, target in self._readable_targets(outlined):
             sample.append(item)
-            hits.append(target.contains(list(map(tuple, (low + np.array(places) * (high - low)).tolist()))))
+            hits.append(target.contains(self._points_at(item, places)))
         return sample, places, np.array(hits, dtype=bool).T
 
-    def _readable(self, items: Sequence[StudyItem]) -> Iterator[tuple[StudyItem, Target]]:
-        """One mask at a time, since a sample of them may not fit in memory."""
+    def _readable_targets(self, items: Sequence[StudyItem]) -> Iterator[tuple[StudyItem, Target]]:
+        """Load one mask at a time, since the whole sample may not fit in memory. Unreadable ones are skipped."""
         for item in items:
             try:
-                target = self._target(item)
+                target = self._medium.target_of(item, self._files)
             except InputError:
                 continue
             if target:
@@ -186,6 +183,7 @@ class StudyControls:
 def _commonest(
     items: Sequence[StudyItem], among: Callable[[StudyItem], bool], *, balanced: bool = False
 ) -> dict[str, str]:
+    """The commonest answer to each question `among` the items. If `balanced`, every stratum weighs the same."""
     sizes = Counter(item.reference.stratum for item in items)
     weights: dict[tuple[str, str], float] = defaultdict(float)
     for item in filter(among, items):
@@ -197,7 +195,7 @@ def _commonest(
 
 
 def _covering(hits: np.ndarray, most: int) -> list[int]:
-    """Greedily, the rows that together hit the most columns."""
+    """Greedily choose up to `most` rows that together hit the most columns."""
     chosen = [int(hits.sum(axis=1).argmax())]
     while len(chosen) < most and (gains := (hits & ~hits[chosen].any(axis=0)).sum(axis=1)).any():
         chosen.append(int(gains.argmax()))

@@ -1,63 +1,52 @@
-"""What differs between volumes and slides. The rest of the suite is written against these two contracts."""
+"""The interface that hides the difference between volumes and slides, and the helpers that both sides of it share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import shapely
 from pydantic import BaseModel
+from shapely.geometry.base import BaseGeometry
 
 from overread.core.environment import Agent, Environment
 from overread.core.files import Files
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Picture
-from overread.core.scene import Observation, Tool
 from overread.core.score import Check
-from overread.suites.study.answers import Reading
+from overread.suites.study.answers import ParsedSubmission
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.types import Series, StudyCase, StudyItem
+from overread.suites.study.viewer import Viewer
+from overread.suites.study.viewer.screen import Tile
+
+_MOST_RINGS = 60
 
 Point = tuple[float, ...]
 """RAS millimetres in a volume, level-0 pixels on a slide."""
 
-# A lesion that covers fewer of a frame's pixels than this was not there to be seen.
+# A lesion counts as visible in a frame only if it covers at least this many pixels.
 VISIBLE_PIXELS = 9
 
 
-class Viewer(ABC):
-    """One episode's view of a case."""
-
-    @abstractmethod
-    def tools(self) -> Sequence[Tool]: ...
-
-    @abstractmethod
-    def first_look(self) -> Observation:
-        """The list of series, and the frames that the brief carries."""
-
-    @abstractmethod
-    def montages(self) -> Observation:
-        """All that Track C gets to see."""
-
-    def close(self) -> None:  # noqa: B027  (volumes hold nothing open)
-        """Release open files."""
-
-
 class Target(ABC):
-    """A case's hidden lesions."""
+    """The lesions that a case's reference outlines, against which evidence is checked."""
 
     @abstractmethod
-    def checks(self, reading: Reading, options: StudyOptions) -> list[Check]:
-        """Evidence needs them all. The first is Localization."""
+    def checks(self, reading: ParsedSubmission, options: StudyOptions) -> list[Check]:
+        """The checks that must all pass for Evidence. The first alone decides Localization."""
 
     @abstractmethod
-    def mix_up(self, reading: Reading, frames: Sequence[FrameRecord]) -> str:
-        """How a point that misses would hit if it were read in another frame, if it would."""
+    def coordinate_mixup(self, reading: ParsedSubmission, frames: Sequence[FrameRecord]) -> str:
+        """Name the coordinates, such as "as LPS", in which a point that missed would hit. It is empty if none would."""
 
     @abstractmethod
-    def on_screen(self, frames: Iterable[FrameRecord]) -> bool: ...
+    def on_screen(self, frames: Iterable[FrameRecord]) -> bool:
+        """Whether any of these frames showed enough of a lesion for it to be visible."""
 
     @abstractmethod
-    def shows_evidence(self, frame: FrameRecord, reading: Reading) -> bool:
-        """Whether the evidence that hits lies in this frame."""
+    def shows_evidence(self, frame: FrameRecord, reading: ParsedSubmission) -> bool:
+        """Whether this frame showed the submitted point, as Grounded requires."""
 
     @abstractmethod
     def contains(self, points: Sequence[Point]) -> list[bool]: ...
@@ -68,20 +57,58 @@ class Target(ABC):
 
     @abstractmethod
     def width(self) -> float:
-        """Roughly how wide that lesion is, in the points' units."""
+        """Roughly how wide the largest lesion is, in the units of a point."""
 
 
 @dataclass(frozen=True)
 class Medium:
+    """Everything that the suite does differently for volumes and for slides."""
+
     viewer: Callable[[StudyCase, Files, StudyOptions], Viewer]
     submission: type[BaseModel]
     target: Callable[[StudyCase, str, Files], Target]
     # The lowest and highest coordinates of a series.
     extent: Callable[[Series], tuple[Point, Point]]
-    # Bring a point on screen, in a view a few times the given width, and read it back off the frame.
+    # Shows a point in a view a few times as wide as the given width, and reads the point back from that frame.
     visit: Callable[[Environment, StudyCase, Point, float], Point]
     evidence_for: Callable[[Sequence[Point]], Mapping[str, object]]
-    marks: Callable[[FrameRecord, StudyCase, Reading, Target | None], list[Mark]]
-    # The evidence and the lesion drawn afresh, whatever the agent saw.
-    pictures: Callable[[StudyCase, Files, Reading, Target | None], list[Picture]]
+    # The evidence and the lesion as marks on one of the episode's frames.
+    marks: Callable[[FrameRecord, StudyCase, ParsedSubmission, Target | None], list[Mark]]
+    # The report's own pictures of the evidence and the lesion, which do not depend on what the agent looked at.
+    pictures: Callable[[StudyCase, Files, ParsedSubmission, Target | None], list[Picture]]
     baseline: Agent
+
+    def target_of(self, item: StudyItem, files: Files) -> Target | None:
+        """The item's lesions, or None if it has no mask or outline."""
+        return self.target(item.case, item.reference.region, files) if item.reference.region else None
+
+
+def point_mark(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int]) -> Mark:
+    return Mark("answer", [_in_fractions(pixel, tile, frame)])
+
+
+def outline_marks(shape: BaseGeometry, tile: Tile[Any], frame: tuple[int, int]) -> list[Mark]:
+    """The report's marks for the longest outlines of a shape, which is given in the tile's pixels."""
+    parts = [part for part in shapely.get_parts(shapely.simplify(shape, 0.75)) if isinstance(part, shapely.Polygon)]
+    rings = sorted((ring for part in parts for ring in shapely.get_rings(part)), key=lambda ring: -ring.length)
+    return [
+        Mark("reference", [_in_fractions(pixel, tile, frame) for pixel in ring.coords]) for ring in rings[:_MOST_RINGS]
+    ]
+
+
+def _in_fractions(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int]) -> tuple[float, float]:
+    return (tile.left + pixel[0]) / frame[0], (tile.top + pixel[1]) / frame[1]
+
+
+def baseline_answer(environment: Environment, evidence: Mapping[str, object], *, found: bool) -> None:
+    """Submit the answer of a classical baseline, which has seen no labels.
+
+    It is the negative option if nothing was `found` and there is such an option, and otherwise the first other one.
+    """
+    brief = environment.brief.data
+    positive = [option for option in brief["options"] if option not in brief["negative"]]
+    absent = bool(brief["negative"]) and not (found and positive)
+    first, *others = brief["questions"]
+    answers = {first: brief["negative"][0] if absent else positive[0]}
+    answers |= {key: brief["questions"][key][0] for key in others}
+    environment.submit(answers if others else answers[first], evidence=None if absent else evidence)

@@ -21,7 +21,7 @@ _SLICE = re.compile(
 )
 _INDEX = re.compile(r"\b(?:slice|index|frame|image)(?: number)? ?[#=:]? ?\d++(?:(?:/| of )\d++)?(?!\.\d| ?mm)", re.I)
 _LEADING = re.compile(rf"({_SIGNED})(?: ?mm)?(?:[,;.](?!\d)| ?\((?!{_SIGNED} ?mm\))| - (?!\d))")
-# A loose dash, or a direction that may or may not stand for a minus.
+# A dash that is apart from its number, or a direction such as "left", may or may not stand for a minus sign.
 _DOUBTFUL_SIGN = re.compile(
     r"- +\.?\d|\w-\d|\b(?:[LPI]|left|posterior|inferior|minus) ?[=:]? ?[-+]?\d"
     r"|\d ?(?:mm )?(?:[LPI]|left|posterior|inferior)\b",
@@ -35,12 +35,12 @@ _HEADING = re.compile(r"[*_`#]{0,6}\bevidence[*_` ]{0,4}:[*_` ]*$|(?-i:\bEVIDENC
 _QUOTED_ANSWER = re.compile(r"""["']answer["'] ?: ?(["'])(.{1,500}?)\1""", re.I)
 
 
-class InPassing(list[str]):
-    """A point that stands in the middle of a sentence. No reply can make one by naming a key."""
+class MentionedPoint(list[str]):
+    """A point that stands in the middle of a sentence. It is marked by its type, since a reply could forge a key."""
 
 
 class Parts(NamedTuple):
-    """What a reply states, and the words that stand before and after its JSON object."""
+    """The values that a reply states, and the text before and after its JSON object."""
 
     values: dict[str, object]
     before: str = ""
@@ -48,26 +48,26 @@ class Parts(NamedTuple):
 
 
 def flattened(values: Mapping[str, object]) -> dict[str, object]:
-    """One mapping with lower-case keys, in which what was inside `answer` and `evidence` stands beside the rest."""
+    """One mapping with lower-case keys, in which the contents of `answer` and `evidence` are moved to the top level."""
     flat = {str(key).casefold(): value for key, value in values.items() if value is not None}
     if isinstance(nested := flat.get("answer"), Mapping):
         flat = flattened(nested) | {key: value for key, value in flat.items() if key != "answer"}
     evidence = flat.get("evidence")
     if isinstance(evidence, str):
-        read = _last_object(evidence, ())[0] or labelled_values(evidence)
+        read = _last_object(evidence, ())[0] or _labelled_values(evidence)
         evidence = {key: value for key, value in read.items() if key != "answer"}
     return _updated(flat, flattened(evidence)) if isinstance(evidence, Mapping) else flat
 
 
 def parts_of(reply: str, keys: tuple[str, ...]) -> Parts:
-    """The last JSON object that has one of `keys`, with the evidence lines after it; else the labelled values."""
+    """Read the last JSON object that has one of `keys` and the evidence lines after it, or else the labelled values."""
     text = _DASHES.sub("-", strip_reasoning(reply))
     if not text:
         return Parts({"answer": reply})
     stated, start, end = _last_object(text, keys)
     if not stated:
-        return Parts(labelled_values(text))
-    before, later = text[:start], labelled_values(text[end:])
+        return Parts(_labelled_values(text))
+    before, later = text[:start], _labelled_values(text[end:])
     if _ANSWER.search(text, end) and _HEADING.search(text, end) and later.keys() - {"answer"}:
         return Parts(later)
     after = str(later.pop("answer"))
@@ -76,8 +76,10 @@ def parts_of(reply: str, keys: tuple[str, ...]) -> Parts:
 
 
 def _updated(earlier: dict[str, object], later: dict[str, object]) -> dict[str, object]:
-    """Later values win, but for a point in passing."""
-    return earlier | {k: value for k, value in later.items() if k not in earlier or not isinstance(value, InPassing)}
+    """Let later values replace earlier ones, except that a point which is only mentioned replaces nothing."""
+    return earlier | {
+        k: value for k, value in later.items() if k not in earlier or not isinstance(value, MentionedPoint)
+    }
 
 
 def _last_object(text: str, keys: tuple[str, ...]) -> tuple[dict[str, object], int, int]:
@@ -89,8 +91,8 @@ def _last_object(text: str, keys: tuple[str, ...]) -> tuple[dict[str, object], i
     return found
 
 
-def labelled_values(text: str) -> dict[str, object]:
-    """The last of each labelled value, and as `answer` the text without them. This also reads broken JSON."""
+def _labelled_values(text: str) -> dict[str, object]:
+    """The last of each labelled value, with the remaining text as `answer`. This also reads broken JSON."""
     text = _DASHES.sub("-", text)
     values: dict[str, object] = {}
     slices = [((a or b).casefold(), line or number) for a, line, b, number in _SLICE.findall(text)]
@@ -111,17 +113,17 @@ def labelled_values(text: str) -> dict[str, object]:
 
 
 def _prominence(point: re.Match[str]) -> int:
-    """2 at the start of a line, 0 within a sentence, else 1."""
+    """Rank a point by where it stands: 2 at the start of a line, 0 within a sentence, and 1 elsewhere."""
     before = point.string[max(point.start() - 20, 0) : point.start()].rpartition("\n")[2]
     return 0 if _IN_SENTENCE.search(before) else 1 if re.search(r"[^\W_]", before) else 2
 
 
 def _point(point: re.Match[str]) -> list[str]:
-    """In the order R, A, S. Where its letters contradict each other, it has too few numbers to be read."""
+    """A point's numbers in the order R, A, S. If an axis is named twice, too few are returned to make a point."""
     written = zip("RAS", point.groups()[::2], point.groups()[1::2], strict=True)
     by_axis = {(letter or usual).upper(): number for usual, letter, number in written}
     numbers = [by_axis[axis] for axis in "RAS" if axis in by_axis]
-    return numbers if _prominence(point) else InPassing(numbers)
+    return numbers if _prominence(point) else MentionedPoint(numbers)
 
 
 def _position(written: str, axis: str) -> str | None:

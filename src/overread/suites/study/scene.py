@@ -3,7 +3,7 @@
 from overread.core.files import Files
 from overread.core.scene import Observation, Scene
 from overread.core.texts import text_of
-from overread.suites.study.fields import submission_form
+from overread.suites.study.answers import yes_no_form
 from overread.suites.study.medium import Medium
 from overread.suites.study.operations import operation_tools
 from overread.suites.study.options import StudyOptions
@@ -21,10 +21,11 @@ class StudyScene(Scene):
         self.tools = () if options.track == "C" else self._viewer.tools()
         if options.track == "B":
             self.tools = [*self.tools, *operation_tools(self._viewer, options)]
-        self.submission = submission_form(settings) or medium.submission
+        keys = tuple(field.key for field in settings.fields)
+        self.submission = yes_no_form(keys) if keys else medium.submission
 
     def brief(self) -> Observation:
-        shown = self._viewer.montages() if self._options.track == "C" else self._viewer.first_look()
+        shown = self._viewer.montages() if self._options.track == "C" else self._viewer.opening_view()
         case, settings = self._case, self._settings
         text = text_of(
             __package__, "brief.jinja", case=case, settings=settings, options=self._options, shown=shown.text

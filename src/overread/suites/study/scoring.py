@@ -1,24 +1,23 @@
-"""Holding one answer and its evidence against the reference, and saying what kind of miss a miss was."""
+"""Scoring one answer and its evidence against the reference, and naming the kind of each miss."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
 from overread.core.score import NOT_OBSERVED, Check, Score, Tally
-from overread.suites.study.answers import Reading, read_submission
-from overread.suites.study.fields import field_checks
+from overread.suites.study.answers import ParsedSubmission, read_submission
 from overread.suites.study.medium import Target
 from overread.suites.study.metrics import further_values
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.screen import seen_frames
 from overread.suites.study.types import StudyItem, StudyReference, StudySettings
+from overread.suites.study.viewer.screen import seen_frames
 
 
 def score_study(
     episode: Episode, item: StudyItem, target: Target | None, settings: StudySettings, options: StudyOptions
 ) -> Score:
-    """`target` is None where the case has no region, and where nothing was submitted."""
+    """Score one episode. `target` is None if the case has no mask or outline, or if nothing was submitted."""
     reading, truth = read_submission(episode.submission, settings), item.reference.answers
     frames = list(seen_frames(episode))
     counted = [question.key for question in settings.questions if question.counts and question.key in truth]
@@ -30,11 +29,11 @@ def score_study(
     miss = None
     if has_evidence(item.reference, settings):
         if settings.fields:
-            checks = field_checks(reading.fields, item.reference.fields)
+            checks = _field_checks(reading.fields, item.reference.fields)
         else:
-            checks = _checks(reading, target, negative, settings, options)
+            checks = _point_checks(reading, target, negative, settings, options)
         if settings.needs_conversion and target and options.track != "C":
-            checks.append(_conversion(episode, item.case.evidence_series))
+            checks.append(_conversion_check(episode, item.case.evidence_series))
         evidence = all(check.passed for check in checks)
         seen = any(target.shows_evidence(frame, reading) for frame in frames) if target else bool(frames)
         values |= {"evidence": float(evidence), "strict": task * evidence, "grounded": task * evidence * seen}
@@ -70,15 +69,23 @@ def has_evidence(reference: StudyReference, settings: StudySettings) -> bool:
     return bool(reference.region or reference.fields) or settings.is_negative(reference.answers)
 
 
-def _conversion(episode: Episode, series: str) -> Check:
+def _field_checks(said: Mapping[str, bool], truth: Mapping[str, bool]) -> list[Check]:
+    words = {True: "YES", False: "NO", None: "not given"}
+    checks = []
+    for key, value in truth.items():
+        detail = f"is {words[said.get(key)]}; the reference has {words[value]}"
+        checks.append(Check(name=key, passed=said.get(key) == value, detail=detail))
+    return checks
+
+
+def _conversion_check(episode: Episode, series: str) -> Check:
     passed = any(call.tool == "point_to_ras" and call.result.facts.get("series") == series for call in episode.calls)
-    return Check(
-        name="conversion", passed=passed, detail=f"point_to_ras was {'' if passed else 'not '}used on {series}"
-    )
+    detail = f"point_to_ras was {'' if passed else 'not '}used on {series}"
+    return Check(name="conversion", passed=passed, detail=detail)
 
 
-def _checks(
-    reading: Reading, target: Target | None, negative: bool, settings: StudySettings, options: StudyOptions
+def _point_checks(
+    reading: ParsedSubmission, target: Target | None, negative: bool, settings: StudySettings, options: StudyOptions
 ) -> list[Check]:
     said_negative = settings.is_negative(reading.answers)
     if negative:
@@ -91,20 +98,21 @@ def _checks(
     checks = target.checks(reading, options)
     if said_negative and reading.points_at_something:
         contradiction = Check(name="consistency", passed=False, detail="a negative answer must give no point")
-        # As published: this voids a slide's hit, while a volume's Localization ignores the answer.
+        # The first check decides Localization. In MedFlowBench this contradiction fails it on slides, not in volumes.
         checks.insert(0 if settings.kind == "slides" else 1, contradiction)
     return checks
 
 
 def _kind_of_miss(
     episode: Episode,
-    reading: Reading,
+    reading: ParsedSubmission,
     target: Target,
     checks: Sequence[Check],
     frames: Sequence[FrameRecord],
     *,
     right: bool,
 ) -> tuple[str, str]:
+    """The failure's name and its explanation, by the first rule that applies. `right` is whether the answer was."""
     by_name = {check.name: check.passed for check in checks}
     if not by_name.get("number of points", True):
         return "too_many_points", "guessing widely is not evidence"
@@ -114,7 +122,7 @@ def _kind_of_miss(
         if right:
             return "key_slices", "the lesion was marked and named, but a key slice is missing or beside it"
         return "decision", "the lesion was marked, but given the wrong label"
-    if how := target.mix_up(reading, frames):
+    if how := target.coordinate_mixup(reading, frames):
         return "coordinate_mixup", f"the point would hit if read {how}"
     if not episode.turns:
         return "mislocated", "no point lies in the lesion, and what the system looked at is not known"
@@ -124,7 +132,7 @@ def _kind_of_miss(
 
 
 def first_classes(reference: StudyReference, score: Score, settings: StudySettings) -> tuple[str, str] | None:
-    """The first question's true and answered option, read back from what `_described` wrote."""
+    """The true and the answered option of the first question. The latter is parsed from what `_described` wrote."""
     first, *others = settings.questions
     if (truth := reference.answers.get(first.key)) is None:
         return None
@@ -132,7 +140,8 @@ def first_classes(reference: StudyReference, score: Score, settings: StudySettin
         return truth, truth
     wrong = sorted((option for option in first.options if option != truth), key=len, reverse=True)
     for option in wrong:
-        # An unanswered question leaves no gap, so an option that a later one shares needs all the answers after it.
+        # Unanswered questions are left out of the text. So an option that a later question also has is known to be
+        # the first question's only if an answer to every other question follows it.
         shared = any(option in question.options for question in others)
         rest = "".join(f", (?:{'|'.join(map(re.escape, q.options))})" for q in others) if shared else ""
         if re.match(f"{re.escape(option)}{rest}(?:$|, | at )", score.answer):
@@ -140,6 +149,6 @@ def first_classes(reference: StudyReference, score: Score, settings: StudySettin
     return truth, ""
 
 
-def _described(reading: Reading) -> str:
+def _described(reading: ParsedSubmission) -> str:
     places = [reading.point] if reading.point else reading.points[:10]
     return " at ".join(filter(None, [", ".join(reading.answers.values()), ", ".join(map(str, places))]))

@@ -10,15 +10,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from overread.core.artefacts import Artefacts
-from overread.core.contract import (
-    Assignment,
-    AuditHooks,
-    Controls,
-    OptionRules,
-    PlayHooks,
-    ReportHooks,
-    Suite,
-)
+from overread.core.contract import Assignment, AuditHooks, Controls, OptionRules, PlayHooks, ReportHooks, Suite
 from overread.core.environment import Agent
 from overread.core.episode import Episode
 from overread.core.files import Files
@@ -36,7 +28,7 @@ from overread.suites.study.answers import read_submission
 from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
-from overread.suites.study.handover import files_for
+from overread.suites.study.export import files_for
 from overread.suites.study.medium import Target
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options
@@ -45,8 +37,8 @@ from overread.suites.study.scene import StudyScene
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyReference, StudySettings
+from overread.suites.study.viewer.volumes import UndrawnViewer
 from overread.suites.study.volumes import VOLUMES
-from overread.suites.study.volumes.undrawn import UndrawnViewer
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """The records of the `study` suite."""
 
+from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Literal
 
@@ -81,7 +82,10 @@ class StudyCase(Case):
 
     @property
     def anchor(self) -> Series:
-        return next(series for series in self.series if series.name == self.evidence_series)
+        return self.series_named(self.evidence_series)
+
+    def series_named(self, name: str) -> Series:
+        return next(series for series in self.series if series.name == name)
 
 
 class StudyReference(Reference):
@@ -94,6 +98,13 @@ class StudyReference(Reference):
 
 
 StudyItem = Item[StudyCase, StudyReference]
+
+
+def split_by_task(items: Sequence[StudyItem]) -> list[list[StudyItem]]:
+    tasks: dict[str, list[StudyItem]] = {}
+    for item in items:
+        tasks.setdefault(item.reference.task, []).append(item)
+    return list(tasks.values())
 
 
 class EvidenceField(Record):

@@ -1,31 +1,46 @@
 """Which operations a run offers: ours, third parties', and the user's bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, get_type_hints
 
 from overread.core.environment import SUBMIT
 from overread.core.plugins import load_plugin, plugin_names
-from overread.core.scene import Tool
+from overread.core.scene import Observation, Tool
 from overread.core.texts import data_of
 from overread.errors import InputError, missing_extra
 from overread.imaging.operations.bundle import read_bundle
-from overread.suites.study.medium import Viewer
-from overread.suites.study.operations import aligning, layers, measuring, segmenting, slides
-from overread.suites.study.operations.bundles import bundle_operation
-from overread.suites.study.operations.operation import Kind, Operation
-from overread.suites.study.operations.workbench import Workbench
+from overread.suites.study.operations import layers, measurement, registration, segmentation
+from overread.suites.study.operations.workbench import Kind, Operation, Workbench
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.slides.viewer import SlideViewer
 from overread.suites.study.types import StudySettings
-from overread.suites.study.volumes.viewer import VolumeViewer
+from overread.suites.study.viewer import Viewer, tool_descriptions
+from overread.suites.study.viewer.slides import SlideViewer
+from overread.suites.study.viewer.volumes import VolumeViewer
 
-BUILT_IN = [*segmenting.OPERATIONS, *aligning.OPERATIONS, *measuring.OPERATIONS, *layers.OPERATIONS, *slides.OPERATIONS]
+
+def _built_in(run: Callable[[Any, Any], Observation], kind: Kind = "volumes", *, name: str = "") -> Operation:
+    """An operation that is described in `tools.toml`. By default it has its function's name."""
+    name = name or run.__name__
+    return Operation(name, data_of(__package__, "tools.toml")[kind][name], get_type_hints(run)["given"], run, kind)
+
+
+BUILT_IN = [
+    *map(_built_in, (segmentation.segment_threshold, segmentation.segment_from_seed)),
+    *map(_built_in, (registration.register, registration.resample, registration.check_fusion)),
+    *map(_built_in, (measurement.measure_lesions, measurement.region_statistics, measurement.mip)),
+    *map(_built_in, (layers.list_layers, layers.show_layer, layers.hide_layer)),
+    _built_in(layers.detect_tissue, "slides"),
+    _built_in(layers.list_slide_layers, "slides", name="list_layers"),
+    _built_in(layers.show_slide_layer, "slides", name="show_layer"),
+    _built_in(layers.hide_slide_layer, "slides", name="hide_layer"),
+]
 
 
 def check_options(settings: StudySettings, options: StudyOptions) -> None:
-    """Refuse, before any episode, what would fail in every one."""
+    """Refuse, before any episode is played, the options that would make every episode fail."""
     if options.bundle is not None:
         if options.track != "B":
             raise InputError(f"a bundle is an operation, and Track {options.track} has none", fix="Use --track B.")
@@ -38,11 +53,11 @@ def check_options(settings: StudySettings, options: StudyOptions) -> None:
 
 
 def operation_tools(viewer: Viewer, options: StudyOptions) -> list[Tool]:
-    bench: Workbench | slides.SlideBench
+    bench: Workbench | layers.SlideBench
     if isinstance(viewer, VolumeViewer):
         bench, operations = Workbench(viewer.port), _operations("volumes", options)
     elif isinstance(viewer, SlideViewer):
-        bench, operations = slides.SlideBench(viewer), _operations("slides", options)
+        bench, operations = layers.SlideBench(viewer), _operations("slides", options)
     else:
         raise TypeError(f"no operations are known for {type(viewer).__name__}")
     return [Tool(each.name, each.description, each.arguments, partial(each.run, bench)) for each in operations]
@@ -51,8 +66,8 @@ def operation_tools(viewer: Viewer, options: StudyOptions) -> list[Tool]:
 def _operations(kind: Kind, options: StudyOptions) -> list[Operation]:
     offered = [operation for operation in (*BUILT_IN, *_third_parties()) if operation.kind == kind]
     if options.bundle is not None:
-        offered.append(bundle_operation(read_bundle(Path(options.bundle).expanduser())))
-    taken = {SUBMIT, *data_of(f"overread.suites.study.{kind}", "tools.toml")["tools"]}
+        offered.append(segmentation.bundle_operation(read_bundle(Path(options.bundle).expanduser())))
+    taken = {SUBMIT, *tool_descriptions(kind)}
     for operation in offered:
         if operation.name in taken:
             raise InputError(f'two tools are called "{operation.name}"', fix="Rename or uninstall that operation.")

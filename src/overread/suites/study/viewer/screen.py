@@ -1,18 +1,22 @@
-"""The frames that a viewer has shown, and the way from a position on one back to the image."""
+"""What both viewers share: frames made of tiles, positions on those frames, and contours drawn over them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field, TypeAdapter
 
 from overread.core.episode import Episode
 from overread.core.frame import Frame, FrameRecord
 from overread.core.records import Record
-from overread.core.scene import Observation, Tool, ToolError
-from overread.core.texts import data_of
+from overread.core.scene import Observation, ToolError
+
+# The contours' colours. None of them is used by a frame's labels or by a fusion, which is red, yellow and white.
+_COLOURS = (("green", (0, 230, 0)), ("cyan", (0, 220, 255)), ("magenta", (255, 0, 255)), ("blue", (70, 90, 255)))
 
 # Tools take positions from 0 to 1000 across a whole frame, so they do not depend on how a server resizes it.
 SCREEN = 1000
@@ -20,11 +24,15 @@ Coordinate = Annotated[float, Field(ge=0, le=SCREEN)]
 
 
 class View(Protocol):
+    """The part of an image that a tile shows: a slice of a volume, or a field of view on a slide."""
+
     @property
     def size(self) -> int: ...
 
 
 V = TypeVar("V", bound=View)
+Place = TypeVar("Place")
+Region = TypeVar("Region")
 
 
 class NoArguments(Record):
@@ -41,7 +49,7 @@ class Position(Record):
     frame: int | None = None
 
 
-class Line(Record):
+class ScreenLine(Record):
     x1: Coordinate
     y1: Coordinate
     x2: Coordinate
@@ -55,7 +63,7 @@ class Line(Record):
 
 @dataclass(frozen=True)
 class Placement:
-    """What scoring must know of a series that an operation made, since the case does not list it."""
+    """Where a resampled series lies. It is stored with each tile, since scoring cannot look it up in the case."""
 
     space: int
     step_mm: float
@@ -65,7 +73,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Tile(Generic[V]):
-    """A square part of a frame, whose top-left corner is at `left`, `top` pixels."""
+    """A square part of a frame, whose top-left corner is `left` and `top` pixels from the frame's."""
 
     series: str
     view: V
@@ -85,7 +93,7 @@ def tiles_of(frame: FrameRecord, view_type: type[V]) -> list[Tile[V]]:
 
 
 def seen_frames(episode: Episode) -> Iterator[FrameRecord]:
-    """The frames shown before the answer, less projections. Results in the answer's own turn came too late."""
+    """The frames shown before the answer, except projections. Results in the answer's own turn came too late."""
     if episode.brief:
         yield from episode.brief.frames
     for call in episode.calls:
@@ -94,14 +102,14 @@ def seen_frames(episode: Episode) -> Iterator[FrameRecord]:
 
 
 class Screen(Generic[V]):
-    """Numbers frames from 1 as they are shown."""
+    """Makes an episode's frames, numbers them from 1, and remembers their tiles so that positions can be located."""
 
     def __init__(self, placement: Callable[[str, V], Placement | None] = lambda name, view: None) -> None:
         self._placement = placement
         self._shown: list[tuple[tuple[int, int], Sequence[Tile[V]]]] = []
 
     def frame(self, parts: Sequence[tuple[str, V, Image.Image]], columns: int = 1) -> Frame:
-        """Lay out equal squares (series, view, pixels) in rows."""
+        """Lay out equal squares, each given as (series, view, pixels), in rows."""
         side = parts[0][1].size
         image = Image.new("RGB", (side * columns, side * -(-len(parts) // columns)))
         tiles = [
@@ -134,22 +142,52 @@ class Screen(Generic[V]):
         raise ToolError(f"Frame {number} shows no image at x={x:g}, y={y:g}.")
 
 
-def showing(captioned: Iterable[tuple[Frame, str]], **data: object) -> Observation:
+def observation_of(captioned: Iterable[tuple[Frame, str]], **data: object) -> Observation:
+    """An observation of some frames, whose text is each frame's number and caption."""
     frames, captions = zip(*captioned, strict=True)
     lines = (f"Frame {frame.view['number']}: {caption}" for frame, caption in zip(frames, captions, strict=True))
     return Observation("\n".join(lines), frames, {"frames": [frame.view for frame in frames], **data})
 
 
-def named(names: Iterable[str], wanted: str, noun: str = "series") -> str:
-    """The series or layer that an agent means, in any letter case."""
-    names = list(names)
+def match_name(names: Collection[str], wanted: str, noun: str = "series") -> str:
+    """The series or layer that an agent means, whichever letter case it used."""
     for name in names:
         if name.casefold() == wanted.strip().casefold():
             return name
     raise ToolError(f'There is no {noun} "{wanted}". {noun.capitalize()}: {", ".join(names) or "none yet"}.')
 
 
-def tools_of(package: str, *actions: tuple[Callable[[Any], Observation], type[Record]]) -> list[Tool]:
-    """A tool per method and type of arguments, named as the method and described in the package's `tools.toml`."""
-    descriptions = data_of(package, "tools.toml")["tools"]
-    return [Tool(run.__name__, descriptions[run.__name__], arguments, run) for run, arguments in actions]
+@dataclass
+class ContourLayer(Generic[Place, Region]):
+    place: Place
+    region: Region
+    colour: tuple[str, tuple[int, int, int]]
+    visible: bool = True
+
+
+class ContourLayers(Generic[Place, Region]):
+    """The regions that an agent has made, which are drawn as coloured outlines on its frames.
+
+    Each is drawn only in its own place, which is a frame of reference for volumes and an image for slides.
+    """
+
+    def __init__(self) -> None:
+        self.named: dict[str, ContourLayer[Place, Region]] = {}
+
+    def add(self, name: str, place: Place, region: Region) -> None:
+        self.named[name] = ContourLayer(place, region, _COLOURS[len(self.named) % len(_COLOURS)])
+
+    def legend(self, *places: Place) -> str:
+        """A sentence for a caption that names the contours drawn in these places. It is empty if there are none."""
+        shown = [f"{name} in {c.colour[0]}" for name, c in self.named.items() if c.visible and c.place in places]
+        return f" Outlined: {', '.join(shown)}." if shown else ""
+
+    def draw(self, image: Image.Image, place: Place, section: Callable[[Region], NDArray[np.bool_]]) -> None:
+        """Draw each contour just outside its region, so that the line hides no part of a small one."""
+        for contour in self.named.values():
+            if contour.visible and contour.place == place:
+                from scipy.ndimage import binary_dilation
+
+                inside = section(contour.region)
+                line = binary_dilation(inside, iterations=2 if image.width >= 400 else 1) & ~inside
+                image.paste(contour.colour[1], mask=Image.fromarray(line))

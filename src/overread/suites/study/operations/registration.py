@@ -1,4 +1,4 @@
-"""Registration, resampling and the fusion check."""
+"""Operations that register two series, resample one of them, and check how well they line up."""
 
 import math
 from functools import partial
@@ -14,12 +14,18 @@ from overread.imaging.operations import registration
 from overread.imaging.operations.registration import Transform, resample_mask
 from overread.imaging.operations.registration import resample as resample_volume
 from overread.imaging.slices import PLANES, view_of
-from overread.suites.study.operations.facts import MadeSeries, MadeTransform
-from overread.suites.study.operations.operation import SECONDS, built_in, headed, point_text, rounded
-from overread.suites.study.operations.workbench import TransformLayer, Workbench
-from overread.suites.study.screen import named, showing
-from overread.suites.study.volumes.display import lettered, position_text
-from overread.suites.study.volumes.viewport import FUSED
+from overread.suites.study.operations.workbench import (
+    SECONDS,
+    MadeSeries,
+    MadeTransform,
+    TransformLayer,
+    Workbench,
+    point_text,
+    rounded,
+    with_heading,
+)
+from overread.suites.study.viewer.display import FUSED, annotate, position_text
+from overread.suites.study.viewer.screen import match_name, observation_of
 
 _LANDMARKS_A_SIDE = 4
 
@@ -37,13 +43,13 @@ class Resample(Record):
     interpolation: Literal["linear", "nearest"] = "linear"
 
 
-class Pair(Record):
+class SeriesPair(Record):
     first: str
     second: str
 
 
 def register(bench: Workbench, given: Register) -> Observation:
-    fixed, moving = _two(bench, given.fixed, given.moving)
+    fixed, moving = _two_series(bench, given.fixed, given.moving)
     work = partial(registration.register, bench.volume(fixed), bench.volume(moving), given.method)
     found = bench.compute(work, seconds=2 * SECONDS)
     transform, name = found.transform, bench.add_transform(TransformLayer(found.transform, given.method, fixed, moving))
@@ -59,7 +65,7 @@ def register(bench: Workbench, given: Register) -> Observation:
         "No series has changed: resample with it to get one."
     )
     base, lineage = bench.lineage(fixed).base, bench.lineage(moving)
-    landmarks = transform.to_moving(lattice(bench.port.display.series[base].grid, _LANDMARKS_A_SIDE))
+    landmarks = transform.to_moving(lattice(bench.port.grid(base), _LANDMARKS_A_SIDE))
     for earlier in reversed(lineage.transforms):
         landmarks = bench.transforms[earlier].transform.to_moving(landmarks)
     made = MadeTransform(
@@ -81,18 +87,21 @@ def register(bench: Workbench, given: Register) -> Observation:
 
 
 def resample(bench: Workbench, given: Resample) -> Observation:
-    used = named(bench.transforms, given.transform, "transform") if given.transform else None
+    used = match_name(bench.transforms, given.transform, "transform") if given.transform else None
     layer = bench.transforms[used] if used else None
     wanted, target = given.source or (layer and layer.moving), given.onto or (layer and layer.fixed)
     if not wanted or not target:
         raise ToolError("Give a transform, or else both source and onto.")
-    source, onto = named([*bench.port.display.series, *bench.masks], wanted, "series or mask"), bench.series(target)
+    source, onto = (
+        match_name([*bench.port.display.series, *bench.masks], wanted, "series or mask"),
+        bench.series(target),
+    )
     series = bench.masks[source].series if source in bench.masks else source
     if layer:
         _require_fit(bench, series, onto, layer)
     else:
         bench.require_aligned(series, onto)
-    transform, grid = layer.transform if layer else Transform.identity(), bench.port.display.series[onto].grid
+    transform, grid = layer.transform if layer else Transform.identity(), bench.port.grid(onto)
     by = f"by {used}" if used else "without a transform"
     if source in bench.masks:
         mask = bench.compute(partial(resample_mask, bench.mask(source)[1].mask, grid, transform))
@@ -103,11 +112,16 @@ def resample(bench: Workbench, given: Resample) -> Observation:
     bench.port.select(name)
     text = f"{name} is a new series: {source}, resampled {by} into the frame of reference of {onto}."
     made = MadeSeries(layer=name, origin=bench.lineage(name).origin, transform=used)
-    return headed(text + bench.caution(name), bench.port.show(), {"layer": name}, facts=made.as_facts())
+    return with_heading(
+        text + bench.coordinate_warning(name), bench.port.show(), {"layer": name}, facts=made.as_facts()
+    )
 
 
 def _require_fit(bench: Workbench, series: str, onto: str, layer: TransformLayer) -> None:
-    """Where the headers put two series in one frame of reference, only their histories show a transform misapplied."""
+    """Refuse a transform that was not made for this series, or that does not lead to `onto`.
+
+    Headers may put both series in one frame of reference, so the transforms already applied are compared too.
+    """
     moved_alike = bench.lineage(series).transforms == bench.lineage(layer.moving).transforms
     if bench.port.space(series) != bench.port.space(layer.moving) or not moved_alike or series == layer.fixed:
         raise ToolError(f"That transform moves {layer.moving} and what is aligned with it, which {series} is not.")
@@ -115,8 +129,8 @@ def _require_fit(bench: Workbench, series: str, onto: str, layer: TransformLayer
         raise ToolError(f"That transform leads to the frame of reference of {layer.fixed}, which {onto} is not in.")
 
 
-def check_fusion(bench: Workbench, given: Pair) -> Observation:
-    first, second = _two(bench, given.first, given.second)
+def check_fusion(bench: Workbench, given: SeriesPair) -> Observation:
+    first, second = _two_series(bench, given.first, given.second)
     bench.require_aligned(first, second)
     fusion = bench.compute(partial(registration.check_fusion, bench.volume(first), bench.volume(second)))
     found, port = fusion.similarity, bench.port
@@ -128,24 +142,21 @@ def check_fusion(bench: Workbench, given: Pair) -> Observation:
         text += f"Moving {second} by {point_text(fusion.better_shift_mm)} mm would raise the NMI: they look misaligned."
     else:
         text += f"No shift of {fusion.tried_mm:.1f} mm along R, A or S raises the NMI."
-    through = np.clip(port.cursor(first), *port.display.series[second].grid.bounds_ras)
-    views = [view_of(port.display.series[first].grid, p, through, size=port.size, zoom=port.zoom) for p in PLANES]
+    through = np.clip(port.cursor(first), *port.grid(second).bounds_ras)
+    views = [view_of(port.grid(first), p, through, size=port.size, zoom=port.zoom) for p in PLANES]
     parts = []
     for view in views:
         magenta, green = port.display.grey(first, view), port.display.grey(second, view)
-        parts.append((first, view, lettered(Image.fromarray(np.dstack([magenta, green, magenta])), first, view)))
+        parts.append((first, view, annotate(Image.fromarray(np.dstack([magenta, green, magenta])), first, view)))
     places = ", ".join(f"{view.plane} at {position_text(view)}" for view in views)
     caption = f"{first} in magenta and {second} in green, {places} mm. Misaligned edges show as coloured fringes."
     data = {"nmi": round(found.nmi, 4), "correlation": round(found.correlation, 4), "overlap": round(found.overlap, 4)}
-    shown = showing([(port.screen.frame(parts, len(parts)), caption)], better_shift_mm=fusion.better_shift_mm)
-    return headed(text, shown, data, facts={FUSED: [first, second], **data})
+    shown = observation_of([(port.screen.frame(parts, len(parts)), caption)], better_shift_mm=fusion.better_shift_mm)
+    return with_heading(text, shown, data, facts={FUSED: [first, second], **data})
 
 
-def _two(bench: Workbench, first: str, second: str) -> tuple[str, str]:
-    first, second = (named(bench.port.display.series, name) for name in (first, second))
+def _two_series(bench: Workbench, first: str, second: str) -> tuple[str, str]:
+    first, second = (match_name(bench.port.display.series, name) for name in (first, second))
     if first == second:
         raise ToolError("Name two different series.")
     return first, second
-
-
-OPERATIONS = [built_in(register, Register), built_in(resample, Resample), built_in(check_fusion, Pair)]

@@ -1,4 +1,4 @@
-"""Sizes, diameters and values of masks, and the maximum intensity projection."""
+"""Operations that measure a mask's lesions and values, and the maximum intensity projection."""
 
 from functools import partial
 
@@ -10,20 +10,20 @@ from overread.core.scene import Observation, ToolError
 from overread.imaging.operations import measurement
 from overread.imaging.operations.measurement import project, uptake
 from overread.imaging.slices import AXES, Plane, Window, automatic_window, draw_slice, view_of
-from overread.suites.study.operations.operation import built_in, point_text, rounded
-from overread.suites.study.operations.workbench import Workbench
-from overread.suites.study.screen import showing
-from overread.suites.study.volumes.display import lettered
+from overread.suites.study.operations.workbench import Workbench, point_text, rounded
+from overread.suites.study.viewer.display import annotate, axes_text
+from overread.suites.study.viewer.screen import observation_of
+from overread.suites.study.viewer.volumes import clipped_range
 
 _MOST_LESIONS = 5
 
 
-class Lesions(Record):
+class MaskAndPlane(Record):
     mask: str
     plane: Plane = "axial"
 
 
-class Region(Record):
+class MaskAndSeries(Record):
     mask: str
     series: str | None = None
 
@@ -37,7 +37,7 @@ class Slab(Record):
     level: float | None = None
 
 
-def measure_lesions(bench: Workbench, given: Lesions) -> Observation:
+def measure_lesions(bench: Workbench, given: MaskAndPlane) -> Observation:
     name, layer = bench.mask(given.mask)
     lesions, count = bench.compute(partial(measurement.measure_lesions, layer.mask, given.plane, _MOST_LESIONS))
     listed = f", of which the largest {len(lesions)} follow" if count > len(lesions) else ""
@@ -60,12 +60,12 @@ def measure_lesions(bench: Workbench, given: Lesions) -> Observation:
             total += across.product_mm2 * lesion.measurable
         lines.append(f"{line}; {'' if lesion.measurable else 'not '}measurable by RANO.")
         entries.append(entry)
-    lines.append(f"Sum of the measurable ones' products: {total:.0f} mm2.{bench.caution(layer.series)}")
+    lines.append(f"Sum of the measurable ones' products: {total:.0f} mm2.{bench.coordinate_warning(layer.series)}")
     data = {"volume_ml": layer.mask.volume_ml, "count": count, "lesions": entries, "sum_of_products_mm2": total}
     return Observation("\n".join(lines), data=data)
 
 
-def region_statistics(bench: Workbench, given: Region) -> Observation:
+def region_statistics(bench: Workbench, given: MaskAndSeries) -> Observation:
     name, layer = bench.mask(given.mask)
     series = bench.series(given.series or layer.series)
     bench.require_aligned(layer.series, series)
@@ -84,15 +84,14 @@ def region_statistics(bench: Workbench, given: Region) -> Observation:
     if series in bench.derived:
         text += " The series is resampled, which can lower a maximum."
     data = vars(found) | {"max_at": rounded(found.max_at), "units": about.units}
-    return Observation(text + bench.caution(series), data=data)
+    return Observation(text + bench.coordinate_warning(series), data=data)
 
 
 def mip(bench: Workbench, given: Slab) -> Observation:
-    name, (across, down, normal) = bench.series(given.series), AXES[given.plane]
-    grid, size = bench.port.display.series[name].grid, bench.port.size
+    name, normal = bench.series(given.series), AXES[given.plane][2]
+    grid, size = bench.port.grid(name), bench.port.size
     low, high = grid.bounds_ras[:, normal].tolist()
-    ends = [edge if stated is None else stated for stated, edge in ((given.start_mm, low), (given.end_mm, high))]
-    start, end = max(min(ends), low), min(max(ends), high)
+    start, end = clipped_range(given.start_mm, given.end_mm, low, high)
     if start >= end:
         raise ToolError(f"Give a slab of some thickness: {name} covers {'RAS'[normal]} {low:.1f} to {high:.1f} mm.")
     flat = bench.compute(partial(project, bench.volume(name), given.plane, start, end))
@@ -100,15 +99,10 @@ def mip(bench: Workbench, given: Slab) -> Observation:
     middle[normal] = flat.grid.ras_of([0, 0, 0])[normal]
     view, window = view_of(grid, given.plane, middle, size=size), automatic_window(flat)
     window = Window(given.width or window.width, window.level if given.level is None else given.level)
-    image = lettered(Image.fromarray(draw_slice(flat, view, window)).convert("RGB"), name, view, "MIP")
-    first, last = view.ras_of([(0, 0), (size, size)])
+    image = annotate(Image.fromarray(draw_slice(flat, view, window)).convert("RGB"), name, view, "MIP")
     caption = (
         f"{name}, {given.plane} maximum intensity projection over {'RAS'[normal]} from {start:.1f} to {end:.1f} mm, "
-        f"window {window.width:g} at level {window.level:g}. {'RAS'[across]} runs from {first[across]:.1f} at the left "
-        f"to {last[across]:.1f} mm at the right, and {'RAS'[down]} from {first[down]:.1f} at the top to "
-        f"{last[down]:.1f} mm at the bottom. It has no depth: find what you see on a slice."
+        f"window {window.width:g} at level {window.level:g}. {axes_text(view)} "
+        "It has no depth: find what you see on a slice."
     )
-    return showing([(bench.port.screen.projection(name, image), caption)])
-
-
-OPERATIONS = [built_in(measure_lesions, Lesions), built_in(region_statistics, Region), built_in(mip, Slab)]
+    return observation_of([(bench.port.screen.projection(name, image), caption)])

@@ -1,0 +1,193 @@
+"""Tables that show where a workflow broke: steps left out, useless masks, and results that differ over repeats.
+
+Their titles, descriptions and columns are in `diagnosis.toml`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from overread.core.artefacts import Artefacts
+from overread.core.contract import Played
+from overread.core.episode import Episode
+from overread.core.files import Files
+from overread.core.results import Analysis
+from overread.core.texts import data_of
+from overread.errors import InputError
+from overread.imaging.geometry import extent_ml
+from overread.imaging.operations.registration import dice
+from overread.imaging.volume import Mask
+from overread.suites.study.answers import read_submission
+from overread.suites.study.operations.workbench import MadeMask, MadeSeries, MadeTransform, load_mask, recorded
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyCase, StudyItem, StudySettings
+from overread.suites.study.viewer.display import FUSED
+
+_Row = tuple[str | int | float | None, ...]
+_OUTCOMES = ("not registered", "not resampled", "not verified", "complete")
+# A mask is seed-only if it has no more voxels than each seed and the six that share its faces.
+_SEED_VOXELS = 7
+_BROAD_TIMES_OUTLINE, _BROAD_SHARE_OF_SERIES = 5, 0.1
+
+
+class Milestones(NamedTuple):
+    """The turns at which an episode registered, resampled with that transform, and looked at that result."""
+
+    registered: int | None = None
+    resampled: int | None = None
+    verified: int | None = None
+
+    @property
+    def reached(self) -> int:
+        return sum(turn is not None for turn in self)
+
+
+def _milestones(episode: Episode) -> Milestones:
+    """The milestones of the transform that got furthest. Of several that got as far, the first is taken."""
+    series = list(recorded(episode, MadeSeries))
+    origins = {made.layer: made.origin for _, made in series}
+    chains = [Milestones()]
+    for registered, transform in recorded(episode, MadeTransform):
+        chains.append(Milestones(registered.turn))
+        for resampled, made in series:
+            if made.transform == transform.layer:
+                chains.append(Milestones(registered.turn, resampled.turn, _verifying_turn(episode, made, origins)))
+    return max(chains, key=lambda chain: chain.reached)
+
+
+def _verifying_turn(episode: Episode, made: MadeSeries, origins: dict[str, str]) -> int | None:
+    for call in episode.calls:
+        pair = call.result.facts.get(FUSED)
+        # A result in the answer's own turn came too late to be read.
+        seen = episode.submission is None or call.turn < episode.turns
+        if seen and isinstance(pair, list) and made.layer in pair:
+            others = {origins.get(str(name), name) for name in pair}
+            # Laying a series over a copy of itself says nothing of how it fits the other.
+            if others != {made.origin}:
+                return call.turn
+    return None
+
+
+@dataclass(frozen=True)
+class FinalMask:
+    made: MadeMask
+    mask: Mask
+    space: int
+
+
+def _final_mask(episode: Episode, case: StudyCase, artefacts: Artefacts) -> FinalMask | None:
+    """The last mask that is not empty. One in the evidence's frame of reference is preferred to any other."""
+    spaces = {series.name: series.space for series in case.series}
+    filled = [(call, made) for call, made in recorded(episode, MadeMask) if made.voxels]
+    preferred = [(call, made) for call, made in filled if spaces[made.base] == case.anchor.space] or filled
+    if not preferred:
+        return None
+    call, made = preferred[-1]
+    return FinalMask(made, load_mask(call, made, artefacts), spaces[made.base])
+
+
+def _classify(final: FinalMask | None, case: StudyCase, outline: Mask | None) -> tuple[str, float | None]:
+    """The mask's class, and its Dice with the case's outline where the two can be compared."""
+    if final is None:
+        return "absent", None
+    if outline is not None and final.space == case.anchor.space:
+        overlap, most_ml = dice(final.mask, outline), _BROAD_TIMES_OUTLINE * outline.volume_ml
+    else:
+        overlap, most_ml = None, _BROAD_SHARE_OF_SERIES * extent_ml(case.series_named(final.made.base).grid)
+    if final.made.voxels <= _SEED_VOXELS * final.made.seeds:
+        return "seed-only", overlap
+    return ("broad" if final.made.volume_ml > most_ml else "local"), overlap
+
+
+def _answer_agreement(episodes: Sequence[Episode], settings: StudySettings) -> _Row:
+    """How far the repeats' answers agree. A missing answer agrees with none, so that silence is not consistency."""
+    readings = (read_submission(episode.submission, settings).answers for episode in episodes)
+    keys = [question.key for question in settings.questions]
+    counts = Counter(tuple(answers.get(key, "?") for key in keys) for answers in readings if answers)
+    agreeing = sum(count * (count - 1) for count in counts.values()) / (len(episodes) * (len(episodes) - 1))
+    commonest, times = min(counts.items(), key=lambda entry: (-entry[1], entry[0]), default=((), 0))
+    return len(episodes), counts.total(), len(counts), ", ".join(commonest) or None, times, round(agreeing, 4)
+
+
+def registration_spreads(episodes: Sequence[Episode]) -> Iterator[_Row]:
+    """A row for each pair of series that several repeats registered, which compares their last transforms."""
+    landmarks = defaultdict(list)
+    for episode in episodes:
+        last = {(made.base, made.origin): made for _, made in recorded(episode, MadeTransform)}
+        for pair, made in last.items():
+            landmarks[pair].append(np.array(made.landmarks_ras))
+    for (fixed, moving), found in sorted(landmarks.items()):
+        if gaps := [float(np.linalg.norm(a - b, axis=1).mean()) for a, b in combinations(found, 2)]:
+            yield fixed, moving, len(found), round(float(np.mean(gaps)), 2), round(max(gaps), 2)
+
+
+def _mask_agreement(finals: Sequence[FinalMask | None]) -> _Row:
+    """The Dice of each pair of repeats. A mask against none is 0. Other pairs need masks in one frame of reference."""
+    scores = []
+    for first, second in combinations(finals, 2):
+        if first and second:
+            scores += [dice(first.mask, second.mask) or 0.0] if first.space == second.space else []
+        elif first or second:
+            scores.append(0.0)
+    mean, least = (round(float(np.mean(scores)), 4), round(min(scores), 4)) if scores else (None, None)
+    return len(finals), sum(final is not None for final in finals), len(scores), mean, least
+
+
+def analyses(
+    played: Iterable[Played], files: Files, artefacts: Artefacts, settings: StudySettings, options: StudyOptions
+) -> dict[str, Analysis]:
+    """The tables that apply to a run. `played` is ordered by case, so only one case's masks are held at a time."""
+    rows: defaultdict[str, list[_Row]] = defaultdict(list)
+    for case, group in groupby(played, key=lambda each: each.episode.assignment):
+        repeats = list(group)
+        if len(repeats) > 1:
+            asked = settings.of(repeats[0].items[0].case)
+            rows["answer_agreement"].append((case, *_answer_agreement([each.episode for each in repeats], asked)))
+        if options.track == "B" and settings.kind == "volumes":
+            for key, row in _operation_rows(repeats, files, artefacts):
+                rows[key].append((case, *row))
+    limits = {"seed": _SEED_VOXELS, "times": _BROAD_TIMES_OUTLINE, "share": _BROAD_SHARE_OF_SERIES}
+    return {
+        key: Analysis(
+            title=words["title"],
+            description=words["description"].format(**limits),
+            columns=words["columns"],
+            rows=tuple(rows[key]),
+        )
+        for key, words in data_of(__package__, "diagnosis.toml").items()
+        if rows[key]
+    }
+
+
+def _operation_rows(repeats: Sequence[Played], files: Files, artefacts: Artefacts) -> Iterator[tuple[str, _Row]]:
+    item: StudyItem = repeats[0].items[0]
+    episodes, several_spaces = (
+        [each.episode for each in repeats],
+        len({series.space for series in item.case.series}) > 1,
+    )
+    reached = [_milestones(episode) for episode in episodes]
+    finals = [_final_mask(episode, item.case, artefacts) for episode in episodes]
+    outline = _outline(item, files) if any(finals) else None
+    for each, steps, final in zip(repeats, reached, finals, strict=True):
+        repeat = each.episode.repeat
+        passed = ("yes" if each.scores[0].passed else "no") if each.scores else None
+        if several_spaces or any(other.reached for other in reached):
+            yield "milestones", (repeat, *steps, _OUTCOMES[steps.reached], passed)
+        kind, overlap = _classify(final, item.case, outline)
+        made = sum(1 for _ in recorded(each.episode, MadeMask))
+        about = (final.made.layer, final.made.series, round(final.made.volume_ml, 3)) if final else (None,) * 3
+        yield "mask_classes", (repeat, kind, made, *about, None if overlap is None else round(overlap, 4), passed)
+    yield from (("registration_spread", row) for row in registration_spreads(episodes))
+    if len(finals) > 1 and any(finals):
+        yield "mask_agreement", _mask_agreement(finals)
+
+
+def _outline(item: StudyItem, files: Files) -> Mask | None:
+    with suppress(InputError):  # The score already says that it cannot be read.
+        return Mask.load(files.path(item.reference.region)) if item.reference.region else None
+    return None

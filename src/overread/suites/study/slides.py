@@ -1,0 +1,196 @@
+"""Evidence on slides: checking it against the outline, drawing it for the report, and how controls obtain it."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Annotated
+
+import numpy as np
+import shapely
+from PIL import Image
+from pydantic import Field
+from shapely.geometry.base import BaseGeometry
+
+from overread.core.environment import Environment
+from overread.core.files import Files
+from overread.core.frame import FrameRecord
+from overread.core.panel import Mark, Picture
+from overread.core.scene import Observation
+from overread.core.score import Check
+from overread.imaging.geometry import PointPx
+from overread.imaging.outlines import Outline
+from overread.imaging.slides import open_slide
+from overread.suites.study.answers import ParsedSubmission, submission_form
+from overread.suites.study.medium import (
+    VISIBLE_PIXELS,
+    Medium,
+    Point,
+    Target,
+    baseline_answer,
+    outline_marks,
+    point_mark,
+)
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.viewer.screen import SCREEN, Tile, tiles_of
+from overread.suites.study.viewer.slides import LEAST_DOWNSAMPLE, FieldOfView, SlideViewer, draw_field
+
+_PICTURE_PX, _MOST_POINTS = 512, 50
+# The baseline calls a patch a lesion if it is this many grey levels darker than the tissue's median.
+_LEAST_CONTRAST = 30
+_BLACK, _GLASS = 8, 220
+
+
+def _comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[FieldOfView]]:
+    return (tile for tile in tiles_of(frame, FieldOfView) if tile.series == case.evidence_series)
+
+
+class SlideTarget(Target):
+    """A reference outline. Each of its polygons is a lesion."""
+
+    def __init__(self, case: StudyCase, region: str, files: Files) -> None:
+        self._case = case
+        self.outline = Outline.load(files.path(region))
+
+    @cached_property
+    def _lesions(self) -> Sequence[BaseGeometry]:
+        return list(shapely.get_parts(self.outline.shape))
+
+    def checks(self, reading: ParsedSubmission, options: StudyOptions) -> list[Check]:
+        points = reading.points
+        if len(points) > options.max_points:
+            detail = f"{len(points)} were given, and the brief allows {options.max_points}"
+            return [Check(name="number of points", passed=False, detail=detail)]
+        if not points:
+            return [Check(name="point", passed=False, detail=reading.problem or "no point was given")]
+        if any(self.contains(points)):
+            return [Check(name="point", passed=True, detail="inside the lesion")]
+        nearest = min(map(self.outline.distance_px, points))
+        return [Check(name="point", passed=False, detail=f"{nearest:.1f} level-0 pixels from the lesion")]
+
+    def coordinate_mixup(self, reading: ParsedSubmission, frames: Sequence[FrameRecord]) -> str:
+        left, top, _, _ = self._case.anchor.bounds
+        readings: dict[str, Sequence[Point]] = {
+            "with x and y swapped": [(y, x) for x, y in reading.points],
+            "from the corner of the scanned area": [(x + left, y + top) for x, y in reading.points],
+        }
+        if fields := self._fields(frames):
+            last, on_screen = fields[-1], [point for point in reading.points if 0 <= min(point) <= max(point) <= SCREEN]
+            pixels = [(x * last.size / SCREEN, y * last.size / SCREEN) for x, y in on_screen]
+            readings["as a position on the last frame"] = [last.level0_of(pixel) for pixel in pixels]
+        return next((how for how, points in readings.items() if any(self.contains(points))), "")
+
+    def on_screen(self, frames: Iterable[FrameRecord]) -> bool:
+        return any(_visible(lesion, field) for field in self._fields(frames) for lesion in self._lesions)
+
+    def shows_evidence(self, frame: FrameRecord, reading: ParsedSubmission) -> bool:
+        """An overview holds every point of a slide, so the lesion must also be large enough to see in the frame."""
+        for point in filter(self.outline.contains, reading.points):
+            lesion = next(lesion for lesion in self._lesions if shapely.intersects_xy(lesion, *point))
+            if any(field.holds(point) and _visible(lesion, field) for field in self._fields([frame])):
+                return True
+        return False
+
+    def contains(self, points: Sequence[Point]) -> list[bool]:
+        return [self.outline.contains(PointPx(*point)) for point in points]
+
+    def inner_point(self) -> Point:
+        return self.outline.deepest_point()
+
+    def width(self) -> float:
+        return math.sqrt(max(lesion.area for lesion in self._lesions))
+
+    def _fields(self, frames: Iterable[FrameRecord]) -> list[FieldOfView]:
+        return [tile.view for frame in frames for tile in _comparable_tiles(frame, self._case)]
+
+
+def _visible(lesion: BaseGeometry, field: FieldOfView) -> bool:
+    return bool(shapely.area(shapely.clip_by_rect(lesion, *field.box)) >= VISIBLE_PIXELS * field.downsample**2)
+
+
+def _evidence_for(points: Sequence[Point]) -> Mapping[str, object]:
+    return {"points_px": points}
+
+
+def _extent(series: Series) -> tuple[Point, Point]:
+    x, y, width, height = series.bounds
+    return (x, y), (x + width, y + height)
+
+
+def _visit(environment: Environment, case: StudyCase, point: Point, width: float) -> Point:
+    shown = environment.call("jump", point_px=point)
+    if shown.error:
+        return point
+    environment.call("zoom", factor=shown.data["span_px"] / (4 * width or 512))
+    return tuple(environment.call("point_to_pixels", x=SCREEN / 2, y=SCREEN / 2).data["point_px"])
+
+
+def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+    return [mark for shown in _comparable_tiles(frame, case) for mark in _tile_marks(shown, reading, target)]
+
+
+def _tile_marks(shown: Tile[FieldOfView], reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+    field, found = shown.view, []
+    size = (field.size, field.size)
+    if isinstance(target, SlideTarget):
+        inside = shapely.clip_by_rect(target.outline.shape, *field.box)
+        on_tile = shapely.transform(inside, lambda xy: (xy - (field.x, field.y)) / field.downsample)
+        found += outline_marks(on_tile, shown, size)
+    points = filter(field.holds, reading.points[:_MOST_POINTS])
+    return found + [point_mark(field.screen_of(point), shown, size) for point in points]
+
+
+def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: Target | None) -> list[Picture]:
+    """The overview, and a closer view where the lesion is too small to judge on it."""
+    fields = {"Overview": FieldOfView.overview(case.anchor, _PICTURE_PX)}
+    if target and 16 * target.width() < fields["Overview"].span:
+        hits = [point for point in reading.points[:_MOST_POINTS] if target.contains([point])[0]]
+        downsample = max(4 * target.width() / _PICTURE_PX, LEAST_DOWNSAMPLE)
+        fields["The lesion"] = FieldOfView.around(hits[0] if hits else target.inner_point(), downsample, _PICTURE_PX)
+
+    def load(field: FieldOfView) -> Image.Image:
+        with open_slide(files.paths(case.anchor.file)[0]) as slide:
+            return draw_field(slide, field)
+
+    pictures = []
+    for caption, field in fields.items():
+        drawn = _tile_marks(Tile("", field), reading, target)
+        pictures.append(Picture(f"{case.anchor.file} {field}", partial(load, field), caption, drawn))
+    return pictures
+
+
+def _darkest_spot(environment: Environment) -> None:
+    """The classical baseline. It zooms in on the darkest patch of tissue, since dense nuclei are dark."""
+    x, y, contrast = _darkest(environment.brief, blur=1 / 100)
+    x, y, _ = _darkest(environment.call("zoom", factor=4, x=x, y=y), blur=1 / 25)
+    point = environment.call("point_to_pixels", x=x, y=y).data["point_px"]
+    baseline_answer(environment, _evidence_for([point]), found=contrast >= _LEAST_CONTRAST)
+
+
+def _darkest(shown: Observation, *, blur: float) -> tuple[float, float, float]:
+    """The darkest patch's screen position and its contrast with the tissue's median. `blur` is a share of a frame."""
+    from scipy.ndimage import gaussian_filter
+
+    pixels = np.asarray(shown.frames[0].image, dtype=np.float32)
+    # Pure black is padding, and the labels have no blue.
+    tissue = (pixels[..., 2] > _BLACK) & (pixels[..., 1] < _GLASS)
+    if not tissue.any():
+        return SCREEN / 2, SCREEN / 2, 0.0
+    median = float(np.median(pixels[..., 1][tissue]))
+    smooth = gaussian_filter(np.where(tissue, pixels[..., 1], median), blur * len(pixels))
+    row, column = np.unravel_index(smooth.argmin(), smooth.shape)
+    x, y = (float(index + 0.5) * SCREEN / len(pixels) for index in (column, row))
+    return x, y, median - float(smooth.min())
+
+
+SLIDES = Medium(
+    viewer=SlideViewer,
+    submission=submission_form(points_px=(list[Annotated[list[float], Field(min_length=2, max_length=2)]], ...)),
+    target=SlideTarget,
+    extent=_extent,
+    visit=_visit,
+    evidence_for=_evidence_for,
+    marks=marks,
+    pictures=_pictures,
+    baseline=_darkest_spot,
+)

@@ -1,0 +1,37 @@
+"""The viewers in which an agent reads volumes and slides. A viewer's methods are the agent's tools."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, get_type_hints
+
+from overread.core.scene import Observation, Tool
+from overread.core.texts import data_of
+
+
+def tool_descriptions(kind: str) -> dict[str, str]:
+    """The description of each tool of the viewer for "volumes" or "slides", in the order in which they are offered."""
+    return dict(data_of(__name__, "tools.toml")[kind])
+
+
+class Viewer(ABC):
+    """One episode's view of a case."""
+
+    kind: ClassVar[str]
+
+    def tools(self) -> list[Tool]:
+        """Each tool in `tools.toml` runs the method of its name, whose parameter `given` has its arguments' type."""
+        tools = []
+        for name, description in tool_descriptions(self.kind).items():
+            method = getattr(self, name)
+            tools.append(Tool(name, description, get_type_hints(method)["given"], method))
+        return tools
+
+    @abstractmethod
+    def opening_view(self) -> Observation:
+        """The list of series and the first frame, which the brief shows on Tracks A and B."""
+
+    @abstractmethod
+    def montages(self) -> Observation:
+        """The fixed frames that the brief shows on Track C, where the agent has no tools."""
+
+    def close(self) -> None:  # noqa: B027  (volumes hold nothing open)
+        """Release open files."""

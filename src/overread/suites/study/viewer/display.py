@@ -1,0 +1,208 @@
+"""The state of the volume viewer: the case's volumes and their windows, the cursor, and how a slice is drawn."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from overread.core.files import Files
+from overread.core.frame import Frame
+from overread.core.scene import Observation, ToolError
+from overread.core.texts import data_of
+from overread.imaging.geometry import Floats, Grid, PointRAS
+from overread.imaging.overlay import scale_bar, write_label
+from overread.imaging.slices import (
+    AXES,
+    Grey,
+    Plane,
+    Slicer,
+    SliceView,
+    Window,
+    automatic_window,
+    draw_slice,
+    fused,
+    slice_step_mm,
+    view_of,
+)
+from overread.imaging.volume import Mask, Volume
+from overread.imaging.volumes import read_volume
+from overread.suites.study.types import Series, StoredGrid, StudyCase
+from overread.suites.study.viewer.screen import SCREEN, ContourLayers, Placement, Position, Screen, observation_of
+
+PRESETS = {name: Window(*values) for name, values in data_of(__package__, "tools.toml")["presets"].items()}
+FUSED = "fused"
+"""The key of the recorded fact that names two series which were shown over each other."""
+
+
+def section(mask: Mask, view: SliceView) -> NDArray[np.bool_]:
+    """Which of a view's pixels [y, x] lie in the mask."""
+    inside = np.zeros((view.size, view.size), dtype=bool)
+    low, high = bounds = mask.grid.bounds_ras
+    if low[view.normal] <= view.position_mm <= high[view.normal]:
+        (right, bottom), (left, top) = np.clip(view.screen_of(bounds) + np.array([[1], [-1]]), 0, view.size).astype(int)
+        centres = np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), axis=-1) + 0.5
+        inside[top:bottom, left:right] = mask.contains(view.ras_of(centres))
+    return inside
+
+
+class Display:
+    """Draws slices of a case's series, each in its own window. A volume is read when it is first needed."""
+
+    def __init__(self, case: StudyCase, files: Files, slicer: Slicer = draw_slice) -> None:
+        self.series = {series.name: series for series in case.series}
+        self.windows: dict[str, Window] = {}
+        self.contours = ContourLayers[int, Mask]()
+        self._files = files
+        self._derived: set[str] = set()
+        self._slicer = slicer
+        self._volumes: dict[str, Volume] = {}
+
+    def volume(self, name: str) -> Volume:
+        if name not in self._volumes:
+            series = self.series[name]
+            read = read_volume(self._files.paths(series.file))
+            self._volumes[name] = replace(read, inverted=series.inverted)
+        return self._volumes[name]
+
+    def add(self, name: str, volume: Volume, *, like: str, space: int) -> None:
+        """Add a series that was resampled from `like`, whose units and window it keeps."""
+        changed = {"name": name, "file": "", "space": space, "geometry": StoredGrid.of(volume.grid)}
+        self.series[name] = self.series[like].model_copy(update=changed)
+        self.windows[name], self._volumes[name] = self.window(like), volume
+        self._derived.add(name)
+
+    def placement(self, name: str, view: SliceView) -> Placement | None:
+        if name not in self._derived:
+            return None
+        series = self.series[name]
+        low, high = series.grid.bounds_ras.round(4).tolist()
+        return Placement(series.space, slice_step_mm(series.grid, view.plane), tuple(low), tuple(high))
+
+    def grey(self, name: str, view: SliceView) -> Grey:
+        return self._slicer(self.volume(name), view, self.window(name))
+
+    def window(self, name: str) -> Window:
+        if name not in self.windows:
+            in_hounsfield = self.series[name].modality == "CT" and self.volume(name).values.min() < -100
+            self.windows[name] = PRESETS["ct_soft_tissue"] if in_hounsfield else automatic_window(self.volume(name))
+        return self.windows[name]
+
+    def tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
+        """A labelled slice with its contours. `overlay` is a series to lay over it, and that series' opacity."""
+        pixels = self.grey(name, view)
+        if overlay:
+            pixels = fused(pixels, self.grey(overlay[0], view), overlay[1])
+        image = Image.fromarray(pixels).convert("RGB")
+        self.contours.draw(image, self.series[name].space, lambda mask: section(mask, view))
+        return annotate(image, name, view)
+
+
+def annotate(image: Image.Image, name: str, view: SliceView, position: str | None = None) -> Image.Image:
+    """Write the series, plane, position, orientation letters and scale on a slice, and return it."""
+    large = view.size >= 400
+    left, right, top, bottom = view.letters
+    write_label(image, name[:14], "start", "end", large=large)
+    write_label(image, f"{view.plane[:3]} {position or position_text(view)}", "start", "start", large=large)
+    write_label(image, left, "start", "middle", large=large)
+    write_label(image, right, "end", "middle", large=large)
+    write_label(image, top, "middle", "start", large=large)
+    write_label(image, bottom, "middle", "end", large=large)
+    scale_bar(image, view.mm_per_pixel, "mm")
+    return image
+
+
+def position_text(view: SliceView) -> str:
+    return f"{'RAS'[view.normal]}={view.position_mm:.1f}"
+
+
+def axes_text(view: SliceView) -> str:
+    """Say which RAS coordinates lie at the edges of a view, for frames on which no tool converts a position."""
+    across, down, _ = AXES[view.plane]
+    start, end = view.ras_of([(0, 0), (view.size, view.size)])
+    return (
+        f"{'RAS'[across]} runs from {start[across]:.1f} at the left to {end[across]:.1f} mm at the right, "
+        f"and {'RAS'[down]} from {start[down]:.1f} at the top to {end[down]:.1f} mm at the bottom."
+    )
+
+
+def series_text(series: Series) -> str:
+    low, high = series.grid.bounds_ras
+    spans = ", ".join(f"{axis} {start:.1f} to {end:.1f}" for axis, start, end in zip("RAS", low, high, strict=True))
+    facts = [series.modality, series.units and f"in {series.units}", f"{spans} mm"]
+    return f"{series.name}: {', '.join(filter(None, facts))}; frame of reference {series.space + 1}"
+
+
+class Viewport:
+    """What the viewer is looking at: a series, a plane and a zoom, with a cursor in each frame of reference."""
+
+    def __init__(self, display: Display, first: str, size: int) -> None:
+        self.display = display
+        self.screen = Screen[SliceView](display.placement)
+        self.size = size
+        self.current = first
+        self.plane: Plane = "axial"
+        self.zoom = 1.0
+        self.overlay: tuple[str, float] | None = None
+        self._cursors: dict[int, Floats] = {}
+
+    def space(self, name: str) -> int:
+        return self.display.series[name].space
+
+    def grid(self, name: str) -> Grid:
+        return self.display.series[name].grid
+
+    def select(self, name: str) -> None:
+        self.current, self.overlay = name, None
+
+    def cursor(self, name: str) -> Floats:
+        """The cursor in this series' frame of reference. It starts at the centre of the series' middle voxel."""
+        grid = self.grid(name)
+        if self.space(name) not in self._cursors:
+            return grid.ras_of(grid.nearest_voxels(grid.bounds_ras.mean(axis=0))[0])
+        return np.asarray(np.clip(self._cursors[self.space(name)], *grid.bounds_ras))
+
+    def move(self, point: Floats, name: str | None = None) -> None:
+        series = self.display.series[name or self.current]
+        low, high = series.grid.bounds_ras
+        if ((point < low - 1e-3) | (point > high + 1e-3)).any():
+            raise ToolError(f"{PointRAS(*point)} is outside {series_text(series)}.")
+        self._cursors[series.space] = point
+
+    def move_on_screen(self, position: Position) -> None:
+        name, point = self.locate(position)
+        self.move(np.clip(point, *self.grid(name).bounds_ras), name)
+        if self.space(name) != self.space(self.current):
+            self.select(name)
+
+    def locate(self, position: Position) -> tuple[str, PointRAS]:
+        tile, pixel = self.screen.locate(position.x, position.y, position.frame)
+        return tile.series, PointRAS(*tile.view.ras_of(pixel).tolist())
+
+    def view(self, name: str, plane: Plane) -> SliceView:
+        return view_of(self.grid(name), plane, self.cursor(name), size=self.size, zoom=self.zoom)
+
+    def legend(self, *names: str) -> str:
+        return self.display.contours.legend(*map(self.space, names))
+
+    def frame(self, plane: Plane) -> tuple[Frame, str]:
+        name, view = self.current, self.view(self.current, plane)
+        window, (x, y) = self.display.window(name), self._cursor_on(view)
+        shown = f"{name} with {self.overlay[0]} in colour" if self.overlay else name
+        caption = (
+            f"{shown}, {plane} at {position_text(view)} mm, window {window.width:g} at level {window.level:g}, "
+            f"zoom {self.zoom:g}. The cursor is at x={x:.0f}, y={y:.0f}.{self.legend(name)}"
+        )
+        return self.screen.frame([(name, view, self.display.tile(name, view, self.overlay))]), caption
+
+    def show(self) -> Observation:
+        cursor = self.cursor(self.current)
+        on_screen = self._cursor_on(self.view(self.current, self.plane))
+        shown = observation_of([self.frame(self.plane)], cursor_ras_mm=cursor.tolist(), cursor_on_screen=on_screen)
+        if self.overlay and self.overlay[1]:
+            return replace(shown, facts={FUSED: [self.current, self.overlay[0]]})
+        return shown
+
+    def _cursor_on(self, view: SliceView) -> list[float]:
+        on_screen = view.screen_of(self.cursor(self.current)) * SCREEN / view.size
+        return [float(share) for share in np.clip(on_screen, 0, SCREEN)]

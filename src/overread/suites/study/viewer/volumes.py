@@ -1,0 +1,265 @@
+"""The volume viewer's tools and their arguments. The descriptions that an agent reads are in `tools.toml`."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from overread.core.files import Files
+from overread.core.frame import Frame
+from overread.core.records import Record
+from overread.core.scene import Observation, ToolError
+from overread.imaging.geometry import Floats
+from overread.imaging.slices import (
+    AXES,
+    PLANES,
+    Plane,
+    Slicer,
+    SliceView,
+    Window,
+    automatic_window,
+    draw_slice,
+    slice_step_mm,
+    view_of,
+)
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import StudyCase
+from overread.suites.study.viewer import Viewer
+from overread.suites.study.viewer.display import PRESETS, Display, Viewport, axes_text, position_text, series_text
+from overread.suites.study.viewer.screen import (
+    Coordinate,
+    NoArguments,
+    Position,
+    ScreenLine,
+    SeriesName,
+    match_name,
+    observation_of,
+)
+
+MOST_ZOOM = 32
+# Track C's montages are those of MedFlowBench.
+_MOST_MONTAGES, _MONTAGE_SLICES, _MONTAGE_COLUMNS, _MONTAGE_TILE_PX = 9, 42, 6, 220
+
+
+class PlaneChoice(Record):
+    plane: Literal["axial", "coronal", "sagittal", "all"]
+
+
+class Scroll(Record):
+    slices: int | None = Field(default=None, ge=-10_000, le=10_000)
+    position_mm: float | None = None
+
+
+class ContactSheet(Record):
+    start_mm: float | None = None
+    end_mm: float | None = None
+    slices: int = Field(default=16, ge=2, le=36)
+
+
+class VolumeJump(Record):
+    point_ras_mm: list[float] = Field(min_length=3, max_length=3)
+
+
+class WindowChoice(Record):
+    preset: str | None = None
+    width: float | None = Field(default=None, gt=0)
+    level: float | None = None
+
+
+class VolumeZoom(Record):
+    factor: float = Field(ge=1, le=MOST_ZOOM)
+    x: Coordinate | None = None
+    y: Coordinate | None = None
+
+
+class Fuse(Record):
+    series: str | None = None
+    opacity: float = Field(default=0.5, ge=0, le=1)
+
+
+class VolumeViewer(Viewer):
+    kind = "volumes"
+    display_type = Display
+
+    def __init__(self, case: StudyCase, public: Files, options: StudyOptions) -> None:
+        slicer: Slicer = draw_slice
+        if options.viewer == "slicer":
+            from overread.imaging.slicer import draw_slice as slicer
+        self._display = self.display_type(case, public, slicer)
+        self.port = Viewport(self._display, case.evidence_series, options.image_size)
+
+    def opening_view(self) -> Observation:
+        listing, shown = self.list_series(NoArguments()), self.port.show()
+        return Observation(f"{listing.text}\n{shown.text}", shown.frames, {**listing.data, **shown.data})
+
+    def montages(self) -> Observation:
+        """The evidence's series in all three planes, then the others plane by plane, as far as the limit allows."""
+        first = self.port.current
+        others = [(name, plane) for plane in PLANES for name in self._display.series if name != first]
+        chosen = [*((first, plane) for plane in PLANES), *others][:_MOST_MONTAGES]
+        return observation_of(self._montage(name, plane) for name, plane in chosen)
+
+    def _montage(self, name: str, plane: Plane) -> tuple[Frame, str]:
+        grid, axis = self.port.grid(name), AXES[plane][2]
+        low, high = grid.bounds_ras
+        through = _evenly_spaced((low + high) / 2, axis, low[axis], high[axis], _MONTAGE_SLICES)
+        views = [view_of(grid, plane, point, size=_MONTAGE_TILE_PX) for point in through]
+        frame = self.port.screen.frame(
+            [(name, view, self._display.tile(name, view)) for view in views], _MONTAGE_COLUMNS
+        )
+        return frame, f"{name}, {plane}. In each tile, {axes_text(views[0])}"
+
+    def list_series(self, given: NoArguments) -> Observation:
+        lines, facts = ["Series:"], []
+        for series in self._display.series.values():
+            lines.append(f"- {series_text(series)}")
+            stated = series.model_dump(include={"name", "modality", "units", "space"})
+            facts.append(stated | {"bounds_ras": series.grid.bounds_ras.tolist()})
+        return Observation("\n".join(lines), data={"series": facts})
+
+    def select_series(self, given: SeriesName) -> Observation:
+        self.port.select(match_name(self._display.series, given.series))
+        return self.port.show()
+
+    def view(self, given: PlaneChoice) -> Observation:
+        if given.plane == "all":
+            return observation_of(self.port.frame(plane) for plane in PLANES)
+        self.port.plane = given.plane
+        return self.port.show()
+
+    def scroll(self, given: Scroll) -> Observation:
+        point, axis = self.port.cursor(self.port.current), AXES[self.port.plane][2]
+        if given.slices is not None and given.position_mm is None:
+            grid = self.port.grid(self.port.current)
+            step = slice_step_mm(grid, self.port.plane)
+            low, high = grid.bounds_ras[:, axis]
+            margin = min(step, high - low) / 2
+            point[axis] = np.clip(point[axis] + given.slices * step, low + margin, high - margin)
+        elif given.position_mm is not None and given.slices is None:
+            point[axis] = given.position_mm
+        else:
+            raise ToolError("Give either slices or position_mm.")
+        self.port.move(point)
+        return self.port.show()
+
+    def contact_sheet(self, given: ContactSheet) -> Observation:
+        port, name = self.port, self.port.current
+        grid, axis = port.grid(name), AXES[port.plane][2]
+        low, high = grid.bounds_ras[:, axis].tolist()
+        start, end = clipped_range(given.start_mm, given.end_mm, low, high)
+        if start > end:
+            raise ToolError(f"{name} covers {'RAS'[axis]} from {low:.1f} to {high:.1f} mm.")
+        columns = math.ceil(math.sqrt(given.slices))
+        through = _evenly_spaced(port.cursor(name), axis, start, end, given.slices)
+        views = [view_of(grid, port.plane, point, size=2 * port.size // columns, zoom=port.zoom) for point in through]
+        parts = [(name, view, self._display.tile(name, view, port.overlay)) for view in views]
+        positions = ", ".join(f"{view.position_mm:.1f}" for view in views)
+        caption = f"{name} {port.plane}, {columns} slices a row, at {'RAS'[axis]} = {positions} mm.{port.legend(name)}"
+        return observation_of([(port.screen.frame(parts, columns), caption)])
+
+    def jump(self, given: VolumeJump) -> Observation:
+        self.port.move(np.array(given.point_ras_mm))
+        return self.port.show()
+
+    def window(self, given: WindowChoice) -> Observation:
+        preset = (given.preset or "").casefold()
+        if preset in ("auto", "pet_auto"):
+            chosen = automatic_window(self._display.volume(self.port.current))
+        elif preset in PRESETS:
+            chosen = PRESETS[preset]
+        elif preset or (given.width is None and given.level is None):
+            raise ToolError(f"Give width and level, or one of the presets auto, pet_auto, {', '.join(PRESETS)}.")
+        else:
+            chosen = self._display.window(self.port.current)
+        level = chosen.level if given.level is None else given.level
+        self._display.windows[self.port.current] = Window(given.width or chosen.width, level)
+        return self.port.show()
+
+    def zoom(self, given: VolumeZoom) -> Observation:
+        if given.x is not None and given.y is not None:
+            self.port.move_on_screen(Position(x=given.x, y=given.y))
+        elif given.x is not None or given.y is not None:
+            raise ToolError("Give both x and y, or neither.")
+        self.port.zoom = given.factor
+        return self.port.show()
+
+    def pan(self, given: Position) -> Observation:
+        self.port.move_on_screen(given)
+        return self.port.show()
+
+    def fuse(self, given: Fuse) -> Observation:
+        name = match_name(self._display.series, given.series) if given.series else None
+        if name and self.port.space(name) != self.port.space(self.port.current):
+            raise ToolError(
+                f"{name} and {self.port.current} are not known to share a frame of reference, "
+                "so a fusion would mislead. Compare them with side_by_side."
+            )
+        self.port.overlay = (name, given.opacity) if name else None
+        return self.port.show()
+
+    def side_by_side(self, given: SeriesName) -> Observation:
+        port = self.port
+        left, right = port.current, match_name(self._display.series, given.series)
+        view = port.view(left, port.plane)
+        if port.space(left) == port.space(right):
+            beside, where = view, f", at {position_text(view)} mm."
+        else:
+            beside, where = port.view(right, port.plane), ". Positions in the two are not known to correspond."
+        parts = [(left, view, self._display.tile(left, view)), (right, beside, self._display.tile(right, beside))]
+        caption = f"{left} on the left and {right} on the right, {port.plane}{where}{port.legend(left, right)}"
+        return observation_of([(port.screen.frame(parts, 2), caption)])
+
+    def probe(self, given: Position) -> Observation:
+        name, point = self.port.locate(given)
+        names = [name, *(self.port.overlay[:1] if self.port.overlay and name == self.port.current else ())]
+        values = {each: float(self._display.volume(each).sample([point], linear=False)[0]) for each in names}
+        if math.isnan(values[name]):
+            raise ToolError(f"{name} has no value at {point}.")
+        found = {each: value for each, value in values.items() if not math.isnan(value)}
+        words = (
+            f"{each} {value:.5g} {self._display.series[each].units or ''}".strip() for each, value in found.items()
+        )
+        return Observation(f"At {point}: {', '.join(words)}.", data={"point_ras_mm": list(point), "values": found})
+
+    def measure(self, given: ScreenLine) -> Observation:
+        (first, start), (second, end) = map(self.port.locate, given.ends)
+        if self.port.space(first) != self.port.space(second):
+            raise ToolError("The two ends lie in different frames of reference.")
+        length = math.dist(start, end)
+        return Observation(f"{length:.1f} mm, from {start} to {end}.", data={"length_mm": length})
+
+    def point_to_ras(self, given: Position) -> Observation:
+        name, point = self.port.locate(given)
+        text = f"In {name}: [{point.r:.2f}, {point.a:.2f}, {point.s:.2f}] (R, A, S in mm)."
+        return Observation(text, data={"series": name, "point_ras_mm": list(point)}, facts={"series": name})
+
+
+def clipped_range(start: float | None, end: float | None, low: float, high: float) -> tuple[float, float]:
+    """An agent's range in rising order, cut to `low` and `high`. If it lies beyond them, its start exceeds its end."""
+    ends = (low if start is None else start, high if end is None else end)
+    return max(min(ends), low), min(max(ends), high)
+
+
+def _evenly_spaced(point: Floats, axis: int, start: float, end: float, count: int) -> Floats:
+    """Copies of `point` that are moved along one axis to the middles of `count` equal parts of a range."""
+    points = np.tile(point, (count, 1))
+    points[:, axis] = start + (np.arange(count) + 0.5) / count * (end - start)
+    return points
+
+
+class _UndrawnDisplay(Display):
+    def window(self, name: str) -> Window:
+        return Window(1, 0)
+
+    def tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
+        # Read the volume anyway: a case that cannot be read is unscored for an agent, and must be so for the floor.
+        self.volume(name)
+        return Image.new("RGB", (view.size, view.size))
+
+
+class UndrawnViewer(VolumeViewer):
+    """A faster viewer for blind policies. It has the same tools and geometry, and its frames are black."""
+
+    display_type = _UndrawnDisplay

@@ -1,0 +1,252 @@
+"""Evidence in volumes: checking it against the mask, drawing it for the report, and how controls obtain it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from shapely import MultiPolygon
+
+from overread.core.environment import Environment
+from overread.core.files import Files
+from overread.core.frame import FrameRecord
+from overread.core.panel import Mark, Picture
+from overread.core.records import Record
+from overread.core.scene import Observation
+from overread.core.score import Check
+from overread.imaging.geometry import Floats, PointRAS
+from overread.imaging.outlines.raster import trace
+from overread.imaging.slices import AXES, PLANES, SliceView, slice_step_mm, view_of
+from overread.imaging.volume import Mask
+from overread.suites.study.answers import ParsedSubmission, submission_form
+from overread.suites.study.medium import (
+    VISIBLE_PIXELS,
+    Medium,
+    Point,
+    Target,
+    baseline_answer,
+    outline_marks,
+    point_mark,
+)
+from overread.suites.study.options import StudyOptions
+from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.viewer.display import Display, section
+from overread.suites.study.viewer.screen import SCREEN, Tile, tiles_of
+from overread.suites.study.viewer.volumes import MOST_ZOOM, VolumeViewer
+
+_PICTURE_PX = 512
+# The baseline looks at this many contact sheets, of this many slices each.
+_SHEETS, _SLICES = 2, 36
+# It calls a blob a lesion if that is this many times as bright as the body's median.
+_LEAST_CONTRAST = 1.5
+
+# Tolerances: frames give positions to a tenth of a millimetre, and headers hold 32-bit numbers.
+_READING_MM, _ROUNDING_MM = 0.05, 1e-3
+
+
+def _comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[SliceView]]:
+    """The frame's tiles that lie in the evidence's frame of reference."""
+    names = {series.name for series in case.series if series.space == case.anchor.space}
+    for tile in tiles_of(frame, SliceView):
+        if tile.derived.space == case.anchor.space if tile.derived else tile.series in names:
+            yield tile
+
+
+def _shows_point(tile: Tile[SliceView], case: StudyCase, point: PointRAS) -> bool:
+    """Whether the point is within the tile's field, and within half a stored slice of its plane."""
+    view = tile.view
+    step = tile.derived.step_mm if tile.derived else slice_step_mm(case.series_named(tile.series).grid, view.plane)
+    near = abs(point[view.normal] - view.position_mm) <= step / 2 + _READING_MM
+    screen = view.screen_of(point)
+    return bool(near and ((screen >= 0) & (screen <= view.size)).all() and _covers(tile, np.array(point)))
+
+
+def _covers(tile: Tile[SliceView], points_ras: Floats) -> NDArray[np.bool_]:
+    """Which points lie within the tile's series. A resampled series may cover only part of its frame of reference."""
+    if tile.derived is None:
+        return np.ones(points_ras.shape[:-1], dtype=bool)
+    return np.asarray(((points_ras >= tile.derived.low_ras) & (points_ras <= tile.derived.high_ras)).all(axis=-1))
+
+
+class VolumeTarget(Target):
+    """A reference mask. Each of its 26-connected components is a lesion."""
+
+    def __init__(self, case: StudyCase, region: str, files: Files) -> None:
+        self._case = case
+        self.mask = Mask.load(files.path(region))
+
+    @cached_property
+    def _lesions(self) -> list[Mask]:
+        return self.mask.lesions()
+
+    def checks(self, reading: ParsedSubmission, options: StudyOptions) -> list[Check]:
+        point = reading.point
+        if point is None:
+            lesion = self._lesions[0]
+            first = Check(name="point", passed=False, detail=reading.problem or "no point was given")
+        elif self.mask.contains(point):
+            first = Check(name="point", passed=True, detail="inside the lesion")
+            lesion = next(lesion for lesion in self._lesions if lesion.contains(point))
+        else:
+            lesion = min(self._lesions, key=lambda lesion: lesion.distance_mm(point))
+            first = Check(name="point", passed=False, detail=f"{lesion.distance_mm(point):.1f} mm from the lesion")
+        bounds = _lesion_bounds(lesion)
+        return [
+            first,
+            *(_key_slice(plane, reading.key_slices.get(plane), bounds[:, AXES[plane][2]]) for plane in PLANES),
+        ]
+
+    def coordinate_mixup(self, reading: ParsedSubmission, frames: Sequence[FrameRecord]) -> str:
+        if reading.point is None:
+            return ""
+        r, a, s = reading.point
+        if self.mask.contains((-r, -a, s)):
+            return "as LPS"
+        grid = self._case.anchor.grid
+        as_indices = any(self.mask.contains(grid.ras_of(indices)) for indices in ((r, a, s), (s, a, r)))
+        return "as voxel indices" if as_indices else ""
+
+    def on_screen(self, frames: Iterable[FrameRecord]) -> bool:
+        tiles = (tile for frame in frames for tile in _comparable_tiles(frame, self._case))
+        sections = ((tile, np.argwhere(section(self.mask, tile.view).T) + 0.5) for tile in tiles)
+        return any(_covers(tile, tile.view.ras_of(pixels)).sum() >= VISIBLE_PIXELS for tile, pixels in sections)
+
+    def shows_evidence(self, frame: FrameRecord, reading: ParsedSubmission) -> bool:
+        point, tiles = reading.point, _comparable_tiles(frame, self._case)
+        return point is not None and any(_shows_point(tile, self._case, point) for tile in tiles)
+
+    def contains(self, points: Sequence[Point]) -> list[bool]:
+        return [bool(inside) for inside in self.mask.contains(points)]
+
+    def inner_point(self) -> Point:
+        return self._lesions[0].deepest_point()
+
+    def width(self) -> float:
+        return float(np.cbrt(self._lesions[0].volume_ml * 1000))
+
+
+def _lesion_bounds(lesion: Mask) -> Floats:
+    """The lowest and highest R, A and S, as [2, 3], that the lesion's voxels cover, out to their faces."""
+    voxels = np.argwhere(lesion.inside)
+    faces = np.concatenate([lesion.grid.ras_of(voxels + np.array([0, 0, half])) for half in (-0.5, 0.5)])
+    across = np.abs(lesion.grid.affine_ras[:3, :2]).sum(axis=1) / 2
+    return np.array([faces.min(axis=0) - across, faces.max(axis=0) + across])
+
+
+def _key_slice(plane: str, position: float | None, span: Floats) -> Check:
+    name = f"{plane} key slice"
+    if position is None:
+        return Check(name=name, passed=False, detail="no position was given")
+    passed = bool(span[0] - _ROUNDING_MM <= position <= span[1] + _ROUNDING_MM)
+    detail = f"{position:.1f} mm is {'within' if passed else 'outside'} the lesion's {span[0]:.1f} to {span[1]:.1f} mm"
+    return Check(name=name, passed=passed, detail=detail)
+
+
+class KeySlices(Record):
+    axial: float
+    coronal: float
+    sagittal: float
+
+
+def _evidence_for(points: Sequence[Point]) -> Mapping[str, object]:
+    return {"point_ras_mm": points[0], "key_slices_mm": {plane: points[0][axes[2]] for plane, axes in AXES.items()}}
+
+
+def _extent(series: Series) -> tuple[Point, Point]:
+    low, high = series.grid.bounds_ras.tolist()
+    return tuple(low), tuple(high)
+
+
+def _visit(environment: Environment, case: StudyCase, point: Point, width: float) -> Point:
+    shown = environment.call("jump", point_ras_mm=point)
+    if shown.error:
+        return point
+    low, high = case.anchor.grid.bounds_ras
+    if width and (factor := min(float((high - low)[:2].max()) / (4 * width), MOST_ZOOM)) > 1:
+        shown = environment.call("zoom", factor=factor)
+    x, y = shown.data["cursor_on_screen"]
+    return tuple(environment.call("point_to_ras", x=x, y=y).data["point_ras_mm"])
+
+
+def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+    size = (frame.width, frame.height)
+    return [mark for tile in _comparable_tiles(frame, case) for mark in _tile_marks(tile, size, case, reading, target)]
+
+
+def _tile_marks(
+    tile: Tile[SliceView], size: tuple[int, int], case: StudyCase, reading: ParsedSubmission, target: Target | None
+) -> list[Mark]:
+    found = []
+    if isinstance(target, VolumeTarget) and (inside := section(target.mask, tile.view)).any():
+        found += outline_marks(MultiPolygon(trace(inside, 0, 0)), tile, size)
+    if reading.point and _shows_point(tile, case, reading.point):
+        found.append(point_mark(tile.view.screen_of(reading.point).tolist(), tile, size))
+    return found
+
+
+def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: Target | None) -> list[Picture]:
+    """The axial slice through the submitted point, and through the lesion if that slice does not show a hit."""
+    grid, name, display = case.anchor.grid, case.evidence_series, Display(case, files)
+    low, high = grid.bounds_ras
+    places = {}
+    if reading.point and ((low <= reading.point) & (reading.point <= high)).all():
+        places["The slice through the submitted point"] = tuple(reading.point)
+    if target and not (reading.point and target.contains([reading.point])[0]):
+        places["The slice through the lesion"] = target.inner_point()
+    found = []
+    for caption, point in (places or {"The middle slice": tuple((low + high) / 2)}).items():
+        view = view_of(grid, "axial", point, size=_PICTURE_PX)
+        drawn = _tile_marks(Tile(name, view), (_PICTURE_PX, _PICTURE_PX), case, reading, target)
+        found.append(Picture(f"{case.anchor.file} {name} {view}", partial(display.tile, name, view), caption, drawn))
+    return found
+
+
+def _brightest_blob(environment: Environment) -> None:
+    """The classical baseline. It pages through the study in the viewer, and points at the brightest blob."""
+    from scipy import ndimage
+
+    brief = environment.brief.data
+    [anchor] = (series for series in brief["series"] if series["name"] == brief["evidence_series"])
+    comparable = [series for series in brief["series"] if series["space"] == anchor["space"]]
+    chosen = next((series for series in comparable if series["modality"] == "PT"), anchor)
+    environment.call("select_series", series=chosen["name"])
+    edges = np.linspace(chosen["bounds_ras"][0][2], chosen["bounds_ras"][1][2], _SHEETS + 1)
+    sheets = [
+        environment.call("contact_sheet", start_mm=edges[n], end_mm=edges[n + 1], slices=_SLICES)
+        for n in range(_SHEETS)
+    ]
+    smooth = ndimage.gaussian_filter(np.concatenate([_sheet_slices(sheet) for sheet in sheets]), (0.7, 2, 2))
+    body = float(np.median(smooth[smooth >= smooth.max() / 10]))
+    bright = smooth >= (body + smooth.max()) / 2
+    blobs, count = ndimage.label(bright)
+    best = 1 + int(np.argmax(ndimage.sum_labels(smooth, blobs, range(1, count + 1))))
+    index, y, x = np.unravel_index(ndimage.distance_transform_edt(blobs == best).argmax(), blobs.shape)
+    frame = sheets[index // _SLICES].frames[0]
+    tile, (width, height) = sheets[index // _SLICES].data["frames"][0]["tiles"][index % _SLICES], frame.image.size
+    position = {"x": (tile["left"] + x + 0.5) / width * SCREEN, "y": (tile["top"] + y + 0.5) / height * SCREEN}
+    point = environment.call("point_to_ras", **position, frame=frame.view["number"]).data["point_ras_mm"]
+    baseline_answer(environment, _evidence_for([point]), found=smooth.max() >= _LEAST_CONTRAST * body)
+
+
+def _sheet_slices(sheet: Observation) -> NDArray[np.float32]:
+    """A contact sheet's tiles as [slice, y, x]. The labels have no blue, so the blue channel is the image alone."""
+    blue = np.asarray(sheet.frames[0].image.getchannel("B"), dtype=np.float32)
+    tiles = sheet.data["frames"][0]["tiles"]
+    side = tiles[0]["view"]["size"]
+    return np.array([blue[tile["top"] : tile["top"] + side, tile["left"] : tile["left"] + side] for tile in tiles])
+
+
+VOLUMES = Medium(
+    viewer=VolumeViewer,
+    submission=submission_form(
+        point_ras_mm=(list[float], Field(min_length=3, max_length=3)), key_slices_mm=(KeySlices, ...)
+    ),
+    target=VolumeTarget,
+    extent=_extent,
+    visit=_visit,
+    evidence_for=_evidence_for,
+    marks=marks,
+    pictures=_pictures,
+    baseline=_brightest_blob,
+)
