@@ -1,68 +1,44 @@
-"""Overread: benchmarks for medical AI agents. The names below are the whole public interface."""
+"""Overread: benchmarks for medical AI agents. These names are the public interface; `overread.core` adds plug-ins."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from overread.api.auditing import audit
-    from overread.api.authoring import author
-    from overread.api.building import build, lock
-    from overread.api.bundling import bundle
+    from overread.api.builds import build, lock
     from overread.api.checkup import doctor
-    from overread.api.comparing import cases, compare, summary
+    from overread.api.curation import author, review, review_results
     from overread.api.demonstration import demo
-    from overread.api.describing import info
-    from overread.api.exporting import export, export_items
-    from overread.api.importing import import_benchmark
+    from overread.api.images import info
+    from overread.api.importers import import_benchmark
     from overread.api.inspecting import inspect_task
-    from overread.api.planning import compile_benchmark, plan
-    from overread.api.replaying import replay
-    from overread.api.reporting import report
-    from overread.api.reviewing import review, review_results
-    from overread.api.running import run
-    from overread.api.scoring import rescore, score
-    from overread.api.serving import serve
-    from overread.api.trusting import trust
+    from overread.api.plans import compile_benchmark, plan
+    from overread.api.reports import audit, cases, compare, report, summary
+    from overread.api.runs import replay, rescore, run, score
+    from overread.api.server import serve
+    from overread.api.sharing import bundle, export, export_items, trust
     from overread.core.environment import Budget, Environment
     from overread.core.model import ModelSettings, Pace
     from overread.core.results import Results
     from overread.errors import InputError, Unavailable
 
-# Loaded on first use, so that `overread --help` does not wait for NumPy.
-_HOMES = {
-    "Budget": "core.environment",
-    "Environment": "core.environment",
-    "InputError": "errors",
-    "ModelSettings": "core.model",
-    "Pace": "core.model",
-    "Results": "core.results",
-    "Unavailable": "errors",
-    "audit": "api.auditing",
-    "author": "api.authoring",
-    "build": "api.building",
-    "bundle": "api.bundling",
-    "cases": "api.comparing",
-    "compare": "api.comparing",
-    "compile_benchmark": "api.planning",
-    "demo": "api.demonstration",
-    "doctor": "api.checkup",
-    "export": "api.exporting",
-    "export_items": "api.exporting",
-    "import_benchmark": "api.importing",
-    "info": "api.describing",
-    "inspect_task": "api.inspecting",
-    "lock": "api.building",
-    "plan": "api.planning",
-    "replay": "api.replaying",
-    "report": "api.reporting",
-    "rescore": "api.scoring",
-    "review": "api.reviewing",
-    "review_results": "api.reviewing",
-    "run": "api.running",
-    "score": "api.scoring",
-    "serve": "api.serving",
-    "summary": "api.comparing",
-    "trust": "api.trusting",
+# Each name is loaded from its module on first use, so that `overread --help` does not wait for NumPy.
+_MODULES = {
+    "api.builds": ["build", "lock"],
+    "api.checkup": ["doctor"],
+    "api.curation": ["author", "review", "review_results"],
+    "api.demonstration": ["demo"],
+    "api.images": ["info"],
+    "api.importers": ["import_benchmark"],
+    "api.inspecting": ["inspect_task"],
+    "api.plans": ["compile_benchmark", "plan"],
+    "api.reports": ["audit", "cases", "compare", "report", "summary"],
+    "api.runs": ["replay", "rescore", "run", "score"],
+    "api.server": ["serve"],
+    "api.sharing": ["bundle", "export", "export_items", "trust"],
+    "core.environment": ["Budget", "Environment"],
+    "core.model": ["ModelSettings", "Pace"],
+    "core.results": ["Results"],
+    "errors": ["InputError", "Unavailable"],
 }
 
 __all__ = [
@@ -105,6 +81,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("overread.metrics")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'overread' has no attribute {name!r}")
-    return getattr(import_module(f"overread.{_HOMES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"overread.{module}"), name)
+    raise AttributeError(f"module 'overread' has no attribute {name!r}")

@@ -113,3 +113,9 @@ def test_every_stored_file_fits_its_schema(cli, tmp_path, server):
         assert records, name
         for record in records:
             jsonschema.validate(record, json.loads((SCHEMAS / f"{name}.json").read_text()))
+
+
+def test_help_lists_each_suites_flags_in_its_own_section(cli):
+    sections = {part.splitlines()[0]: part for part in cli("run", "--help").stdout.split("\n\n")}
+    for suite, flag in {"qa": "--setting", "study": "--track", "research": "--tier", "tools": "--offer"}.items():
+        assert flag in sections[f"Options of the suite {suite}:"] and flag not in sections["Options:"]

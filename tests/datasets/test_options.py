@@ -1,7 +1,7 @@
 import pytest
 
 import overread
-from overread.api import importing
+from overread.api import importers
 from overread.core.plugins import load_plugin, plugin_names
 from overread.datasets import Importer, ImportOptions
 from overread.errors import InputError
@@ -24,7 +24,7 @@ def received(monkeypatch, tmp_path):
         raise Called(options)
 
     def call(declared, **given):
-        monkeypatch.setattr(importing, "load_plugin", lambda *_: Importer(read, suites=["qa"], options=declared))
+        monkeypatch.setattr(importers, "load_plugin", lambda *_: Importer(read, suites=["qa"], options=declared))
         with pytest.raises(Called) as called:
             overread.import_benchmark("counts", tmp_path, out=tmp_path / "out", **given)
         return called.value.args[0]

@@ -1,50 +1,95 @@
 import json
 import re
-import shlex
-import tomllib
 from pathlib import Path
 
+import pytest
+
+import overread
 from overread.core import Suite
-from tests.support.benchmarks import write_image
+from overread.testing import check_suite
+from tests.support.plugins import blocks, counting_plugin, run_lines
 from tests.support.server import MODEL
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
 
 
-def blocks(language):
-    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.M | re.S))
+@pytest.fixture
+def plugin(tmp_path):
+    with counting_plugin(PAGE, tmp_path):
+        yield
 
 
-def install(site):
-    """Lay the example out as an installer would."""
-    (metadata := site / "counting-1.dist-info").mkdir(parents=True)
-    (site / "counting.py").write_text(blocks("python"))
-    (metadata / "METADATA").write_text("Name: counting\nVersion: 1\n")
-    groups = tomllib.loads(blocks("toml"))["project"]["entry-points"]
-    lines = (f"[{group}]\n{name} = {value}\n" for group, points in groups.items() for name, value in points.items())
-    (metadata / "entry_points.txt").write_text("".join(lines))
-    return site
+def results_of(run):
+    return json.loads(Path(run, "results.json").read_text())
 
 
-def test_the_worked_importer_and_suite_run(cli, server, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(install(tmp_path / "site"))
-    monkeypatch.chdir(tmp_path)
-    rows = [
-        f"{write_image(tmp_path / f'{name}.png', ord(name)).name},{count}\n"
-        for name, count in zip("abcd", "2235", strict=True)
-    ]
-    Path("spots.csv").write_text("image,count\n" + "".join(rows))
-    server.script = lambda request: "5"
-    with_a_model = f"overread run bench --model {MODEL} --base-url {server.url} --out model"
-    for line in [*blocks("sh").splitlines(), with_a_model, "overread compare run model"]:
-        done = cli(*shlex.split(line)[1:])
-        assert done.exit_code == 0, done.output
-    results = json.loads(Path("model/results.json").read_text())
-    assert results["metrics"]["exact"]["value"] == 0.25 and all(request.images for request in server.requests)
-    assert results["controls"] == {"oracle": {"exact": 1}, "blind": {"exact": 0.5}}
+def test_the_worked_importer_and_suite_run_with_their_own_options(cli, server, plugin):
+    server.script = lambda request: "4"
+    with_a_model = f"overread run bench --model {MODEL} --base-url {server.url} --option tolerance=1 --out model"
+    run_lines(cli, *blocks(PAGE, "sh").splitlines(), with_a_model, "overread compare run model")
+    # The counts are 2, 2, 3 and 5, as 40 is left out. "4" is within one of two of them, and "2" of three.
+    results = results_of("model")
+    assert results["metrics"]["right"]["value"] == 0.5 and all(request.images for request in server.requests)
+    assert results["controls"] == {"oracle": {"right": 1}, "blind": {"right": 0.75}}
+    assert results["options"] == {"tolerance": 1}
+    check_suite("bench", options={"tolerance": 1})
 
 
-def test_the_table_has_every_hook_and_no_other():
-    rows = re.findall(r"^\| (`.*?) \|", PAGE.split("## The hooks")[1], re.M)
-    hooks = {name for name in [*vars(Suite), *Suite.__annotations__] if not name.startswith("_")}
-    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == hooks
+def test_score_takes_the_suites_option(cli, plugin):
+    Path("answers.csv").write_text("id,answer\na.png,3\nb.png,2\n")
+    scoring = "overread score bench answers.csv --out"
+    run_lines(cli, "overread import counts spots.csv --out bench", f"{scoring} a", f"{scoring} b --option tolerance=1")
+    assert [results_of(run)["metrics"]["right"]["value"] for run in "ab"] == [0.2, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run bench --agent blind --option tolerence=1", "Its options are: tolerance."),
+        ("serve bench --http 0 --option tolerance=-1", "tolerance: Input should be greater than or equal to 0"),
+        ("run bench --agent blind --option tolerance", '--option "tolerance" has no "="'),
+        ("run bench --agent blind --option tolerance=1 --option tolerance=2", "tolerance: Input should be a valid"),
+        ("run bench --agent blind --track A", '--track does not apply to the suite "counting"'),
+        ("run bench --agent blind --track A --option track=B", "is given by its flag and by --option"),
+        ("import counts spots.csv --option most-spots=many", "most_spots: Input should be a valid integer"),
+        ("import counts spots.csv --option out=elsewhere", "cannot be set with --option"),
+    ],
+)
+def test_a_wrong_option_is_refused_with_its_cause(cli, plugin, command, message):
+    overread.import_benchmark("counts", "spots.csv", out="bench")
+    done = cli(*command.split(), "--out", "new")
+    assert (done.exit_code, message in done.stderr, Path("new").exists()) == (2, True, False), done.stderr
+
+
+def test_what_a_suite_declares_that_it_sends_is_refused_for_restricted_data(cli, tmp_path):
+    declared = re.search(r"`(PlayHooks\(egress.*?)`", PAGE)[1]
+    more = f"from overread.core import Egress, PlayHooks\nCountSuite.playing = lambda self: {declared}"
+    with counting_plugin(PAGE, tmp_path, more):
+        overread.import_benchmark("counts", "spots.csv", out="bench", restricted=True)
+        done = cli("run", "bench", "--agent", "blind", "--out", "run")
+    assert (done.exit_code, "Search queries go to search.example.org" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("right", "broken", "rule"),
+    [
+        ("say(counts[environment.id]", "say(1 + counts[environment.id]", "The oracle must reach"),
+        ('values={"right": right}', 'values={"right": right} if answer else {}', "must still count"),
+        ("answer.isdecimal() and abs(int(answer)", "abs(int(answer or count)", "must not pass"),
+        ("(item,) = items", "(item,) = items; files.path(item.case.image)", "without opening a file"),
+        ('values={"right": right}', 'values={"right": right, "other": 1}', "does not declare"),
+        ("Observation(QUESTION,", "Observation(str(__import__('time').time_ns()),", "A replay must repeat"),
+    ],
+)
+def test_the_contract_test_names_the_rule_that_a_suite_breaks(tmp_path, right, broken, rule):
+    assert right in PAGE
+    with counting_plugin(PAGE.replace(right, broken), tmp_path):
+        overread.import_benchmark("counts", "spots.csv", out="bench")
+        with pytest.raises(AssertionError, match=rule):
+            check_suite("bench")
+
+
+def test_the_table_has_every_member_and_no_other():
+    rows = re.findall(r"^\| (`.*?) \|", PAGE.split("## The members")[1], re.M)
+    members = {name for name in [*vars(Suite), *Suite.__annotations__] if not name.startswith("_")}
+    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == members

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 import overread
-from overread.api.importing import Imported
-from overread.api.planning import PlanOptions
+from overread.api.importers import Imported
+from overread.api.plans import PlanOptions
 from overread.cli import app
 from overread.core.plugins import load_plugin, plugin_names
 from overread.datasets.pacs.export import DraftManifest

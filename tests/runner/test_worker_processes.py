@@ -49,8 +49,7 @@ def test_a_port_that_cannot_exist_is_refused(port):
 
 
 def test_more_workers_than_episodes_at_once_is_warned_of(tmp_path, monkeypatch, caplog):
-    for module in ("running", "common"):
-        monkeypatch.setattr(f"overread.api.{module}.maybe_cluster", lambda *_: nullcontext())
+    monkeypatch.setattr("overread.api.runs.maybe_cluster", lambda *_: nullcontext())
     overread.run(
         yes_no_benchmark(tmp_path, 4), out=tmp_path / "run", agent="blind", pace=Pace(workers=3, concurrency=2)
     )

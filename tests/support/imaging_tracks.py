@@ -9,7 +9,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from overread.api.importing import import_benchmark
+from overread.api.importers import import_benchmark
 from overread.core.benchmark import Benchmark, Description, Provenance
 from overread.core.writer import writing
 from overread.suites.research.tracks import enhancement, segmentation

@@ -1,4 +1,4 @@
-"""`doctor`: does this installation, and this model, work?"""
+"""Checking that an installation and a model work."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -6,7 +6,7 @@ from typing import Literal
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import CheckupFinding, open_model, probe
-from overread.api.common import model_settings
+from overread.api.arguments import model_settings
 from overread.core.model import ModelSettings, Pace
 from overread.core.plugins import load_plugin, plugin_names
 from overread.core.records import Record, checked
@@ -29,9 +29,14 @@ class Checkup(Record):
 
 
 def doctor(model: str | ModelSettings | None = None, *, sandbox: Mapping[str, object] | None = None) -> Checkup:
-    """Check the installation. With `model`, also send it three small generated requests: text, image and tool.
+    """Check the installation, the sandbox and a model.
 
-    `sandbox` holds the settings to check from inside, as `run` takes them in `options`.
+    Args:
+        model: Is sent three small generated requests: text, an image and a tool call.
+        sandbox: The sandbox's settings to check from inside, as `run` takes them in `options`.
+
+    Example:
+        >>> overread.doctor("openai/gpt-4o").ok
     """
     findings = [
         CheckupFinding(check="versions", status="ok", message=", ".join(map(" ".join, package_versions().items())))

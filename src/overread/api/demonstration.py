@@ -1,4 +1,4 @@
-"""`demo`: the whole product on generated data, with no key and no network."""
+"""The demo, which runs the whole product on generated data with no key and no network."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 import yaml
 from pydantic import Field
 
-from overread.api.common import PathLike, as_path
-from overread.api.planning import compile_benchmark
-from overread.api.reporting import report
-from overread.api.running import run
+from overread.api.arguments import PathLike, as_path
+from overread.api.plans import compile_benchmark
+from overread.api.reports import report
+from overread.api.runs import run
 from overread.core.benchmark import MANIFEST, read_manifest
 from overread.core.disk import require_vacant, write_atomically
 from overread.core.model import ModelSettings
@@ -48,7 +48,16 @@ def demo(
     model: str | ModelSettings | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Demonstration:
-    """Generate a small benchmark per suite and compile another, run classical methods (and `model`), and report."""
+    """Generate a small benchmark for each suite, compile another, run classical methods on them, and report.
+
+    Args:
+        out: The folder for all of it.
+        model: A model to run as well.
+        on_progress: Called after each episode.
+
+    Example:
+        >>> overread.demo("demo").report
+    """
     root = as_path(out)
     if not (root / _MARKER).is_file():
         require_vacant(root, holding="a demo")

@@ -1,4 +1,4 @@
-"""`inspect_task`. Importing this module registers it with Inspect as `overread/benchmark`."""
+"""A benchmark as an Inspect task. Importing this module registers it with Inspect as `overread/benchmark`."""
 
 import hashlib
 import json
@@ -11,7 +11,8 @@ from pydantic import JsonValue
 from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.inspect_task import AgentMaker, LoggedScore, Task, register, task_of
 from overread.api import egress
-from overread.api.common import PathLike, as_path, finish_judged, model_settings, new_record, outside_name, set_up
+from overread.api.arguments import PathLike, as_path, model_settings
+from overread.api.runs import finish_judged, new_record, outside_name, set_up
 from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
 from overread.core.records import checked
@@ -36,10 +37,22 @@ def inspect_task(
     max_turns: int | None = None,
     allow_remote: bool = False,
 ) -> Task:
-    """A benchmark as an Inspect task, whose episodes are recorded in the run `out`. Evaluating it again resumes.
+    """A benchmark as an Inspect task, whose episodes are recorded in a run. Evaluating it again resumes.
 
-    `agent` makes an Inspect agent from `tools=`, as `inspect_ai.agent.react` does. The default is a plain tool loop.
-    `allow_remote` lets a restricted benchmark's data leave this machine.
+    Args:
+        benchmark: The benchmark's folder.
+        out: The run's folder.
+        name: What to call the agent in the results.
+        agent: Makes an Inspect agent from `tools=`, as `inspect_ai.agent.react` does. The default is a plain tool loop.
+        judge: The model that gives judged metrics their verdicts.
+        options: The suite's own options, such as `{"track": "B"}`.
+        limit: Play only this many cases. They are always the same ones.
+        repeats: How often each case is played.
+        max_turns: The most turns of one episode.
+        allow_remote: Let a restricted benchmark's data leave this machine.
+
+    Example:
+        >>> inspect_ai.eval(overread.inspect_task("bench", out="run"), model="openai/gpt-4o")
     """
     budget = checked(Budget, {"max_turns": max_turns})
     folder, judge = RunFolder(as_path(out).resolve()), model_settings(judge)

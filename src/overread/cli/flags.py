@@ -127,7 +127,7 @@ def _importer_flags() -> list[RecordFlag]:
 
 
 def _plan_flags() -> list[RecordFlag]:
-    from overread.api.planning import PlanOptions
+    from overread.api.plans import PlanOptions
 
     return _flags_of(PlanOptions, "Planning")
 

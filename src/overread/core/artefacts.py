@@ -11,6 +11,8 @@ from overread.errors import InputError
 
 
 class Artefacts:
+    """A folder in which each file is stored under its SHA-256."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 

@@ -114,7 +114,7 @@ def _needs_references(root: Path) -> InputError:
 
 
 class _Withheld:
-    """Stands in for a reference that is not here. It names its case, and refuses all else."""
+    """Stands in for a reference in a benchmark's public half. Reading anything but its id raises `InputError`."""
 
     def __init__(self, case: str, root: Path) -> None:
         self.id = self.source_id = case

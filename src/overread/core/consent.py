@@ -31,7 +31,7 @@ def begin_records() -> None:
 
 
 def give(key: str) -> None:
-    """An empty file for each consent, so that no lock is needed on a shared file system."""
+    """Record a consent. Each is an empty file, so that no lock is needed on a shared file system."""
     begin_records()
     (_records() / key).touch()
 
@@ -41,7 +41,7 @@ def given(key: str) -> bool:
 
 
 def predates_records(listing: Path) -> bool:
-    """Whether this user held the file before records were kept. No archive or copy can set its change time."""
+    """Whether this user had the file before consents were first recorded. A copy cannot fake its change time."""
     with suppress(OSError):
         begin_records()
     status = listing.stat()

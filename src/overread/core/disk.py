@@ -81,12 +81,12 @@ def exclusively(lock: Path, *, guarding: Path) -> Iterator[None]:
 def staging(target: Path) -> Iterator[Path]:
     """An empty folder beside `target` to build in. What a killed process left there is cleared first."""
     target = target.resolve()
-    yard = target.with_name(f".{target.name}.partial")
-    yard.mkdir(parents=True, exist_ok=True)
-    with exclusively(yard / ".lock", guarding=target):
-        shutil.rmtree(yard / "new", ignore_errors=True)
-        (yard / "new").mkdir()
+    work_folder = target.with_name(f".{target.name}.partial")
+    work_folder.mkdir(parents=True, exist_ok=True)
+    with exclusively(work_folder / ".lock", guarding=target):
+        shutil.rmtree(work_folder / "new", ignore_errors=True)
+        (work_folder / "new").mkdir()
         try:
-            yield yard / "new"
+            yield work_folder / "new"
         finally:
-            shutil.rmtree(yard, ignore_errors=True)
+            shutil.rmtree(work_folder, ignore_errors=True)

@@ -1,13 +1,15 @@
-"""Users' PDF, text, Markdown, HTML and XML documents, as titled sections."""
+"""Reading users' PDF, text, Markdown, HTML and XML documents as titled sections, and searching them."""
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
 from unicodedata import normalize
 from xml.etree.ElementTree import Element
+
+import numpy as np
 
 from overread.core.records import storable
 from overread.errors import InputError, some
@@ -21,7 +23,7 @@ _MAX_BYTES = 32 << 20
 # A PDF's size is mostly its figures, which are not read.
 _MAX_PDF_BYTES = 512 << 20
 _HEADINGS = {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
-_UNSEEN = {"script", "style", "template", "nav"}
+_HIDDEN_TAGS = {"script", "style", "template", "nav"}
 _INLINE = {"a", "abbr", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u"}
 
 
@@ -70,7 +72,7 @@ def _sections(path: Path) -> list[Section]:
         return list(_xml_sections(read_xml(path), title))
     text = read_text(path)
     if suffix in (".html", ".htm"):
-        return _Page(title).sections(text)
+        return _HTMLSections(title).sections(text)
     if suffix == ".txt":
         return [Section(title, text)]
     parts = [title, *re.split(r"^#{1,6}[ \t]+(.+)$", text, flags=re.M)]
@@ -90,10 +92,10 @@ def _pdf_pages(path: Path, title: str) -> list[Section]:
         raise InputError(f"is a damaged or locked PDF ({error})", file=path, fix=fix) from error
     if not any(text.strip() for text in texts):
         raise InputError("holds no text, so it may be a scan", file=path, fix="Run OCR on it first.")
-    return [Section(title, _unset(text), page) for page, text in enumerate(texts, start=1)]
+    return [Section(title, _without_ligatures(text), page) for page, text in enumerate(texts, start=1)]
 
 
-def _unset(text: str) -> str:
+def _without_ligatures(text: str) -> str:
     """Without the typesetter's ligatures and soft hyphens, which would hide words from a search."""
     text = re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), storable(text))
     return re.sub("\xad\n?", "", text)
@@ -123,12 +125,12 @@ def _xml_sections(root: Element, title: str) -> Iterator[Section]:
         yield Section(title, " ".join(root.itertext()))
 
 
-class _Page(HTMLParser):
+class _HTMLSections(HTMLParser):
     def __init__(self, title: str) -> None:
         super().__init__()
         self._parts: list[tuple[list[str], list[str]]] = [([title], [])]
         self._in_heading = False
-        self._unseen = 0
+        self._hidden_depth = 0
 
     def sections(self, html: str) -> list[Section]:
         self.feed(html)
@@ -136,20 +138,56 @@ class _Page(HTMLParser):
         return [Section(" ".join("".join(heading).split()), "".join(body)) for heading, body in self._parts]
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._unseen += tag in _UNSEEN
-        if tag in _HEADINGS and not self._unseen:
+        self._hidden_depth += tag in _HIDDEN_TAGS
+        if tag in _HEADINGS and not self._hidden_depth:
             self._parts.append(([], []))
             self._in_heading = True
         elif tag not in _INLINE:
             self.handle_data("\n\n")
 
     def handle_endtag(self, tag: str) -> None:
-        self._unseen = max(0, self._unseen - (tag in _UNSEEN))
+        self._hidden_depth = max(0, self._hidden_depth - (tag in _HIDDEN_TAGS))
         self._in_heading = self._in_heading and tag not in _HEADINGS
         if tag not in _INLINE:
             self.handle_data("\n\n")
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
+        if not self._hidden_depth:
             heading, body = self._parts[-1]
             (heading if self._in_heading else body).append(data)
+
+
+# A title says what a passage is about, while its text also mentions other things.
+_TITLE_WEIGHT = 3
+
+
+class Index:
+    """A BM25 index over titled passages."""
+
+    def __init__(self, passages: Sequence[tuple[str, str]], *, source: Path) -> None:
+        """`passages` are titles with their texts, read from `source`."""
+        import bm25s
+        from bm25s.stopwords import STOPWORDS_EN
+
+        # bm25s sets its own logger to DEBUG when it is imported.
+        logging.getLogger("bm25s").setLevel(logging.WARNING)
+        self._common = frozenset(STOPWORDS_EN)
+        corpus = [self._terms(title) * _TITLE_WEIGHT + self._terms(text) for title, text in passages]
+        if not any(corpus):
+            fix = f"Give files that end in {', '.join(SUFFIXES)}."
+            raise InputError("holds no text to search", file=source, fix=fix)
+        self._index = bm25s.BM25()
+        self._index.index(corpus, show_progress=False)
+
+    def search(self, query: str, k: int) -> list[int]:
+        """The positions of the best passages that share a word with `query`. Ties keep their order."""
+        terms = [term for term in self._terms(query) if term in self._index.vocab_dict]
+        if not terms:
+            return []
+        scores = self._index.get_scores(terms)
+        return [int(n) for n in np.argsort(-scores, kind="stable")[: min(k, len(scores))] if scores[n] > 0]
+
+    def _terms(self, text: str) -> list[str]:
+        words = (word for word in re.findall(r"\w+", text.casefold()) if word not in self._common)
+        # A plural finds its singular. Abbreviations such as ALS keep their last letter.
+        return [word.removesuffix("s") if len(word) > 4 else word for word in words]

@@ -51,7 +51,10 @@ class Recorder(Protocol):
 
 
 class Referee:
-    """The drivers' side of one episode. Agents get `Environment`, its narrow face."""
+    """Runs one episode for a driver: it checks calls, enforces the budget and records each step.
+
+    An agent never gets the referee, only an `Environment` that wraps it.
+    """
 
     def __init__(self, scene: Scene, budget: Budget, recorder: Recorder | None = None) -> None:
         self.budget = budget
@@ -66,9 +69,9 @@ class Referee:
         self._calls_this_turn = 0
         self._usage = Usage()
         self._started = time.monotonic()
-        self._excused = 0.0
+        self._uncharged_seconds = 0.0
         self._outcome: dict[str, Any] | None = None
-        self._ending = threading.Lock()
+        self._outcome_lock = threading.Lock()
         if limit := budget.max_seconds:
             scene.seconds_left = lambda: limit - self.seconds
 
@@ -79,14 +82,14 @@ class Referee:
     @property
     def seconds(self) -> float:
         """Time charged to the agent: all of it, less opening the case and waiting on a failing server."""
-        return time.monotonic() - self._started - self._excused
+        return time.monotonic() - self._started - self._uncharged_seconds
 
     def brief(self) -> Observation:
         if self._brief is None:
             began = time.monotonic()
             with self._harness():
-                self._brief = self._kept(self._scene.brief())
-            self._excused += time.monotonic() - began
+                self._brief = self._stored(self._scene.brief())
+            self._uncharged_seconds += time.monotonic() - began
         return self._brief
 
     def begin_turn(self) -> None:
@@ -99,7 +102,7 @@ class Referee:
 
     def replied(self, reply: Reply) -> None:
         """Record and charge a model's reply. Ends the episode if the reply is a refusal or over budget."""
-        self._excused += reply.waited
+        self._uncharged_seconds += reply.waited
         self._usage += reply.usage
         if self._recorder:
             self._recorder.keep_usage(reply.usage)
@@ -129,10 +132,10 @@ class Referee:
             return self.refuse(name, plain, "bad_arguments", f"{problems(error)}. {name} takes: {expected}.")
         with self._harness():
             try:
-                observation = self._kept(tool.run(checked))
+                observation = self._stored(tool.run(checked))
             except ToolError as error:
                 return self.refuse(name, plain, "tool_error", str(error))
-        self._note(CallStep(turn=self.turns, tool=name, arguments=plain, result=observation.record))
+        self._record_call(CallStep(turn=self.turns, tool=name, arguments=plain, result=observation.record))
         return observation
 
     def refuse(self, name: str, arguments: Mapping[str, object], kind: str, message: str) -> Observation:
@@ -141,10 +144,10 @@ class Referee:
         step = CallStep(
             turn=self.turns, tool=storable(name), arguments=as_json(arguments), result=refusal.record, error=kind
         )
-        self._note(step)
+        self._record_call(step)
         return refusal
 
-    def _note(self, step: CallStep) -> None:
+    def _record_call(self, step: CallStep) -> None:
         self._steps.append(step)
         if self._scene.one_step:
             self.end("acted")
@@ -170,7 +173,7 @@ class Referee:
         self.end("no_answer")
         try:
             if self._outcome and self._outcome["ending"] != "errored" and (left := self._scene.leave()):
-                self._outcome["left"] = self._kept(left).record
+                self._outcome["left"] = self._stored(left).record
         except Exception as error:  # noqa: BLE001  (the agent's work could not be kept, which is not its fault)
             self._outcome = None
             self.abandon(as_fault(error))
@@ -191,7 +194,7 @@ class Referee:
         )
 
     def _close(self, **outcome: object) -> None:
-        with self._ending:
+        with self._outcome_lock:
             if self._outcome is None:
                 self._outcome = {**outcome, "seconds": round(self.seconds, 3)}
 
@@ -207,7 +210,7 @@ class Referee:
         if self.over:
             raise EpisodeOver
 
-    def _kept(self, observation: Observation) -> Observation:
+    def _stored(self, observation: Observation) -> Observation:
         if self._recorder:
             for frame in observation.frames:
                 self._recorder.keep_frame(frame)
@@ -217,7 +220,7 @@ class Referee:
 
     @contextmanager
     def _harness(self) -> Iterator[None]:
-        """Whatever fails in here is our fault or the data's, and must not pass for the agent's crash."""
+        """Leave the episode unscored if the enclosed code fails, since that is Overread's or the data's fault."""
         try:
             yield
         except Exception as error:
@@ -226,7 +229,7 @@ class Referee:
 
 
 def as_fault(error: Exception) -> Unavailable:
-    """Name a failure that is not the agent's."""
+    """Give a reason to an error that is not the agent's."""
     if isinstance(error, Unavailable):
         return error
     if isinstance(error, InputError):
@@ -267,7 +270,7 @@ Agent = Callable[[Environment], object]
 
 
 def _shallow(value: object, levels: int) -> object:
-    """A model that repeats an opening bracket can nest values deeper than a record can be stored."""
+    """`value` cut off below `levels` of nesting. A model that repeats a bracket can nest too deeply to be stored."""
     if not isinstance(value, dict | list | tuple):
         return value
     if not levels:
@@ -280,10 +283,10 @@ def _shallow(value: object, levels: int) -> object:
 def as_json(values: Mapping[str, object]) -> dict[str, JsonValue]:
     """Plain JSON data from what an agent passed: arrays become lists, and NaN becomes text."""
 
-    def plain(value: object) -> object:
+    def serialisable(value: object) -> object:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
     shallow = {name: _shallow(value, _DEEPEST_ARGUMENT) for name, value in values.items()}
-    text = storable(json.dumps(shallow, default=plain, ensure_ascii=False))
+    text = storable(json.dumps(shallow, default=serialisable, ensure_ascii=False))
     result: dict[str, JsonValue] = json.loads(text, parse_constant=str)
     return result

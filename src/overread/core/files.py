@@ -11,7 +11,7 @@ from overread.errors import InputError
 
 
 class Source(Record):
-    """A file left where the user keeps it. Its size and time spare hashing it again on every run."""
+    """A file that stays where the user keeps it. While its size and time are unchanged it is not hashed again."""
 
     path: str
     size: int
@@ -35,7 +35,7 @@ class Files:
     """Finds a benchmark's files by their opaque names, and refuses any that has changed."""
 
     def __init__(self, root: Path, entries: Iterable[FileEntry], *, rehash: bool = False) -> None:
-        """With `rehash`, a size and a time do not vouch for a file that was left in place."""
+        """With `rehash`, a file that was left in place is hashed even if its size and time are unchanged."""
         self._rehash = rehash
         self._root = root
         self._entries = {entry.name: entry for entry in entries}

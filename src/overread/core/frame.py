@@ -60,7 +60,7 @@ class Frame:
 
 
 def _plain_png(image: Image.Image) -> bytes:
-    """One fixed filter and libdeflate take a quarter of the time of Pillow's quickest setting, for a like size."""
+    """Encode a PNG with one fixed filter and libdeflate, in a quarter of the time of Pillow's quickest setting."""
     import numpy as np
     from imagecodecs import deflate_encode
 

@@ -1,4 +1,4 @@
-"""The one way in which a scorer asks for judgement."""
+"""How a scorer asks a judge for a verdict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What every page that Overread writes has in common: escaping, colours, a signature, and a script that is pinned."""
+"""What all of Overread's HTML pages share: escaping, colours, a generator tag, and the hash of their one script."""
 
 import base64
 import hashlib

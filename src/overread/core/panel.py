@@ -37,6 +37,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Panel:
+    """How the report shows one case: its question, its pictures and, in some suites, its steps."""
+
     question: str
     pictures: Sequence[Picture] = ()
     # With this, the report also steps through the episode, and draws these marks on each frame.

@@ -59,7 +59,7 @@ class Analysis(Record):
 
 
 class Results(Stored):
-    """It holds no times or paths, so an interrupted run and an unbroken one give the same file."""
+    """The figures of a run. They hold no times or paths, so an interrupted run and an unbroken one are equal."""
 
     benchmark: str
     benchmark_hash: str

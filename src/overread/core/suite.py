@@ -20,6 +20,7 @@ from overread.core.files import Files
 from overread.core.results import Analysis
 from overread.core.score import Score
 from overread.core.services import Services
+from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError
 
 __all__ = ["AnyItem", "AnySuite", "Assignment", "Controls", "Played", "RunScores", "Suite"]
@@ -57,6 +58,11 @@ class FlatSuite(contract.Suite[C, R, Options]):
 
     def assignments(self, items: Sequence[AnyItem], whole: Sequence[AnyItem]) -> list[Assignment[C]]:
         return self.plan_within(items, whole)
+
+    def read_submission(self, path: Path) -> list[Answer]:
+        from overread.sources.submissions import read_answers  # A plug-in's `super()` call expects the answers.
+
+        return read_answers(path, AnswerTable())
 
     def connect(self, services: Services) -> None:
         pass

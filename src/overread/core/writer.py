@@ -36,8 +36,8 @@ from overread.tables import csv_text
 log = logging.getLogger(__name__)
 
 ELIGIBILITY = "private/eligibility.csv"
-# Lies in a folder while a first benchmark is moved into it, so that what an interruption left is known to be ours.
-_ARRIVING = ".overread-arriving"
+# This file exists while a new benchmark is moved into a folder, so that an interrupted import can be recognised.
+_INCOMPLETE_MARKER = ".overread-arriving"
 
 Half = Literal["public", "private"]
 
@@ -119,7 +119,7 @@ class BenchmarkWriter:
             ]
             write_atomically(self._folder / ELIGIBILITY, csv_text(("source_id", "eligible", "reason"), sorted(rows)))
         hashes = {name: sha256_of([self._folder / name]) for name in (CASES, REFERENCES, FILES)}
-        # Importing again must not lift a mark that was typed in.
+        # Importing again must not remove a `restricted: true` that the user typed in.
         restricted = description.restricted or is_restricted(self._target)
         manifest = Manifest(**dict(description) | {"restricted": restricted}, cases=len(items), hashes=hashes)
         content = manifest.model_dump(mode="json", exclude=None if restricted else {"restricted"})
@@ -135,7 +135,7 @@ class BenchmarkWriter:
         return Benchmark(self._target)
 
     def _record_consent(self, listing: str) -> None:
-        """The user named these files. A data folder that cannot be written must not cost the import."""
+        """Record consent to the files that the user named in this import. Failing to do so only gives a warning."""
         in_place = any(entry.sources for entry in self._files.values())
         try:
             consent.begin_records()
@@ -147,15 +147,15 @@ class BenchmarkWriter:
                 log.warning("This import cannot be noted in %s (%s). %s", error.filename, error.strerror, fix)
 
     def _move_file_by_file(self) -> None:
-        """Renew the same benchmark, which mends damaged or moved files and keeps what the user added."""
+        """Write over the same benchmark, which mends damaged or moved files and keeps those that the user added."""
         if not (self._target / MANIFEST).is_file():
-            (self._target / _ARRIVING).touch()
+            (self._target / _INCOMPLETE_MARKER).touch()
         fresh = [path for path in self._folder.rglob("*") if path.is_file()]
         for path in sorted(fresh, key=lambda path: (path.name == MANIFEST, path.suffix == ".jsonl")):
             destination = self._target / path.relative_to(self._folder)
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.replace(destination)
-        (self._target / _ARRIVING).unlink(missing_ok=True)
+        (self._target / _INCOMPLETE_MARKER).unlink(missing_ok=True)
 
     def _inside(self, entry: FileEntry) -> Path:
         path = self._folder / entry.name
@@ -174,7 +174,7 @@ def _entry(half: Half, sha256: str, suffix: str) -> FileEntry:
 def require_room(target: Path) -> None:
     """Refuse a `target` that is not new, empty, a benchmark, or what an interrupted first import left."""
     require_trusted_links(target)
-    if not (target / MANIFEST).is_file() and not (target / _ARRIVING).is_file():
+    if not (target / MANIFEST).is_file() and not (target / _INCOMPLETE_MARKER).is_file():
         require_vacant(target, holding="a benchmark")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from overread.api.importing import import_benchmark
+from overread.api.importers import import_benchmark
 from overread.datasets.research.enhancement import add_staged_pairs
 from overread.errors import InputError
 from overread.tables import open_table

@@ -5,7 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from overread.api.importing import import_benchmark
+from overread.api.importers import import_benchmark
 from overread.datasets.research.msd import add_staged_segmentations
 from overread.errors import InputError
 from overread.tables import open_table

@@ -9,7 +9,7 @@ import shapely
 from scipy.spatial.transform import Rotation
 
 import overread
-from overread.api.exporting import export
+from overread.api.sharing import export
 from overread.core.artefacts import Artefacts
 from overread.core.benchmark import Benchmark, Item
 from overread.core.episode import Episode

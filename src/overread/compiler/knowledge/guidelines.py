@@ -11,8 +11,7 @@ from textwrap import wrap
 from overread.compiler.knowledge.concepts import vocabulary
 from overread.compiler.knowledge.words import joined, key, mentioned
 from overread.compiler.specification import Citation, Query, Requirement, Specification, Task
-from overread.core.documents import Section, read_document, read_folder, title_of
-from overread.core.search import Index
+from overread.core.documents import Index, Section, read_document, read_folder, title_of
 from overread.core.texts import data_of
 from overread.errors import InputError
 

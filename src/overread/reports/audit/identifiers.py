@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from overread.core.audit import Finding
+from overread.core.audit import Finding, Flaw, findings_of
 from overread.core.files import Files
-from overread.core.flaws import Flaw, findings_of
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.headers import GPS, HeaderWords, header_words

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from overread.core.audit import Exposure, Finding
+from overread.core.audit import Exposure, Finding, Flaw, findings_of
 from overread.core.files import Files
-from overread.core.flaws import Flaw, findings_of
 from overread.core.records import checked
 from overread.core.texts import data_of
 from overread.errors import InputError

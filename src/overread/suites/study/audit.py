@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.core.audit import Exposure, Finding
+from overread.core.audit import Exposure, Finding, Flaw, findings_of
 from overread.core.files import Files
-from overread.core.flaws import Flaw, findings_of
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.misplacement import misplaced_mask, misplaced_outline

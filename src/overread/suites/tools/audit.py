@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import ValidationError
 
-from overread.core.audit import Finding
+from overread.core.audit import Finding, Flaw, findings_of
 from overread.core.files import Files
-from overread.core.flaws import Flaw, findings_of
 from overread.core.scene import ToolError
 from overread.core.texts import data_of
 from overread.errors import InputError

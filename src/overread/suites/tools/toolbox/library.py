@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from overread.core.documents import read_folder
-from overread.core.search import Index
+from overread.core.documents import Index, read_folder
 from overread.errors import InputError
 from overread.suites.tools.toolbox.hits import Hit
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from overread.api.common import PathLike, as_path
+from overread.api.arguments import PathLike, as_path
 from overread.core.options import fields_of, read_options
 from overread.core.plugins import load_plugin
 from overread.core.records import Record
@@ -42,12 +42,12 @@ class Imported(Record):
         ]
         lines.append("Tasks: " + ", ".join(f"{task} {count}" for task, count in self.tasks.items()))
         if self.left_out:
-            lines += [f"Eligible ({self.cases}): {some(self.eligible)}", *_reasons(self.left_out)]
+            lines += [f"Eligible ({self.cases}): {some(self.eligible)}", *left_out_lines(self.left_out)]
             lines.append(f"Every case is listed in {Path(self.path) / ELIGIBILITY}.")
         return "\n".join(lines)
 
 
-def _reasons(left_out: Mapping[str, Sequence[str]]) -> list[str]:
+def left_out_lines(left_out: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"Left out ({len(ids)}), {reason}: {some(ids)}" for reason, ids in left_out.items()]
 
 
@@ -64,13 +64,20 @@ def _checked_options(importer: Importer | Drafter, kind: str, given: Mapping[str
 
 
 def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: bool = False, **options: Any) -> Any:
-    """Make a benchmark folder at `out` from data in the layout `kind`, such as "vqa-rad" or "qa".
+    """Make a benchmark from published data or from your own.
 
-    `options` are the command's: `split`, `question`, `limit`, `name`, `suite`, `images`, `sheet`,
-    `columns` (a mapping from role to header), `where` (from header to value), `skip_missing`, `options`,
-    `item_type`, `copy_files`, `roi`, `negative`, `aligned`, `private`, `strip`, `unregistered` and `labels`.
-    `restricted` marks the benchmark, so that its data leaves this machine only with `allow_remote`.
-    It returns a record with the fields that `--json` prints. For "dicom", `out` gets a draft manifest instead.
+    Args:
+        kind: The source's layout, such as "qa", "studies" or "vqa-rad".
+        source: Its table or folder, or "hf:OWNER/NAME" on the Hugging Face hub.
+        out: The benchmark's folder. For "dicom" it gets a draft manifest instead.
+        restricted: Mark the benchmark, so that its data leaves this machine only with `allow_remote`.
+        options: The importer's own options, which `overread import --help` lists as flags.
+
+    Returns:
+        A record with the fields that the command prints with `--json`.
+
+    Example:
+        >>> overread.import_benchmark("qa", "questions.csv", out="bench", images="images", columns={"answer": "Label"})
     """
     importer: Importer | Drafter = load_plugin("importer", kind)
     chosen = _checked_options(importer, kind, options)
@@ -92,7 +99,9 @@ def import_benchmark(kind: str, source: PathLike, *, out: PathLike, restricted: 
         for source_id, reason in writer.left_out.items():
             left_out[reason].append(source_id)
         if not writer.references:
-            raise InputError(". ".join(["holds no cases to import", *_reasons(left_out)[:8]]), file=as_path(source))
+            raise InputError(
+                ". ".join(["holds no cases to import", *left_out_lines(left_out)[:8]]), file=as_path(source)
+            )
         update = {"name": chosen.name or description.name, "restricted": restricted or description.restricted}
         manifest = writer.publish(description.model_copy(update=update)).manifest
     groups = len({reference.group for reference in writer.references})

@@ -1,4 +1,4 @@
-"""`plan` and `compile_benchmark`."""
+"""Planning a benchmark from a table of annotations."""
 
 import re
 from collections.abc import Mapping
@@ -10,8 +10,8 @@ from pydantic import Field
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
 from overread.api import egress
-from overread.api.building import Built, build, lock
-from overread.api.common import PathLike, as_path, model_settings
+from overread.api.arguments import PathLike, as_path, model_settings, optional_path
+from overread.api.builds import Built, build, lock
 from overread.compiler import agents, sources
 from overread.compiler.knowledge.guidelines import Guidelines, cite
 from overread.compiler.planning import planner
@@ -139,9 +139,18 @@ def plan(
     model: str | ModelSettings | None = None,
     **options: object,
 ) -> Planned:
-    """Work out which tasks the annotations in `table` support, and write their specification to the file `out`.
+    """Work out which tasks a table of annotations supports, and write their specification.
 
-    `options` are the command's other flags, such as `knowledge`, `group` or `explain={"grade": "0=mild, 1=severe"}`.
+    Args:
+        table: A table of annotations, a COCO file or a Pascal VOC folder.
+        goal: A sentence on what to evaluate.
+        out: The specification's file. One that exists is kept under a numbered name.
+        images: The folder under which the images and masks lie.
+        model: Refines the plan that the rules make.
+        options: The fields of `PlanOptions`, which are the command's other flags, such as `group` or `explain`.
+
+    Example:
+        >>> overread.plan("labels.csv", goal="Grade retinopathy", out="spec.yaml", explain={"G": "0=mild, 1=severe"})
     """
     asked = read_options(PlanOptions, options, owner="planning")
     settings, path = model_settings(model), as_path(out)
@@ -155,7 +164,7 @@ def plan(
     egress.check(sent, source=as_path(table), restricted=restricted, allow_remote=asked.allow_remote)
     reference = read_reference(as_path(asked.reference)) if asked.reference else None
     guidelines = Guidelines.open(as_path(asked.knowledge)) if asked.knowledge else None
-    annotations = _annotations(as_path(table), as_path(images) if images else None, asked)
+    annotations = _annotations(as_path(table), optional_path(images), asked)
     name = asked.name or re.sub(r"[\W_]+", "-", as_path(table).resolve().stem).strip("-").lower() or "benchmark"
     spec = planner.plan(annotations, goal.strip(), name=name, stated=_stated(asked.tasks, annotations))
     if settings:
@@ -178,7 +187,19 @@ def compile_benchmark(
     model: str | ModelSettings | None = None,
     **options: object,
 ) -> Compiled:
-    """`plan`, `lock` and `build` in one step. The specification is written beside `out`, as `<out>.yaml`."""
+    """Make a benchmark from a table of annotations: `plan`, `lock` and `build` in one step.
+
+    Args:
+        table: A table of annotations, a COCO file or a Pascal VOC folder.
+        goal: A sentence on what to evaluate.
+        out: The benchmark's folder. The specification is written beside it, as `<out>.yaml`.
+        images: The folder under which the images and masks lie.
+        model: Refines the plan that the rules make.
+        options: The fields of `PlanOptions`, which are the command's other flags, such as `group` or `explain`.
+
+    Example:
+        >>> overread.compile_benchmark("labels.xlsx", goal="Read breast ultrasound", images="images", out="bench")
+    """
     target = as_path(out)
     require_room(target)
     if is_restricted(target):
@@ -197,7 +218,7 @@ def _annotations(table: Path, images: Path | None, asked: PlanOptions) -> Annota
         table,
         images=images,
         joins=[as_path(path) for path in asked.joins],
-        dictionary=as_path(asked.dictionary) if asked.dictionary else None,
+        dictionary=optional_path(asked.dictionary),
         sheet=asked.sheet,
         group=asked.group,
         columns=asked.columns,
@@ -253,7 +274,7 @@ def _cautions(spec: Specification) -> list[str]:
 
 
 def _keep_earlier(spec: Specification, path: Path) -> list[str]:
-    """The file that is replaced may hold a person's edits."""
+    """Keep a copy of the specification that is about to be replaced, since it may hold a person's edits."""
     if not path.exists() or (earlier := path.read_bytes()) == specification_text(relative_to(spec, path)).encode():
         return []
     numbered = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in range(1, 1 << 30))

@@ -1,6 +1,6 @@
-"""`info`: how Overread reads an image and its mask."""
+"""Showing how Overread reads an image and its mask."""
 
-from overread.api.paths import PathLike, as_path
+from overread.api.arguments import PathLike, as_path
 from overread.core.records import Record
 from overread.errors import InputError
 from overread.imaging.masks import read_mask, region_statistics
@@ -43,7 +43,16 @@ class ImageInfo(Record):
 
 
 def info(image: PathLike, *, mask: PathLike | None = None, roi: str | None = None) -> ImageInfo:
-    """An image's geometry and units, and with `mask` the size, position and values of the region."""
+    """An image's geometry and units as Overread reads them, and the size, position and values of a region.
+
+    Args:
+        image: A volume, a folder with one DICOM series, a slide or a 2D image.
+        mask: A label map, RTSTRUCT, SEG, markups, ASAP XML or GeoJSON file.
+        roi: The mask's structures that count, as in "GTV*" or "1,4".
+
+    Example:
+        >>> overread.info("pet", mask="rtstruct.dcm", roi="GTV*").region.volume_ml
+    """
     if roi and not mask:
         raise InputError("--roi needs --mask")
     opened = open_source(as_path(image)).image

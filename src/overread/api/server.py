@@ -1,4 +1,4 @@
-"""`serve`."""
+"""Serving a benchmark to an outside agent over MCP."""
 
 import os
 import secrets
@@ -14,16 +14,8 @@ from overread.agents import mcp_server
 from overread.agents.endpoints import Secrets
 from overread.agents.mcp_server import AgentSession
 from overread.api import egress
-from overread.api.common import (
-    PathLike,
-    as_path,
-    finish_judged,
-    maybe_model,
-    model_settings,
-    new_record,
-    outside_name,
-    set_up,
-)
+from overread.api.arguments import PathLike, as_path, model_settings
+from overread.api.runs import finish_judged, maybe_model, new_record, outside_name, set_up
 from overread.core.benchmark import is_restricted
 from overread.core.environment import Budget
 from overread.core.model import ModelSettings, Pace
@@ -55,9 +47,22 @@ def serve(
 ) -> Results:
     """Offer a benchmark to an outside agent over MCP, and score what it did. The same call again resumes.
 
-    It serves on standard input and output, or with `http` on that port of 127.0.0.1.
     It returns when the input ends, or on SIGINT or SIGTERM.
-    A restricted benchmark needs `allow_remote`, since nobody here can tell where the agent sends its images.
+
+    Args:
+        benchmark: The benchmark's folder.
+        out: The run's folder.
+        name: What to call the agent in the results.
+        http: A port of 127.0.0.1 to serve on, instead of standard input and output.
+        judge: The model that gives judged metrics their verdicts.
+        options: The suite's own options, such as `{"track": "B"}`.
+        limit: Play only this many cases. They are always the same ones.
+        repeats: How often each case is played.
+        budget: The limits on one episode's turns and seconds.
+        allow_remote: Needed for a restricted benchmark, since nobody can tell where the agent sends its images.
+
+    Example:
+        >>> overread.serve("bench", out="run", name="my agent", http=8765)
     """
     judge, budget, pace = model_settings(judge), budget or Budget(), Pace()
     if budget.max_tokens or budget.max_cost:
@@ -112,7 +117,7 @@ def serve(
 
 
 async def _try_opening(judge: ModelSettings | None, pace: Pace) -> None:
-    """A mistyped judge is found before the agent starts, not after it has finished."""
+    """Open the judge once, so that a mistyped name is found before the agent starts."""
     async with maybe_model(judge, pace):
         pass
 

@@ -1,4 +1,4 @@
-"""`lock` and `build`."""
+"""Locking a specification, and building its benchmark."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from pydantic import Field
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
 from overread.api import egress
-from overread.api.common import PathLike, as_path, model_settings
+from overread.api.arguments import PathLike, as_path, model_settings
 from overread.compiler import screening, sources
 from overread.compiler.building import FLAGS, QUARANTINE, BuildReport, assemble
 from overread.compiler.locking import LockChanges, lock_path, read_lock, take_lock, write_lock
@@ -83,9 +83,14 @@ class Built(BuildReport):
 
 
 def lock(spec: PathLike, *, check: bool = False) -> Locked:
-    """Verify every task of the specification at `spec`, and record its hash and its sources' in a file beside it.
+    """Verify each task of a specification, and record its hash and its sources' hashes in a file beside it.
 
-    The result says what has changed since an earlier lock. With `check`, nothing is written.
+    Args:
+        spec: The specification's file.
+        check: Write nothing, and only say what has changed since the last lock.
+
+    Example:
+        >>> overread.lock("spec.yaml", check=True).up_to_date
     """
     path = as_path(spec)
     specification = read_specification(path)
@@ -135,10 +140,18 @@ def build(
     screen: str | ModelSettings | None = None,
     allow_remote: bool = False,
 ) -> Built:
-    """Make the benchmark that the locked specification at `spec` describes, and audit each of its items.
+    """Make the benchmark that a locked specification describes, and audit each of its items.
 
-    `items` and `seed` override the specification's. The model `screen` looks at a sample, and only raises flags.
-    `allow_remote` lets a restricted benchmark's data leave this machine.
+    Args:
+        spec: The specification's file.
+        out: The benchmark's folder.
+        items: How many items to make, instead of the specification's number.
+        seed: The seed by which they are drawn, instead of the specification's.
+        screen: A model that looks at a sample and flags doubtful items. It changes none.
+        allow_remote: Let a restricted benchmark's data leave this machine.
+
+    Example:
+        >>> overread.build("spec.yaml", out="bench", items=500)
     """
     path = as_path(spec)
     specification = read_specification(path)

@@ -1,4 +1,4 @@
-"""`author`."""
+"""Drafting tool-use tasks, and having people review a benchmark's items."""
 
 import shutil
 from collections import defaultdict
@@ -9,14 +9,18 @@ from pydantic import Field
 from overread.agents.endpoints import Secrets
 from overread.agents.models import blocking_model
 from overread.api import egress
-from overread.api.common import PathLike, as_path, model_settings
+from overread.api.arguments import PathLike, as_path, model_settings
+from overread.api.importers import left_out_lines
 from overread.compiler.authoring import DraftingModel, write_drafts, write_sheet
+from overread.compiler.review import Reviewed, Sample, is_review_page, pass_rates, read_verdicts, review_page
 from overread.core.benchmark import Benchmark
+from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings
 from overread.core.records import Record, checked
 from overread.core.services import Services
 from overread.core.writer import ELIGIBILITY, writing
-from overread.errors import InputError, Unavailable, some
+from overread.errors import InputError, Unavailable
+from overread.suites.qa.types import qa_items
 from overread.suites.tools.options import ToolboxOptions, egress_of
 from overread.suites.tools.toolbox import ResultCache, Toolbox
 
@@ -35,14 +39,10 @@ class Authored(Record):
     def __str__(self) -> str:
         lines = [f'Made "{self.benchmark}" in {self.path}: {self.drafts} {self.origin}-made drafts, none reviewed.']
         if self.left_out:
-            lines += [*_reasons(self.left_out), f"The details are in {Path(self.path) / ELIGIBILITY}."]
+            lines += [*left_out_lines(self.left_out), f"The details are in {Path(self.path) / ELIGIBILITY}."]
         lines.append(f"Record verdicts in {self.sheet}, then run:")
         lines.append(f"  overread import reviewed {self.path} --labels {self.sheet} --out BENCH")
         return "\n".join(lines)
-
-
-def _reasons(left_out: dict[str, list[str]]) -> list[str]:
-    return [f"Left out ({len(ids)}), {rule}: {some(ids)}" for rule, ids in left_out.items()]
 
 
 def author(
@@ -56,11 +56,23 @@ def author(
     limit: int | None = None,
     allow_remote: bool = False,
 ) -> Authored:
-    """Draft a `tools` benchmark at `out` from a `qa` benchmark, with a sheet for its review.
+    """Draft a `tools` benchmark from a `qa` benchmark, with a sheet for its review.
 
-    `model` writes the drafts; without one they come from templates. Every step runs in the real tools, which need
-    `tool_model`, and `documents` or a Serper key. Raises `Unavailable` when a server fails: the same call carries on.
-    `allow_remote` lets a restricted benchmark's data leave this machine.
+    Every step of a draft runs in the real tools. When a server fails this raises `Unavailable`, and the same call
+    again carries on.
+
+    Args:
+        benchmark: The `qa` benchmark's folder.
+        out: The folder of the drafts.
+        model: Writes the drafts. Without one they come from templates.
+        tool_model: The vision model behind the tools that describe images.
+        tool_base_url: Where that model is served.
+        documents: A folder for the search tool. Without one it needs a Serper key.
+        limit: Draft from only this many eligible items.
+        allow_remote: Let a restricted benchmark's data leave this machine.
+
+    Example:
+        >>> overread.author("vqa-rad", out="drafts", tool_model="openai/gpt-4o", documents="guidelines")
     """
     source, target = Benchmark(as_path(benchmark)), as_path(out).resolve()
     if source.manifest.suite != "qa":
@@ -91,7 +103,9 @@ def author(
             left_out[reason.partition(": ")[0]].append(source_id)
         if not writer.references:
             shutil.rmtree(cache, ignore_errors=True)
-            raise InputError(". ".join(["gave no usable draft", *_reasons(left_out)[:8]]), file=as_path(benchmark))
+            raise InputError(
+                ". ".join(["gave no usable draft", *left_out_lines(left_out)[:8]]), file=as_path(benchmark)
+            )
         drafts = writer.publish(description.model_copy(update={"restricted": restricted}))
     shutil.rmtree(cache, ignore_errors=True)
     return Authored(
@@ -103,3 +117,39 @@ def author(
         sheet=str(write_sheet(drafts)),
         left_out=left_out,
     )
+
+
+def review(benchmark: PathLike, *, out: PathLike, sample: int = 100, seed: int = 0) -> Path:
+    """Write a page on which a person checks a random sample of a `qa` benchmark's items, and return its path.
+
+    Args:
+        benchmark: The benchmark's folder.
+        out: The page to write.
+        sample: How many items the page shows.
+        seed: Chooses the sample.
+
+    Example:
+        >>> overread.review("bench", out="review.html", sample=50)
+    """
+    opened, target = Benchmark(as_path(benchmark)), as_path(out)
+    items = qa_items(opened, "reviewed")
+    if target.exists() and not is_review_page(target):
+        raise InputError("exists and is not a review page", file=target, fix="Choose a new file, such as review.html.")
+    drawn = checked(Sample, {"benchmark": opened.manifest.digest[:16], "seed": seed, "size": min(sample, len(items))})
+    write_atomically(target, review_page(opened, drawn, items))
+    return target
+
+
+def review_results(benchmark: PathLike, verdicts: PathLike) -> Reviewed:
+    """The pass rates and the failed items of a review.
+
+    Args:
+        benchmark: The benchmark's folder.
+        verdicts: The file that was downloaded from this benchmark's review page.
+
+    Example:
+        >>> overread.review_results("bench", "verdicts.csv").failed
+    """
+    opened = Benchmark(as_path(benchmark))
+    sample, read = read_verdicts(as_path(verdicts), opened.manifest.digest, qa_items(opened, "reviewed"))
+    return pass_rates(opened.manifest, sample, read)
