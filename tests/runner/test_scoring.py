@@ -35,22 +35,22 @@ def test_batches_may_be_pickled_and_come_back_in_any_order(tmp_path):
 
 def test_a_controls_rows_take_a_few_bytes_each(tmp_path):
     plan, folder = scored_run(tmp_path, 2)
-    sheets, batch = ScoreCollector(plan), Batch([(0, ORACLE), (1, ORACLE)])
+    collector, batch = ScoreCollector(plan), Batch([(0, ORACLE), (1, ORACLE)])
     sent = pickle.dumps(score_batch(plan, folder, None, batch))
     tracemalloc.start()
     for _ in range(500):
-        sheets.take(pickle.loads(sent))
+        collector.take(pickle.loads(sent))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert sum(map(len, sheets.controls[0].values())) == 1000
+    assert sum(map(len, collector.controls[0].values())) == 1000
     assert held < 1000 * 200  # A whole row takes over 2,000 bytes.
 
 
 def test_controls_play_once_however_often_the_agent_does(tmp_path):
     overread.run(yes_no_benchmark(tmp_path, 3), agent="oracle", repeats=2, out=tmp_path / "run")
     entries = [entry for batch in run_batches(RunFolder(tmp_path / "run").plan()) for entry in batch.entries]
-    assert [position for position, sheet in entries if sheet == RUN] == [0, 1, 2, 3, 4, 5]
-    assert [position for position, sheet in entries if sheet == ORACLE] == [0, 1, 2]
+    assert [position for position, agent in entries if agent == RUN] == [0, 1, 2, 3, 4, 5]
+    assert [position for position, agent in entries if agent == ORACLE] == [0, 1, 2]
 
 
 def test_a_blind_policy_scores_the_same_without_drawing(tmp_path, monkeypatch):

@@ -1,4 +1,7 @@
-"""Which of a run's cases a page holds, and the counts by which all of them are filtered."""
+"""The cases on the report page, as data for its script. A quota on text and pictures keeps the page quick to open.
+
+Each case is a card. Cases that are left out still count in the page's filters.
+"""
 
 import base64
 import io
@@ -24,14 +27,25 @@ from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 from overread.runner.scoring import ScoreRow
 
+MOST_CASES, MOST_TEXT = 10_000, 30_000_000
+MOST_PICTURES, MOST_PICTURE_TEXT = 5_000, 60_000_000
+# Longest sides in pixels. Smaller previews let the budget reach more of a large run's cases.
+_FRAME_SIDE, _PICTURE_SIDE, _SMALL_SIDE, _SMALL_ABOVE_CASES = 1024, 512, 320, 2_000
+# This many cases of each group go first, so that a link to correct cases finds some among many failures.
+_EXAMPLES = 2
+_Facets = tuple[tuple[str, str], ...]
+_Card = dict[str, Any]
+_Draw = Callable[[Picture], dict[str, Any]]
+_MOST_CHARACTERS = 20_000
+
 
 @dataclass
 class _Quota:
-    """What a page, or a run on it, may still hold. Counts bound the time to write it, and characters its size."""
+    """How much a page, or a run on it, may still hold. `count` limits the time to write it, `characters` its size."""
 
     count: int
     characters: int
-    whole: "_Quota | None" = None
+    parent: "_Quota | None" = None
 
     @property
     def spent(self) -> bool:
@@ -44,12 +58,12 @@ class _Quota:
     def take(self, characters: int) -> None:
         self.count -= 1
         self.characters -= characters
-        if self.whole:
-            self.whole.take(characters)
+        if self.parent:
+            self.parent.take(characters)
 
 
 class Gallery:
-    """Holds each picture once, however many cases and runs show it."""
+    """Holds a JPEG preview of each picture once, however many cases and runs show it."""
 
     def __init__(self) -> None:
         self.images: list[dict[str, str]] = []
@@ -59,14 +73,14 @@ class Gallery:
     def shown(self) -> int:
         return sum("url" in image for image in self.images)
 
-    def add(self, picture: Picture, longest: int, allowance: _Quota) -> dict[str, Any] | None:
-        """The picture's place and marks, or None if there is no room for it."""
+    def add(self, picture: Picture, longest: int, quota: _Quota) -> dict[str, Any] | None:
+        """Return the picture's index, caption and marks, or None if the quota has no room for it."""
         if picture.key not in self._positions:
-            if allowance.spent:
+            if quota.spent:
                 return None
             self._positions[picture.key] = len(self.images)
             self.images.append(_preview(picture, longest))
-            allowance.take(len(self.images[-1].get("url", "")))
+            quota.take(len(self.images[-1].get("url", "")))
         marks = [
             {"whose": mark.whose, "points": [[round(x, 4), round(y, 4)] for x, y in mark.points]}
             for mark in picture.marks
@@ -84,20 +98,9 @@ def _preview(picture: Picture, longest: int) -> dict[str, str]:
     return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
 
 
-MOST_CASES, MOST_TEXT = 10_000, 30_000_000
-MOST_PICTURES, MOST_PICTURE_TEXT = 5_000, 60_000_000
-
-# Longest sides in pixels. Smaller previews let the budget reach more of a large run's cases.
-_FRAME_SIDE, _PICTURE_SIDE, _SMALL_SIDE, _SMALL_ABOVE_CASES = 1024, 512, 320, 2_000
-# So many cases of each group go first, so that a link to correct cases finds some among many failures.
-_EXAMPLES = 2
-
-_Facets = tuple[tuple[str, str], ...]
-
-
 @dataclass(frozen=True)
 class RunCases:
-    """`data` is for the page's script, and `left_out` says in words what the budget had no room for."""
+    """`data` is for the page's script, and `left_out` tells the reader what the quota had no room for."""
 
     data: dict[str, Any]
     verdicts: Counter[str]
@@ -107,7 +110,7 @@ class RunCases:
 def page_cases(
     runs: Sequence[StoredRun], subgroups: Sequence[Mapping[str, Mapping[str, str]]], gallery: Gallery | None
 ) -> list[RunCases]:
-    """Each run's cases, within one budget for the page. `subgroups` gives, per run and column, each case's value."""
+    """Each run's cases, within one quota for the page. `subgroups` gives each case's value by run and column."""
     text, pictures = _Quota(MOST_CASES, MOST_TEXT), _Quota(MOST_PICTURES, MOST_PICTURE_TEXT)
     made = {}
     # Small runs go first, since what they leave of their share goes to the large ones.
@@ -140,7 +143,7 @@ def _cases(
     picture, frame = (partial(draw, longest) if gallery else None for longest in (side, _FRAME_SIDE))
     maker = _CardMaker(run.folder, run.plan, picture=picture, frame=frame)
     firsts = {row.episode: row for row in reversed(rows) if maker.in_cohort(row)}
-    episodes = [counted(maker.whole(row)) for row in reversed(firsts.values()) if not text.spent]
+    episodes = [counted(maker.cohort(row)) for row in reversed(firsts.values()) if not text.spent]
     facets = [_facets(run, row, subgroups) for row in rows]
     cards, numbers = {}, dict[_Facets, int]()
     for n in _by_priority(rows, facets):
@@ -165,6 +168,7 @@ def outcome_of(row: ScoreRow) -> str:
 
 
 def _facets(run: StoredRun, row: ScoreRow, subgroups: Mapping[str, Mapping[str, str]]) -> _Facets:
+    """The names and values by which the page can filter this case."""
     case, item = row.score.case, run.plan.items[row.score.case]
     classes = None if row.fault else run.plan.suite.reporting().classes(item, row.score)
     return (
@@ -176,7 +180,7 @@ def _facets(run: StoredRun, row: ScoreRow, subgroups: Mapping[str, Mapping[str, 
 
 
 def _by_priority(rows: Sequence[ScoreRow], facets: Sequence[_Facets]) -> list[int]:
-    """A few cases of every group, then the failures, then the rest, each taken from the groups in turn."""
+    """Order the rows: a few of every group, then the failures, then the rest, taking the groups in turn."""
     seen, keys = Counter[_Facets](), []
     for row, group in zip(rows, facets, strict=True):
         keys.append((seen[group] >= _EXAMPLES, row.score.passed, seen[group]))
@@ -194,43 +198,36 @@ def _left_out(shown: int, cases: int, pictures: int) -> str:
     return words if parts else ""
 
 
-_Card = dict[str, Any]
-_Draw = Callable[[Picture], dict[str, Any]]
-
-_MOST_CHARACTERS = 20_000
-
-
 class _CardMaker:
-    """Makes a run's cards. Their pictures go through `picture` and their frames through `frame`, or are omitted."""
+    """Makes a run's cards. `picture` and `frame` put an image on the page; without them, cards have no images."""
 
     def __init__(self, folder: RunFolder, plan: Plan, *, picture: _Draw | None, frame: _Draw | None) -> None:
         self._folder, self._plan, self._picture, self._frame = folder, plan, picture, frame
-        self._planned = {planned.id: planned for planned in plan.episodes}
         # A cohort's cases share one long episode.
-        self._episode = lru_cache(maxsize=32)(lambda name: folder.episode(self._planned[name]))
+        self._episode = lru_cache(maxsize=32)(lambda name: folder.episode(plan.by_id[name]))
 
     def in_cohort(self, row: ScoreRow) -> bool:
-        return bool(self._planned[row.episode].assignment.cohort)
+        return bool(self._plan.by_id[row.episode].assignment.cohort)
 
-    def whole(self, first: ScoreRow) -> _Card:
-        """The card of a cohort's episode, from its first case's row."""
+    def cohort(self, first: ScoreRow) -> _Card:
+        """The card for a cohort's whole episode, given the row of its first case."""
         episode = self._episode(first.episode)
-        return _basics(first, episode, self._plan, whole=True) | {
-            "name": f"The whole episode{_repeat(first)}",
+        return _common_fields(first, episode, self._plan, whole=True) | {
+            "name": f"The whole episode{_repeat_suffix(first)}",
             "verdict": "unscored" if first.fault else episode.ending.replace("_", " "),
             "passed": episode.ending == "submitted",
-            "question": _cut(episode.brief.text if episode.brief else ""),
+            "question": _shortened(episode.brief.text if episode.brief else ""),
             "steps": self._steps(episode, lambda _: ()),
         }
 
     def case(self, row: ScoreRow) -> _Card:
         plan, episode, item = self._plan, self._episode(row.episode), self._plan.items[row.score.case]
         panel = plan.suite.panel(episode, item, plan.benchmark.files, self._folder.artefacts)
-        names = [item.reference.source_id, self._planned[row.episode].assignment.part]
-        return _basics(row, None if self.in_cohort(row) else episode, plan, whole=False) | {
-            "name": ", ".join(filter(None, names)) + _repeat(row),
+        names = [item.reference.source_id, self._plan.by_id[row.episode].assignment.part]
+        return _common_fields(row, None if self.in_cohort(row) else episode, plan, whole=False) | {
+            "name": ", ".join(filter(None, names)) + _repeat_suffix(row),
             "comparison": asdict(panel.comparison) if panel.comparison else None,
-            "question": _cut(panel.question),
+            "question": _shortened(panel.question),
             "pictures": list(map(self._picture, panel.pictures)) if self._picture else [],
             "steps": self._steps(episode, panel.marks_on) if panel.marks_on else [],
         }
@@ -247,7 +244,7 @@ class _CardMaker:
             events.append((action, said.pop(call.turn, ""), call.result))
         steps: list[dict[str, Any]] = []
         for action, words, shown in events:
-            step = {"action": _cut(action), "said": _cut(words), "result": _cut(shown.text)}
+            step = {"action": _shortened(action), "said": _shortened(words), "result": _shortened(shown.text)}
             if not self._frame or not shown.frames:
                 steps.append(step)
                 continue
@@ -263,11 +260,11 @@ class _CardMaker:
         return read_picture(path).image
 
 
-def _repeat(row: ScoreRow) -> str:
+def _repeat_suffix(row: ScoreRow) -> str:
     return f" (repeat {row.repeat + 1})" if row.repeat else ""
 
 
-def _basics(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole: bool) -> dict[str, Any]:
+def _common_fields(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole: bool) -> dict[str, Any]:
     score, last = row.score, episode.replies[-1] if episode and episode.replies else None
     values = [(m.label, case_value(m, score), m.unit) for m in plan.suite.metrics if m.per_episode == whole]
     facts = {
@@ -284,12 +281,12 @@ def _basics(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole: bool) 
         "passed": score.passed,
         "truncated": row.truncated,
         "pictures": [],
-        "facts": [[label, _cut(text)] for label, text in facts.items() if text],
+        "facts": [[label, _shortened(text)] for label, text in facts.items() if text],
         "checks": [
-            check.model_dump() | {"detail": _cut(check.detail)}
+            check.model_dump() | {"detail": _shortened(check.detail)}
             for check in (score.episode_checks if whole else score.checks)
         ],
-        "reasoning": _cut(last.reasoning) if last else "",
+        "reasoning": _shortened(last.reasoning) if last else "",
     }
 
 
@@ -304,7 +301,7 @@ def _outcome_text(row: ScoreRow) -> str:
     return (row.score.verdict or "correct") if row.score.passed else (row.score.failure or "wrong").replace("_", " ")
 
 
-def _cut(text: str) -> str:
+def _shortened(text: str) -> str:
     """Keep both ends of a very long text, since the answer is usually at one of them."""
     if len(text) <= _MOST_CHARACTERS:
         return text

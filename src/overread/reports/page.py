@@ -24,11 +24,11 @@ def is_report(path: Path) -> bool:
 
 
 def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bool = True) -> str:
-    """The leaderboard and each run's scores and cases. `by` names subgroup columns; without `images`, none is read."""
+    """Render the leaderboard and each run's scores and cases, with subgroups by the columns in `by`."""
     sections, board, gallery = list(map(_section, runs)), leaderboard(runs, by=by), Gallery()
     subgroups = [{column: subgroup_labels(run.plan.items, column) for column in by} for run in runs]
     for section, cases in zip(sections, page_cases(runs, subgroups, gallery if images else None), strict=True):
-        section |= {"apart": _apart(section, sections), "cases": cases}
+        section |= {"apart": _distinguishing_settings(section, sections), "cases": cases}
     return render_page(
         __package__,
         _GENERATOR,
@@ -36,7 +36,7 @@ def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bo
         style=STYLE,
         leaderboard=board,
         sections=sections,
-        across=_across(runs),
+        across=_cross_run_tables(runs),
         data={"images": gallery.images, "runs": [section["cases"].data for section in sections]},
         images=images,
         pictures=gallery.shown,
@@ -45,8 +45,8 @@ def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bo
     )
 
 
-def _across(runs: Sequence[StoredRun]) -> list[Analysis]:
-    """The tables that a suite makes of several runs."""
+def _cross_run_tables(runs: Sequence[StoredRun]) -> list[Analysis]:
+    """The tables in which a suite sets several runs side by side. Controls are left out."""
     by_suite = defaultdict(list)
     for run in runs:
         if not (results := run.results).control:
@@ -60,11 +60,11 @@ def _across(runs: Sequence[StoredRun]) -> list[Analysis]:
                 RunScores(results.agent, results.benchmark_hash, results.options, scores, groups, conditions, tasks)
             )
     across = {run.plan.suite.name: run.plan.suite.reporting().across for run in runs}
-    return [table for name, its in by_suite.items() if len(its) > 1 for table in across[name](its).values()]
+    return [table for name, scored in by_suite.items() if len(scored) > 1 for table in across[name](scored).values()]
 
 
-def _apart(section: dict[str, Any], sections: Sequence[dict[str, Any]]) -> list[str]:
-    """The settings that tell a run from the page's other runs of its agent on its benchmark."""
+def _distinguishing_settings(section: dict[str, Any], sections: Sequence[dict[str, Any]]) -> list[str]:
+    """The settings in which a run differs from the page's other runs of the same agent and benchmark."""
     title = attrgetter("agent", "benchmark")
     twins = [other["chosen"] for other in sections if title(other["results"]) == title(section["results"])]
     return wording.settings_apart(section["chosen"], twins)

@@ -1,4 +1,4 @@
-"""A finished run on disk, each part read once and only when it is needed."""
+"""Reading a finished run from disk, and turning it into flat records for a data frame."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,14 +8,14 @@ from typing import Any
 from overread.core.records import each_line, load
 from overread.core.results import Results, TaskResults
 from overread.errors import InputError
-from overread.runner.aggregation import case_value
+from overread.runner.aggregation import case_metrics, case_value
 from overread.runner.folder import RESULTS, SCORES, RunFolder, RunRecord
 from overread.runner.plan import Plan
-from overread.runner.scoring import ScoreRow, Sharing
+from overread.runner.scoring import ScoreRow, SharedValues
 
 
 class StoredRun:
-    """Without `plan`, the benchmark is opened on first use: at `benchmark`, or else where the run says it is."""
+    """Reads each part of a run on first use. Without `plan`, the benchmark is at `benchmark` or where the run says."""
 
     def __init__(self, folder: RunFolder, plan: Plan | None = None, *, benchmark: Path | None = None) -> None:
         self.folder = folder
@@ -35,14 +35,19 @@ class StoredRun:
 
     @cached_property
     def results(self) -> Results:
-        return load(Results, self._concluded(RESULTS))
+        return load(Results, self._result_file(RESULTS))
 
     @cached_property
     def rows(self) -> list[ScoreRow]:
-        """One per case and episode, in the order of the plan."""
-        return list(map(Sharing().row, each_line(ScoreRow, self._concluded(SCORES))))
+        """A row for each case and episode, in the order of the plan."""
+        return list(map(SharedValues().compact, each_line(ScoreRow, self._result_file(SCORES))))
 
-    def _concluded(self, name: str) -> Path:
+    @property
+    def pass_word(self) -> str:
+        """What the suite calls a passed case, which may be more modest than "correct"."""
+        return next((row.score.verdict for row in self.rows if row.score.verdict), "correct")
+
+    def _result_file(self, name: str) -> Path:
         if not (path := self.folder.root / name).is_file():
             self.folder.record()  # A folder that is no run at all has a better message.
             fix = "Repeat its `run` command to finish it, or score what it has with `overread rescore`."
@@ -51,16 +56,15 @@ class StoredRun:
 
 
 def case_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
-    """One per case and episode. An episode's usage stands on its first case alone, so that columns can be summed."""
-    plan, charged = run.plan, set()
-    by_id = {planned.id: planned for planned in plan.episodes}
-    means = [m for m in plan.suite.metrics if any(case_value(m, row.score) is not None for row in run.rows)]
+    """A record for each case and episode. Only an episode's first case has its usage, so columns can be summed."""
+    plan, counted = run.plan, set()
+    means = case_metrics(plan.suite.metrics, run.rows)
     subgroups = sorted({name for item in plan.items.values() for name in item.reference.subgroups})
     for row in run.rows:
-        score, planned, reference = row.score, by_id[row.episode], plan.items[row.score.case].reference
+        score, planned, reference = row.score, plan.by_id[row.episode], plan.items[row.score.case].reference
         spent: list[float | None] = [None] * 5
-        if planned.id not in charged:
-            charged.add(planned.id)
+        if planned.id not in counted:
+            counted.add(planned.id)
             episode = run.folder.episode(planned)
             usage = episode.usage
             spent = [episode.turns, episode.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
@@ -84,7 +88,7 @@ def case_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
 
 
 def summary_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
-    """One per task and metric. The whole benchmark's come first, with no task name."""
+    """A record for each task and metric. Those of the whole benchmark come first, with no task name."""
     results = run.results
     whole = TaskResults(metrics=results.metrics, controls=results.controls)
     for name, task in [(None, whole), *results.tasks.items()]:

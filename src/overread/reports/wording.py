@@ -1,4 +1,4 @@
-"""How figures are written, the same on the page and in the terminal."""
+"""How results are put into words and figures, alike on the page and in the terminal."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from overread.core.episode import Usage
 from overread.core.results import Estimate, Results
 from overread.core.score import Metric
+
+_MEANINGS = {
+    "better than the floor": "That is better than answering blind, which earns {floor}.",
+    "worse than the floor": "That is worse than answering blind, which earns {floor}.",
+    "not distinct from the floor": "These cases cannot tell that apart from answering blind, which earns {floor}.",
+    "": "Answering blind earns {floor}.",
+}
 
 
 def figure(value: float | None, unit: str | None = None) -> str:
@@ -44,7 +51,7 @@ def usage_text(usage: Usage) -> str:
 
 
 def agent_name(results: Results) -> str:
-    """A Python agent goes by its module and function, without the packages around them."""
+    """The agent's name. A Python agent is shortened to its module and function."""
     return re.sub(r"^(?:[A-Za-z_]\w*\.)+(?=[A-Za-z_]\w*:[A-Za-z_]\w*$)", "", results.agent)
 
 
@@ -55,19 +62,19 @@ def setting_text(name: str, value: object) -> str:
 
 
 def settings_apart(own: Mapping[str, object], twins: Sequence[Mapping[str, object]]) -> list[str]:
-    """The settings that tell a run from other runs of its agent."""
+    """Describe the settings in `own` that differ in any of `twins`, which are the runs of the same agent."""
     differing = (name for name, value in own.items() if any(twin.get(name) != value for twin in twins))
     return [setting_text(name, own[name]) for name in differing if own[name] is not None]
 
 
 def labels(results: Results) -> list[str]:
-    """What must be said wherever these results show."""
+    """The warnings that must appear wherever these results are shown."""
     flags = {"synthetic data": results.synthetic, "control agent": results.control, "incomplete": not results.complete}
     return [label for label, applies in flags.items() if applies]
 
 
 def tallies(results: Results) -> dict[str, str]:
-    """The run's counts beside its metrics, by heading. Empty ones are left out."""
+    """The counts that are shown beside a run's metrics, by heading. Empty ones are left out."""
 
     def counts(values: dict[str, int]) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in values.items() if count)
@@ -83,14 +90,6 @@ def tallies(results: Results) -> dict[str, str]:
         "Judge": f"{results.judge} ({usage_text(results.judge_usage)})" if results.judge else "",
     }
     return {heading: text for heading, text in lines.items() if text}
-
-
-_MEANINGS = {
-    "better than the floor": "That is better than answering blind, which earns {floor}.",
-    "worse than the floor": "That is worse than answering blind, which earns {floor}.",
-    "not distinct from the floor": "These cases cannot tell that apart from answering blind, which earns {floor}.",
-    "": "Answering blind earns {floor}.",
-}
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ class MetricLine:
         return round(100 * (value - min(known)) / (max(known) - min(known) or 1), 2)
 
     @property
-    def standing(self) -> str:
+    def against_floor(self) -> str:
         """Where the interval lies against the floor, in words."""
         low, high = self.estimate.low, self.estimate.high
         # An interval without width only says that the cases all scored alike, which is no evidence.
@@ -129,6 +128,6 @@ class MetricLine:
             sentences.append(f"This is {incomplete_text(estimate)}.")
         if self.floor is not None:
             # The floor covers every case, so a score over only some of them is not held against it.
-            standing = self.standing if estimate.status == "complete" else ""
-            sentences.append(_MEANINGS[standing].format(floor=figure(self.floor, estimate.unit)))
+            against_floor = self.against_floor if estimate.status == "complete" else ""
+            sentences.append(_MEANINGS[against_floor].format(floor=figure(self.floor, estimate.unit)))
         return " ".join(sentences)

@@ -1,9 +1,10 @@
-"""From per-case scores to each metric's value, interval, floor and ceiling."""
+"""Aggregating per-case scores into each metric's value, interval, floor and ceiling."""
 
 import math
 from array import array
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,16 +13,19 @@ from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score
 from overread.metrics.inference import cluster_interval
 from overread.runner.scoring import ScoreRow
 
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
 
 def summarise(
     metrics: Sequence[Metric],
     rows: Sequence[ScoreRow],
     *,
-    oracle: Sequence[ScoreRow],
-    blind: Sequence[Sequence[ScoreRow]],
+    oracle: Sequence[Score],
+    blind: Sequence[Sequence[Score]],
     group_of: Callable[[str], str],
 ) -> TaskResults:
-    """Every metric that applies to any of `rows`. `group_of` maps a case's id to its patient."""
+    """Estimate every metric that applies to any of `rows`. `group_of` maps a case's id to its patient."""
     estimates, ceiling, floor = {}, {}, {}
     for metric in metrics:
         applicable = [row for row in rows if metric.key in row.score.values]
@@ -38,25 +42,26 @@ def summarise(
     return TaskResults(metrics=estimates, controls=ControlValues(oracle=ceiling, blind=floor))
 
 
-def value_of(metric: Metric, rows: Sequence[ScoreRow]) -> float | None:
-    """The metric over those of `rows` that were scored on it."""
-    return _value(metric, _scored(metric, rows))
+def value_of(metric: Metric, scores: Sequence[Score], pool: Pool | None = None) -> float | None:
+    """The metric over those of `scores` that were scored on it."""
+    return rounded(metric.over([score for score in scores if is_scored(metric, score)], pool))
 
 
-def floor_of(metric: Metric, oracle: Sequence[ScoreRow], blind: Sequence[Sequence[ScoreRow]]) -> float | None:
-    """The best that any blind policy, or random guessing, reaches."""
+def floor_of(metric: Metric, oracle: Sequence[Score], blind: Sequence[Sequence[Score]]) -> float | None:
+    """The best value that any blind policy, or random guessing, reaches."""
     floors = [value_of(metric, policy) for policy in blind]
     if metric.guessing:
-        floors.append(_value(metric, _scored(metric, oracle), metric.guessing))
+        floors.append(value_of(metric, oracle, metric.guessing))
     known = [value for value in floors if value is not None]
     return (max if metric.higher_is_better else min)(known, default=None)
 
 
 def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable[[str], str]) -> Estimate:
-    scored = _scored(metric, applicable)
-    value, interval = _value(metric, scored), None
+    scored = [row for row in applicable if is_scored(metric, row.score)]
+    scores = [row.score for row in scored]
+    value, interval = rounded(metric.over(scores)), None
     if value is not None:
-        matrix, pooled = tally_matrix(metric, [row.score for row in scored])
+        matrix, pooled = tally_matrix(metric, scores)
         groups = [row.episode if metric.per_episode else group_of(row.score.case) for row in scored]
         interval = cluster_interval(matrix, groups, pooled)
     unscored = len(applicable) - len(scored)
@@ -67,13 +72,13 @@ def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable
         n=len(scored),
         unscored=unscored,
         status="incomplete" if unscored else "complete",
-        unscored_as_zero=_value(metric, applicable) if unscored else None,
+        unscored_as_zero=rounded(metric.over([row.score for row in applicable])) if unscored else None,
         unit=metric.unit,
     )
 
 
-def _scored(metric: Metric, rows: Sequence[ScoreRow]) -> list[ScoreRow]:
-    return [row for row in rows if metric.key in row.score.values and metric.key not in row.score.unscored]
+def is_scored(metric: Metric, score: Score) -> bool:
+    return metric.key in score.values and metric.key not in score.unscored
 
 
 def case_value(metric: Metric, score: Score) -> float | None:
@@ -82,15 +87,16 @@ def case_value(metric: Metric, score: Score) -> float | None:
     return value if isinstance(value, float) and metric.key not in score.unscored else None
 
 
-def _value(metric: Metric, rows: Sequence[ScoreRow], pool: Pool | None = None) -> float | None:
-    return rounded(metric.over([row.score for row in rows], pool))
+def case_metrics(metrics: Sequence[Metric], rows: Sequence[ScoreRow]) -> list[Metric]:
+    """The metrics for which some row has a `case_value`."""
+    return [metric for metric in metrics if any(case_value(metric, row.score) is not None for row in rows)]
 
 
 def tally_matrix(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable[[Any], float]]:
     """The cases' tallies as a sparse matrix, and the metric as a function of its column totals."""
     from scipy.sparse import coo_array
 
-    # Typed arrays, since a tuple for each cell would outweigh the scores themselves.
+    # These are typed arrays because a tuple for each cell would take more memory than the scores do.
     rows, columns, counts, numbers = array("q"), array("q"), array("d"), dict[Key, int]()
     for row, score in enumerate(scores):
         for name, count in metric.tally(score):
@@ -105,5 +111,12 @@ def tally_matrix(metric: Metric, scores: Sequence[Score]) -> tuple[Any, Callable
 
 
 def rounded(value: float) -> float | None:
-    """Without the last bits of rounding error, and None where the metric is undefined."""
+    """Round off floating-point noise. An undefined value becomes None."""
     return round(value, 12) if math.isfinite(value) else None
+
+
+def grouped(values: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return dict(groups)

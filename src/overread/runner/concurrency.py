@@ -1,4 +1,4 @@
-"""Running many coroutines at a bounded pace, from ordinary code."""
+"""Running coroutines from ordinary code, and limiting how many run at once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def run_to_end(work: Coroutine[Any, Any, T], *, threads: int) -> T:
-    """Run `work` on a loop of its own, also where one is already running, as in a notebook."""
+    """Run `work` on a new event loop. This also works where a loop is already running, as in a notebook."""
 
     async def with_threads() -> T:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads + 2))
@@ -26,12 +26,12 @@ def run_to_end(work: Coroutine[Any, Any, T], *, threads: int) -> T:
 
 
 async def for_each(values: Iterable[T], work: Callable[[T], Awaitable[None]], *, at_once: int) -> None:
-    """Draw from `values` only as workers come free. The first error stops the rest and is raised as it is."""
+    """Call `work` on each value, `at_once` at a time. The first error cancels the rest and is raised unwrapped."""
     remaining = iter(values)
 
     async def worker() -> None:
         for value in remaining:
-            # Inspect keeps each request, images and all, in a context variable. That goes when this task ends.
+            # Inspect keeps each request, images and all, in a context variable. A task per value frees it.
             await asyncio.ensure_future(work(value))
 
     try:

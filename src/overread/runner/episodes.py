@@ -1,8 +1,8 @@
-"""Playing the episodes that a run still lacks."""
+"""Playing the episodes that a run still lacks, either through a driver or for an agent outside the runner."""
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from itertools import takewhile
@@ -39,7 +39,7 @@ class Progress:
 
 
 def prepare_suite(plan: Plan, out: Path) -> None:
-    """Make the suite ready to be played, or refuse what would fail in every episode."""
+    """Make the suite ready to be played. This fails early on a problem that would break every episode."""
     hidden = [plan.benchmark.root, out.resolve(), *plan.benchmark.files.source_folders()]
     plan.suite.start(Services(out / TOOL_CACHE, blocking_model, hidden))
 
@@ -57,7 +57,7 @@ def named_agent(name: str, plan: Plan) -> Agent:
 async def play_episode(
     plan: Plan, planned: PlannedEpisode, driver: Driver, budget: Budget, recorder: Recorder | None
 ) -> Episode:
-    referee = Referee(plan.suite.scene(planned.assignment, plan.public), budget, recorder)
+    referee = plan.referee(planned, budget, recorder)
     try:
         await driver(referee, planned.assignment.id)
     except BaseException:
@@ -67,8 +67,8 @@ async def play_episode(
     return await asyncio.to_thread(referee.episode, planned.assignment.id, planned.repeat)
 
 
-def unfinished(plan: Plan, folder: RunFolder) -> list[PlannedEpisode]:
-    """Slots never tried come first, so that cases which always fail cannot keep the others from their turn."""
+def _unfinished(plan: Plan, folder: RunFolder) -> list[PlannedEpisode]:
+    """The episodes without a usable record. Untried ones come first, so that failing ones cannot starve them."""
     faults = [(planned, fault) for planned in plan.episodes if (fault := folder.episode(planned).fault)]
     return [planned for planned, fault in sorted(faults, key=lambda pair: pair[1].reason != NOT_RUN)]
 
@@ -77,18 +77,18 @@ class RunAttempt:
     """One attempt at a run's unfinished episodes."""
 
     def __init__(
-        self, plan: Plan, folder: RunFolder, budget: Budget, pace: Pace, watch: Callable[[Progress], None]
+        self, plan: Plan, folder: RunFolder, budget: Budget, pace: Pace, on_progress: Callable[[Progress], None]
     ) -> None:
         self._plan = plan
         self._folder = folder
         self._budget = budget
         self._pace = pace
-        self._watch = watch
-        self.unfinished = unfinished(plan, folder)
+        self._on_progress = on_progress
+        self.unfinished = _unfinished(plan, folder)
         total = len(plan.episodes)
         self._progress = Progress(total - len(self.unfinished), 0, total, folder.usage("agent"))
         self._failures_in_a_row = 0
-        self._warned: dict[str, int] = {}
+        self._warned: Counter[str] = Counter()
 
     async def play(self, driver: Driver) -> None:
         await self.play_with(lambda planned: play_episode(self._plan, planned, driver, self._budget, self._folder))
@@ -96,7 +96,7 @@ class RunAttempt:
     async def play_with(
         self, play: Callable[[PlannedEpisode], Awaitable[Episode]], spent: Callable[[], Usage] | None = None
     ) -> None:
-        """`spent` gives the run's whole usage, where that can be more than the episodes that come back hold."""
+        """Play each episode with `play`. `spent` gives the total usage, if lost episodes may have added to it."""
 
         async def one(planned: PlannedEpisode) -> None:
             episode = await play(planned)
@@ -106,7 +106,7 @@ class RunAttempt:
         if self._pace.concurrency < min(workers := self._pace.workers or 0, len(self.unfinished)):
             idle = workers - self._pace.concurrency
             log.warning("%d of the %d workers get no episode to play. Give --concurrency %d.", idle, workers, workers)
-        self._watch(self._progress)
+        self._on_progress(self._progress)
         at_once = min(self._pace.concurrency, len(self.unfinished))
         await for_each(takewhile(lambda _: not self._reason_to_stop(), self.unfinished), one, at_once=at_once)
         if self._progress.done < self._progress.planned:
@@ -122,55 +122,56 @@ class RunAttempt:
         before, fault = self._progress, episode.fault
         errored = before.errored + bool(fault)
         self._progress = Progress(before.done + 1, errored, before.planned, usage)
-        self._watch(self._progress)
+        self._on_progress(self._progress)
         if self._failures_in_a_row < GIVE_UP_AFTER and not (fault and fault.reason == "bad_file"):
             self._failures_in_a_row = self._failures_in_a_row + 1 if fault else 0
         if fault:
             self._warn(fault.reason, f"{self._plan.name_of(planned)} is unscored ({fault.reason}): {fault.detail}")
         elif episode.ending == "agent_error":
-            self._warn(
-                "crash", f"The agent crashed on {self._plan.name_of(planned)}, and gave no answer:\n{episode.detail}"
-            )
+            name = self._plan.name_of(planned)
+            self._warn("crash", f"The agent crashed on {name}, and gave no answer:\n{episode.detail}")
         elif episode.replies and not episode.usage.tokens and (self._budget.max_tokens or self._budget.max_cost):
             self._warn("usage", "The server reported no token counts, so token and cost limits cannot act.")
 
     def _warn(self, kind: str, message: str) -> None:
-        self._warned[kind] = self._warned.get(kind, 0) + 1
+        self._warned[kind] += 1
         if self._warned[kind] <= _WARNINGS_PER_KIND:
             more = " (Further ones are only listed in cases.csv.)" if self._warned[kind] == _WARNINGS_PER_KIND else ""
             log.warning("%s%s", self._folder.secrets.mask(message.rstrip()), more)
 
 
 class EpisodeHost:
-    """Opens and stores episodes for a driver. The caller holds the run's lock."""
+    """Opens and stores episodes for an agent that sets its own pace. The caller holds the run's lock."""
 
     def __init__(self, plan: Plan, folder: RunFolder, budget: Budget) -> None:
-        self.planned = {planned.id: planned for planned in plan.episodes}
+        self.planned = plan.by_id
         self._plan = plan
         self._folder = folder
         self._budget = budget
 
     def unfinished(self) -> list[str]:
-        """An assignment's repeats come together, since a later step of a case discloses the earlier ones."""
+        """The ids still to play. A case's later steps disclose earlier ones, so all repeats of a step come first."""
         order = {assignment.id: position for position, assignment in enumerate(self._plan.assignments)}
-        waiting = unfinished(self._plan, self._folder)
+        waiting = _unfinished(self._plan, self._folder)
         if any(assignment.part for assignment in self._plan.assignments):
             waiting.sort(key=lambda planned: order[planned.assignment.id])
         return [planned.id for planned in waiting]
 
     def tools(self) -> dict[str, list[Tool]]:
-        forms: dict[str, list[Tool]] = defaultdict(list)
+        """Every distinct description and schema that each tool has in this run."""
+        variants: dict[str, list[Tool]] = defaultdict(list)
         for assignment in self._plan.assignments:
-            referee = Referee(self._plan.suite.scene(assignment, self._plan.public), self._budget)
+            referee = self._plan.referee(PlannedEpisode(assignment), self._budget)
             for name, tool in referee.tools.items():
-                if not any((tool.description, tool.schema) == (form.description, form.schema) for form in forms[name]):
-                    forms[name].append(tool)
+                if not any(
+                    (tool.description, tool.schema) == (known.description, known.schema) for known in variants[name]
+                ):
+                    variants[name].append(tool)
             referee.episode(assignment.id, 0)
-        return dict(forms)
+        return dict(variants)
 
     def open(self, episode: str) -> Referee:
-        scene = self._plan.suite.scene(self.planned[episode].assignment, self._plan.public)
-        return Referee(scene, self._budget, self._folder)
+        return self._plan.referee(self.planned[episode], self._budget, self._folder)
 
     def keep(self, episode: str, referee: Referee) -> None:
         planned = self.planned[episode]

@@ -1,11 +1,11 @@
-"""A run on disk. Each episode is a file of its own, written whole when it ends."""
+"""A run on disk: its settings in `run.json`, and a file for each episode, which is written whole."""
 
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
 from pathlib import Path
@@ -39,9 +39,16 @@ _RECORDED_PACKAGES = (
     "slicer-core",
 )
 
+RECORD, RESULTS, SCORES, CASES, REPORT = "run.json", "results.json", "scores.jsonl", "cases.csv", "report.html"
+USAGE_LOG, EPISODES, FRAMES, VERDICTS = "usage.jsonl", "episodes", "frames", "verdicts"
+ARTEFACTS, TOOL_CACHE = "artefacts", "tool-cache"
+NOT_RUN = "not_run"
+_WRITERS = 8
+Role = Literal["agent", "judge"]
+
 
 class Settings(Record):
-    """All that decides a run's episodes. A run is resumed only under equal settings."""
+    """Everything that determines a run's episodes. A run is resumed only under equal settings."""
 
     benchmark_hash: str
     agent: str
@@ -73,12 +80,12 @@ class RunRecord(Stored):
 
 
 def _differences(stored: Settings, asked: Settings) -> list[str]:
-    """Each setting that differs, as `temperature was 0.0, now 0.7`."""
-    was, now = (dict(_flat(settings.model_dump(mode="json"))) for settings in (stored, asked))
+    """Describe each setting that differs, as in `temperature was 0.0, now 0.7`."""
     if stored.benchmark_hash != asked.benchmark_hash:
         return [f"the benchmark was {stored.benchmark_hash[:12]}, now {asked.benchmark_hash[:12]}"]
     if stored.agent != asked.agent:
         return [f'the agent or model was "{stored.agent}", now "{asked.agent}"']
+    was, now = (dict(_flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
     return [
         "its content has changed"
         if name == "agent_code"
@@ -88,10 +95,10 @@ def _differences(stored: Settings, asked: Settings) -> list[str]:
     ]
 
 
-def _flat(values: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
+def _flattened(values: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from _flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
@@ -108,26 +115,11 @@ def package_versions() -> dict[str, str]:
     return found
 
 
-RECORD, RESULTS, SCORES, CASES, REPORT = "run.json", "results.json", "scores.jsonl", "cases.csv", "report.html"
-LEDGER, EPISODES, FRAMES, VERDICTS = "usage.jsonl", "episodes", "frames", "verdicts"
-ARTEFACTS, TOOL_CACHE = "artefacts", "tool-cache"
-NOT_RUN = "not_run"
-_WRITERS = 8
-
-Role = Literal["agent", "judge"]
-
-
 class UsageEntry(Record):
-    """A line of the ledger: one reply's usage, kept even if its episode never ends."""
+    """A line of `usage.jsonl`: the usage of one reply, which is kept even if its episode never ends."""
 
     role: Role
     usage: Usage
-
-
-def pieces_of(content: Record | str | Iterator[str]) -> Iterable[str]:
-    if isinstance(content, Record):
-        return (content.model_dump_json(indent=2) + "\n",)
-    return (content,) if isinstance(content, str) else content
 
 
 class RunFolder:
@@ -143,7 +135,7 @@ class RunFolder:
         return load(RunRecord, self.root / RECORD)
 
     def plan(self, benchmark_path: Path | None = None, *, or_public_half: bool = False) -> Plan:
-        """The run's plan, on the very benchmark that it was played on."""
+        """Rebuild the run's plan. The benchmark must have the hash that the run recorded."""
         record = self.record()
         known = [self.root.resolve() / path for path in record.benchmark_paths]
         fix = "Give its folder with --benchmark."
@@ -157,10 +149,8 @@ class RunFolder:
             raise InputError(f"was made on another benchmark than {candidates[-1]}", file=self.root, fix=fix)
         raise InputError(f"its benchmark is no longer at {known[-1]}", file=self.root, fix=fix)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with exclusively(self.root / ".lock", guarding=self.root):
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return exclusively(self.root / ".lock", guarding=self.root)
 
     @contextmanager
     def claimed(self, asked: RunRecord, *, server_moved: bool = False) -> Iterator[RunRecord]:
@@ -201,15 +191,20 @@ class RunFolder:
     def _clear(self) -> None:
         for name in (EPISODES, FRAMES, VERDICTS, ARTEFACTS, TOOL_CACHE):
             shutil.rmtree(self.root / name, ignore_errors=True)
-        for name in (RESULTS, SCORES, CASES, REPORT, LEDGER, RECORD):
+        for name in (RESULTS, SCORES, CASES, REPORT, USAGE_LOG, RECORD):
             (self.root / name).unlink(missing_ok=True)
 
     def write(self, name: str, content: Record | str | Iterator[str]) -> None:
-        """Write a record, a text, or a long text's lines as they come."""
-        write_atomically(self.root / name, map(self.secrets.mask, pieces_of(content)))
+        """Write a record, a text or a stream of lines, with any secret in it masked."""
+        if isinstance(content, Record):
+            content = content.model_dump_json(indent=2) + "\n"
+        self._store(name, map(self.secrets.mask, [content] if isinstance(content, str) else content))
+
+    def _store(self, name: str, pieces: Iterable[str]) -> None:
+        write_atomically(self.root / name, pieces)
 
     def episode(self, planned: PlannedEpisode) -> Episode:
-        """The planned's episode. One that has not been played counts as errored."""
+        """Read the stored episode. One that has not been played counts as errored."""
         path = self.root.joinpath(EPISODES, f"{planned.id}.json")
         try:
             return load(Episode, path)
@@ -223,7 +218,7 @@ class RunFolder:
         self.write(f"{EPISODES}/{planned.id}.json", episode)
 
     def keep_episodes(self, played: Iterable[tuple[PlannedEpisode, Episode]]) -> None:
-        """Write several at a time, since each waits for the disk."""
+        """Write episodes on several threads, since each write waits for the disk."""
         remaining = iter(played)
         with ThreadPoolExecutor(_WRITERS) as pool:
             while group := list(islice(remaining, 32 * _WRITERS)):
@@ -240,18 +235,25 @@ class RunFolder:
     def keep_usage(self, usage: Usage, role: Role = "agent") -> None:
         # One write to a file opened for appending is not interleaved; the leading newline ends a torn line.
         line = "\n" + UsageEntry(role=role, usage=usage).model_dump_json()
-        descriptor = os.open(self.root / LEDGER, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        descriptor = os.open(self.root / USAGE_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         try:
             os.write(descriptor, line.encode())
         finally:
             os.close(descriptor)
 
     def usage(self, role: Role) -> Usage:
-        """All that was used in this role, over all attempts."""
+        """The total usage in this role, over all attempts."""
+        return self.usage_since(0, role)[0]
+
+    def usage_since(self, offset: int, role: Role) -> tuple[Usage, int]:
+        """The usage logged after byte `offset`, and the offset at which the last whole entry ends."""
         total = Usage()
-        with suppress(FileNotFoundError), (self.root / LEDGER).open("rb") as ledger:
-            for line in ledger:
+        with suppress(FileNotFoundError), (self.root / USAGE_LOG).open("rb") as file:
+            file.seek(offset)
+            for line in file:
                 with suppress(ValidationError):
-                    charge = UsageEntry.model_validate_json(line)
-                    total += charge.usage if charge.role == role else Usage()
-        return total
+                    entry = UsageEntry.model_validate_json(line)
+                    if entry.role == role:
+                        total += entry.usage
+                    offset = file.tell()
+        return total, offset

@@ -1,4 +1,4 @@
-"""From a benchmark and settings to the list of episodes to play."""
+"""The list of episodes that a benchmark and a run's settings call for."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -8,6 +8,7 @@ from typing import Any
 
 from overread.core.benchmark import Benchmark
 from overread.core.contract import AnyItem, AnySuite, Assignment, Controls
+from overread.core.environment import Budget, Recorder, Referee
 from overread.core.episode import Episode
 from overread.core.options import read_options
 from overread.core.plugins import load_plugin
@@ -25,7 +26,7 @@ class PlannedEpisode:
         return f"{self.assignment.id}-r{self.repeat}"
 
     def episode(self, **fields: Any) -> Episode:
-        """An episode for this planned that no environment recorded."""
+        """Make a record for an episode that was not played here, such as one whose answer is missing."""
         return Episode(assignment=self.assignment.id, repeat=self.repeat, **fields)
 
 
@@ -47,28 +48,39 @@ class Plan:
         self.public = benchmark.files.public()
 
     @cached_property
+    def by_id(self) -> dict[str, PlannedEpisode]:
+        return {planned.id: planned for planned in self.episodes}
+
+    @cached_property
     def controls(self) -> Controls:
         return self.suite.controls(list(self.items.values()), self.benchmark.files)
 
     @cached_property
     def for_controls(self) -> "Plan":
-        """This plan, with the set-up of the suite that its controls play."""
-        return self._set_up_as(self.controls.suite)
+        """This plan, with the suite set up as it is for the oracle."""
+        return self._with_suite(self.controls.suite)
 
     @cached_property
     def for_blind(self) -> "Plan":
-        return self._set_up_as(self.controls.blind_suite or self.controls.suite)
+        return self._with_suite(self.controls.blind_suite or self.controls.suite)
 
-    def _set_up_as(self, suite: AnySuite | None) -> "Plan":
+    def _with_suite(self, suite: AnySuite | None) -> "Plan":
         plan = copy(self)
         plan.suite = suite or self.suite
         return plan
 
+    def referee(self, planned: PlannedEpisode, budget: Budget, recorder: Recorder | None = None) -> Referee:
+        """Set up the episode's scene. The caller closes it by calling the referee's `episode`."""
+        return Referee(self.suite.scene(planned.assignment, self.public), budget, recorder)
+
     def items_of(self, planned: PlannedEpisode) -> list[AnyItem]:
         return [self.items[case.id] for case in planned.assignment.cases]
 
+    def group_of(self, case: str) -> str:
+        return str(self.items[case].reference.group)
+
     def name_of(self, planned: PlannedEpisode) -> str:
-        """How a message to the user names the planned's case."""
+        """Name the episode's case for a message to the user."""
         items = self.items_of(planned)
         return f'case "{items[0].reference.source_id}" ({planned.assignment.id})' if len(items) == 1 else planned.id
 

@@ -1,11 +1,11 @@
-"""Checking a whole run: its episodes, the files that they name, and then its scores."""
+"""Replaying a run, to check its episodes, the files that they name, and then its scores against the record."""
 
 import csv
 import io
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile, zip_longest
 from operator import eq
@@ -16,7 +16,7 @@ from PIL import Image
 from pydantic import Field
 
 from overread.agents.loop import answer_in
-from overread.core.environment import EpisodeOver, Referee
+from overread.core.environment import EpisodeOver
 from overread.core.episode import CallStep, Episode, ReplyStep, Shown
 from overread.core.frame import Frame
 from overread.core.model import Message, Pace, Reply
@@ -25,7 +25,7 @@ from overread.core.results import Results
 from overread.core.scene import Tool
 from overread.errors import InputError
 from overread.runner.concurrency import run_to_end
-from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder, Settings, pieces_of
+from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder, Settings
 from overread.runner.plan import Plan, PlannedEpisode
 from overread.runner.results import score_run
 from overread.runner.scoring import ScoreRow
@@ -36,7 +36,9 @@ _SHOWN_CHARACTERS = 100
 _TOLERANCE = 1e-9
 
 
-class ReplayDifference(Record):
+class Discrepancy(Record):
+    """A place where the replay departs from the record."""
+
     case: str | None = Field(default=None, description="Null where it concerns the whole run.")
     episode: str | None = None
     step: int | None = Field(default=None, description="Counted from 1 among the episode's steps; 0 is the brief.")
@@ -49,7 +51,7 @@ class ReplayDifference(Record):
 
 
 def _first_change(recorded: object, replayed: object, path: str = "") -> str | None:
-    """The first place where two pieces of JSON data differ, as `frames[0].width is 5 in the record, and 6 ...`."""
+    """Describe the first place where two JSON values differ, as in `frames[0].width is 5 in the record, and 6 ...`."""
     if isinstance(recorded, dict) and isinstance(replayed, dict):
         parts = [
             (f"{path}.{key}", recorded.get(key, _ABSENT), replayed.get(key, _ABSENT)) for key in recorded | replayed
@@ -61,7 +63,7 @@ def _first_change(recorded: object, replayed: object, path: str = "") -> str | N
         return None
     else:
         start = max(0, _shared_length(recorded, replayed) - _SHOWN_CHARACTERS // 2)
-        was, now = _shown(recorded, start), _shown(replayed, start)
+        was, now = _excerpt(recorded, start), _excerpt(replayed, start)
         return f"{path.lstrip('.') or 'it'} is {was} in the record, and {now} on replay"
     return next(filter(None, (_first_change(left, right, place) for place, left, right in parts)), None)
 
@@ -78,7 +80,7 @@ def _shared_length(recorded: object, replayed: object) -> int:
     return 0
 
 
-def _shown(value: object, start: int) -> str:
+def _excerpt(value: object, start: int) -> str:
     if value is _ABSENT:
         return "absent"
     text = json.dumps(f"...{value[start:]}" if start and isinstance(value, str) else value, ensure_ascii=False)
@@ -94,13 +96,13 @@ class Replayed(Stored):
     )
     frames: int = Field(description="Distinct frames that were drawn again, and whose stored pixels were checked.")
     unfinished: int = Field(description="Errored or never played, and so not repeated.")
-    difference: ReplayDifference | None = None
+    difference: Discrepancy | None = None
 
 
 def replay_run(plan: Plan, folder: RunFolder) -> Replayed:
     check = _EpisodeChecker(plan, folder)
     found = next(filter(None, map(check.episode, plan.episodes)), None) or _rescore(plan, folder)
-    if found and (planned := next((planned for planned in plan.episodes if planned.id == found.episode), None)):
+    if found and (planned := plan.by_id.get(found.episode or "")):
         found = found.model_copy(update={"case": plan.name_of(planned)})
     return Replayed(
         episodes=check.repeated,
@@ -119,47 +121,44 @@ class _EpisodeChecker:
         self.frames: set[str] = set()
         self._plan = plan
         self._folder = folder
-        self._settings = folder.record().settings
-        outside = folder.record().outside
-        self._submitted = folder.record().submission is not None and not (outside and outside.repeatable)
+        record = folder.record()
+        self._settings, outside = record.settings, record.outside
+        self._submitted = record.submission is not None and not (outside and outside.repeatable)
         self._frames_kept = outside is None or outside.pixels
-        self._only_checked = outside is not None and not outside.repeatable
+        self._reproducible = plan.suite.playing().reproducible and (outside is None or outside.repeatable)
         self._once_played: set[str] = set()
-        with suppress(InputError):  # The recount reports scores that cannot be read.
+        with suppress(InputError):  # `_rescore` reports scores that cannot be read.
             rows = load_lines(ScoreRow, folder.root / SCORES)
             self._once_played = {row.episode for row in rows if not (row.fault and row.fault.reason == NOT_RUN)}
 
-    def episode(self, planned: PlannedEpisode) -> ReplayDifference | None:
+    def episode(self, planned: PlannedEpisode) -> Discrepancy | None:
         name = f"{EPISODES}/{planned.id}.json"
         if planned.id in self._once_played and not (self._folder.root / name).exists():
-            return ReplayDifference(episode=planned.id, what=name, detail=f"is missing, though {SCORES} has its score")
+            return Discrepancy(episode=planned.id, what=name, detail=f"is missing, though {SCORES} has its score")
         try:
             recorded = self._folder.episode(planned)
         except InputError as error:
-            return ReplayDifference(episode=planned.id, what=name, detail=error.cause)
+            return Discrepancy(episode=planned.id, what=name, detail=error.cause)
         if recorded.fault:
             self.unfinished += 1
             return None
         # A submission may tell of calls that were made elsewhere, with other tools.
-        repeatable = self._plan.suite.playing().reproducible and not (
-            self._only_checked or (self._submitted and recorded.steps)
-        )
-        if found := (repeatable and _repeat_episode(self._plan, planned, recorded, self._settings)) or self._files(
-            recorded
-        ):
+        repeatable = self._reproducible and not (self._submitted and recorded.steps)
+        found = _repeat_episode(self._plan, planned, recorded, self._settings) if repeatable else None
+        if found := found or self._files(recorded):
             return found.model_copy(update={"episode": planned.id})
         self.repeated += repeatable
         self.only_checked += not repeatable
         return None
 
-    def _files(self, episode: Episode) -> ReplayDifference | None:
+    def _files(self, episode: Episode) -> Discrepancy | None:
         results = (step.result if isinstance(step, CallStep) else None for step in episode.steps)
         for step, shown in enumerate((episode.brief, *results, episode.left)):
             if shown and (found := self._frames(step, shown) or self._artefacts(step, shown)):
                 return found
         return None
 
-    def _frames(self, step: int, shown: Shown) -> ReplayDifference | None:
+    def _frames(self, step: int, shown: Shown) -> Discrepancy | None:
         for digest in (frame.sha256 for frame in shown.frames if frame.sha256 not in self.frames):
             path = self._folder.frame_path(digest)
             if not (self._frames_kept or path.exists()):
@@ -170,23 +169,21 @@ class _EpisodeChecker:
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
                 problem = "is not a readable image" if path.exists() else "is missing"
             if problem:
-                return ReplayDifference(step=step, what=path.relative_to(self._folder.root).as_posix(), detail=problem)
+                return Discrepancy(step=step, what=path.relative_to(self._folder.root).as_posix(), detail=problem)
             self.frames.add(digest)
         return None
 
-    def _artefacts(self, step: int, shown: Shown) -> ReplayDifference | None:
+    def _artefacts(self, step: int, shown: Shown) -> Discrepancy | None:
         for name, digest in shown.artefacts.items():
             try:
                 self._folder.artefacts.path(digest)
             except InputError as error:
-                return ReplayDifference(step=step, what=f'artefact "{name}"', detail=error.cause)
+                return Discrepancy(step=step, what=f'artefact "{name}"', detail=error.cause)
         return None
 
 
-def _repeat_episode(
-    plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings
-) -> ReplayDifference | None:
-    """The first difference between the record and its repetition."""
+def _repeat_episode(plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> Discrepancy | None:
+    """Repeat the recorded actions in a fresh environment, and return the first difference."""
     found = _Repetition(plan, planned, recorded, settings).difference(brief_before=0)
     if found and found.step == 0 and not recorded.replies:
         # A Python agent may have read its brief after moving the viewer, and the record does not say when.
@@ -200,13 +197,14 @@ class _Repetition:
     def __init__(self, plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> None:
         # Time cannot be repeated. Turns, tokens and cost are enforced as they were.
         budget = settings.budget.model_copy(update={"max_seconds": None})
-        self._referee = Referee(plan.suite.scene(planned.assignment, plan.public), budget)
+        self._referee = plan.referee(planned, budget)
         self._planned = planned
         self._recorded = recorded
         self._model = settings.model
         self._by_model = bool(recorded.replies or settings.model)
 
-    def difference(self, *, brief_before: int) -> ReplayDifference | None:
+    def difference(self, *, brief_before: int) -> Discrepancy | None:
+        """Repeat every step, reading the brief before the step at index `brief_before`."""
         steps = self._recorded.steps
         try:
             for position in range(len(steps) + 1):
@@ -222,14 +220,14 @@ class _Repetition:
     def _so_far(self) -> Episode:
         return self._referee.so_far(self._planned.assignment.id, self._planned.repeat)
 
-    def _brief(self) -> ReplayDifference | None:
+    def _brief(self) -> Discrepancy | None:
         if self._recorded.brief is None:
             return None
         with suppress(EpisodeOver):
             self._referee.brief()
         return self._compare(0, "brief", self._recorded.brief, self._so_far.brief)
 
-    def _step(self, position: int) -> ReplayDifference | None:
+    def _step(self, position: int) -> Discrepancy | None:
         step, referee = self._recorded.steps[position], self._referee
         with suppress(EpisodeOver):
             if step.turn > referee.turns:
@@ -249,15 +247,15 @@ class _Repetition:
         unparsed = step.error == "bad_arguments" and f". {step.tool} takes: " not in step.result.text
         return self._by_model and (unparsed or step.error == "no_action")
 
-    def _compare(self, step: int, what: str, recorded: Record, again: Record | None) -> ReplayDifference | None:
+    def _compare(self, step: int, what: str, recorded: Record, again: Record | None) -> Discrepancy | None:
         if again is None:
             ended = self._so_far
             why = f"{ended.fault.reason}: {ended.fault.detail}" if ended.fault else f"the episode ended: {ended.ending}"
-            return ReplayDifference(step=step, what=what, detail=f"cannot be repeated ({why})")
+            return Discrepancy(step=step, what=what, detail=f"cannot be repeated ({why})")
         change = _first_change(recorded.model_dump(mode="json"), again.model_dump(mode="json"))
-        return ReplayDifference(step=step, what=what, detail=change) if change else None
+        return Discrepancy(step=step, what=what, detail=change) if change else None
 
-    def _ending(self) -> ReplayDifference | None:
+    def _ending(self) -> Discrepancy | None:
         recorded, referee = self._recorded, self._referee
         last = recorded.steps[-1] if recorded.steps else None
         with suppress(EpisodeOver):
@@ -278,7 +276,7 @@ class _Repetition:
         left_out = {"brief", "steps", "seconds", "detail"}
         was, now = (episode.model_dump(mode="json", exclude=left_out) for episode in (recorded, again))
         change = _first_change(was, now)
-        return ReplayDifference(what="ending", detail=change) if change else None
+        return Discrepancy(what="ending", detail=change) if change else None
 
 
 class _InMemoryFolder(RunFolder):
@@ -288,8 +286,8 @@ class _InMemoryFolder(RunFolder):
         super().__init__(root)
         self.texts: dict[str, str] = {}
 
-    def write(self, name: str, content: Record | str | Iterator[str]) -> None:
-        self.texts[name] = self.secrets.mask("".join(pieces_of(content)))
+    def _store(self, name: str, pieces: Iterable[str]) -> None:
+        self.texts[name] = "".join(pieces)
 
 
 class _NoJudge:
@@ -297,60 +295,60 @@ class _NoJudge:
         raise InputError("their verdicts are not cached, and a replay asks no judge")
 
 
-def _rescore(plan: Plan, folder: RunFolder) -> ReplayDifference | None:
-    """The first difference in the scores, then the results, then the table of cases."""
+def _rescore(plan: Plan, folder: RunFolder) -> Discrepancy | None:
+    """Score the run again in memory. Return the first difference in the scores, the results or the table of cases."""
     for name in (SCORES, RESULTS, CASES):
         if not (folder.root / name).is_file():
-            return ReplayDifference(what=name, detail="is missing; if the run was killed, `overread rescore` writes it")
+            return Discrepancy(what=name, detail="is missing; if the run was killed, `overread rescore` writes it")
     again, pace = _InMemoryFolder(folder.root), Pace()
     run_to_end(score_run(plan, again, folder.record(), pace, _NoJudge()), threads=pace.concurrency)
     try:
         rows, results = load_lines(ScoreRow, folder.root / SCORES), load(Results, folder.root / RESULTS)
     except InputError as error:
-        return ReplayDifference(
-            what=Path(error.file or "").name, detail=str(InputError(error.cause, place=error.place))
-        )
+        return Discrepancy(what=Path(error.file or "").name, detail=str(InputError(error.cause, place=error.place)))
     rows_again = [ScoreRow.model_validate_json(line) for line in again.texts[SCORES].split("\n") if line]
     for row, row_again in zip_longest(rows, rows_again):
-        if change := _first_change(_row(row), _row(row_again)):
-            return ReplayDifference(episode=(row_again or row).episode, what=SCORES, detail=change)
-    if change := _first_change(_results(results.model_dump_json()), _results(again.texts[RESULTS])):
-        return ReplayDifference(what=RESULTS, detail=change)
+        if change := _first_change(_comparable_row(row), _comparable_row(row_again)):
+            return Discrepancy(episode=(row_again or row).episode, what=SCORES, detail=change)
+    if change := _first_change(
+        _comparable_results(results.model_dump_json()), _comparable_results(again.texts[RESULTS])
+    ):
+        return Discrepancy(what=RESULTS, detail=change)
     table = (folder.root / CASES).read_bytes().decode(errors="replace")
     try:
-        change = _first_change(_table(table), _table(again.texts[CASES]), "rows")
+        change = _first_change(_comparable_table(table), _comparable_table(again.texts[CASES]), "rows")
     except csv.Error as error:
         change = f"cannot be read ({error})"
-    return ReplayDifference(what=CASES, detail=change) if change else None
+    return Discrepancy(what=CASES, detail=change) if change else None
 
 
-def _reason(reason: str) -> str:
-    """A judge's failures are not cached, so a replay knows that a verdict is lacking but not why."""
+def _comparable_reason(reason: str) -> str:
+    """Treat all of a judge's failures as one. They are not cached, so a replay cannot know which it was."""
     return "judge" if reason.startswith("judge_") else reason
 
 
-def _row(row: ScoreRow | None) -> dict[str, Any] | None:
+def _comparable_row(row: ScoreRow | None) -> dict[str, Any] | None:
     if row is None:
         return None
     # A fault's detail can hold a path, which changes when the benchmark moves.
     values = row.model_dump(mode="json", exclude={"fault": {"detail"}})
-    values["score"]["unscored"] = {key: _reason(reason) for key, reason in row.score.unscored.items()}
+    values["score"]["unscored"] = {key: _comparable_reason(reason) for key, reason in row.score.unscored.items()}
     return values
 
 
-def _results(text: str) -> dict[str, Any]:
+def _comparable_results(text: str) -> dict[str, Any]:
     values: dict[str, Any] = json.loads(text)
     unscored: Counter[str] = Counter()
     for reason, count in values["unscored"].items():
-        unscored[_reason(reason)] += count
+        unscored[_comparable_reason(reason)] += count
     return values | {"unscored": dict(unscored)}
 
 
-def _table(text: str) -> list[dict[str, Any]]:
+def _comparable_table(text: str) -> list[dict[str, Any]]:
     rows = csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline=""))
     return [
         {name: _number(cell) for name, cell in row.items()}
-        | ({"unscored": _reason(row["unscored"]), "detail": ""} if row.get("unscored") else {})
+        | ({"unscored": _comparable_reason(row["unscored"]), "detail": ""} if row.get("unscored") else {})
         for row in rows
     ]
 

@@ -1,10 +1,11 @@
-"""What is kept of a run's scores and its controls' while the batches come in."""
+"""Scoring a whole run, and writing its `results.json`, `scores.jsonl` and `cases.csv`."""
 
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache
+from typing import Any
 
 from overread.agents.endpoints import Secrets
 from overread.agents.models import open_model
@@ -12,9 +13,10 @@ from overread.core.contract import Played
 from overread.core.episode import Fault
 from overread.core.model import Model, ModelSettings, Pace
 from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults
+from overread.core.score import Score
 from overread.core.submission import answer_text
 from overread.errors import InputError
-from overread.runner.aggregation import case_value, summarise
+from overread.runner.aggregation import case_metrics, case_value, grouped, summarise
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder, RunRecord
 from overread.runner.plan import Plan
 from overread.runner.scoring import (
@@ -24,44 +26,51 @@ from overread.runner.scoring import (
     Entry,
     MapBatches,
     ScoreRow,
-    Sharing,
+    SharedValues,
     VerdictCache,
-    batches_of,
     in_process,
+    rescoring_batches,
     run_batches,
 )
 from overread.tables import csv_lines
 
+log = logging.getLogger(__name__)
+CONTROL_AGENTS = ("oracle", "blind", "baseline")
+# Excel cuts a cell at 32,767 characters and spills the rest into new rows. The episode has the whole reply.
+_MOST_CHARACTERS = 30_000
+
 
 class ScoreCollector:
-    """The run's rows are kept whole. Of a control's, only what a metric reads is kept, by task and in no order."""
+    """Gathers scored batches. It keeps the run's rows whole, and only each control's metric values, by task."""
 
     def __init__(self, plan: Plan) -> None:
         self.waiting: dict[Entry, Sequence[ScoreRow]] = {}
-        self.controls: list[dict[str, list[ScoreRow]]] = [
-            defaultdict(list) for _ in range(1 + len(plan.controls.blind))
-        ]
-        # The cases on which a control could not be scored.
-        self.left_out: set[str] = set()
+        self.controls: list[dict[str, list[Score]]] = [defaultdict(list) for _ in range(1 + len(plan.controls.blind))]
+        self._unscored_controls: set[str] = set()
         self._plan = plan
         self._run: list[Sequence[ScoreRow]] = [()] * len(plan.episodes)
         self._fault: tuple[Entry, Fault] | None = None
-        self._sharing = Sharing()
+        self._shared = SharedValues()
 
     @property
     def rows(self) -> list[ScoreRow]:
-        """The run's, in the order of the plan."""
+        """The run's rows, in the order of the plan."""
         return [row for rows in self._run for row in rows]
 
-    @property
-    def control_fault(self) -> Fault | None:
-        return self._fault[1] if self._fault else None
+    def control_notes(self) -> list[str]:
+        """Log the first fault of a control, and return a note for the results if a control has unscored cases."""
+        if self._fault:
+            _, fault = self._fault
+            log.warning("A control could not be played (%s): %s", fault.reason, fault.detail)
+        count = len(self._unscored_controls)
+        note = f"The floor or ceiling is incomplete: a control could not be scored on {count} of the cases."
+        return [note] if count else []
 
     def take(self, scores: BatchScores) -> None:
-        """Rows that a verdict may still change wait, until they are scored again or settled."""
+        """Add a batch. Rows that lack a verdict stay in `waiting` until they are scored again or `settle` is called."""
         for entry, rows in scores.rows.items():
             if scores.open_questions and any(row.reason and not row.fault for row in rows):
-                self.waiting[entry] = tuple(map(self._sharing.row, rows))
+                self.waiting[entry] = tuple(map(self._shared.compact, rows))
             else:
                 self.waiting.pop(entry, None)
                 self._keep(entry, rows)
@@ -71,22 +80,17 @@ class ScoreCollector:
             self._keep(*self.waiting.popitem())
 
     def _keep(self, entry: Entry, rows: Sequence[ScoreRow]) -> None:
-        position, sheet = entry
-        if sheet == RUN:
-            self._run[position] = tuple(map(self._sharing.row, rows))
+        position, agent = entry
+        if agent == RUN:
+            self._run[position] = tuple(map(self._shared.compact, rows))
             return
         for row in rows:
             if row.reason:
-                self.left_out.add(row.score.case)
+                self._unscored_controls.add(row.score.case)
             if row.fault and (self._fault is None or entry < self._fault[0]):
                 self._fault = entry, row.fault
             task = self._plan.items[row.score.case].reference.task
-            self.controls[sheet - ORACLE][task].append(self._sharing.figures(row))
-
-
-log = logging.getLogger(__name__)
-
-CONTROL_AGENTS = ("oracle", "blind", "baseline")
+            self.controls[agent - ORACLE][task].append(self._shared.bare(row.score))
 
 
 async def score_run(
@@ -99,24 +103,21 @@ async def score_run(
 ) -> Results:
     """Score every episode and write the results. Without `judge`, the recorded one is opened if it is needed."""
     map_batches = map_batches or in_process(plan, folder, record.judge, at_once=pace.concurrency)
-    sheets, verdicts = ScoreCollector(plan), VerdictCache(folder, record.judge)
+    collector, verdicts = ScoreCollector(plan), VerdictCache(folder, record.judge)
 
     def take(scores: BatchScores) -> None:
-        sheets.take(scores)
+        collector.take(scores)
         verdicts.open_questions.update(scores.open_questions)
 
     await map_batches(run_batches(plan), take)
     if record.judge and verdicts.open_questions:
         await _ask_judge(verdicts, judge, record.judge, pace)
-        await map_batches(batches_of(list(sheets.waiting), verdicts.failed), take)
-    sheets.settle()
-    rows = sheets.rows
-    notes = [
-        plan.controls.blind_note,
-        *plan.suite.reporting().notes(list(plan.items.values())),
-        *_control_notes(sheets),
-    ]
-    results = _results(plan, folder, record, rows, sheets.controls, notes)
+        await map_batches(rescoring_batches(list(collector.waiting), verdicts.failed), take)
+    collector.settle()
+    rows = collector.rows
+    suite_notes = plan.suite.reporting().notes(list(plan.items.values()))
+    notes = [plan.controls.blind_note, *suite_notes, *collector.control_notes()]
+    results = _results(plan, folder, record, rows, collector.controls, notes)
     folder.write(SCORES, (row.model_dump_json(exclude_defaults=True) + "\n" for row in rows))
     folder.write(CASES, _case_table(plan, folder, rows, results))
     folder.write(RESULTS, results)
@@ -124,24 +125,15 @@ async def score_run(
 
 
 def write_unscored_results(plan: Plan, folder: RunFolder, record: RunRecord) -> Results:
-    """All that can be said of a run on a benchmark's public half."""
-    manifest, total = plan.benchmark.manifest, len(plan.episodes)
+    """Write results without metrics, for a run on a benchmark's public half."""
     errored = sum(bool(folder.episode(planned).fault) for planned in plan.episodes)
     note = "Not scored: only the public half is here. Send its owner the file that `overread bundle` makes of this run."
     results = Results(
-        benchmark=manifest.name,
-        benchmark_hash=manifest.digest,
-        suite=manifest.suite,
-        agent=record.settings.agent,
-        synthetic=manifest.provenance.synthetic,
-        options=record.settings.options,
-        episodes=EpisodeCounts(planned=total, finished=total - errored, errored=errored),
+        **_run_facts(plan, folder, record, errored, [note]),
         metrics={},
         controls=ControlValues(oracle={}, blind={}),
         tasks={},
         failures={},
-        usage=folder.usage("agent"),
-        notes=(note, *_scope_notes(plan, record)),
     )
     folder.write(RESULTS, results)
     return results
@@ -157,95 +149,75 @@ async def _ask_judge(verdicts: VerdictCache, judge: Model | None, settings: Mode
         log.warning("Judged metrics stay unscored: %s", Secrets(settings).mask(str(error)))
 
 
-def _control_notes(sheets: ScoreCollector) -> list[str]:
-    if fault := sheets.control_fault:
-        log.warning("A control could not be played (%s): %s", fault.reason, fault.detail)
-    note = f"The floor or ceiling is incomplete: a control could not be scored on {len(sheets.left_out)} of the cases."
-    return [note] if sheets.left_out else []
-
-
 def _results(
     plan: Plan,
     folder: RunFolder,
     record: RunRecord,
     rows: Sequence[ScoreRow],
-    controls: Sequence[Mapping[str, Sequence[ScoreRow]]],
+    controls: Sequence[Mapping[str, Sequence[Score]]],
     notes: Sequence[str],
 ) -> Results:
     def summary(scores: Sequence[ScoreRow], tasks: Collection[str]) -> TaskResults:
-        oracle, *blind = ([row for task in tasks for row in control[task]] for control in controls)
-        return summarise(
-            plan.suite.metrics,
-            scores,
-            oracle=oracle,
-            blind=blind,
-            group_of=lambda case: str(plan.items[case].reference.group),
-        )
+        oracle, *blind = ([score for task in tasks for score in control[task]] for control in controls)
+        return summarise(plan.suite.metrics, scores, oracle=oracle, blind=blind, group_of=plan.group_of)
 
     by_task: dict[str, list[ScoreRow]] = {task: [] for control in controls for task in control}
     for row in rows:
         by_task.setdefault(plan.items[row.score.case].reference.task, []).append(row)
-    overall, manifest = summary(rows, by_task), plan.benchmark.manifest
+    overall = summary(rows, by_task)
     errored = len({row.episode for row in rows if row.fault})
     return Results(
-        benchmark=manifest.name,
-        benchmark_hash=manifest.digest,
-        suite=manifest.suite,
-        agent=record.settings.agent,
+        **_run_facts(plan, folder, record, errored, notes),
         control=record.settings.agent in CONTROL_AGENTS,
-        synthetic=manifest.provenance.synthetic,
         judge=record.judge.name if record.judge else None,
-        options=record.settings.options,
-        episodes=EpisodeCounts(planned=len(plan.episodes), finished=len(plan.episodes) - errored, errored=errored),
         metrics=overall.metrics,
         controls=overall.controls,
         tasks={task: summary(by_task[task], [task]) if len(by_task) > 1 else overall for task in sorted(by_task)},
         failures=dict(Counter(row.score.failure for row in rows if row.score.failure).most_common()),
         truncated=len({row.episode for row in rows if row.truncated}),
         unscored=dict(Counter(reason for row in rows if (reason := row.reason)).most_common()),
-        usage=folder.usage("agent"),
         judge_usage=folder.usage("judge"),
         submission=record.submission,
         analyses=plan.suite.reporting().analyses(_played(plan, folder, rows), plan.benchmark.files, folder.artefacts),
-        notes=(*notes, *_scope_notes(plan, record)),
     )
 
 
 def _played(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow]) -> Iterator[Played]:
-    scores = defaultdict(list)
-    for row in rows:
-        if not row.fault:
-            scores[row.episode].append(row.score)
+    by_episode = grouped((row for row in rows if not row.fault), lambda row: row.episode)
     for planned in sorted(plan.episodes, key=lambda planned: (planned.assignment.id, planned.repeat)):
-        if planned.id in scores:
-            yield Played(folder.episode(planned), plan.items_of(planned), scores[planned.id])
+        if planned.id in by_episode:
+            yield Played(folder.episode(planned), plan.items_of(planned), [row.score for row in by_episode[planned.id]])
 
 
-def _scope_notes(plan: Plan, record: RunRecord) -> list[str]:
-    total = plan.benchmark.manifest.cases
-    notes = [f"Only {len(plan.items)} of the benchmark's {total} cases were run."] if len(plan.items) < total else []
-    if record.settings.repeats > 1:
-        notes.append(f"Each case was played {record.settings.repeats} times, and every play counts in n.")
-    return [*(record.outside.notes if record.outside else ()), *notes]
-
-
-# Excel cuts a cell at 32,767 characters and spills the rest into new rows. The episode has the whole reply.
-_MOST_CHARACTERS = 30_000
+def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, notes: Sequence[str]) -> dict[str, Any]:
+    """The fields of the results that need no scores."""
+    manifest, settings, total = plan.benchmark.manifest, record.settings, len(plan.episodes)
+    notes = [*notes, *(record.outside.notes if record.outside else ())]
+    if len(plan.items) < manifest.cases:
+        notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
+    if settings.repeats > 1:
+        notes.append(f"Each case was played {settings.repeats} times, and every play counts in n.")
+    return {
+        "benchmark": manifest.name,
+        "benchmark_hash": manifest.digest,
+        "suite": manifest.suite,
+        "agent": settings.agent,
+        "synthetic": manifest.provenance.synthetic,
+        "options": settings.options,
+        "episodes": EpisodeCounts(planned=total, finished=total - errored, errored=errored),
+        "usage": folder.usage("agent"),
+        "notes": tuple(notes),
+    }
 
 
 def _case_table(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow], results: Results) -> Iterator[str]:
-    means = [
-        metric
-        for metric in plan.suite.metrics
-        if metric.key in results.metrics and any(case_value(metric, row.score) is not None for row in rows)
-    ]
-    by_id = {planned.id: planned for planned in plan.episodes}
+    means = case_metrics(plan.suite.metrics, rows)
     # A metric may be called "task", so the case's task is "task_name".
     columns = ["id", "source_id", "group", "task_name", "repeat", *(metric.key for metric in means)]
     columns += ["answer", "expected", "rule", "failure", "truncated", "unscored", "detail", "reply"]
     columns += ["turns", "seconds", "input_tokens", "output_tokens", "cost"]
 
-    episode_of = lru_cache(maxsize=1)(lambda name: folder.episode(by_id[name]))
+    episode_of = lru_cache(maxsize=1)(lambda name: folder.episode(plan.by_id[name]))
 
     def lines() -> Iterator[list[object]]:
         for row in rows:

@@ -1,4 +1,8 @@
-"""Scoring a run's episodes, and its controls beside them."""
+"""Scoring episodes and controls, in batches that need only the plan and the run's folder and so can go to workers.
+
+Scoring never waits for a model. A first pass gathers the questions that have no cached verdict, the judge is asked all
+of them, and the cases that had any are scored again.
+"""
 
 import asyncio
 import hashlib
@@ -6,7 +10,7 @@ import json
 import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
@@ -20,7 +24,7 @@ from overread.agents.endpoints import without_secrets
 from overread.agents.function import play_here
 from overread.agents.judge import ask_judge, judge_prompt
 from overread.core.artefacts import Artefacts
-from overread.core.environment import Agent, Budget, Referee, as_fault
+from overread.core.environment import Agent, Budget, as_fault
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
 from overread.core.judge import Question, V
@@ -35,6 +39,9 @@ from overread.runner.plan import Plan, PlannedEpisode
 
 log = logging.getLogger(__name__)
 
+_MOST_SHARED = 4096
+_EMPTY_SCORE = Score(case="", passed=False, values={})
+
 
 class CachedVerdict(Stored):
     """`verdicts/<hash>.json`, where the hash covers the judge and its whole prompt."""
@@ -45,9 +52,11 @@ class CachedVerdict(Stored):
 
 
 class VerdictCache:
+    """The judge that scorers get. It answers from stored verdicts, and notes the questions that have none."""
+
     def __init__(self, folder: RunFolder, judge: ModelSettings | None, failed: Mapping[str, str] | None = None) -> None:
         self.open_questions: dict[str, Question[Any]] = {}
-        self.appointed = judge is not None
+        self.has_judge = judge is not None
         self._folder = folder
         self._judge = without_secrets(judge)
         self.failed = dict(failed or {})
@@ -66,6 +75,7 @@ class VerdictCache:
         raise Unavailable(self.failed.get(name, "judge_unavailable"))
 
     async def ask(self, model: Model, *, at_once: int) -> None:
+        """Ask the judge the open questions. Failures are not stored, so the next run asks those again."""
         in_a_row = 0
         judge = self._judge.name if self._judge else ""
 
@@ -100,42 +110,37 @@ class ScoreRow(Record):
 
     @property
     def reason(self) -> str | None:
-        """Why the case is unscored on some metric, if that is a failure and not a choice."""
+        """Why the case is unscored on some metric, unless the user chose not to measure it."""
         return next((reason for reason in self.score.unscored.values() if reason not in NOT_MEASURED), None)
 
 
-class Sharing:
-    """Keeps one copy of what many rows have alike. Most cases earn one of a few sets of values."""
-
-    _MOST = 4096
+class SharedValues:
+    """Saves memory by keeping one copy of each set of metric values. Most cases earn one of a few such sets."""
 
     def __init__(self) -> None:
-        self._figures: dict[str, ScoreRow] = {}
+        self._known: dict[str, Score] = {}
 
-    def figures(self, row: ScoreRow) -> ScoreRow:
-        """A row with no more than a metric reads, which so names no case."""
-        score = row.score
-        key = repr((score.values, score.unscored, score.stratum))
-        if key not in self._figures:
-            if len(self._figures) == self._MOST:
-                self._figures.clear()
-            bare = Score.model_construct(
-                case="", passed=False, values=score.values, unscored=score.unscored, stratum=score.stratum
-            )
-            self._figures[key] = ScoreRow(episode="", repeat=0, score=bare)
-        return self._figures[key]
+    def bare(self, score: Score) -> Score:
+        """A shared copy with only the fields that aggregation uses."""
+        fields = {"values": score.values, "unscored": score.unscored, "stratum": score.stratum}
+        key = repr(tuple(fields.values()))
+        if key not in self._known:
+            if len(self._known) == _MOST_SHARED:
+                self._known.clear()
+            self._known[key] = _EMPTY_SCORE.model_copy(update=fields)
+        return self._known[key]
 
-    def row(self, row: ScoreRow) -> ScoreRow:
-        """The same row, in less memory."""
-        alike = self.figures(row).score
-        vars(row.score).update(values=alike.values, unscored=alike.unscored)
-        return row
+    def compact(self, row: ScoreRow) -> ScoreRow:
+        """An equal row, whose metric values are the shared ones."""
+        shared = self.bare(row.score)
+        score = row.score.model_copy(update={"values": shared.values, "unscored": shared.unscored})
+        return row.model_copy(update={"score": score})
 
 
 def score_episode(
     plan: Plan, planned: PlannedEpisode, episode: Episode, judge: VerdictCache, artefacts: Artefacts
 ) -> list[ScoreRow]:
-    """The suite's scores, with the rules that hold for every suite applied to them."""
+    """Score an episode with its suite, and then apply the rules that hold for every suite."""
     items, fault = plan.items_of(planned), episode.fault
     nothing = partial(planned.episode, ending="no_answer")
     try:
@@ -144,30 +149,34 @@ def score_episode(
         cause = as_fault(error)
         fault = Fault(reason=cause.reason, detail=cause.detail)
         scores = plan.suite.score(nothing(), items, plan.benchmark.files, judge, artefacts)
-    judged = {metric.key for metric in plan.suite.metrics if metric.judged}
-    scored = []
-    for score in scores:
-        if fault:
-            update: dict[str, object] = {
-                "unscored": dict.fromkeys(score.values, fault.reason) | score.unscored,
-                "failure": None,
-            }
-        elif episode.ending not in ("submitted", "acted") and not score.passed:
-            update = {"failure": episode.ending}
-        else:
-            update = {"failure": "truncated"} if episode.truncated and not score.passed else {}
-        score = score.model_copy(update=update) if update else score
-        observed = sorted(key for key in judged & score.values.keys() if score.unscored.get(key) != NOT_OBSERVED)
-        unjudged = dict.fromkeys(() if judge.appointed else observed, NOT_JUDGED)
-        score = score.model_copy(update={"unscored": score.unscored | unjudged}) if unjudged else score
-        scored.append(
-            ScoreRow(episode=planned.id, repeat=planned.repeat, fault=fault, truncated=episode.truncated, score=score)
-        )
-    return scored
+    scores = [_with_failure(score, episode, fault) for score in scores]
+    if not judge.has_judge:
+        judged = {metric.key for metric in plan.suite.metrics if metric.judged}
+        scores = [_without_judge(score, judged) for score in scores]
+    row = partial(ScoreRow, episode=planned.id, repeat=planned.repeat, fault=fault, truncated=episode.truncated)
+    return [row(score=score) for score in scores]
+
+
+def _with_failure(score: Score, episode: Episode, fault: Fault | None) -> Score:
+    """A fault leaves every metric unscored. Otherwise, an episode that was cut short is why a case failed."""
+    if fault:
+        unscored = dict.fromkeys(score.values, fault.reason) | score.unscored
+        return score.model_copy(update={"unscored": unscored, "failure": None})
+    if score.passed:
+        return score
+    if episode.ending not in ("submitted", "acted"):
+        return score.model_copy(update={"failure": episode.ending})
+    return score.model_copy(update={"failure": "truncated"}) if episode.truncated else score
+
+
+def _without_judge(score: Score, judged: set[str]) -> Score:
+    """Mark the metrics in `judged` as not judged, unless they were not even observed."""
+    keys = sorted(key for key in judged & score.values.keys() if score.unscored.get(key) != NOT_OBSERVED)
+    return score.model_copy(update={"unscored": score.unscored | dict.fromkeys(keys, NOT_JUDGED)}) if keys else score
 
 
 class _ControlRecorder:
-    """A control's frames are not kept, and its files only in a folder that the caller removes."""
+    """Discards a control's frames and usage, and keeps its files in a folder that the caller removes."""
 
     def __init__(self, scratch: Path) -> None:
         self.artefacts = Artefacts(scratch)
@@ -184,7 +193,7 @@ def score_control(
 ) -> list[ScoreRow]:
     """Play a control through the real environment with no budget, and score it. Its episode is not kept."""
     recorder = _ControlRecorder(scratch)
-    referee = Referee(plan.suite.scene(planned.assignment, plan.public), Budget(), recorder)
+    referee = plan.referee(planned, Budget(), recorder)
     try:
         play_here(agent, referee, planned.assignment.id)
     finally:
@@ -195,18 +204,18 @@ def score_control(
     return score_episode(plan, planned, episode, judge, recorder.artefacts)
 
 
-# Whose scores a sheet holds: the run's, the oracle's, then each blind policy's.
+# The agents that are scored have numbers: the run's own, the oracle, and then each blind policy.
 RUN, ORACLE = 0, 1
 
 Entry = tuple[int, int]
-"""A position in `plan.episodes`, and a sheet."""
+"""A position in `plan.episodes`, and the number of the agent to score on that episode."""
 
-_FEWEST_BATCHES, _MOST_SLOTS = 64, 200
+_FEWEST_BATCHES, _LARGEST_BATCH = 64, 200
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some entries to score. `failed` says why the judge gave no verdict on a question that it was asked."""
+    """Entries to score. `failed` holds the reason for each question on which the judge gave no verdict."""
 
     entries: Sequence[Entry]
     failed: Mapping[str, str] = field(default_factory=dict)
@@ -220,28 +229,26 @@ class BatchScores:
     open_questions: Mapping[str, Question[Any]]
 
 
-MapBatches = Callable[[Iterator[Batch], Callable[[BatchScores], None]], Awaitable[None]]
-"""Hands the result of `score_batch` to its second argument once for each batch: in any order, on the caller's loop."""
+MapBatches = Callable[[Iterator[Batch], Callable[[BatchScores], None]], Coroutine[Any, Any, None]]
+"""Scores each batch and passes the result to its second argument, in any order but on the caller's event loop."""
 
 
 def score_batch(
     plan: Plan, folder: RunFolder, judge: ModelSettings | None, batch: Batch, stop: threading.Event | None = None
 ) -> BatchScores:
-    """Score the run's episodes, and play and score the controls'. It blocks, and asks no judge."""
-    verdicts, unjudged = VerdictCache(folder, judge, batch.failed), VerdictCache(folder, None)
-    controls, rows = plan.controls, {}
-    agents, control_judge = (controls.oracle, *controls.blind), verdicts if controls.judged else unjudged
-    with TemporaryDirectory(prefix="overread-controls-") as name:
-        scratch = Path(name)
-        for position, sheet in takewhile(lambda _: not (stop and stop.is_set()), batch.entries):
+    """Score the run's episodes, and play and score the controls'. This blocks, and uses only cached verdicts."""
+    verdicts, rows = VerdictCache(folder, judge, batch.failed), {}
+    controls = (plan.controls.oracle, *plan.controls.blind)
+    control_judge = verdicts if plan.controls.judged else VerdictCache(folder, None)
+    with TemporaryDirectory(prefix="overread-controls-") as scratch:
+        for position, agent in takewhile(lambda _: not (stop and stop.is_set()), batch.entries):
             planned = plan.episodes[position]
-            if sheet == RUN:
-                rows[position, sheet] = score_episode(
-                    plan, planned, folder.episode(planned), verdicts, folder.artefacts
-                )
+            if agent == RUN:
+                scored = score_episode(plan, planned, folder.episode(planned), verdicts, folder.artefacts)
             else:
-                played = plan.for_controls if sheet == ORACLE else plan.for_blind
-                rows[position, sheet] = score_control(played, planned, agents[sheet - ORACLE], control_judge, scratch)
+                played = plan.for_controls if agent == ORACLE else plan.for_blind
+                scored = score_control(played, planned, controls[agent - ORACLE], control_judge, Path(scratch))
+            rows[position, agent] = scored
     return BatchScores(rows, verdicts.open_questions)
 
 
@@ -255,27 +262,22 @@ def in_process(plan: Plan, folder: RunFolder, judge: ModelSettings | None, *, at
         try:
             await for_each(batches, one, at_once=min(at_once, os.cpu_count() or 1))
         finally:
-            stop.set()  # After Ctrl-C, a thread would otherwise see its whole batch through.
+            stop.set()  # After Ctrl-C, a thread would otherwise finish its whole batch.
 
     return map_batches
 
 
 def run_batches(plan: Plan) -> Iterator[Batch]:
-    """A planned's sheets come together, while its images and masks are still cached. Controls play no repeats."""
-    sheets = range(ORACLE + 1 + len(plan.controls.blind))
-    for positions in _cut(range(len(plan.episodes))):
-        yield Batch([(n, sheet) for n in positions for sheet in ((RUN,) if plan.episodes[n].repeat else sheets)])
+    """All agents are scored on an episode together, while its images are cached. Controls play no repeats."""
+    agents = range(ORACLE + 1 + len(plan.controls.blind))
+    for positions in _chunks(range(len(plan.episodes))):
+        yield Batch([(n, agent) for n in positions for agent in ((RUN,) if plan.episodes[n].repeat else agents)])
 
 
-def control_batches(plan: Plan) -> Iterator[Batch]:
-    for batch in run_batches(plan):
-        yield Batch([entry for entry in batch.entries if entry[1] != RUN])
+def rescoring_batches(entries: Sequence[Entry], failed: Mapping[str, str]) -> Iterator[Batch]:
+    return (Batch(part, failed) for part in _chunks(sorted(entries)))
 
 
-def batches_of(entries: Sequence[Entry], failed: Mapping[str, str]) -> Iterator[Batch]:
-    return (Batch(part, failed) for part in _cut(sorted(entries)))
-
-
-def _cut(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    size = min(max(len(values) // _FEWEST_BATCHES, 1), _MOST_SLOTS)
+def _chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    size = min(max(len(values) // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
     return (values[start : start + size] for start in range(0, len(values), size))

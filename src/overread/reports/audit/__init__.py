@@ -1,4 +1,7 @@
-"""What is wrong with a benchmark, found before anyone pays for a run. No check knows a suite."""
+"""The audit, which looks for a benchmark's faults before anyone pays for a run. No check depends on a suite.
+
+This module runs every check in turn, and holds those of file integrity and statistical power.
+"""
 
 import math
 from collections import Counter
@@ -23,9 +26,15 @@ from overread.reports.audit.identifiers import identifier_findings
 from overread.reports.audit.overlap import OtherData, OverlapChecks, open_other
 from overread.tables import visible_files
 
+_Check = Callable[[], list[Finding]]
+_RESTORE = "Put the originals back, or import the benchmark again."
+_DISAGREEMENT, _CORRELATION = 0.2, 0.5
+_FEWEST_PATIENTS = 6  # The paired test swaps whole patients, and five give at best p = 2 / 2**5.
+_Z = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(0.8)
+
 
 class BenchmarkAudit(Stored):
-    """Errors come first. Each check that ran without a warning or an error is in `passed`."""
+    """The findings of an audit, errors first. `passed` names each check that gave no warning or error."""
 
     benchmark: str
     suite: str
@@ -49,9 +58,6 @@ class BenchmarkAudit(Stored):
         lines += [f"Not checked: {check} ({reason})" for check, reason in self.not_checked.items()]
         warnings = sum(finding.severity == "warning" for finding in self.findings)
         return "\n".join([*lines, f"Errors: {self.errors}. Warnings: {warnings}."])
-
-
-Check = Callable[[], list[Finding]]
 
 
 def audit_benchmark(root: Path, against: Sequence[Path]) -> BenchmarkAudit:
@@ -83,9 +89,9 @@ def audit_benchmark(root: Path, against: Sequence[Path]) -> BenchmarkAudit:
     )
 
 
-def _checks(subject: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str, Check]:
-    plan = subject.plan
-    controls, overlap = ControlChecks(plan), OverlapChecks(subject)
+def _checks(benchmark: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str, _Check]:
+    plan = benchmark.plan
+    controls, overlap = ControlChecks(plan), OverlapChecks(benchmark)
 
     def against() -> list[Finding]:
         if not others:
@@ -93,33 +99,30 @@ def _checks(subject: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str,
         return [finding for other in others for finding in overlap.against(other)]
 
     def identifiers() -> list[Finding]:
-        if not subject.public:
+        if not benchmark.public:
             raise NotCheckedError("the benchmark has no public files")
-        return identifier_findings(subject.files, list(subject.public), subject.case_of)
+        return identifier_findings(benchmark.files, list(benchmark.public), benchmark.case_of)
 
     return {
-        "hashes": partial(_changed_files, subject),
-        "stray_files": partial(_stray_files, subject),
+        "hashes": partial(_changed_files, benchmark),
+        "stray_files": partial(_stray_files, benchmark),
         "oracle": controls.oracle,
         "blind": controls.blind,
-        "class_balance": partial(leaks.class_balance, subject),
-        "option_position": partial(leaks.option_position, subject),
-        "option_length": partial(leaks.option_length, subject),
+        "class_balance": partial(leaks.class_balance, benchmark),
+        "option_position": partial(leaks.option_position, benchmark),
+        "option_length": partial(leaks.option_length, benchmark),
         "readable": overlap.unreadable,
-        "answer_in_id": partial(leaks.answer_in_id, subject),
-        "answer_in_file": lambda: leaks.answer_in_file(subject, {n: s.size for n, s in overlap.signatures.items()}),
-        "answer_in_header": partial(leaks.answer_in_header, subject),
-        "answer_in_question": partial(leaks.answer_in_question, subject),
+        "answer_in_id": partial(leaks.answer_in_id, benchmark),
+        "answer_in_file": lambda: leaks.answer_in_file(benchmark, {n: s.size for n, s in overlap.signatures.items()}),
+        "answer_in_header": partial(leaks.answer_in_header, benchmark),
+        "answer_in_question": partial(leaks.answer_in_question, benchmark),
         "duplicates": overlap.duplicates,
         "splits": overlap.splits,
         "against": against,
         "identifiers": identifiers,
-        f"{plan.suite.name}_suite": lambda: plan.suite.auditing().findings(list(plan.items.values()), subject.files),
-        "power": partial(_power, subject),
+        f"{plan.suite.name}_suite": lambda: plan.suite.auditing().findings(list(plan.items.values()), benchmark.files),
+        "power": partial(_power, benchmark),
     }
-
-
-_RESTORE = "Put the originals back, or import the benchmark again."
 
 
 def _changed_lists(root: Path, manifest: Manifest) -> list[Finding]:
@@ -133,41 +136,39 @@ def _changed_lists(root: Path, manifest: Manifest) -> list[Finding]:
     )
 
 
-def _changed_files(subject: AuditedBenchmark) -> list[Finding]:
+def _changed_files(benchmark: AuditedBenchmark) -> list[Finding]:
     changed = [
         f"{entry.sources[0].path if entry.sources else entry.name}"
-        + (f" (case {subject.case_of[entry.name]})" if entry.name in subject.case_of else "")
-        for entry in subject.entries
-        if not _intact(subject, entry)
+        + (f" (case {benchmark.case_of[entry.name]})" if entry.name in benchmark.case_of else "")
+        for entry in benchmark.entries
+        if not _intact(benchmark, entry)
     ]
     return found("hashes", "error", changed, "Files are missing, or have changed since the import.", _RESTORE)
 
 
-def _intact(subject: AuditedBenchmark, entry: FileEntry) -> bool:
+def _intact(benchmark: AuditedBenchmark, entry: FileEntry) -> bool:
     try:
-        paths = subject.files.paths(entry.name)
+        paths = benchmark.files.paths(entry.name)
         # A run trusts the size and time of a file that was left in place. An audit does not.
         return not entry.sources or sha256_of(paths) == entry.sha256
     except (InputError, OSError):
         return False
 
 
-def _stray_files(subject: AuditedBenchmark) -> list[Finding]:
-    root = subject.plan.benchmark.root
-    listed = {CASES, *(entry.name for entry in subject.entries)}
+def _stray_files(benchmark: AuditedBenchmark) -> list[Finding]:
+    root = benchmark.plan.benchmark.root
+    listed = {CASES, *(entry.name for entry in benchmark.entries)}
     present = (path.relative_to(root) for path in visible_files(root / "public", recursive=True))
     stray = [str(path) for path in present if Path(*path.parts[:3]).as_posix() not in listed]
     message = "The public folder holds files that the benchmark does not list. Whoever gets the folder gets them."
     return found("stray_files", "warning", stray, message, "Move them out.")
 
 
-_DISAGREEMENT, _CORRELATION = 0.2, 0.5
-_FEWEST_PATIENTS = 6  # The paired test swaps whole patients, and five give at best p = 2 / 2**5.
-_Z = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(0.8)
-
-
 def detectable_difference(cases_per_patient: Collection[int], correlation: float = _CORRELATION) -> float:
-    """For a paired test of two pass rates, by the normal approximation with Kish's design effect."""
+    """The smallest difference in pass rates that a paired test detects, with 80% power at the 5% level.
+
+    It uses the normal approximation with Kish's design effect.
+    """
     if len(cases_per_patient) < _FEWEST_PATIENTS:
         return 1.0
     cases = sum(cases_per_patient)
@@ -176,13 +177,13 @@ def detectable_difference(cases_per_patient: Collection[int], correlation: float
     return min(1.0, max(_Z * math.sqrt(_DISAGREEMENT / effective), _Z**2 / effective))
 
 
-def _power(subject: AuditedBenchmark) -> list[Finding]:
-    sizes = Counter(row.reference.group for row in subject.rows).values()
+def _power(benchmark: AuditedBenchmark) -> list[Finding]:
+    sizes = Counter(row.reference.group for row in benchmark.rows).values()
     least, likely, most = (100 * detectable_difference(sizes, correlation) for correlation in (0, _CORRELATION, 1))
     reach = f"can detect a difference of about {likely:.1f} points"
     reach = reach if likely < 100 else "are too few to detect any difference"
     message = (
-        f"{len(subject.rows):,} cases from {len(sizes):,} patients {reach} between two agents' pass rates "
+        f"{len(benchmark.rows):,} cases from {len(sizes):,} patients {reach} between two agents' pass rates "
         f"(paired, two-sided 5%, 80% power), if the agents disagree on {max(_DISAGREEMENT, likely / 100):.0%} of cases"
     )
     if least < most:
@@ -190,4 +191,4 @@ def _power(subject: AuditedBenchmark) -> list[Finding]:
             f" and a patient's cases correlate at {_CORRELATION}; {least:.1f} with no correlation, {most:.1f} with full"
         )
     fix = "To detect half the difference, use four times the patients." if likely < 100 else "Add patients."
-    return [Finding(check="power", severity="info", count=len(subject.rows), message=f"{message}.", fix=fix)]
+    return [Finding(check="power", severity="info", count=len(benchmark.rows), message=f"{message}.", fix=fix)]

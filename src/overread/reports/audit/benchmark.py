@@ -1,11 +1,9 @@
-"""A benchmark as the checks see it."""
+"""A benchmark in the form that the audit's checks use, which is the same for every suite."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from overread.core.audit import Exposure
 from overread.core.benchmark import FILES, Benchmark, Reference
@@ -13,26 +11,18 @@ from overread.core.files import FileEntry
 from overread.core.plugins import load_plugin
 from overread.core.records import load_lines
 from overread.errors import InputError
+from overread.runner.aggregation import grouped
 from overread.runner.plan import Plan
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
+from overread.text import fold_label
 
 
 class NotCheckedError(Exception):
     """The benchmark lacks what a check needs. The message says what."""
 
 
-def grouped(values: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for value in values:
-        groups[key(value)].append(value)
-    return dict(groups)
-
-
 @dataclass(frozen=True)
 class AuditedCase:
-    """One case."""
+    """A case's reference, and what the case shows to an agent."""
 
     reference: Reference
     shown: Exposure
@@ -43,11 +33,11 @@ class AuditedCase:
 
     @property
     def label(self) -> str:
-        return " ".join(self.shown.answer.casefold().split()).rstrip(".")
+        return fold_label(self.shown.answer).rstrip(".")
 
 
 def one_per_patient(rows: Iterable[AuditedCase]) -> list[AuditedCase]:
-    """Cases that a test may treat as independent."""
+    """The first case of each patient, so that a statistical test may treat them as independent."""
     return [group[0] for group in grouped(rows, lambda row: row.reference.group).values()]
 
 
@@ -75,5 +65,5 @@ class AuditedBenchmark:
 
     @cached_property
     def classified(self) -> dict[str, list[AuditedCase]]:
-        """By task, the cases whose answer is one of a few classes."""
+        """The cases whose answer is one of a few classes, by task."""
         return grouped((row for row in self.rows if row.shown.categorical), lambda row: row.reference.task)

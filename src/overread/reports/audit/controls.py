@@ -1,4 +1,4 @@
-"""The ceiling and the floor, played through the real environment with no judge or model."""
+"""Checks of the ceiling and the floor. The controls play through the real environment, with no judge or model."""
 
 import math
 from collections.abc import Sequence
@@ -7,17 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from overread.core.audit import Finding, found
-from overread.core.score import Metric
-from overread.reports.audit.benchmark import NotCheckedError, grouped
+from overread.core.score import Metric, Score
+from overread.reports.audit.benchmark import NotCheckedError
 from overread.reports.wording import figure
-from overread.runner.aggregation import floor_of, value_of
+from overread.runner.aggregation import floor_of, grouped, value_of
 from overread.runner.concurrency import run_to_end
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
-from overread.runner.scoring import Entry, ScoreRow, control_batches, in_process
+from overread.runner.scoring import RUN, Batch, Entry, ScoreRow, in_process, run_batches
 
 # A floor fitted on fewer cases says more about the fitting than about the task.
-_FEWEST = 20
+_FEWEST_CASES = 20
 _HIGH_FLOOR = 0.8
 _THREADS = 4
 
@@ -27,28 +27,29 @@ class ControlChecks:
         self._plan = plan
 
     @cached_property
-    def _sheets(self) -> list[list[ScoreRow]]:
-        """The oracle's scores, then each blind policy's."""
+    def _rows(self) -> list[list[ScoreRow]]:
+        """The oracle's rows, and then each blind policy's."""
         plan, scored = self._plan, dict[Entry, Sequence[ScoreRow]]()
+        batches = (Batch([(n, agent) for n, agent in batch.entries if agent != RUN]) for batch in run_batches(plan))
         with TemporaryDirectory(prefix="overread-audit-") as scratch:
             map_batches = in_process(plan, RunFolder(Path(scratch)), None, at_once=_THREADS)
+            run_to_end(map_batches(batches, lambda batch: scored.update(batch.rows)), threads=_THREADS)
+        by_agent = grouped(sorted(scored), lambda entry: entry[1]).values()
+        return [[row for entry in entries for row in scored[entry]] for entries in by_agent]
 
-            async def play() -> None:
-                await map_batches(control_batches(plan), lambda batch: scored.update(batch.rows))
-
-            run_to_end(play(), threads=_THREADS)
-        sheets = grouped(sorted(scored), lambda entry: entry[1]).values()
-        return [[row for entry in entries for row in scored[entry]] for entries in sheets]
+    @cached_property
+    def _scores(self) -> list[list[Score]]:
+        return [[row.score for row in rows] for rows in self._rows]
 
     def oracle(self) -> list[Finding]:
-        rows = self._sheets[0]
-        failed = {self._name(row): row.fault.detail if row.fault else row.reason for row in rows if row.reason}
+        rows, scores = self._rows[0], self._scores[0]
+        failed = {self._name(row.score): row.fault.detail if row.fault else row.reason for row in rows if row.reason}
         short: dict[str, str] = {}
         for metric in self._plan.suite.metrics:
-            if _short(metric, rows):
+            if _falls_short(metric, scores):
                 # A pooled metric can fall short although no case does alone.
-                alone = {self._name(row): [row] for row in rows if _short(metric, [row])} or {"all cases": rows}
-                for name, own in alone.items():
+                alone = {self._name(score): [score] for score in scores if _falls_short(metric, [score])}
+                for name, own in (alone or {"all cases": scores}).items():
                     short.setdefault(name, f"{metric.key} {figure(value_of(metric, own), metric.unit)}")
         fix = "Correct these references or leave the cases out."
         return [
@@ -61,7 +62,7 @@ class ControlChecks:
         ]
 
     def blind(self) -> list[Finding]:
-        oracle, *blind = self._sheets
+        oracle, *blind = self._scores
         floors = {m.key: (m, f) for m in self._plan.suite.metrics if (f := floor_of(m, oracle, blind)) is not None}
         if not floors:
             raise NotCheckedError("no blind policy could be scored")
@@ -69,7 +70,7 @@ class ControlChecks:
         fractions = (metric for metric, _ in floors.values() if metric.unit is None and metric.higher_is_better)
         headline = next((metric for metric in fractions if not metric.per_episode), None)
         tasks = self._by_task(headline) if headline else []
-        high = [text for text, floor, cases in tasks if floor >= _HIGH_FLOOR and cases >= _FEWEST]
+        high = [text for text, floor, cases in tasks if floor >= _HIGH_FLOOR and cases >= _FEWEST_CASES]
         earned = ", ".join(f"{key} {figure(floor, metric.unit)}" for key, (metric, floor) in floors.items())
         overall = Finding(
             check="blind",
@@ -86,21 +87,21 @@ class ControlChecks:
     def _by_task(self, metric: Metric) -> list[tuple[str, float, int]]:
         """Each task in words, with its floor and its number of cases. The highest floor comes first."""
         oracle, *blind = (
-            grouped(rows, lambda row: self._plan.items[row.score.case].reference.task) for rows in self._sheets
+            grouped(scores, lambda score: self._plan.items[score.case].reference.task) for scores in self._scores
         )
         tasks = []
-        for task, rows in oracle.items():
-            if (floor := floor_of(metric, rows, [policy[task] for policy in blind])) is not None:
-                cases = len({row.score.case for row in rows})
+        for task, scores in oracle.items():
+            if (floor := floor_of(metric, scores, [policy[task] for policy in blind])) is not None:
+                cases = len({score.case for score in scores})
                 tasks.append((f"{task}: {metric.key} {figure(floor)} on {cases:,} cases", floor / metric.best, cases))
         return sorted(tasks, key=lambda task: -task[1])
 
-    def _name(self, row: ScoreRow) -> str:
-        return str(self._plan.items[row.score.case].reference.source_id)
+    def _name(self, score: Score) -> str:
+        return str(self._plan.items[score.case].reference.source_id)
 
 
-def _short(metric: Metric, rows: Sequence[ScoreRow]) -> bool:
-    value = value_of(metric, rows)
+def _falls_short(metric: Metric, scores: Sequence[Score]) -> bool:
+    value = value_of(metric, scores)
     if value is None or math.isclose(value, metric.best, abs_tol=1e-9):
         return False
     return (value < metric.best) == metric.higher_is_better

@@ -1,4 +1,4 @@
-"""What the headers of public files tell. A finding names the field, and never its value."""
+"""The check for identifiers in the headers of public files. A finding names the field, and never its value."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,7 +40,7 @@ def header_texts(paths: Sequence[Path]) -> str:
 
 
 def _in_file(files: Files, name: str) -> Iterator[tuple[str, str]]:
-    """Each kind of finding, with the field that gives it."""
+    """Yield each kind of finding in the file, with the field that gives it."""
     paths: Sequence[Path] = ()
     with suppress(InputError):  # The check of hashes reports a file that is gone or has changed.
         paths = files.paths(name)

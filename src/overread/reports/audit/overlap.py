@@ -1,4 +1,4 @@
-"""The same image or patient in two places: twice in the benchmark, in two of its splits, or in other data."""
+"""Checks for the same image or patient in two places: twice in the benchmark, in two splits, or in other data."""
 
 import re
 from collections.abc import Mapping
@@ -12,9 +12,11 @@ from overread.errors import InputError
 from overread.imaging.dicom import is_dicom, scan
 from overread.imaging.slides import is_slide_file
 from overread.imaging.volumes import is_volume_file
-from overread.reports.audit.benchmark import AuditedBenchmark, AuditedCase, NotCheckedError, grouped
+from overread.reports.audit.benchmark import AuditedBenchmark, AuditedCase, NotCheckedError
 from overread.reports.audit.similarity import Paths, Signature, matches, signatures
+from overread.runner.aggregation import grouped
 from overread.tables import visible_files
+from overread.text import fold_label
 
 _SPLIT_COLUMN = re.compile(r"(.*[ _-])?(split|fold|partition)", re.IGNORECASE)
 _SPLIT_VALUE = re.compile(r"train(ing)?|val(id(ation)?)?|dev|tun(e|ing)|test(ing)?|hold-?out", re.IGNORECASE)
@@ -31,7 +33,7 @@ class OtherData:
 
 
 def open_other(root: Path) -> OtherData:
-    """A benchmark of any suite, or a folder of images."""
+    """Open a benchmark of any suite, or a folder of images."""
     if (root / MANIFEST).is_file():
         other = AuditedBenchmark(root)
         names = [entry.name for entry in other.entries if entry.name.startswith("public/")]
@@ -50,28 +52,28 @@ def open_other(root: Path) -> OtherData:
     return OtherData(root, scans, {name: name for name in scans})
 
 
-def _patients(subject: AuditedBenchmark) -> set[str]:
+def _patients(benchmark: AuditedBenchmark) -> set[str]:
     """The groups that name a patient. Where the source names none, the group is a file's hash."""
-    hashes = {entry.sha256[:24] for entry in subject.entries}
-    return {row.reference.group for row in subject.rows if row.reference.group[:24] not in hashes}
+    hashes = {entry.sha256[:24] for entry in benchmark.entries}
+    return {row.reference.group for row in benchmark.rows if row.reference.group[:24] not in hashes}
 
 
 class OverlapChecks:
-    def __init__(self, subject: AuditedBenchmark) -> None:
-        self._subject = subject
+    def __init__(self, benchmark: AuditedBenchmark) -> None:
+        self._benchmark = benchmark
 
     @cached_property
     def signatures(self) -> dict[str, Signature]:
-        if not self._subject.case_of:
+        if not self._benchmark.case_of:
             raise NotCheckedError("no case has a picture, volume or slide")
         return signatures(
-            {name: paths for name, paths in self._subject.public.items() if name in self._subject.case_of}
+            {name: paths for name, paths in self._benchmark.public.items() if name in self._benchmark.case_of}
         )
 
     @cached_property
     def _image_of(self) -> dict[str, str]:
         """For each scan, one name that all its copies share."""
-        parent = {name: name for name in self._subject.case_of}
+        parent = {name: name for name in self._benchmark.case_of}
 
         def root(name: str) -> str:
             while parent[name] != name:
@@ -84,22 +86,21 @@ class OverlapChecks:
         return {name: root(name) for name in parent}
 
     @cached_property
-    def _uses(self) -> list[list[AuditedCase]]:
-        """The cases that show each image."""
-        pairs = [(self._image_of[scan], row) for row in self._subject.rows for scan in row.shown.scans]
+    def _cases_by_image(self) -> list[list[AuditedCase]]:
+        pairs = [(self._image_of[scan], row) for row in self._benchmark.rows for scan in row.shown.scans]
         return [[row for _, row in group] for group in grouped(pairs, lambda pair: pair[0]).values()]
 
     def unreadable(self) -> list[Finding]:
-        subject, read = self._subject, self.signatures
-        cases = [case for name, case in subject.case_of.items() if name in subject.public and name not in read]
+        benchmark, read = self._benchmark, self.signatures
+        cases = [case for name, case in benchmark.case_of.items() if name in benchmark.public and name not in read]
         message = "Images cannot be decoded, so they were compared with nothing."
         return found("readable", "warning", cases, message, "Open them with `overread info` to see why.")
 
     def duplicates(self) -> list[Finding]:
-        image_of, rows = self._image_of, [row for row in self._subject.rows if row.shown.scans]
+        image_of, rows = self._image_of, [row for row in self._benchmark.rows if row.shown.scans]
 
         def asked(row: AuditedCase) -> tuple[object, ...]:
-            question = " ".join(row.shown.question.casefold().split()) or row.reference.task
+            question = fold_label(row.shown.question) or row.reference.task
             return question, frozenset(row.shown.options), *(image_of[scan] for scan in row.shown.scans)
 
         repeats = [group for group in grouped(rows, asked).values() if len(group) > 1]
@@ -107,7 +108,7 @@ class OverlapChecks:
         wrong = [group for group in conflicting if self._contradict(group)]
         reworded = [group for group in conflicting if not self._contradict(group)]
         agreeing = [group for group in repeats if len({row.label for row in group}) == 1]
-        shared = [group for group in self._uses if len({row.reference.group for row in group}) > 1]
+        shared = [group for group in self._cases_by_image if len({row.reference.group for row in group}) > 1]
         same, keep = "Cases ask the same question of the same pixels", "Keep one case of each set."
         patients = "The same pixels belong to several patients, so intervals are too narrow."
         return [
@@ -118,7 +119,11 @@ class OverlapChecks:
         ]
 
     def _contradict(self, rows: list[AuditedCase]) -> bool:
-        """Free text can say one thing in two ways, and near copies can differ by a mark that the question is about."""
+        """Whether identical pixels have different classes as their answers.
+
+        Nothing less is certain: free text can say one thing in two ways, and near copies can differ by a mark that the
+        question is about.
+        """
         read = self.signatures
         exact = grouped(
             rows, lambda row: tuple(read[scan].digest if scan in read else scan for scan in row.shown.scans)
@@ -126,16 +131,19 @@ class OverlapChecks:
         return any(len({row.label for row in same if row.shown.categorical}) > 1 for same in exact.values())
 
     def splits(self) -> list[Finding]:
-        subject, findings = self._subject, []
-        columns = _split_columns(subject)
-        lent = {name: paths for name, paths in subject.public.items() if name not in subject.case_of}
-        training = signatures(lent) if subject.case_of else {}
+        benchmark, findings = self._benchmark, []
+        columns = _split_columns(benchmark)
+        unscored_files = {name: paths for name, paths in benchmark.public.items() if name not in benchmark.case_of}
+        training = signatures(unscored_files) if benchmark.case_of else {}
         if not columns and not training:
             raise NotCheckedError("there is no split column and no public training image")
-        fix, named = "Split by patient, after merging the copies of an image.", _patients(subject)
-        patients = grouped((row for row in subject.rows if row.reference.group in named), lambda r: r.reference.group)
+        fix, named = "Split by patient, after merging the copies of an image.", _patients(benchmark)
+        patients = grouped((row for row in benchmark.rows if row.reference.group in named), lambda r: r.reference.group)
         for column in columns:
-            for what, groups in (("Patients", patients.values()), ("Images", self._uses if subject.case_of else [])):
+            for what, groups in (
+                ("Patients", patients.values()),
+                ("Images", self._cases_by_image if benchmark.case_of else []),
+            ):
                 crossing = [
                     ", ".join(f"{rows[0].name} ({split})" for split, rows in sides.items())
                     for group in groups
@@ -143,19 +151,19 @@ class OverlapChecks:
                 ]
                 findings += found("splits", "error", crossing, f'{what} lie in more than one "{column}".', fix)
         if training:
-            seen = [subject.case_of[name] for name, _ in matches(self.signatures, training)]
+            seen = [benchmark.case_of[name] for name, _ in matches(self.signatures, training)]
             message = "Scored images are also among the benchmark's public training data."
             findings += found("splits", "error", seen, message, "Take them out of the training data.")
         return findings
 
     def against(self, other: OtherData) -> list[Finding]:
-        subject = self._subject
-        ours = _patients(subject)
+        benchmark = self._benchmark
+        ours = _patients(benchmark)
         message = f"Patient ids also occur in {other.root}. If both number their own patients, this means nothing."
         fix = "If they are the same people, leave them out of one side."
         findings = found("shared_patients", "warning", sorted(ours & other.patients), message, fix)
         theirs = {}
-        if subject.case_of:
+        if benchmark.case_of:
             # A benchmark names a file by its content, so one that both hold need not be decoded again.
             known = {name: self.signatures[name] for name in other.scans if name in self.signatures}
             theirs = known | signatures({name: paths for name, paths in other.scans.items() if name not in known})
@@ -163,11 +171,11 @@ class OverlapChecks:
             message = f"No pixels were compared with {other.root}: one side has no image that can be read."
             return [*findings, *found("shared_images", "warning", [str(other.root)], message, "Import the images.")]
         twins = dict(matches(self.signatures, theirs))
-        cases = sum(any(scan in twins for scan in row.shown.scans) for row in subject.rows)
-        examples = [f"{subject.case_of[name]} = {other.labels[twin]}" for name, twin in twins.items()]
+        cases = sum(any(scan in twins for scan in row.shown.scans) for row in benchmark.rows)
+        examples = [f"{benchmark.case_of[name]} = {other.labels[twin]}" for name, twin in twins.items()]
         message = (
-            f"{len(twins):,} of {len(subject.case_of):,} images are also in {other.root}. "
-            f"They are shown in {cases:,} of {len(subject.rows):,} cases."
+            f"{len(twins):,} of {len(benchmark.case_of):,} images are also in {other.root}. "
+            f"They are shown in {cases:,} of {len(benchmark.rows):,} cases."
         )
         fix = "Leave these cases out for any agent that was trained on that data, or split again by patient."
         unread = [other.labels[name] for name in other.scans if name not in theirs]
@@ -178,8 +186,8 @@ class OverlapChecks:
         ]
 
 
-def _split_columns(subject: AuditedBenchmark) -> list[str]:
-    cells = {cell for row in subject.rows for cell in row.reference.subgroups.items() if cell[1].strip()}
+def _split_columns(benchmark: AuditedBenchmark) -> list[str]:
+    cells = {cell for row in benchmark.rows for cell in row.reference.subgroups.items() if cell[1].strip()}
     return sorted(
         column
         for column, own in grouped(cells, lambda cell: cell[0]).items()

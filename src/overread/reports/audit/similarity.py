@@ -41,6 +41,8 @@ _SAME = ((0.09, 0.975), (0.01, 0.9))
 
 @dataclass(frozen=True)
 class Signature:
+    """A scan's dimensions, a hash of its pixels and a thumbnail."""
+
     paths: Paths
     size: tuple[int, ...]
     digest: bytes
@@ -53,17 +55,17 @@ class Signature:
         return np.asarray(centred / (np.linalg.norm(centred) or 1.0))
 
     @property
-    def key(self) -> NDArray[np.float64]:
+    def frequencies(self) -> NDArray[np.float64]:
         return np.asarray(dctn(self.unit, norm="ortho")[:_FREQUENCIES, :_FREQUENCIES]).ravel()[1:].copy()
 
 
 def signatures(scans: Mapping[str, Paths]) -> dict[str, Signature]:
-    """Those of the scans that can be read."""
+    """The signature of each scan that can be read."""
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        return {name: made for name, made in zip(scans, pool.map(_sign, scans.values()), strict=True) if made}
+        return {name: made for name, made in zip(scans, pool.map(_signature, scans.values()), strict=True) if made}
 
 
-def _sign(paths: Paths) -> Signature | None:
+def _signature(paths: Paths) -> Signature | None:
     try:
         image, size, digest = _view(paths)
     except InputError:
@@ -72,7 +74,7 @@ def _sign(paths: Paths) -> Signature | None:
 
 
 def _view(paths: Paths) -> tuple[Image.Image, tuple[int, ...], bytes]:
-    """One grey image that stands for a picture, a slide or a volume; the source's dimensions; a hash of the pixels."""
+    """Return a grey image that stands for the picture, slide or volume, with the source's size and pixel hash."""
     if len(paths) == 1 and (paths[0].suffix.lower() in _PICTURES or is_dicom(paths[0])):
         with suppress(InputError):  # Several frames are a volume or a slide.
             image = read_picture(paths[0]).image
@@ -109,7 +111,7 @@ def matches(ours: Mapping[str, Signature], theirs: Mapping[str, Signature]) -> I
     """Pairs of names that hold the same pixels. Given one collection twice, the pairs within it."""
     first = {signature.digest: name for name, signature in reversed(list(theirs.items()))}
     distinct = [name for name in first.values() if np.ptp(theirs[name].coarse)]
-    tree = KDTree([theirs[name].key for name in distinct]) if distinct else None
+    tree = KDTree([theirs[name].frequencies for name in distinct]) if distinct else None
     view = lru_cache(maxsize=256)(lambda paths: _view(paths)[0])
     for name, signature in ours.items():
         if (twin := first.get(signature.digest)) and (ours is not theirs or twin != name):
@@ -118,23 +120,24 @@ def matches(ours: Mapping[str, Signature], theirs: Mapping[str, Signature]) -> I
         if tree is None or not np.ptp(signature.coarse):
             continue
         # An approximate search keeps the time near linear. A copy is far nearer than anything else.
-        _, nearest = tree.query(signature.key, k=_CANDIDATES, eps=1, distance_upper_bound=_RADIUS)
+        _, nearest = tree.query(signature.frequencies, k=_CANDIDATES, eps=1, distance_upper_bound=_RADIUS)
         unit = signature.unit
         for other in (distinct[n] for n in np.asarray(nearest) if n < len(distinct)):
             candidate = theirs[other]
             if (ours is theirs and other >= name) or np.vdot(unit, candidate.unit) < _COARSE_AGREEMENT:
                 continue
-            if same_pixels(view(signature.paths), view(candidate.paths)):
+            if _same_pixels(view(signature.paths), view(candidate.paths)):
                 yield name, other
                 break
 
 
-def same_pixels(first: Image.Image, second: Image.Image) -> bool:
+def _same_pixels(first: Image.Image, second: Image.Image) -> bool:
     difference, texture = _agreement(first, second)
     return any(difference <= most and texture >= least for most, least in _SAME)
 
 
 def _agreement(first: Image.Image, second: Image.Image) -> tuple[float, float]:
+    """The largest local difference as a share of the range, and the median correlation of the textured tiles."""
     # Half the smaller image's resolution is what survives compression and any resampling filter.
     tiles = [max(2, min(_FINE, a // 2, b // 2) // _TILE) for a, b in zip(first.size, second.size, strict=True)]
     size = (tiles[0] * _TILE, tiles[1] * _TILE)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations
 
@@ -23,8 +23,10 @@ from overread.reports.stored import StoredRun
 
 _FEW_PATIENTS = 20
 
-Rates = dict[str, Fraction]
+_PassRates = dict[str, Fraction]
 """By case, the share of its repeats that passed at every step."""
+
+_LONGEST_IN_LABEL = 24
 
 
 def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
@@ -32,8 +34,8 @@ def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
     keys = dict.fromkeys(key for run in runs for key in run.results.metrics if metric_of(run, key))
     left_out = {key: why for key in keys if (why := why_incomparable(runs, key))}
     metrics = {key: compare_on(runs, key) for key in keys if key not in left_out}
-    plays = shared_cases(runs, None).plays
-    rates = [{case: _rate(repeats) for case, repeats in its.items()} for its in plays]
+    plays, _ = shared_cases(runs, None)
+    rates = [{case: _pass_rate(repeats) for case, repeats in own.items()} for own in plays]
     results = runs[0].results
     return RunComparison(
         benchmark=results.benchmark,
@@ -46,32 +48,32 @@ def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
                 agent=run.results.agent,
                 path=str(run.folder.root),
                 control=run.results.control,
-                consistency=_consistency(its, run.record.settings.repeats),
+                consistency=_consistency(own, run.record.settings.repeats),
             )
-            for run, label, its in zip(runs, run_labels(runs), plays, strict=True)
+            for run, label, own in zip(runs, run_labels(runs), plays, strict=True)
         ),
         settings=_differing_settings(runs),
         metrics=metrics,
         left_out=left_out,
-        passing=next((row.score.verdict for row in runs[0].rows if row.score.verdict), "correct"),
-        flips=tuple(_flips(runs[0], rates, *place) for place in combinations(range(len(runs)), 2)),
+        passing=runs[0].pass_word,
+        flips=tuple(_flips(runs[0], rates, *pair) for pair in combinations(range(len(runs)), 2)),
         notes=tuple(_notes(runs, list(metrics.values()))),
     )
 
 
-def _rate(plays: Plays) -> Fraction:
+def _pass_rate(plays: Plays) -> Fraction:
     return Fraction(sum(all(step.passed for step in play) for play in plays.values()), len(plays))
 
 
 def _consistency(cases: dict[str, Plays], repeats: int) -> Consistency | None:
-    rates = [_rate(plays) for plays in cases.values() if len(plays) == repeats]
+    rates = [_pass_rate(plays) for plays in cases.values() if len(plays) == repeats]
     if repeats == 1 or not rates:
         return None
     n = len(rates)
     return Consistency(repeats=repeats, n=n, all_pass=rates.count(Fraction(1)) / n, any_pass=sum(map(bool, rates)) / n)
 
 
-def _flips(run: StoredRun, rates: Sequence[Rates], first: int, second: int) -> Flips:
+def _flips(run: StoredRun, rates: Sequence[_PassRates], first: int, second: int) -> Flips:
     gaps = {case: rate - rates[second][case] for case, rate in rates[first].items()}
 
     def named(wanted: int) -> tuple[str, ...]:
@@ -81,42 +83,32 @@ def _flips(run: StoredRun, rates: Sequence[Rates], first: int, second: int) -> F
     return Flips(first=first, second=second, only_first=named(1), only_second=named(-1), shifted=shifted)
 
 
-def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> list[str]:
-    of_cases = [metric for metric in metrics if not metric.per_episode]
-    notes = {
-        "Dropped cases change the values, so they may differ from each run's own results.": any(
-            metric.dropped for metric in metrics
-        ),
-        "The runs differ in repeats. A mean weighs each case equally; a pooled metric uses the shared repeats.": (
-            len({run.record.settings.repeats for run in runs}) > 1
-        ),
-        f"With fewer than {_FEW_PATIENTS} patients an interval is rough. Go by p.": any(
-            1 < metric.pairs[0].groups < _FEW_PATIENTS for metric in of_cases
-        ),
-        "One episode covers the whole cohort. Per-case metrics compare these episodes' outputs across patients, "
-        "and say nothing of how another episode would go.": any(
-            assignment.cohort for assignment in runs[0].plan.assignments
-        ),
-        "P is corrected across the pairs of each metric, not across metrics: choose yours before looking.": (
-            len(metrics) > 1
-        ),
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
-_LONGEST_IN_LABEL = 24
+def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> Iterator[str]:
+    if any(metric.dropped for metric in metrics):
+        yield "Dropped cases change the values, so they may differ from each run's own results."
+    if len({run.record.settings.repeats for run in runs}) > 1:
+        yield "The runs differ in repeats. A mean weighs each case equally; a pooled metric uses the shared repeats."
+    if any(1 < metric.pairs[0].groups < _FEW_PATIENTS for metric in metrics if not metric.per_episode):
+        yield f"With fewer than {_FEW_PATIENTS} patients an interval is rough. Go by p."
+    if any(assignment.cohort for assignment in runs[0].plan.assignments):
+        yield (
+            "One episode covers the whole cohort. Per-case metrics compare these episodes' outputs across patients, "
+            "and say nothing of how another episode would go."
+        )
+    if len(metrics) > 1:
+        yield "P is corrected across the pairs of each metric, not across metrics: choose yours before looking."
 
 
 def _differing_settings(runs: Sequence[StoredRun]) -> dict[str, tuple[str, ...]]:
     """Each run's value of every setting that is not the same in all."""
     settings = [_settings(run) for run in runs]
-    names = dict.fromkeys(name for its in settings for name in its)
-    values = {name: tuple(_text(its.get(name)) for its in settings) for name in names}
+    names = dict.fromkeys(name for own in settings for name in own)
+    values = {name: tuple(_text(own.get(name)) for own in settings) for name in names}
     return {name.replace("_", " "): texts for name, texts in values.items() if len(set(texts)) > 1}
 
 
 def run_labels(runs: Sequence[StoredRun]) -> list[str]:
-    """The agent's name. Runs of one agent add the settings that differ between them, or else their folders."""
+    """Label each run with its agent's name. Runs of one agent add the settings that differ, or else their folders."""
     agents, named = [run.results.agent for run in runs], []
     for run, agent in zip(runs, agents, strict=True):
         twins = [other for other, name in zip(runs, agents, strict=True) if name == agent]

@@ -1,9 +1,11 @@
-"""Every pair of runs on one metric."""
+"""Paired tests between runs on the cases that all of them scored, and the records that `compare` returns.
+
+The records name a run by its position among those given.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -18,6 +20,10 @@ from overread.reports.stored import StoredRun
 from overread.runner.aggregation import rounded, tally_matrix
 
 LEVEL = 0.05
+
+_OUTSIDE_LIMIT = "outside_limit"
+Plays = dict[int, list[Score]]
+"""A case's fully scored repeats in one run, each with a score per step."""
 
 
 class RunPair(Record):
@@ -88,37 +94,23 @@ class RunComparison(Stored):
     notes: tuple[str, ...]
 
 
-OUTSIDE_LIMIT = "outside_limit"
-
-Plays = dict[int, list[Score]]
-"""A case's fully scored repeats in one run, each with a score per step."""
-
-
-@dataclass(frozen=True)
-class SharedCases:
-    """`plays` has an entry per run, each with the same cases in sorted order."""
-
-    plays: list[dict[str, Plays]]
-    dropped: dict[str, int]
-
-
 def require_comparable(runs: Sequence[StoredRun]) -> None:
     def listed(texts: Sequence[object]) -> str:
         return "; ".join(f"{run.folder.root} has {text}" for run, text in zip(runs, texts, strict=True))
 
     settings = [run.record.settings for run in runs]
-    if len({its.benchmark_hash for its in settings}) > 1:
+    if len({own.benchmark_hash for own in settings}) > 1:
         names = [f"{run.results.benchmark} {run.results.benchmark_hash[:12]}" for run in runs]
         fix = "Run every agent on one version of the benchmark."
         raise InputError(f"the runs are of different benchmark versions: {listed(names)}", fix=fix)
-    if len({str(its.options.get("mode")) for its in settings}) > 1:
-        modes = listed([f"mode {its.options.get('mode')}" for its in settings])
+    if len({str(own.options.get("mode")) for own in settings}) > 1:
+        modes = listed([f"mode {own.options.get('mode')}" for own in settings])
         fix = "Compare runs of one mode, or show them side by side with `overread report`."
         raise InputError(f"the runs' numbers do not mean the same: {modes}", fix=fix)
 
 
 def metric_of(run: StoredRun, key: str) -> Metric | None:
-    """The metric, if the run set out to measure it."""
+    """The metric with this key, or None if the run did not set out to measure it."""
     estimate = run.results.metrics.get(key)
     if estimate is None or estimate.status in NOT_MEASURED.values():
         return None
@@ -126,7 +118,7 @@ def metric_of(run: StoredRun, key: str) -> Metric | None:
 
 
 def why_incomparable(runs: Sequence[StoredRun], key: str) -> str | None:
-    """Why the runs cannot be compared on this metric."""
+    """The reason why the runs cannot be compared on this metric, or None if they can."""
     metrics = [metric for run in runs if (metric := metric_of(run, key))]
     if len(metrics) < len(runs):
         return "not measured in every run"
@@ -141,7 +133,7 @@ def why_incomparable(runs: Sequence[StoredRun], key: str) -> str | None:
 
 
 def judges_of(runs: Sequence[StoredRun]) -> dict[str, str]:
-    """The name of each distinct judge, by all that shapes its verdicts."""
+    """The name of each distinct judge, keyed by the settings that affect its verdicts."""
     judges = [run.record.judge for run in runs]
     return {
         judge.model_dump_json(exclude={"base_url", "price"}) if judge else "": judge.name if judge else "none"
@@ -149,42 +141,48 @@ def judges_of(runs: Sequence[StoredRun]) -> dict[str, str]:
     }
 
 
-def shared_cases(runs: Sequence[StoredRun], key: str | None, *, same_repeats: bool = False) -> SharedCases:
-    """The cases that every run scored on this metric; without one, those that every run played and marked.
+def shared_cases(
+    runs: Sequence[StoredRun], key: str | None, *, same_repeats: bool = False
+) -> tuple[list[dict[str, Plays]], dict[str, int]]:
+    """Each run's plays of the cases that all runs scored, and the number of other cases by reason.
 
-    With `same_repeats`, a case keeps only the repeats that every run has of it.
+    Without a metric's `key`, a case counts if it had no fault. With `same_repeats`, a case keeps only the repeats that
+    every run has of it.
     """
     plays, reasons = zip(*(_plays(run, key) for run in runs), strict=True)
     kept = sorted(set.intersection(*map(set, plays)))
     if same_repeats:
         for case in kept:
-            common = sorted(set.intersection(*(set(its[case]) for its in plays)))
-            for its in plays:
-                its[case] = {repeat: its[case][repeat] for repeat in common}
+            common = sorted(set.intersection(*(set(own[case]) for own in plays)))
+            for own in plays:
+                own[case] = {repeat: own[case][repeat] for repeat in common}
         kept = [case for case in kept if plays[0][case]]
     lost = set().union(*plays, *reasons).difference(kept)
 
     def reason(case: str) -> str:
-        lacking = [why.get(case, OUTSIDE_LIMIT) for its, why in zip(plays, reasons, strict=True) if case not in its]
-        return OUTSIDE_LIMIT if OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
+        lacking = [why.get(case, _OUTSIDE_LIMIT) for own, why in zip(plays, reasons, strict=True) if case not in own]
+        return _OUTSIDE_LIMIT if _OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
 
     dropped = dict(sorted(Counter(map(reason, lost)).items()))
-    return SharedCases([{case: its[case] for case in kept} for its in plays], dropped)
+    return [{case: own[case] for case in kept} for own in plays], dropped
 
 
 def _plays(run: StoredRun, key: str | None) -> tuple[dict[str, Plays], dict[str, str]]:
-    """A repeat with an unscored step is left out whole, or the runs would be compared on different steps."""
+    """A run's plays by case, and the reason for each case that has an unscored play.
+
+    A repeat with an unscored step is left out whole, or the runs would be compared on different steps.
+    """
     steps: dict[tuple[str, int], list[Score]] = defaultdict(list)
-    spoilt = {}
+    unscored = {}
     for row in run.rows:
         if key is None or key in row.score.values:
             steps[row.score.case, row.repeat].append(row.score)
             if reason := row.score.unscored.get(key) if key else row.fault and row.fault.reason:
-                spoilt[row.score.case, row.repeat] = reason
+                unscored[row.score.case, row.repeat] = reason
     plays: dict[str, Plays] = defaultdict(dict)
-    for case, repeat in sorted(steps.keys() - spoilt.keys()):
+    for case, repeat in sorted(steps.keys() - unscored.keys()):
         plays[case][repeat] = steps[case, repeat]
-    return dict(plays), {case: reason for (case, _), reason in sorted(spoilt.items())}
+    return dict(plays), {case: reason for (case, _), reason in sorted(unscored.items())}
 
 
 def paired(runs: Sequence[StoredRun], metric_key: str, *, intervals: bool = True) -> list[RunPair]:
@@ -199,27 +197,27 @@ def paired(runs: Sequence[StoredRun], metric_key: str, *, intervals: bool = True
 
 
 def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -> MetricComparison:
-    """For a metric without an `obstacle`."""
+    """Test every pair of runs on one metric, for which `why_incomparable` must have found no reason."""
     metric = metric_of(runs[0], key)
     assert metric
     # A mean can weigh repeats. A pooled metric may keep each repeat apart, as mAP does, so it needs the same ones.
-    shared = shared_cases(runs, key, same_repeats=metric.pool is not mean)
-    places, cases = list(combinations(range(len(runs)), 2)), list(shared.plays[0])
+    shared, dropped = shared_cases(runs, key, same_repeats=metric.pool is not mean)
+    pairs, cases = list(combinations(range(len(runs)), 2)), list(shared[0])
     if not cases:
-        values, contrasts = [math.nan] * len(runs), [ScoreContrast(math.nan)] * len(places)
-        sizes = [(0, 0)] * len(places)
+        values, contrasts = [math.nan] * len(runs), [ScoreContrast(math.nan)] * len(pairs)
+        sizes = [(0, 0)] * len(pairs)
     elif metric.per_episode:
-        # One run's second repeat has no more to do with the other's second than with its first.
-        episodes = [[metric.over(play) for plays in run.values() for play in plays.values()] for run in shared.plays]
-        values = [math.fsum(its) / len(its) for its in episodes]
-        contrasts = [unpaired_contrast(episodes[a], episodes[b]) for a, b in places]
-        sizes = [(len(episodes[a]) + len(episodes[b]),) * 2 for a, b in places]
+        # Repeats of different runs are independent, so they are not paired.
+        episodes = [[metric.over(play) for plays in run.values() for play in plays.values()] for run in shared]
+        values = [math.fsum(own) / len(own) for own in episodes]
+        contrasts = [unpaired_contrast(episodes[a], episodes[b]) for a, b in pairs]
+        sizes = [(len(episodes[a]) + len(episodes[b]),) * 2 for a, b in pairs]
     else:
-        group_of = {case: runs[0].plan.items[case].reference.group for case in cases}
-        sums, value = _sums(metric, shared.plays, group_of)
-        values = [value(its.sum(axis=1)) for its in sums]
-        contrasts = [paired_contrast(sums[a], sums[b], value, interval=intervals) for a, b in places]
-        sizes = [(len(cases), len(set(group_of.values())))] * len(places)
+        group_of = {case: runs[0].plan.group_of(case) for case in cases}
+        sums, value = _sums(metric, shared, group_of)
+        values = [value(own.sum(axis=1)) for own in sums]
+        contrasts = [paired_contrast(sums[a], sums[b], value, interval=intervals) for a, b in pairs]
+        sizes = [(len(cases), len(set(group_of.values())))] * len(pairs)
     adjusted = holm([contrast.p for contrast in contrasts])
     return MetricComparison(
         label=metric.label,
@@ -227,8 +225,8 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         higher_is_better=metric.higher_is_better,
         per_episode=metric.per_episode,
         values=tuple(map(rounded, values)),
-        dropped={} if metric.per_episode and cases else shared.dropped,
-        pairs=tuple(_pair(metric, *parts) for parts in zip(places, sizes, contrasts, adjusted, strict=True)),
+        dropped={} if metric.per_episode and cases else dropped,
+        pairs=tuple(_pair(metric, *parts) for parts in zip(pairs, sizes, contrasts, adjusted, strict=True)),
     )
 
 
@@ -247,17 +245,17 @@ def _sums(metric: Metric, runs: Sequence[dict[str, Plays]], group_of: dict[str, 
     matrix, value = tally_matrix(metric, scores)
     matrix = matrix.multiply(np.array(weights)[:, None]).tocsr()
     owned = (np.flatnonzero(np.array(owners) == position) for position in range(len(runs)))
-    return [sum_by_group(matrix[its], [groups[row] for row in its]) for its in owned], value
+    return [sum_by_group(matrix[own], [groups[row] for row in own]) for own in owned], value
 
 
 def _pair(
-    metric: Metric, place: tuple[int, int], size: tuple[int, int], found: ScoreContrast, p: float | None
+    metric: Metric, pair: tuple[int, int], size: tuple[int, int], found: ScoreContrast, p: float | None
 ) -> RunPair:
     low, high = map(rounded, found.interval or (math.nan, math.nan))
-    leader = place[0] if (found.difference > 0) == metric.higher_is_better else place[1]
+    leader = pair[0] if (found.difference > 0) == metric.higher_is_better else pair[1]
     return RunPair(
-        first=place[0],
-        second=place[1],
+        first=pair[0],
+        second=pair[1],
         n=size[0],
         groups=size[1],
         difference=rounded(found.difference),

@@ -4,25 +4,26 @@ from collections.abc import Iterator, Sequence
 
 from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunComparison, RunPair
 from overread.reports.wording import figure
+from overread.text import table_lines
 
 _IDS_SHOWN = 8
-_FEWEST_DIFFERING = 6  # Five that all lean one way give p = 2 / 2**5, which is above the level.
+_FEWEST_DIFFERING = 6  # Five patients who all favour one run give p = 2 / 2**5, which is above the level.
 
 
-def comparison_lines(found: RunComparison) -> Iterator[str]:
-    synthetic = ", synthetic data" if found.synthetic else ""
-    yield f"{found.benchmark} (version {found.benchmark_hash[:12]}{synthetic})"
-    for position, run in enumerate(found.runs):
+def comparison_lines(comparison: RunComparison) -> Iterator[str]:
+    synthetic = ", synthetic data" if comparison.synthetic else ""
+    yield f"{comparison.benchmark} (version {comparison.benchmark_hash[:12]}{synthetic})"
+    for position, run in enumerate(comparison.runs):
         yield f"  {_name(position)}  {run.label}{' (control agent)' if run.control else ''}"
-    for setting, values in found.settings.items():
-        yield f"Differs in {setting}: {_each([_short(value) for value in values])}"
-    for key, metric in found.metrics.items():
+    for setting, values in comparison.settings.items():
+        yield f"Differs in {setting}: {_numbered([_short(value) for value in values])}"
+    for key, metric in comparison.metrics.items():
         yield ""
-        yield from _metric(key, metric)
+        yield from _metric_lines(key, metric)
     yield ""
-    yield from (f"Left out: {key}: {why}." for key, why in found.left_out.items())
-    yield from _cases(found)
-    yield from found.notes
+    yield from (f"Left out: {key}: {why}." for key, why in comparison.left_out.items())
+    yield from _case_lines(comparison)
+    yield from comparison.notes
 
 
 def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
@@ -43,11 +44,11 @@ def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
     return "no clear difference"
 
 
-def _metric(key: str, metric: MetricComparison) -> Iterator[str]:
+def _metric_lines(key: str, metric: MetricComparison) -> Iterator[str]:
     first = metric.pairs[0]
     scope = "per episode" if metric.per_episode else f"{_count(first.n, 'case')}, {_count(first.groups, 'patient')}"
     direction = "" if metric.higher_is_better else "; lower is better"
-    yield f"{key} ({scope}{direction}): {_each([figure(value, metric.unit) for value in metric.values])}"
+    yield f"{key} ({scope}{direction}): {_numbered([figure(value, metric.unit) for value in metric.values])}"
     if metric.dropped:
         reasons = ", ".join(f"{reason.replace('_', ' ')} {count:,}" for reason, count in metric.dropped.items())
         yield f"  Dropped {_count(sum(metric.dropped.values()), 'case')} that not every run scored: {reasons}"
@@ -56,24 +57,22 @@ def _metric(key: str, metric: MetricComparison) -> Iterator[str]:
         interval = "no spread" if pair.low == pair.high else f"{_signed(pair.low)} to {_signed(pair.high)}"
         cells = [_signed(pair.difference), "–" if pair.p is None else interval, _p(pair.p), _p(pair.p_adjusted)]
         rows.append([f"{_name(pair.first)} - {_name(pair.second)}", *cells, _conclusion(pair, metric)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
+    yield from table_lines(rows)
 
 
-def _cases(found: RunComparison) -> Iterator[str]:
-    for flips in found.flips:
+def _case_lines(comparison: RunComparison) -> Iterator[str]:
+    for flips in comparison.flips:
         first, second = _name(flips.first), _name(flips.second)
         for one, other, ids in ((first, second, flips.only_first), (second, first, flips.only_second)):
             more = f", and {len(ids) - _IDS_SHOWN:,} more (see --json)" if len(ids) > _IDS_SHOWN else ""
             listed = f": {', '.join(ids[:_IDS_SHOWN])}{more}" if ids else ""
-            yield f"{found.passing.capitalize()} in {one} but not in {other}, {_count(len(ids), 'case')}{listed}"
+            yield f"{comparison.passing.capitalize()} in {one} but not in {other}, {_count(len(ids), 'case')}{listed}"
         if flips.shifted:
             yield f"{first} and {second} differ in only some repeats on {_count(flips.shifted, 'case')}"
-    for position, run in enumerate(found.runs):
-        if its := run.consistency:
-            shares = f"all {its.repeats} repeats on {its.all_pass:.1%} of {_count(its.n, 'case')}"
-            yield f"{_name(position)} is {found.passing} in {shares}, and in at least one on {its.any_pass:.1%}"
+    for position, run in enumerate(comparison.runs):
+        if rates := run.consistency:
+            shares = f"all {rates.repeats} repeats on {rates.all_pass:.1%} of {_count(rates.n, 'case')}"
+            yield f"{_name(position)} is {comparison.passing} in {shares}, and in at least one on {rates.any_pass:.1%}"
 
 
 def _name(position: int) -> str:
@@ -81,7 +80,7 @@ def _name(position: int) -> str:
     return f"#{position + 1}"
 
 
-def _each(texts: Sequence[str]) -> str:
+def _numbered(texts: Sequence[str]) -> str:
     return ", ".join(f"{_name(position)} {text}" for position, text in enumerate(texts))
 
 

@@ -1,4 +1,7 @@
-"""Runs side by side."""
+"""The leaderboard, as part of the report page and as exported tables and figures. It needs no script.
+
+Figures are SVG. They take the page's colours there, and are black on white as files.
+"""
 
 import math
 import re
@@ -30,9 +33,17 @@ from overread.reports.leaderboard.breakdowns import (
 from overread.reports.leaderboard.table import ReportCell, ReportTable, as_csv, as_latex, as_markdown
 from overread.reports.stored import StoredRun
 
+STYLE = files(__package__).joinpath("templates", "leaderboard.css").read_text("utf-8")
+_EXPORT_LIST = ".overread-export"
+_TEMPLATES = templates(__package__)
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LETTER_WIDTH = 7.2  # Pixels, generous for a 12 px sans-serif.
+
 
 @dataclass(frozen=True)
 class BoardSection:
+    """Everything that is shown of one board, on the page and in the exports alike."""
+
     board: Board
     headline: str
     ranking: ReportTable
@@ -65,11 +76,8 @@ def _section(board: Board, by: Sequence[str]) -> BoardSection:
     )
 
 
-STYLE = files(__package__).joinpath("templates", "leaderboard.css").read_text("utf-8")
-
-
 def leaderboard(runs: Sequence[StoredRun], *, by: Sequence[str] = ()) -> Markup:
-    """A section for each test that the runs took. `by` names columns of the source to split scores by."""
+    """Render a section for each test that the runs took. `by` names columns of the source to split scores by."""
     html = _TEMPLATES.get_template("leaderboard.html").render(
         sections=sections_of(runs, by),
         cost_figure=_cost_figure,
@@ -80,12 +88,9 @@ def leaderboard(runs: Sequence[StoredRun], *, by: Sequence[str] = ()) -> Markup:
     return Markup(html)
 
 
-_LIST = ".overread-export"
-
-
 def export_leaderboard(runs: Sequence[StoredRun], folder: Path, *, by: Sequence[str] = ()) -> None:
-    """Replace the files of an earlier export, which the folder lists, and leave all others alone."""
-    listing = folder / _LIST
+    """Write each table and figure as a file. An earlier export is replaced, and other files are left alone."""
+    listing = folder / _EXPORT_LIST
     if listing.is_file():
         ours = set(listing.read_text("utf-8", "replace").splitlines()) & {path.name for path in folder.iterdir()}
     else:
@@ -130,11 +135,6 @@ def _slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.casefold())[:60].strip("-")
 
 
-_TEMPLATES = templates(__package__)
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LETTER = 7.2  # Pixels, generous for a 12 px sans-serif.
-
-
 @dataclass(frozen=True)
 class _Axis:
     """Round ticks that span some values, laid from pixel `start` to pixel `end`."""
@@ -166,12 +166,12 @@ def _ranking_figure(board: Board, table: ReportTable) -> Markup:
     rows = [(row[0].plain, row[2]) for row in table.rows[1:-1]]
     left = _width(name for name, _ in rows)
     x = _score_axis(board, (cell for _, cell in rows), left, left + 480)
-    return _drawn("ranking", board, board.lead.label, left + 680, 24 * len(rows) + 56, rows=rows, x=x)
+    return _render_svg("ranking", board, board.lead.label, left + 680, 24 * len(rows) + 56, rows=rows, x=x)
 
 
 def _cost_figure(board: Board, table: ReportTable) -> Markup:
     points = [(row[0], row[1].value, row[3]) for row in table.rows if row[3].value is not None]
-    return _drawn(
+    return _render_svg(
         "cost",
         board,
         table.title,
@@ -189,19 +189,19 @@ def _heat_figure(board: Board, table: ReportTable) -> Markup:
     for number, column in enumerate(table.columns):
         texts = (text for row in table.rows for text in (row[number].text, row[number].detail, row[number].flag))
         edges.append(edges[-1] + _width([column, *texts]))
-    return _drawn("heat", board, table.title, edges[-1], 46 * len(table.rows) + 30, table=table, edges=edges)
+    return _render_svg("heat", board, table.title, edges[-1], 46 * len(table.rows) + 30, table=table, edges=edges)
 
 
 def _width(texts: Iterable[str]) -> int:
-    return round(_LETTER * max(map(len, texts), default=0)) + 24
+    return round(_LETTER_WIDTH * max(map(len, texts), default=0)) + 24
 
 
-def _drawn(kind: str, board: Board, title: str, width: float, height: float, **values: object) -> Markup:
+def _render_svg(kind: str, board: Board, title: str, width: float, height: float, **values: object) -> Markup:
     width = max(width, 480, _width([title]))
     floor, ceiling = board.bounds(board.lead)
     svg = _TEMPLATES.get_template(f"{kind}.svg").render(
         title=title,
-        caption=wrap(board.caption, int(width / _LETTER)),
+        caption=wrap(board.caption, int(width / _LETTER_WIDTH)),
         width=width,
         height=height,
         measure=board.lead.label,

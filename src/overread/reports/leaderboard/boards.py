@@ -1,6 +1,5 @@
-"""Sorting runs into boards, within which their numbers can be compared."""
+"""Sorting runs into boards, within which their scores can be compared, and ranking the runs on each board."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +13,10 @@ from overread.reports.comparison.pairs import judges_of, paired
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
 from overread.reports.stored import StoredRun
 from overread.reports.wording import MetricLine, agent_name, setting_text, settings_apart
+from overread.runner.aggregation import grouped
+
+FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
+Ranks = Mapping[int, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,18 @@ class BoardEntry:
 
 @dataclass(frozen=True)
 class Board:
-    """Runs that took the same test."""
+    """Runs that took the same test. `conditions` describes that test in words."""
 
-    given: Sequence[BoardEntry]
+    members: Sequence[BoardEntry]
     conditions: Sequence[str]
 
     @property
     def suite(self) -> AnySuite:
-        return self.given[0].run.plan.suite
+        return self.members[0].run.plan.suite
 
     @property
     def benchmark(self) -> str:
-        return self.given[0].run.results.benchmark
+        return self.members[0].run.results.benchmark
 
     @property
     def caption(self) -> str:
@@ -55,28 +58,26 @@ class Board:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        """Those that any run measured, the leading ones first."""
-        declared = {metric.key: metric for entry in self.given for metric in entry.run.plan.suite.metrics}
-        ordered = [
-            declared[key]
-            for key in dict.fromkeys([*self.suite.reporting().leading_metrics, *declared])
-            if key in declared
-        ]
-        return [metric for metric in ordered if any(_measured(entry, metric) for entry in self.given)] or ordered[:1]
+        """The metrics that any run measured, with the suite's leading ones first."""
+        declared = {metric.key: metric for entry in self.members for metric in entry.run.plan.suite.metrics}
+        keys = dict.fromkeys([*self.suite.reporting().leading_metrics, *declared])
+        ordered = [declared[key] for key in keys if key in declared]
+        return [metric for metric in ordered if any(_measured(entry, metric) for entry in self.members)] or ordered[:1]
 
     @cached_property
     def lead(self) -> Metric:
-        return self.common(self.metrics) or self.metrics[0]
+        """The metric by which the runs are ranked."""
+        return self.first_common(self.metrics) or self.metrics[0]
 
-    def common(self, metrics: Iterable[Metric]) -> Metric | None:
-        """The first of these that every system measured. A control does not decide what systems are ranked by."""
-        systems = [entry for entry in self.given if not entry.run.results.control] or self.given
+    def first_common(self, metrics: Iterable[Metric]) -> Metric | None:
+        """The first of `metrics` that every run measured. Controls count only if there are no other runs."""
+        systems = [entry for entry in self.members if not entry.run.results.control] or self.members
         return next((metric for metric in metrics if all(_measured(entry, metric) for entry in systems)), None)
 
     def estimate(self, entry: BoardEntry) -> Estimate:
         return entry.run.results.metrics.get(self.lead.key) or Estimate(value=None, n=0)
 
-    def ranks(self, entry: BoardEntry) -> bool:
+    def is_ranked(self, entry: BoardEntry) -> bool:
         """An incomplete score gets no rank: the cases that it lacks may be the hard ones."""
         estimate = self.estimate(entry)
         return not entry.run.results.control and estimate.status == "complete" and estimate.value is not None
@@ -87,13 +88,13 @@ class Board:
 
         def place(entry: BoardEntry) -> tuple[bool, bool, bool, float]:
             value, sign = self.estimate(entry).value, -1 if self.lead.higher_is_better else 1
-            return not self.ranks(entry), entry.run.results.control, value is None, sign * (value or 0)
+            return not self.is_ranked(entry), entry.run.results.control, value is None, sign * (value or 0)
 
-        return sorted(self.given, key=place)
+        return sorted(self.members, key=place)
 
     def bounds(self, metric: Metric, task: str | None = None) -> tuple[float | None, float | None]:
-        """The floor and the ceiling. Should runs disagree, the harder of each holds."""
-        results = [entry.run.results for entry in self.given]
+        """The floor and the ceiling. If the runs disagree, each is the value that is harder to reach."""
+        results = [entry.run.results for entry in self.members]
         controls: list[ControlValues] = [
             each.controls if task is None else each.tasks[task].controls
             for each in results
@@ -107,23 +108,22 @@ class Board:
 
 
 def boards_of(runs: Sequence[StoredRun]) -> list[Board]:
-    tests: dict[tuple[str, tuple[str, ...]], list[BoardEntry]] = defaultdict(list)
-    for number, run in enumerate(runs, start=1):
-        tests[run.results.benchmark_hash, _conditions(run)].append(BoardEntry(number, run, agent_name(run.results)))
+    everyone = [BoardEntry(number, run, agent_name(run.results)) for number, run in enumerate(runs, start=1)]
+    tests = grouped(everyone, lambda entry: (entry.run.results.benchmark_hash, _conditions(entry.run)))
     return [board for (_, conditions), entries in tests.items() for board in _by_judge(entries, conditions)]
 
 
 def _by_judge(entries: Sequence[BoardEntry], conditions: Sequence[str]) -> list[Board]:
-    """Under one judge, a run without any can join: its judged metrics show as not judged."""
+    """Split a board by judge. If there is only one judge, runs without any may stay with it as not judged."""
     judges = judges_of([entry.run for entry in entries])
     named = [name for settings, name in judges.items() if settings]
     if len(named) < 2 and not entries[0].run.plan.suite.reporting().judge_divides:
-        return [Board(_named(entries), [*conditions, *(f"judge {name}" for name in named)])]
+        return [Board(_with_distinct_names(entries), [*conditions, *(f"judge {name}" for name in named)])]
     boards = []
     for number, (settings, name) in enumerate(judges.items(), start=1):
         members = [entry for entry in entries if settings in judges_of([entry.run])]
         said = f"judge {name}" + (f" (settings {number})" if named.count(name) > 1 else "")
-        boards.append(Board(_named(members), [*conditions, said if settings else "no judge"]))
+        boards.append(Board(_with_distinct_names(members), [*conditions, said if settings else "no judge"]))
     return boards
 
 
@@ -144,9 +144,9 @@ def _conditions(run: StoredRun) -> tuple[str, ...]:
     )
 
 
-def _named(entries: Sequence[BoardEntry]) -> list[BoardEntry]:
-    """Runs of one agent are told apart by the settings in which they differ, else by their number."""
-    chosen = {entry.number: _chosen(entry.run) for entry in entries}
+def _with_distinct_names(entries: Sequence[BoardEntry]) -> list[BoardEntry]:
+    """Tell runs of one agent apart by the settings in which they differ, or else by their number."""
+    chosen = {entry.number: _settings_of(entry.run) for entry in entries}
     names = []
     for entry in entries:
         twins = [chosen[other.number] for other in entries if other.name == entry.name]
@@ -157,15 +157,15 @@ def _named(entries: Sequence[BoardEntry]) -> list[BoardEntry]:
     ]
 
 
-def _chosen(run: StoredRun) -> dict[str, object]:
+def _settings_of(run: StoredRun) -> dict[str, object]:
     settings = run.record.settings
     model = settings.model.model_dump(exclude={"name", "base_url", "price"}) if settings.model else {}
     return {**model, **settings.options, **settings.budget.model_dump(), "repeats": settings.repeats}
 
 
 def _unequal_settings(board: Board) -> list[str]:
-    """The budgets and options in which the board's systems differ. They are part of what is compared."""
-    settings = [entry.run.record.settings for entry in board.given if not entry.run.results.control]
+    """The names of the budgets and options in which the board's runs differ, not counting controls."""
+    settings = [entry.run.record.settings for entry in board.members if not entry.run.results.control]
     chosen = [{**each.options, **each.budget.model_dump()} for each in settings]
     names = dict.fromkeys(name for each in chosen for name in each)
     return [name.replace("_", " ") for name in names if any(each.get(name) != chosen[0].get(name) for each in chosen)]
@@ -177,14 +177,9 @@ def wins(runs: Sequence[StoredRun], metric: Metric) -> list[tuple[int, int]]:
     return [(pair.better, pair.first + pair.second - pair.better) for pair in pairs if pair.better is not None]
 
 
-FLOOR, CEILING = "Floor (best blind control)", "Ceiling (oracle control)"
-
-Ranks = Mapping[int, tuple[int, int]]
-
-
 def rank_ranges(board: Board) -> Ranks:
-    """By run's number: the best and the worst place that the paired tests leave open."""
-    ranked = [entry for entry in board.entries if board.ranks(entry)]
+    """The best and the worst rank that the paired tests allow for each run, by its number."""
+    ranked = [entry for entry in board.entries if board.is_ranked(entry)]
     best, worst = [1] * len(ranked), [len(ranked)] * len(ranked)
     for winner, loser in wins([entry.run for entry in ranked], board.lead):
         worst[winner] -= 1
@@ -194,11 +189,11 @@ def rank_ranges(board: Board) -> Ranks:
 
 def _against_floor(board: Board, entry: BoardEntry) -> str:
     """Where the run's interval lies against the floor."""
-    return MetricLine(board.lead, board.estimate(entry), *board.bounds(board.lead)).standing
+    return MetricLine(board.lead, board.estimate(entry), *board.bounds(board.lead)).against_floor
 
 
 def headline(board: Board, ranks: Ranks) -> str:
-    """The board's answer, in a sentence or two."""
+    """Say in a sentence or two who leads, and how that compares with the floor."""
     top, lead = board.entries[0], board.lead
     estimate, (floor, _) = board.estimate(top), board.bounds(lead)
     if estimate.value is None:

@@ -1,4 +1,4 @@
-"""A board by metric, task, stage, kind of failure and cost."""
+"""Tables that break a board's scores down by metric, task, stage, failure, cost, subgroup and class."""
 
 import math
 from bisect import bisect_right
@@ -17,40 +17,56 @@ from overread.reports.cases import outcome_of
 from overread.reports.leaderboard.boards import CEILING, FLOOR, Board, BoardEntry
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
 from overread.reports.stored import StoredRun
-from overread.runner.aggregation import summarise
+from overread.runner.aggregation import grouped, is_scored, summarise
 from overread.runner.scoring import ScoreRow
+from overread.text import fold_name
 
 _MOST_COLUMNS = 8
 _SHADING = "Shading runs from the floor (none) to the ceiling (strongest), and is left out where the two meet."
+
+_MISSING, _OTHERS = "(not recorded)", "(all others)"
+_FEW_PATIENTS = 30
+_MOST_NUMBERS = 10  # A column with no more distinct numbers holds grades or codes, which are not binned.
+_MOST_GROUPS = 30
+_BINS = 4
+MOST_CLASSES = 20
+CONFUSION_NOTE = (
+    "Rows are the truth and columns the answer; shading is the share of the row. Sensitivity is the share of a "
+    "class's cases that were called so. Specificity is the share of the other cases that were called something else. "
+    "A missing or unreadable answer counts against both. Unscored cases are left out. Intervals are Wilson's at 95%, "
+    "widened where a patient's cases go together."
+)
+
+_Part = tuple[str, Metric, str | None]
+"""A column of a heat map: its label, its metric, and its task unless it covers all tasks."""
 
 
 def metric_map(board: Board) -> ReportTable | None:
     metrics = [metric for metric in board.metrics if metric.key not in board.suite.reporting().stage_metrics]
     if len(metrics) < 2:
         return None
-    table = _heat_map(board, [(metric.label, metric, None) for metric in metrics], "Measure")
-    return replace(table, name="measures", title="All measures", note=_SHADING)
+    return _heat_map(board, "measures", "All measures", "Measure", [(metric.label, metric, None) for metric in metrics])
 
 
 def task_map(board: Board) -> ReportTable | None:
     tasks = list(board.entries[0].run.results.tasks)
     if len(tasks) < 2:
         return None
-    table = _heat_map(board, [(task, board.lead, task) for task in tasks], "Task")
-    return replace(table, name="tasks", title=f"{board.lead.label} by task", note=_SHADING)
+    parts = [(task, board.lead, task) for task in tasks]
+    return _heat_map(board, "tasks", f"{board.lead.label} by task", "Task", parts)
 
 
 def stage_map(board: Board) -> ReportTable | None:
     stages = [metric for metric in board.metrics if metric.key in board.suite.reporting().stage_metrics]
     if not stages:
         return None
-    # Routine alone can earn a whole stage, which leaves no room between floor and ceiling to scale by.
-    table = _heat_map(board, [(stage.label, stage, None) for stage in stages], "Stage", from_zero=True)
-    return replace(table, name="stages", title="By stage", note="Shading runs from 0 (none) to the best score.")
+    # A blind policy can earn a whole stage, which leaves no range between floor and ceiling to shade by.
+    parts = [(stage.label, stage, None) for stage in stages]
+    return _heat_map(board, "stages", "By stage", "Stage", parts, from_zero=True)
 
 
 def _heat_map(
-    board: Board, parts: Sequence[tuple[str, Metric, str | None]], corner: str, *, from_zero: bool = False
+    board: Board, name: str, title: str, corner: str, parts: Sequence[_Part], *, from_zero: bool = False
 ) -> ReportTable:
     lines: list[list[ReportCell]] = [
         [ReportCell(CEILING), *(entry.heading for entry in board.entries), ReportCell(FLOOR)]
@@ -60,13 +76,16 @@ def _heat_map(
         scale = (0.0, metric.best) if from_zero else (floor, ceiling)
         cells = [_shaded(_score(entry, metric, task), metric, *scale) for entry in board.entries]
         lines.append([number_cell(ceiling, metric.unit), *cells, number_cell(floor, metric.unit)])
-    table = ReportTable("", "", "", ["System", *(label for label, _, _ in parts)], list(zip(*lines, strict=True)))
+    note = "Shading runs from 0 (none) to the best score." if from_zero else _SHADING
+    table = ReportTable(
+        name, title, note, ["System", *(label for label, _, _ in parts)], list(zip(*lines, strict=True))
+    )
     return _narrowed(table, corner)
 
 
 def _narrowed(table: ReportTable, corner: str) -> ReportTable:
-    """Turned, if it is too wide and that makes it narrower."""
-    return table.turned(corner) if len(table.columns) - 1 > max(_MOST_COLUMNS, len(table.rows)) else table
+    """Transpose the table if it is too wide and that makes it narrower."""
+    return table.transposed(corner) if len(table.columns) - 1 > max(_MOST_COLUMNS, len(table.rows)) else table
 
 
 def _score(entry: BoardEntry, metric: Metric, task: str | None) -> ReportCell:
@@ -81,8 +100,8 @@ def _shaded(cell: ReportCell, metric: Metric, floor: float | None, ceiling: floa
         return cell
     sign = 1 if metric.higher_is_better else -1
     gain, room = sign * (cell.value - floor), sign * (ceiling - floor)
-    flag = "; ".join(filter(None, [cell.flag, "below floor" if gain < 0 else ""]))
-    return replace(cell, flag=flag, shade=min(max(gain / room, 0.0), 1.0) if room > 0 else None)
+    shade = min(max(gain / room, 0.0), 1.0) if room > 0 else None
+    return replace(cell.flagged("below floor" if gain < 0 else ""), shade=shade)
 
 
 def failure_table(board: Board) -> ReportTable:
@@ -97,15 +116,14 @@ def failure_table(board: Board) -> ReportTable:
             for kind, share in shares.items()
         ]
         rows.append([entry.heading, *cells])
-    # A suite may have a more modest word for a pass.
-    passed = next((row.score.verdict for row in board.entries[0].run.rows if row.score.verdict), "correct")
+    passed = board.entries[0].run.pass_word
     columns = [(passed if kind == "correct" else kind).replace("_", " ").capitalize() for kind in kinds]
     note = "Each play of a case counts once. Unscored ones failed for a reason that is not the system's."
     return _narrowed(ReportTable("failures", "What went wrong", note, ["System", *columns], rows), "Outcome")
 
 
 def cost_table(board: Board) -> ReportTable | None:
-    """Money if every run that used tokens has a price, else tokens. Its second column is the figure's x axis."""
+    """Cost against score, in money if every run has a price and else in tokens. Column 2 is the figure's x axis."""
     users = [entry for entry in board.entries if entry.run.results.usage.tokens]
     if not users:
         return None
@@ -125,19 +143,12 @@ def cost_table(board: Board) -> ReportTable | None:
     return ReportTable("cost", title, note, ["System", *spent, board.lead.label], rows)
 
 
-_MISSING, _OTHERS = "(not recorded)", "(all others)"
-_FEW_PATIENTS = 30
-_MOST_NUMBERS = 10  # Up to here, numbers are grades or codes.
-_MOST_GROUPS = 30
-_BINS = 4
-
-
 def require_columns(runs: Sequence[StoredRun], by: Sequence[str]) -> None:
     if not by:
         return
     present = {name for run in runs for item in run.plan.items.values() for name in item.reference.subgroups}
     for column in by:
-        if _key(column) not in map(_key, present):
+        if fold_name(column) not in map(fold_name, present):
             listed = ", ".join(f'"{name}"' for name in sorted(present))
             fix = f"Choose among {listed}." if present else "Import from a table that has that column."
             raise InputError(f'--by: no benchmark here has a column "{column}"', fix=fix)
@@ -145,7 +156,9 @@ def require_columns(runs: Sequence[StoredRun], by: Sequence[str]) -> None:
 
 def subgroup_labels(items: Mapping[str, AnyItem], column: str) -> dict[str, str]:
     """Each case's subgroup, in the order in which subgroups are shown. Empty if no case has the column."""
-    names = {name for item in items.values() for name in item.reference.subgroups if _key(name) == _key(column)}
+    names = {
+        name for item in items.values() for name in item.reference.subgroups if fold_name(name) == fold_name(column)
+    }
     if not names:
         return {}
     name = column if column in names else min(names)
@@ -165,10 +178,6 @@ def subgroup_labels(items: Mapping[str, AnyItem], column: str) -> dict[str, str]
     return dict(sorted(((case, labels.get(text, _MISSING)) for case, text in cells.items()), key=lambda x: order[x[1]]))
 
 
-def _key(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
-
-
 def _number(text: str) -> float | None:
     try:
         return number if math.isfinite(number := float(text)) else None
@@ -177,32 +186,29 @@ def _number(text: str) -> float | None:
 
 
 def _binned(numbers: Mapping[str, float], counts: Counter[str]) -> dict[str, str]:
-    """Quarters of the cases, each named by its least and greatest value. Equal values stay together."""
+    """Sort numbers into quartiles of the cases, each named by its range. Equal values stay together."""
     values = sorted(numbers[text] for text in counts.elements() if text in numbers)
     edges = sorted({values[len(values) * part // _BINS] for part in range(1, _BINS)})
-    bins = defaultdict(list)
-    for text in sorted(numbers, key=numbers.__getitem__):
-        bins[bisect_right(edges, numbers[text])].append(text)
+    bins = grouped(sorted(numbers, key=numbers.__getitem__), lambda text: bisect_right(edges, numbers[text]))
     return {text: " to ".join(dict.fromkeys([texts[0], texts[-1]])) for texts in bins.values() for text in texts}
 
 
 def subgroup_table(board: Board, column: str) -> ReportTable | None:
-    items = board.entries[0].run.plan.items
-    label_of = subgroup_labels(items, column)
-    metric = board.common(metric for metric in [board.lead, *board.metrics] if not metric.per_episode)
+    plan = board.entries[0].run.plan
+    label_of = subgroup_labels(plan.items, column)
+    metric = board.first_common(metric for metric in [board.lead, *board.metrics] if not metric.per_episode)
     if not label_of or metric is None:
         return None
     labels, rows = list(dict.fromkeys(label_of.values())), []
     for entry in board.entries:
         cells = [entry.heading]
         for label, members in _split(entry.run.rows, label_of).items():
-            summary = summarise([metric], members, oracle=(), blind=(), group_of=lambda c: items[c].reference.group)
+            summary = summarise([metric], members, oracle=(), blind=(), group_of=plan.group_of)
             estimate = summary.metrics.get(metric.key)
             cell = estimate_cell(estimate, entry.link({f"by.{column}": label}))
-            scored = (row.score for row in members if metric.key in row.score.values.keys() - row.score.unscored.keys())
-            patients = len({items[score.case].reference.group for score in scored})
+            patients = len({plan.group_of(row.score.case) for row in members if is_scored(metric, row.score)})
             few = f"only {patients} patient{'s' * (patients > 1)}" if 0 < patients < _FEW_PATIENTS else ""
-            cells.append(replace(cell, flag="; ".join(filter(None, [cell.flag, few]))))
+            cells.append(cell.flagged(few))
         rows.append(cells)
     sizes = Counter(label_of.values())
     rows.append([ReportCell("Cases"), *(count_cell(sizes[label]) for label in labels)])
@@ -225,7 +231,7 @@ def _split(rows: Sequence[ScoreRow], label_of: Mapping[str, str]) -> dict[str, l
 
 
 def _commonest(board: Board, metric: Metric, rows: Sequence[ScoreRow]) -> float | None:
-    """None if the group's score also counts other kinds of case, since the two could not be compared."""
+    """The share of cases in their task's commonest class, or None if the score also counts cases without a class."""
     plan = board.entries[0].run.plan
     by_task: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
@@ -238,18 +244,9 @@ def _commonest(board: Board, metric: Metric, rows: Sequence[ScoreRow]) -> float 
     return sum(max(counts.values()) for counts in by_task.values()) / total if total else None
 
 
-MOST_CLASSES = 20
-CONFUSION_NOTE = (
-    "Rows are the truth and columns the answer; shading is the share of the row. Sensitivity is the share of a "
-    "class's cases that were called so. Specificity is the share of the other cases that were called something else. "
-    "A missing or unreadable answer counts against both. Unscored cases are left out. Intervals are Wilson's at 95%, "
-    "widened where a patient's cases go together."
-)
-
-
 @dataclass(frozen=True)
 class Confusion:
-    """A run's matrices, and the tasks that have too many distinct answers for one."""
+    """A run's confusion matrices, and the tasks that have too many distinct answers to get one."""
 
     entry: BoardEntry
     tables: Sequence[ReportTable]
@@ -295,8 +292,8 @@ def _matrix(entry: BoardEntry, task: str, labels: Sequence[str], cases: Sequence
         )
         for share, key in rates:
             value, low, high = share or (None, None, None)
-            cell = estimate_cell(Estimate(value=value, low=low, high=high, n=0), entry.link({"task": task, key: label}))
-            cells.append(cell)
+            estimate = Estimate(value=value, low=low, high=high, n=0)
+            cells.append(estimate_cell(estimate, entry.link({"task": task, key: label})))
         rows.append([ReportCell(label), *cells])
     columns = ["Truth", *(f"Said {label}" for label in labels), "No answer", "Sensitivity", "Specificity"]
     return ReportTable(

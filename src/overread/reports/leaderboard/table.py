@@ -1,4 +1,4 @@
-"""The one shape of table from which the page and every export are written."""
+"""The leaderboard's tables, and their forms as CSV, Markdown and LaTeX. Each form escapes the names in them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,14 @@ from dataclasses import dataclass, replace
 from overread.core.results import Estimate
 from overread.reports import wording
 from overread.tables import csv_text
+
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": r"\textendash{}", "≤": r"$\leq$", "≥": r"$\geq$"}
+    # After the end of a row, a bracket or a star would be read as its argument.
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,9 @@ class ReportCell:
     shade: float | None = None  # From 0 to 1.
     numeric: bool = False
 
+    def flagged(self, flag: str) -> "ReportCell":
+        return replace(self, flag="; ".join(filter(None, [self.flag, flag])))
+
     @property
     def plain(self) -> str:
         extras = "; ".join(filter(None, [self.detail, self.flag]))
@@ -31,7 +42,7 @@ class ReportCell:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """`name` is its files' stem. The first cell of a row is its heading."""
+    """`name` is the stem of the exported files. The first cell of a row is its heading."""
 
     name: str
     title: str
@@ -43,8 +54,8 @@ class ReportTable:
     def shaded(self) -> bool:
         return any(cell.shade is not None for row in self.rows for cell in row)
 
-    def turned(self, corner: str) -> "ReportTable":
-        """With rows and columns swapped."""
+    def transposed(self, corner: str) -> "ReportTable":
+        """The table with rows and columns swapped. `corner` heads the new first column."""
         headings, *lines = zip(*self.rows, strict=True)
         rows = [[ReportCell(column), *line] for column, line in zip(self.columns[1:], lines, strict=True)]
         return replace(self, columns=[corner, *(cell.plain for cell in headings)], rows=rows)
@@ -73,15 +84,6 @@ def estimate_cell(estimate: Estimate | None, link: str) -> ReportCell:
         link=link if estimate.value is not None else "",
         numeric=True,
     )
-
-
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": r"\textendash{}", "≤": r"$\leq$", "≥": r"$\geq$"}
-    # After the end of a row, a bracket or a star would be read as its argument.
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
-)
 
 
 def as_csv(table: ReportTable, caption: str) -> str:

@@ -1,4 +1,7 @@
-"""A run as one file."""
+"""The format of a bundle: a ZIP file with a run's episodes, which the benchmark's owner scores without trusting it.
+
+The same run always gives the same bytes. Reading checks every name, size and hash.
+"""
 
 import hashlib
 import re
@@ -23,7 +26,13 @@ from overread.runner.folder import Settings
 
 BUNDLE_MANIFEST = "bundle.json"
 WITHHELD = "[withheld]"
-MEMBER = r"^(episodes/[0-9A-Za-z_-]{1,200}\.json|artefacts/[0-9a-f]{64}|frames/[0-9a-f]{64}\.png)$"
+_MEMBER = r"^(episodes/[0-9A-Za-z_-]{1,200}\.json|artefacts/[0-9a-f]{64}|frames/[0-9a-f]{64}\.png)$"
+
+_MOST_JSON_BYTES, MOST_FILE_BYTES = 128 << 20, 2 << 30
+# Overread does not compress. These leave room for a bundle that was zipped again on its way.
+_MOST_EXPANSION, _FREE_BYTES = 50, 16 << 20
+_ASK_SENDER = "Ask its sender to make it again with `overread bundle`."
+_ZIP_ERRORS = (BadZipFile, OSError, EOFError, ValueError, NotImplementedError, zlib.error)
 
 
 class BundleManifest(Stored):
@@ -38,13 +47,13 @@ class BundleManifest(Stored):
     usage: Usage = Field(default=Usage(), description="The agent's, over all attempts.")
     played: bool = Field(default=True, description="False if the run itself scored answers that were made elsewhere.")
     pixels: bool = False
-    files: dict[Annotated[str, Field(pattern=MEMBER)], Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]] = Field(
+    files: dict[Annotated[str, Field(pattern=_MEMBER)], Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]] = Field(
         description="The SHA-256 of every other file in the archive."
     )
 
 
 def without_text(values: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    """Only numbers and switches, since any text may be a path, an address or a key."""
+    """Keep only numbers and switches, since any text may be a path, an address or a key."""
     return {name: value if isinstance(value, int | float | None) else WITHHELD for name, value in values.items()}
 
 
@@ -52,14 +61,8 @@ def without_address(model: ModelSettings | None) -> ModelSettings | None:
     return model and model.model_copy(update={"base_url": None, "arguments": without_text(model.arguments)})
 
 
-MOST_JSON_BYTES, MOST_FILE_BYTES = 128 << 20, 2 << 30
-# Overread does not compress. These leave room for a bundle that was zipped again on its way.
-_MOST_EXPANSION, _FREE_BYTES = 50, 16 << 20
-_AGAIN = "Ask its sender to make it again with `overread bundle`."
-_DAMAGE = (BadZipFile, OSError, EOFError, ValueError, NotImplementedError, zlib.error)
-
-
 def require_replaceable(target: Path, *, first: str = BUNDLE_MANIFEST) -> None:
+    """Refuse to overwrite anything but an earlier bundle, which is a ZIP file that begins with `first`."""
     if not target.exists():
         return
     if target.is_file() and is_zipfile(target):
@@ -70,7 +73,7 @@ def require_replaceable(target: Path, *, first: str = BUNDLE_MANIFEST) -> None:
 
 
 def write_archive(target: Path, manifest: tuple[str, bytes], members: Mapping[str, Path]) -> None:
-    """Nothing is compressed, since compressed bytes change with the library."""
+    """Write the manifest and then the members, uncompressed because compressed bytes vary with the library."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -98,7 +101,7 @@ class BundleArchive:
         self._zip = archive
         names = self._safe_names()
         if BUNDLE_MANIFEST not in names:
-            raise InputError(f"is not a result bundle: it has no {BUNDLE_MANIFEST}", file=path, fix=_AGAIN)
+            raise InputError(f"is not a result bundle: it has no {BUNDLE_MANIFEST}", file=path, fix=_ASK_SENDER)
         self.manifest = parse(BundleManifest, self.read(BUNDLE_MANIFEST), file=path, place=BUNDLE_MANIFEST)
         listed = self.manifest.files
         if unlisted := sorted(names - listed.keys() - {BUNDLE_MANIFEST}):
@@ -113,13 +116,13 @@ class BundleArchive:
                 raise self.refusal("does not match its hash", name)
 
     def refusal(self, cause: str, place: str = "") -> InputError:
-        return InputError(cause, file=self.path, place=place, fix=_AGAIN)
+        return InputError(cause, file=self.path, place=place, fix=_ASK_SENDER)
 
     def read(self, name: str) -> bytes:
         return b"".join(self.blocks(name))
 
     def blocks(self, name: str) -> Iterator[bytes]:
-        """At most the size that the entry declares, a megabyte at a time."""
+        """Read a member a megabyte at a time, up to the size that its entry declares."""
         with _reading(self.path), self._zip.open(name) as member:
             while block := member.read(1 << 20):
                 yield block
@@ -128,7 +131,7 @@ class BundleArchive:
         with target.open("wb") as file:
             file.writelines(self.blocks(name))
         # A mask is an archive itself, which NumPy would unpack whatever its size.
-        with suppress(*_DAMAGE), ZipFile(target) as inner:
+        with suppress(*_ZIP_ERRORS), ZipFile(target) as inner:
             if sum(entry.file_size for entry in inner.infolist()) > MOST_FILE_BYTES:
                 raise self.refusal(f"would unpack to more than {MOST_FILE_BYTES >> 20:,} MB", name)
 
@@ -147,13 +150,13 @@ class BundleArchive:
 
 
 def _problem(entry: ZipInfo) -> str | None:
-    if entry.filename != BUNDLE_MANIFEST and not re.fullmatch(MEMBER, entry.filename):
+    if entry.filename != BUNDLE_MANIFEST and not re.fullmatch(_MEMBER, entry.filename):
         return "is not a file that a result bundle can hold"
     if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
         return "is a link or a device, not a plain file"
     if entry.flag_bits & 1 or entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         return "is encrypted, or compressed in an unusual way"
-    most = MOST_FILE_BYTES if entry.filename.startswith("artefacts/") else MOST_JSON_BYTES
+    most = MOST_FILE_BYTES if entry.filename.startswith("artefacts/") else _MOST_JSON_BYTES
     return f"is larger than the limit of {most >> 20:,} MB" if entry.file_size > most else None
 
 
@@ -163,7 +166,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise InputError("does not exist", file=path) from error
-    except _DAMAGE as error:
+    except _ZIP_ERRORS as error:
         raise InputError(f"is not a readable ZIP file ({error})", file=path, fix="Was it copied whole?") from error
 
 

@@ -1,4 +1,4 @@
-"""The sender's side: a run's episodes and their files, and nothing that was derived from the references."""
+"""Making a bundle of a run or of a benchmark's public half, without anything that comes from the references."""
 
 import re
 import sys
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from overread.core.benchmark import CASES, FILES, MANIFEST, PUBLIC_FILES, Benchmark
 from overread.core.disk import sha256_of
-from overread.core.environment import SUBMIT, Budget, EpisodeOver, Recorder, Referee
+from overread.core.environment import SUBMIT, Budget, EpisodeOver, Recorder
 from overread.core.episode import CallStep, Episode, ReplyStep, Shown
 from overread.core.files import FileEntry
 from overread.core.records import load_lines
@@ -27,6 +27,10 @@ from overread.runner.bundle import (
 from overread.runner.folder import NOT_RUN, RunFolder
 from overread.runner.plan import Plan, PlannedEpisode
 
+_BLANK = Shown(text=WITHHELD)
+_LOCAL = "<local>"
+_TRACEBACK_FOLDER = re.compile(r'(?<=File ")(?:/|[A-Za-z]:\\)[^"\n]*(?=[/\\][^"/\\\n]*", line )')
+
 
 def shown_in(episode: Episode) -> Iterator[Shown]:
     return filter(None, (episode.brief, *(call.result for call in episode.calls), episode.left))
@@ -40,14 +44,14 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
     left_out = {name: value for name, value in options.items() if name not in portable and value != defaults.get(name)}
     texts = (each for value in left_out.values() for each in (value if isinstance(value, list) else [value]))
     named = (Path(text.partition(":")[0]) for text in texts if isinstance(text, str) and text.startswith("/"))
-    local = _PathMasker([folder.root, plan.benchmark.root, *plan.benchmark.files.source_folders(), *named])
+    masker = _PathMasker([folder.root, plan.benchmark.root, *plan.benchmark.files.source_folders(), *named])
     members: dict[str, Path] = {}
     with TemporaryDirectory(prefix="overread-bundle-") as scratch:
         for planned in plan.episodes:
             episode = folder.episode(planned)
             if episode.fault and episode.fault.reason == NOT_RUN:
                 continue
-            episode = local.episode(withhold_references(plan, planned, episode))
+            episode = masker.episode(withhold_references(plan, planned, episode))
             members |= _files(plan, folder, episode, pixels=pixels)
             members[f"episodes/{planned.id}.json"] = path = Path(scratch, planned.id)
             path.write_bytes(folder.secrets.mask(episode.model_dump_json()).encode())
@@ -55,8 +59,8 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
             raise InputError("has no episodes", file=folder.root, fix="Repeat the `run` command to play them.")
         model = without_address(record.settings.model)
         settings = {
-            "agent": local.text(record.settings.agent),
-            "model": model and model.model_copy(update={"name": local.text(model.name)}),
+            "agent": masker.text(record.settings.agent),
+            "model": model and model.model_copy(update={"name": masker.text(model.name)}),
             "options": {name: value for name, value in options.items() if name in portable},
         }
         manifest = BundleManifest(
@@ -88,7 +92,7 @@ def _files(plan: Plan, folder: RunFolder, episode: Episode, *, pixels: bool) -> 
 
 
 def pack_public_half(benchmark: Benchmark, target: Path, *, pixels: bool) -> int:
-    """Returns the number of images."""
+    """Write the benchmark's public half to `target`, and return the number of images in it."""
     require_replaceable(target, first=MANIFEST)
     root = benchmark.root
     entries = [entry for entry in load_lines(FileEntry, root / FILES) if entry.name.startswith("public/")]
@@ -107,10 +111,8 @@ def pack_public_half(benchmark: Benchmark, target: Path, *, pixels: bool) -> int
     return len(entries)
 
 
-_BLANK = Shown(text=WITHHELD)
-
-
 def withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -> Episode:
+    """Blank the brief and the tool results through which the run's mode showed the agent a reference."""
     if not any(planned.assignment.disclosed.values()):
         return episode
     steps = (step.model_copy(update={"result": _BLANK}) if _discloses(plan, step) else step for step in episode.steps)
@@ -118,10 +120,10 @@ def withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -
 
 
 def restore_references(plan: Plan, planned: PlannedEpisode, episode: Episode, recorder: Recorder) -> Episode:
-    """The same parts as `withheld` blanks, made again whatever the bundle has in their place."""
+    """Rebuild from the owner's benchmark what `withhold_references` blanks, whatever the bundle has there."""
     if not any(planned.assignment.disclosed.values()):
         return episode
-    referee = Referee(plan.suite.scene(planned.assignment, plan.public), Budget(), recorder)
+    referee = plan.referee(planned, Budget(), recorder)
     blank = withhold_references(plan, planned, episode)
     brief, steps = blank.brief, list(blank.steps)
     with suppress(EpisodeOver):
@@ -142,12 +144,8 @@ def _discloses(plan: Plan, step: ReplyStep | CallStep) -> bool:
     return step.error == "unknown_tool" or (step.error is None and plan.suite.playing().results_from == "references")
 
 
-LOCAL = "<local>"
-_TRACEBACK_FOLDER = re.compile(r'(?<=File ")(?:/|[A-Za-z]:\\)[^"\n]*(?=[/\\][^"/\\\n]*", line )')
-
-
 class _PathMasker:
-    """Answers, and the facts that scorers read, are never altered."""
+    """Replaces the sender's folders in an episode's text. Answers and the facts that scorers read are not altered."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
         ours = [Path.cwd(), Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2]]
@@ -159,7 +157,7 @@ class _PathMasker:
         self._pattern = re.compile(rf"(?<![\w.-])(?:{'|'.join(patterns)})(?![\w-])")
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(LOCAL, _TRACEBACK_FOLDER.sub(LOCAL, text))
+        return self._pattern.sub(_LOCAL, _TRACEBACK_FOLDER.sub(_LOCAL, text))
 
     def episode(self, episode: Episode) -> Episode:
         update = {

@@ -1,4 +1,7 @@
-"""The owner's side: from a checked archive to a run's episodes. What is absent or unusable scores zero."""
+"""Turning a bundle into a run on the owner's benchmark. An episode that is absent or unusable scores zero.
+
+The sender chooses the mode. The owner chooses every option that costs money or affects the scores.
+"""
 
 import json
 import logging
@@ -34,9 +37,11 @@ _NOTE = "Outside submission: scored here from a bundle. Its settings, traces and
 _PNG = b"\x89PNG\r\n\x1a\n"
 _ABSENT, _ERRORED, _TWICE, _UNREADABLE = "absent", "marked as errored", "given twice", "unreadable"
 
+MOST_REPEATS = 100
+
 
 class ReceivedBundle:
-    """A bundle held against the owner's benchmark. Making one checks everything and writes nothing."""
+    """A bundle that has been checked against the owner's benchmark. Only `unpack` writes anything."""
 
     def __init__(
         self, archive: BundleArchive, benchmark: Benchmark, options: Mapping[str, object], name: str | None
@@ -58,7 +63,7 @@ class ReceivedBundle:
         for member in archive.manifest.files:
             if member.startswith("episodes/"):
                 self._index(member)
-        self._unknown = sorted(self._members.keys() - {planned.id for planned in self.plan.episodes})
+        self._unknown = sorted(self._members.keys() - self.plan.by_id.keys())
         if len(self._unknown) == len(self._members):
             raise archive.refusal("holds no episode of this benchmark")
 
@@ -80,15 +85,15 @@ class ReceivedBundle:
                     self._files.add(name)
 
     def unpack(self, folder: RunFolder, record: RunRecord) -> RunRecord:
-        """Store an episode for every planned, and return the record with what a reader must know of them."""
-        manifest, unshared = self._archive.manifest, _unapplied_options(self._archive.manifest, self.plan)
+        """Store a record for every planned episode, and return the run's record with notes on the bundle."""
+        manifest, unapplied = self._archive.manifest, _unapplied_options(self._archive.manifest, self.plan)
         outside = BundleOrigin(
             versions=manifest.versions,
             pixels=manifest.pixels,
-            repeatable=manifest.played and not unshared and self.plan.suite.playing().results_from != "services",
+            repeatable=manifest.played and not unapplied and self.plan.suite.playing().results_from != "services",
             notes=(_NOTE,),
         )
-        # Said first, so that an interrupted import cannot pass for a run that was played here.
+        # This is written first, so that an interrupted import cannot pass for a run that was played here.
         folder.write(RECORD, record.model_copy(update={"outside": outside}))
         self._keep_files(folder)
         if folder.usage("agent") == Usage():
@@ -106,7 +111,7 @@ class ReceivedBundle:
             duplicate=tuple(sorted(zeroed.get(_TWICE, ()))),
             missing=tuple(sorted(name for why, names in zeroed.items() if why != _TWICE for name in names)),
         )
-        cautions = self._cautions(zeroed, unshared)
+        cautions = self._cautions(zeroed, unapplied)
         for caution in cautions:
             log.warning("%s: %s", self._archive.path, caution)
         outside = outside.model_copy(update={"notes": (_NOTE, *cautions)})
@@ -124,7 +129,7 @@ class ReceivedBundle:
                     folder.artefacts.keep(path)
 
     def _usable(self, planned: PlannedEpisode, folder: RunFolder) -> Episode | str:
-        """The planned's episode, or why it has none."""
+        """The bundle's record of this episode, or the reason why it has no usable one."""
         members = self._members.get(planned.id, [])
         if len(members) != 1:
             return _TWICE if members else _ABSENT
@@ -143,7 +148,7 @@ class ReceivedBundle:
         repeat = f"repeat {planned.repeat + 1}" if self.settings.repeats > 1 else ""
         return " ".join(filter(None, [source, planned.assignment.part, repeat]))
 
-    def _cautions(self, zeroed: Mapping[str, list[str]], unshared: list[str]) -> list[str]:
+    def _cautions(self, zeroed: Mapping[str, list[str]], unapplied: list[str]) -> list[str]:
         total, limit = len(self.plan.episodes), self._archive.manifest.settings.limit
         cautions = [
             f"Episodes that are {why}, and score zero: {len(names)} of {total}." for why, names in zeroed.items()
@@ -152,13 +157,16 @@ class ReceivedBundle:
             cautions.append(f"The sender ran only {limit} of the {len(self.plan.items)} cases. All are scored.")
         if self._unknown:
             cautions.append(f"Episodes that are not of this benchmark, and are ignored: {len(self._unknown)}.")
-        if unshared:
-            cautions.append(f"The sender played with {some(unshared, 20)}, which this scoring does not use.")
+        if unapplied:
+            cautions.append(f"The sender played with {some(unapplied, 20)}, which this scoring does not use.")
         return cautions
 
 
 def _can_be_scored(plan: Plan, planned: PlannedEpisode, episode: Episode, folder: RunFolder) -> bool:
-    """A trace that breaks the scorer would be unscored, and so lift the mean. The owner's bad file is no such case."""
+    """Whether the scorer accepts the episode, or fails only on a file of the owner's.
+
+    An episode that breaks the scorer must score zero. Left unscored, it would raise the sender's mean.
+    """
     rows = score_episode(plan, planned, episode, VerdictCache(folder, None), folder.artefacts)
     if fault := rows[0].fault:
         return fault.reason == "bad_file" and str(folder.root / ARTEFACTS) not in fault.detail
@@ -170,11 +178,8 @@ def _can_be_scored(plan: Plan, planned: PlannedEpisode, episode: Episode, folder
     return True
 
 
-MOST_REPEATS = 100
-
-
 def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str, object]) -> Plan:
-    """The whole benchmark, whatever limit the sender set. `options` are the owner's."""
+    """Plan the whole benchmark, whatever limit the sender set. `options` are the owner's."""
     sent, ours = archive.manifest.settings, benchmark.manifest
     if sent.benchmark_hash != ours.digest:
         theirs = f'"{archive.manifest.benchmark[:80]}" {sent.benchmark_hash[:12]}'
@@ -195,7 +200,7 @@ def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str
 
 
 def _unapplied_options(manifest: BundleManifest, plan: Plan) -> list[str]:
-    """The sender's options that the scoring does not share, as flags."""
+    """The sender's options that this scoring does not use, written as flags."""
     used = plan.suite.options.model_dump(mode="json")
     return [
         _flag(name, value)

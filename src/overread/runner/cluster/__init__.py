@@ -22,9 +22,9 @@ __all__ = ["agent_for_workers", "maybe_cluster"]
 
 @asynccontextmanager
 async def maybe_cluster(
-    plan: Plan, folder: RunFolder, pace: Pace, player: WorkerAgent | None = None
+    plan: Plan, folder: RunFolder, pace: Pace, agent: WorkerAgent | None = None
 ) -> AsyncIterator["ClusterRunner | None"]:
-    """The workers that `pace` asks for, if any. The folder must be locked, and hold its record."""
+    """Start or reach the workers that `pace` asks for, if any. The folder must be locked and hold `run.json`."""
     if not pace.distributed:
         yield None
         return
@@ -33,6 +33,6 @@ async def maybe_cluster(
         from overread.runner.cluster.connection import connected
         from overread.runner.cluster.pool import ClusterRunner, WorkerPool
 
-        job = Job.of(plan, folder, pace, player)
-        async with connected(pace, processes) as connection, WorkerPool(connection, job) as crew:
-            yield ClusterRunner(crew, plan, folder)
+        job = Job.of(plan, folder, pace, agent)
+        async with connected(pace, processes) as connection, WorkerPool(connection, job) as pool:
+            yield ClusterRunner(pool, plan, folder)

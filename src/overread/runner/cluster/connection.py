@@ -1,11 +1,14 @@
-"""Reaching a scheduler: the user's, or one of our own on loopback."""
+"""Connecting to a Dask scheduler: the user's for `--cluster`, or one in this process on 127.0.0.1 for `--workers`.
+
+Dask's `LocalCluster` is not used, because its workers import the user's script again and print to standard output.
+"""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import dask.config
 from distributed import Client, Scheduler, Security
@@ -18,33 +21,14 @@ _CONNECT_SECONDS = 5
 _TLS_FIELDS = ("tls_ca_file", "tls_worker_cert", "tls_worker_key")
 
 
-class _LocalScheduler:
-    """A scheduler runs any code sent to it, and other users can reach loopback. So it takes a one-off certificate."""
-
-    def __init__(self, processes: WorkerProcesses) -> None:
-        self._processes = processes
-        self.security: Any = Security.temporary()
-
-    async def __aenter__(self) -> Self:
-        with dask.config.set(DASK_SETTINGS):
-            self._scheduler = await Scheduler(port=0, security=self.security, **LISTENING)
-        self.address: str = self._scheduler.address
-        self._processes.join(self.address, {name: getattr(self.security, name) for name in _TLS_FIELDS})
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._processes.end()
-        await self._scheduler.close()
-
-
 @dataclass(frozen=True)
 class Connection:
     client: Any
     address: str
-    check: Callable[[], None] = lambda: None
+    processes: WorkerProcesses
 
     async def workers(self, timeout: float) -> set[str]:
-        self.check()
+        self.processes.check()
         try:
             async with asyncio.timeout(timeout):
                 return set(await self.client.nthreads())
@@ -53,7 +37,7 @@ class Connection:
             raise InputError(f"the scheduler at {self.address} no longer answers", fix=fix) from error
 
     async def paused(self, timeout: float) -> list[str]:
-        """Workers that are short of memory. They count as present, but start no task."""
+        """The workers that Dask has paused for lack of memory. They count as present, but start no task."""
         with suppress(Exception):  # `workers` reports a lost scheduler.
             async with asyncio.timeout(timeout):
                 workers = (await self.client.scheduler.identity(n_workers=-1))["workers"]
@@ -64,17 +48,22 @@ class Connection:
 @asynccontextmanager
 async def connected(pace: Pace, processes: WorkerProcesses) -> AsyncIterator[Connection]:
     async with AsyncExitStack() as stack:
-        # What Dask has to say of lost workers and connections, the crew says in the run's terms.
+        # The worker pool reports lost workers and connections itself, so Dask's own messages are silenced.
         for dask_log in map(logging.getLogger, ("distributed", "distributed.client")):
             stack.callback(dask_log.setLevel, dask_log.level)
             dask_log.setLevel(logging.CRITICAL)
         if pace.workers:
-            local = await stack.enter_async_context(_LocalScheduler(processes))
-            client = await stack.enter_async_context(_client(local.address, local.security))
-            yield Connection(client, local.address, processes.check)
+            # A scheduler runs any code sent to it, and other users can reach loopback, so it needs a certificate.
+            security = Security.temporary()
+            with dask.config.set(DASK_SETTINGS):
+                scheduler = await Scheduler(port=0, security=security, **LISTENING)
+            stack.push_async_callback(scheduler.close)
+            stack.push_async_callback(processes.end)
+            address = scheduler.address
+            processes.join(address, {name: getattr(security, name) for name in _TLS_FIELDS})
         else:
-            address = str(pace.cluster)
-            yield Connection(await stack.enter_async_context(_client(address, None)), address)
+            address, security = str(pace.cluster), None
+        yield Connection(await stack.enter_async_context(_client(address, security)), address, processes)
 
 
 @asynccontextmanager

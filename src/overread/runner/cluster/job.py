@@ -1,4 +1,4 @@
-"""What a worker is told. It reads the run's settings from the shared folder, and its keys from its own environment."""
+"""What the client sends to a worker. The worker reads settings from the run's folder, and keys from its environment."""
 
 import os
 import pickle
@@ -18,18 +18,18 @@ from overread.runner.folder import RunFolder, Settings, package_versions
 from overread.runner.plan import Plan
 from overread.runner.results import CONTROL_AGENTS
 
-_KEYS_STAY = "No key is sent to workers: set it in their environment, and read it from there."
-_entered: set[Path] = set()
+_KEY_ADVICE = "No key is sent to workers: set it in their environment, and read it from there."
+_used_folders: set[Path] = set()
 _OWN_PATH = tuple(sys.path)
 
 
 @dataclass(frozen=True)
 class WorkerAgent:
-    """The run's model or named agent, unless it holds a function."""
+    """The agent that workers play. Only a function is sent, pickled: a model or a named agent is in the settings."""
 
     pickled: bytes | None = None
 
-    def agent(self, plan: Plan, settings: Settings) -> Agent:
+    def load(self, plan: Plan, settings: Settings) -> Agent:
         if self.pickled:
             try:
                 function: Agent = pickle.loads(self.pickled)
@@ -48,9 +48,10 @@ def require_dask() -> None:
 
 
 def agent_for_workers(agent: str | Agent | None, model: ModelSettings | None, secrets: Secrets) -> WorkerAgent:
+    """Prepare the agent for sending. One that cannot be pickled, or that holds a key, is refused."""
     require_dask()
     if without_secrets(model) != model:
-        raise InputError("--base-url holds a login or a query, or --model-arg holds a key", fix=_KEYS_STAY)
+        raise InputError("--base-url holds a login or a query, or --model-arg holds a key", fix=_KEY_ADVICE)
     if not callable(agent):
         return WorkerAgent()
     import cloudpickle
@@ -61,27 +62,27 @@ def agent_for_workers(agent: str | Agent | None, model: ModelSettings | None, se
         cause = f'the agent "{agent_name(agent)}" cannot be sent to workers ({type(error).__name__}: {error})'
         raise InputError(cause, fix="Put it in a module, and give it as package.module:function.") from error
     if secrets.mask(text := pickled.decode("latin-1")) != text:
-        raise InputError(f'the agent "{agent_name(agent)}" holds the value of a key', fix=_KEYS_STAY)
+        raise InputError(f'the agent "{agent_name(agent)}" holds the value of a key', fix=_KEY_ADVICE)
     return WorkerAgent(pickled)
 
 
 @dataclass(frozen=True)
 class Job:
-    """A run to work on. Without a `player` it is only scored."""
+    """A run for a worker to join. Without an `agent`, the worker only scores."""
 
     run: Path
     benchmark: Path
     directory: Path
     pace: Pace
     versions: dict[str, str]
-    player: WorkerAgent | None
+    agent: WorkerAgent | None
 
     @classmethod
-    def of(cls, plan: Plan, folder: RunFolder, pace: Pace, player: WorkerAgent | None) -> "Job":
-        return cls(folder.root.resolve(), plan.benchmark.root, Path.cwd(), pace, package_versions(), player)
+    def of(cls, plan: Plan, folder: RunFolder, pace: Pace, agent: WorkerAgent | None) -> "Job":
+        return cls(folder.root.resolve(), plan.benchmark.root, Path.cwd(), pace, package_versions(), agent)
 
     def require_versions(self) -> None:
-        """The run records the client's versions, so they must be the ones that play and score it."""
+        """Refuse a worker whose packages differ from the client's, since the run records the client's versions."""
         for package, here in package_versions().items():
             wanted, parts = self.versions.get(package, here), 2 if package == "python" else None
             if here.partition("+")[0].split(".")[:parts] != wanted.partition("+")[0].split(".")[:parts]:
@@ -94,10 +95,10 @@ class Job:
         os.chdir(self.directory)
         for name, module in list(sys.modules.items()):
             top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-            homes = (folder / home for folder in _entered for home in (top, f"{top}.py"))
+            homes = (folder / home for folder in _used_folders for home in (top, f"{top}.py"))
             if top not in ("overread", "__main__") and file and any(map(Path(file).is_relative_to, homes)):
                 del sys.modules[name]
-        sys.path[:] = [entry for entry in sys.path if entry in _OWN_PATH or Path(entry) not in _entered]
+        sys.path[:] = [entry for entry in sys.path if entry in _OWN_PATH or Path(entry) not in _used_folders]
         sys.path.append(str(self.directory))
-        _entered.add(self.directory)
+        _used_folders.add(self.directory)
         invalidate_caches()

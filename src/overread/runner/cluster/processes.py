@@ -1,4 +1,4 @@
-"""The processes behind `--workers`. Nothing here imports Dask, so they can load it while the client does."""
+"""The processes behind `--workers`. This module does not import Dask, so that they and the client load it at once."""
 
 import asyncio
 import json
@@ -30,7 +30,7 @@ DASK_SETTINGS = {
 }
 TIDY_SECONDS = 3
 _FAILED_STARTS = 3
-# Imports make many objects and little garbage, so the collector neither runs meanwhile nor visits them later.
+# Imports make many objects and little garbage, so the worker's collector is paused for them and skips them later.
 _START = (
     "import gc, json, sys; gc.disable(); sys.path[:] = json.loads(sys.argv.pop());"
     "from overread.runner.cluster.worker import serve; gc.freeze(); gc.enable(); serve()"
@@ -38,13 +38,13 @@ _START = (
 
 
 class WorkerProcesses:
-    """They start on entry, wait to be told where the scheduler is, and end on exit."""
+    """Local workers, which start on entry, wait for `join` to name their scheduler, and end on exit."""
 
     def __init__(self, count: int) -> None:
         self._count = count
         self._running: list[Process] = []
         self._joined: set[Process] = set()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._supervisors: list[asyncio.Task[None]] = []
 
     async def __aenter__(self) -> Self:
         try:
@@ -59,42 +59,43 @@ class WorkerProcesses:
         await self.end()
 
     def join(self, address: str, tls: dict[str, str]) -> None:
-        told = json.dumps({"address": address, "tls": tls})
-        self._keepers = [asyncio.create_task(self._keep(place, told)) for place in range(self._count)]
+        instructions = json.dumps({"address": address, "tls": tls})
+        self._supervisors = [asyncio.create_task(self._supervise(index, instructions)) for index in range(self._count)]
 
     def check(self) -> None:
-        for keeper in self._keepers:
-            if keeper.done():
-                keeper.result()
+        """Raise the error of a worker that could not be restarted."""
+        for supervisor in self._supervisors:
+            if supervisor.done():
+                supervisor.result()
 
     async def end(self) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        for supervisor in self._supervisors:
+            supervisor.cancel()
+        await asyncio.gather(*self._supervisors, return_exceptions=True)
         processes, self._running = self._running, []
         await asyncio.gather(*(_end(process, tidy=process in self._joined) for process in processes))
 
-    async def _keep(self, place: int, told: str) -> None:
-        """Tell a worker where to go, and start another whenever it dies."""
+    async def _supervise(self, index: int, instructions: str) -> None:
+        """Send a worker the scheduler's address, and start another whenever it dies."""
         failed_starts = 0
         while True:
-            process = self._running[place]
+            process = self._running[index]
             assert process.stdin and process.stdout
-            process.stdin.write(f"{told}\n".encode())
+            process.stdin.write(f"{instructions}\n".encode())
             failed_starts += 1
             if await process.stdout.readline():
                 self._joined.add(process)
                 failed_starts = 0
-            await _exit_of(process, look_seconds=0.25)
+            await _exit_of(process, poll_seconds=0.25)
             await _end(process, tidy=False)
             self._joined.discard(process)
             if failed_starts >= _FAILED_STARTS:
                 raise InputError("a worker process cannot start", fix="Its own message is above.")
-            self._running[place] = await _start()
+            self._running[index] = await _start()
 
 
 async def _start() -> Process:
-    """In a session of its own it does not get the terminal's Ctrl-C, and its children can be ended with it."""
+    """Start a worker in its own session, so that it misses the terminal's Ctrl-C and its children end with it."""
     command = sys.executable, "-P", "-u", "-c", _START, json.dumps(list(map(str, sys.path)))
     try:
         return await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
@@ -103,19 +104,19 @@ async def _start() -> Process:
 
 
 async def _end(process: Process, *, tidy: bool) -> None:
-    """Only a worker that has joined can have episodes to tidy away."""
+    """End a worker and its children. With `tidy`, it first gets time to clean up its episodes."""
     assert process.stdin
     process.stdin.close()
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(_exit_of(process, look_seconds=0.01), TIDY_SECONDS + 1 if tidy else 0)
+            await asyncio.wait_for(_exit_of(process, poll_seconds=0.01), TIDY_SECONDS + 1 if tidy else 0)
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     await process.wait()
 
 
-async def _exit_of(process: Process, *, look_seconds: float) -> None:
-    """`wait` would also wait for pipes that the worker's children may hold."""
+async def _exit_of(process: Process, *, poll_seconds: float) -> None:
+    """Wait for the process to exit. `Process.wait` would also wait for pipes that its children may hold."""
     while process.returncode is None:
-        await asyncio.sleep(look_seconds)
+        await asyncio.sleep(poll_seconds)

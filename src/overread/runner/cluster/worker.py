@@ -1,4 +1,7 @@
-"""The tasks that a worker runs. None raises, since Dask would log the error, and any key in it, unmasked."""
+"""The worker's side of a cluster: its lease on a run, its tasks, and the main function of a local worker.
+
+No task raises an error, since Dask would log it unmasked, with any key that it holds.
+"""
 
 import asyncio
 import fcntl
@@ -20,7 +23,6 @@ import dask.config
 from distributed import Security, Worker, get_worker, secede
 
 from overread.agents import Driver
-from overread.agents.endpoints import Secrets
 from overread.agents.function import function_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
@@ -34,15 +36,22 @@ from overread.runner.cluster.job import Job
 from overread.runner.cluster.processes import DASK_SETTINGS, LISTENING, TIDY_SECONDS
 from overread.runner.concurrency import run_to_end
 from overread.runner.episodes import play_episode, prepare_suite
-from overread.runner.folder import ARTEFACTS, EPISODES, LEDGER, VERDICTS, Role, RunFolder
+from overread.runner.folder import ARTEFACTS, EPISODES, USAGE_LOG, VERDICTS, Role, RunFolder
 from overread.runner.scoring import Batch, BatchScores, score_batch
 
 LEASES = ".workers"
 
+_POLL_SECONDS = 0.1
+_STORAGE_ADVICE = "The run and its benchmark must be on shared storage, at the same path on every machine."
+joined_runs: dict[str, "_JoinedRun"] = {}
+
 
 @dataclass
 class Lease:
-    """The client revokes it by deleting `file`. If the client is killed, the scheduler's word ends `wanted`."""
+    """A lock file that the client can revoke. A worker may call the model and write only while it exists.
+
+    A client that is killed cannot delete the file, so `wanted` also asks whether the scheduler still has that client.
+    """
 
     file: Path
     wanted: Callable[[], bool]
@@ -90,31 +99,25 @@ class LeasedFolder(RunFolder):
 
     def keep_usage(self, usage: Usage, role: Role = "agent") -> None:
         self._lease.require()
-        with (self.root / LEDGER).open("ab") as ledger:
+        with (self.root / USAGE_LOG).open("ab") as file:
             # On NFS, appends from two machines can overwrite each other unless they hold a lock.
             with suppress(OSError):
-                fcntl.flock(ledger, fcntl.LOCK_EX)
+                fcntl.flock(file, fcntl.LOCK_EX)
             super().keep_usage(usage, role)
-
-
-_LOOK_SECONDS = 0.1
-_SHARED = "The run and its benchmark must be on shared storage, at the same path on every machine."
-
-joined_runs: dict[str, "_JoinedRun"] = {}
 
 
 @dataclass(frozen=True)
 class TaskResult:
-    """A task's value or why it has none, and what was logged meanwhile. `lapsed` means that it must run elsewhere."""
+    """A task's value or error, and what it logged. With `lease_ended`, the task must run again elsewhere."""
 
     value: object = None
     error: InputError | None = None
-    lapsed: bool = False
+    lease_ended: bool = False
     logged: tuple[tuple[int, str], ...] = ()
 
 
 class _JoinedRun(logging.Handler):
-    """One run on this worker: its plan, its model and a loop of its own, for as long as the lease holds."""
+    """A run on this worker. It holds the plan, the model and an event loop for as long as the lease lasts."""
 
     def __init__(self, job: Job, lease: Lease) -> None:
         super().__init__(logging.INFO)
@@ -130,7 +133,7 @@ class _JoinedRun(logging.Handler):
     def open(self) -> None:
         self.job.require_versions()
         if not self.lease.file.exists():
-            raise InputError(f"it cannot see {self.job.run}", fix=_SHARED)
+            raise InputError(f"it cannot see {self.job.run}", fix=_STORAGE_ADVICE)
         others = [other for other in list(joined_runs.values()) if other.lease.held]
         if any(other.job.directory != self.job.directory for other in others):
             raise InputError("it serves a run from another working folder", fix="Wait for that run to end.")
@@ -151,11 +154,10 @@ class _JoinedRun(logging.Handler):
             async with AsyncExitStack() as stack:
                 self._plan = self._folder.plan(self.job.benchmark, or_public_half=True)
                 self._record = self._folder.record()
-                self._planned = {planned.id: planned for planned in self._plan.episodes}
                 self._driver = await self._open_driver(stack)
                 self._opened.set_result(None)
                 while self.lease.held:
-                    await asyncio.sleep(_LOOK_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
                 self._stop.set()
                 for task in (playing := asyncio.all_tasks() - {asyncio.current_task()}):
                     task.cancel()
@@ -169,20 +171,20 @@ class _JoinedRun(logging.Handler):
             joined_runs.pop(self.lease.file.name, None)
 
     async def _open_driver(self, stack: AsyncExitStack) -> Driver | None:
-        if not self.job.player:
+        if not self.job.agent:
             return None
         settings = self._record.settings
         prepare_suite(self._plan, self.job.run)
         if settings.model:
             model = await stack.enter_async_context(open_model(settings.model, self.job.pace))
             return model_driver(LeasedModel(model, self.lease), settings.model)
-        return function_driver(self.job.player.agent(self._plan, settings))
+        return function_driver(self.job.agent.load(self._plan, settings))
 
-    def play(self, planned: str) -> str:
-        """The episode as JSON, without this machine's keys."""
+    def play(self, episode_id: str) -> str:
+        """Play an episode and return it as JSON, with this machine's keys masked."""
         assert self._driver
         budget = self._record.settings.budget
-        playing = play_episode(self._plan, self._planned[planned], self._driver, budget, self._folder)
+        playing = play_episode(self._plan, self._plan.by_id[episode_id], self._driver, budget, self._folder)
         episode = asyncio.run_coroutine_threadsafe(playing, self._loop).result()
         return self._folder.secrets.mask(episode.model_dump_json())
 
@@ -193,51 +195,47 @@ class _JoinedRun(logging.Handler):
                 os.close(os.open(self.job.run / name, os.O_RDONLY))
         return score_batch(self._plan, self._folder, self._record.judge, batch, self._stop)
 
-    def answer(self, work: Callable[[], object]) -> TaskResult:
-        value, problem = None, None
+    def attempt(self, work: Callable[[], object]) -> TaskResult:
+        value, problem, mask = None, None, self._folder.secrets.mask
         try:
             value = work()
         except InputError as error:
-            problem = _masked(error, self._folder.secrets)
-        except BaseException as error:  # noqa: BLE001  (see the module's note)
-            problem = _masked(InputError(f"a worker failed ({type(error).__name__}: {error})"), self._folder.secrets)
+            problem = InputError(mask(error.cause), file=error.file, place=error.place, fix=mask(error.fix))
+        except BaseException as error:  # noqa: BLE001  (see the module's docstring)
+            problem = InputError(mask(f"a worker failed ({type(error).__name__}: {error})"))
         with self.lock:  # type: ignore[union-attr]
             logged = tuple(self._logged)
             self._logged.clear()
         return TaskResult(value, problem, logged=logged)
 
 
-def _masked(error: InputError, secrets: Secrets) -> InputError:
-    return InputError(secrets.mask(error.cause), file=error.file, place=error.place, fix=secrets.mask(error.fix))
-
-
 def join_run(job: Job, lease: str) -> TaskResult:
-    """This task's key is the lease's name. The scheduler keeps its result only while the client is there."""
+    """Open the run on this worker. The task's key is `lease`, and the scheduler drops it when the client goes."""
     tasks = get_worker().state.tasks
 
     def wanted() -> bool:
         return getattr(tasks.get(lease), "state", None) in ("executing", "long-running", "memory")
 
     secede()
-    engagement = _JoinedRun(job, Lease(job.run / LEASES / lease, wanted))
-    return engagement.answer(engagement.open)
+    run = _JoinedRun(job, Lease(job.run / LEASES / lease, wanted))
+    return run.attempt(run.open)
 
 
 def do_work(lease: str, work: str | Batch) -> TaskResult:
-    """Play the planned with this id, or score the batch."""
+    """Play the episode with this id, or score the batch."""
     secede()  # An episode mostly waits, so it must not take up one of the worker's few threads.
-    engagement = joined_runs.get(lease)
-    if not engagement or not engagement.lease.held:
-        return TaskResult(lapsed=True)
-    answer = engagement.answer(lambda: engagement.play(work) if isinstance(work, str) else engagement.score(work))
-    return answer if engagement.lease.held else TaskResult(lapsed=True)
+    run = joined_runs.get(lease)
+    if not run or not run.lease.held:
+        return TaskResult(lease_ended=True)
+    result = run.attempt(lambda: run.play(work) if isinstance(work, str) else run.score(work))
+    return result if run.lease.held else TaskResult(lease_ended=True)
 
 
 def serve() -> None:
-    """A worker process. Its standard input closes when the client ends, however it ends."""
+    """Run a local worker until its standard input closes, which happens however the client ends."""
     if not (line := sys.stdin.readline()):
         return
-    told = json.loads(line)
+    instructions = json.loads(line)
     from_client, to_client = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -248,14 +246,14 @@ def serve() -> None:
         # Interrupted episodes get a moment to remove their sandboxes.
         deadline = time.monotonic() + TIDY_SECONDS
         while joined_runs and time.monotonic() < deadline:
-            for engagement in list(joined_runs.values()):
-                engagement.lease.ended = True
+            for run in list(joined_runs.values()):
+                run.lease.ended = True
             time.sleep(0.02)
         os.killpg(0, signal.SIGKILL)
 
     async def work() -> None:
-        security = Security(require_encryption=True, **told["tls"])
-        worker = await Worker(told["address"], nthreads=1, memory_limit=0, security=security, **LISTENING)
+        security = Security(require_encryption=True, **instructions["tls"])
+        worker = await Worker(instructions["address"], nthreads=1, memory_limit=0, security=security, **LISTENING)
         with suppress(BrokenPipeError):
             os.write(to_client, b"started\n")
         await worker.finished()
