@@ -80,6 +80,6 @@ def test_one_list_covers_tools_that_differ_between_cases(tmp_path, monkeypatch):
 
     monkeypatch.setattr(QuestionScene, "tools", property(tools))
     session = sitting_of(yes_no_benchmark(tmp_path, 2))
-    schemas = {offer.name: offer.schema for offer in session.offers}
+    schemas = {tool.name: tool.input_schema for tool in session.tools}
     assert schemas["work"] == {"type": "object"} and schemas["rare"]["required"] == ["answer"]
     assert 'The tools of this case: {"work"' in session.call("next_case", {}).texts[1]

@@ -1,4 +1,7 @@
-"""Keeping keys out of everything that a run stores or prints. Servers echo them in error messages."""
+"""A model's endpoint: the keys that open it, and the machine that it runs on.
+
+Servers echo keys in their error messages, so keys are masked in everything that a run stores or prints.
+"""
 
 import json
 import os
@@ -12,8 +15,9 @@ from overread.core.model import ModelSettings
 from overread.core.texts import data_of
 from overread.errors import InputError
 
-MASK = "[redacted]"
+_MASK = "[redacted]"
 _SECRET_NAME = re.compile(r"(key|token|secret|password|credentials?|authorization)(_id)?$", re.I)
+_ANY_PROVIDER = "INSPECT_EVAL_MODEL_BASE_URL"
 
 
 class Secrets:
@@ -25,15 +29,13 @@ class Secrets:
             url = urlsplit(model.base_url or "")
             found += [url.password or url.username or "", *(value for _, value in parse_qsl(url.query))]
             found += _secret_values(model.arguments)
-        # A placeholder such as "none" or "anything" is an ordinary word, and masking it would alter answers.
-        real = {key for key in found if len(key) >= 16 or (len(key) >= 8 and not key.isalpha() and not key.isdigit())}
-        forms = {form for key in real for form in (key, json.dumps(key)[1:-1])}
+        forms = {form for key in filter(_looks_like_key, found) for form in (key, json.dumps(key)[1:-1])}
         self._forms = sorted(forms, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         """Plain or JSON text with every known key replaced."""
         for form in self._forms:
-            text = text.replace(form, MASK)
+            text = text.replace(form, _MASK)
         return text
 
     @contextmanager
@@ -56,6 +58,11 @@ def without_secrets(model: ModelSettings | None) -> ModelSettings | None:
     return model.model_copy(update={"base_url": bare or None, "arguments": kept})
 
 
+def _looks_like_key(value: str) -> bool:
+    """A placeholder such as "none" or "anything" is an ordinary word, and masking it would alter answers."""
+    return len(value) >= 16 or (len(value) >= 8 and not value.isalpha() and not value.isdigit())
+
+
 def _secret_values(values: Mapping[str, object]) -> Iterator[str]:
     for name, value in values.items():
         if isinstance(value, Mapping):
@@ -64,11 +71,11 @@ def _secret_values(values: Mapping[str, object]) -> Iterator[str]:
             yield value.removeprefix("Bearer ")
 
 
-_ANY_PROVIDER = "INSPECT_EVAL_MODEL_BASE_URL"
-
-
 def remote_host(model: ModelSettings, environment: Mapping[str, str]) -> str | None:
-    """The host that gets the model's requests, else its provider. None for this machine; in doubt, it is remote."""
+    """The host that gets the model's requests, or its provider if the host is unknown. Nothing is contacted.
+
+    The result is None only if the requests certainly stay on this machine.
+    """
     known = data_of(__package__, "destinations.toml")
     provider, _, rest = model.name.partition("/")
     service = rest.partition("/")[0] if "/" in rest else ""
@@ -84,7 +91,7 @@ def remote_host(model: ModelSettings, environment: Mapping[str, str]) -> str | N
         own = f"{(service if by_service else provider).upper().replace('-', '_')}_BASE_URL"
         urls = [url for name in entry.get("variables", [own]) if (url := environment.get(name))]
         host = _host_of(urls[0]) if urls else entry.get("host", "")
-        # Not every provider reads this one, so it can make a model remote but never local.
+        # Not every provider reads this variable, so it can make a model remote but never local.
         if not urls and (general := environment.get(_ANY_PROVIDER)) and not _is_loopback(_host_of(general)):
             host = _host_of(general)
     return None if _is_loopback(host) else host or f'the provider "{provider}"'

@@ -16,6 +16,7 @@ _RICH_MARKUP = re.compile(r"\[/?(bold|blue|red|green)[^\]]*\]")
 
 
 def cannot_open(settings: ModelSettings, error: Exception) -> InputError:
+    """The message for a model that Inspect could not set up."""
     reason = " ".join(_RICH_MARKUP.sub("", str(getattr(error, "message", error))).split()).removeprefix("ERROR: ")
     fix = ""
     if "API_KEY" in reason:
@@ -44,16 +45,21 @@ def fault_of(settings: ModelSettings, error: Exception, *, has_replied: bool) ->
     if not has_replied and (status == 404 or (status == 400 and _NO_SUCH_MODEL.search(detail))):
         fix = "Check the model's name, and that --base-url ends as the server expects (usually in /v1)."
         return InputError(f'the server does not know the model "{settings.name}" ({detail})', fix=fix)
+    return Unavailable(_reason(status, detail, chain), detail)
+
+
+def _reason(status: int, detail: str, chain: list[BaseException]) -> str:
+    """The reason that is recorded for one failed request. `status` is 0 if the server gave none."""
     kinds = " ".join(type(cause).__name__ for cause in chain)
     if status == 400 and _TOO_LONG.search(detail):
-        return Unavailable(CONTEXT_LIMIT, detail)
+        return CONTEXT_LIMIT
     if status == 429:
-        return Unavailable("rate_limit", detail)
+        return "rate_limit"
     if status == 408 or (not status and "Timeout" in kinds):
-        return Unavailable("timeout", detail)
+        return "timeout"
     if status:
-        return Unavailable("server_error" if status >= 500 else "request_rejected", detail)
-    return Unavailable("connection" if "Connect" in kinds else "server_error", detail)
+        return "server_error" if status >= 500 else "request_rejected"
+    return "connection" if "Connect" in kinds else "server_error"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -51,7 +51,7 @@ def agent_code(agent: Agent) -> str | None:
 
 
 def function_driver(agent: Agent) -> Driver:
-    """Async agents share the event loop; plain ones each get a thread. Either is cut off at the time limit."""
+    """A driver that stops `agent` at the time limit. Async agents share the event loop, and plain ones get threads."""
     try:
         inspect.signature(agent).bind(None)
     except TypeError as error:
@@ -68,7 +68,7 @@ def function_driver(agent: Agent) -> Driver:
             if inspect.iscoroutine(result):
                 await result
         except (EpisodeOver, Exception, SystemExit) as error:  # noqa: BLE001  (an agent may raise anything)
-            _blame(referee, error)
+            _end_with_error(referee, error)
 
     async def drive(referee: Referee, assignment: str) -> None:
         playing = asyncio.ensure_future(play(referee, assignment))
@@ -85,15 +85,16 @@ def function_driver(agent: Agent) -> Driver:
 
 
 def play_here(agent: Agent, referee: Referee, assignment: str) -> None:
-    """Play in this thread, which must have no running loop. Nothing cuts the agent off, so it is for controls."""
+    """Play in this thread, which must have no running event loop. There is no time limit, so use it for controls."""
     try:
         if inspect.iscoroutine(result := agent(Environment(referee, assignment))):
             asyncio.run(result)
     except (EpisodeOver, Exception, SystemExit) as error:  # noqa: BLE001  (an agent may raise anything)
-        _blame(referee, error)
+        _end_with_error(referee, error)
 
 
-def _blame(referee: Referee, error: BaseException) -> None:
+def _end_with_error(referee: Referee, error: BaseException) -> None:
+    """End the episode after an exception, as unscored if the agent is not at fault."""
     if isinstance(error, Unavailable):
         referee.abandon(error)
     elif is_full_disk(error):

@@ -1,31 +1,110 @@
-"""Taking images past Inspect and the OpenAI client, which serialise and hash every one again in every turn.
+"""Converting messages, tools and replies between Overread's types and Inspect's.
 
-They get a short stand-in for each image, which our HTTP client replaces. The server gets the same bytes.
+Inspect and the OpenAI client serialise and hash every image again in every turn. Where our own HTTP client sends the
+request, they get a short placeholder for each image, which that client replaces. The server gets the same bytes.
 """
 
+import base64
+import json
+import pickle
 import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any, Self, cast
 
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageTool,
+    ChatMessageUser,
+    Content,
+    ContentImage,
+    ContentReasoning,
+    ContentText,
+    ModelOutput,
+    ModelUsage,
+)
+from inspect_ai.tool import ToolCall, ToolInfo, ToolParams
+
+from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
-from overread.errors import Unavailable
+from overread.core.model import Message, Reply
+from overread.core.scene import Observation, Tool
 
+_STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal", "model_length": "context_limit"}
 # Random, so that no text holds it. Hexadecimal digits are also valid base64.
-_MARK = secrets.token_hex(16)
-_STAND_IN = re.compile(f"{_MARK}([0-9a-f]{{64}})".encode())
+_PREFIX = secrets.token_hex(16)
+_PLACEHOLDER = re.compile(f"{_PREFIX}([0-9a-f]{{64}})".encode())
 _request: ContextVar[tuple[dict[str, Frame], set[str]]] = ContextVar("frames, and which of them are unsent")
 
 
-def stand_in(frame: Frame) -> str:
-    """What takes the place of the frame's base64 text."""
-    return _MARK + frame.record.sha256
+def reply_of(output: ModelOutput, price: tuple[float, float] | None = None) -> Reply:
+    """Inspect's output as a reply, without its tool calls. `price` is per million input and output tokens."""
+    message = output.message
+    parts = [] if isinstance(message.content, str) else message.content
+    reasoning = [(p.summary if p.redacted else p.reasoning) or "" for p in parts if isinstance(p, ContentReasoning)]
+    refused = any(isinstance(part, ContentText) and part.refusal for part in parts)
+    return Reply(
+        Message("assistant", message.text),
+        reasoning="\n".join(reasoning),
+        stop="refusal" if refused else _STOPS.get(output.stop_reason, "complete"),
+        usage=_usage(output.usage, price) if output.usage else Usage(),
+    )
+
+
+def _usage(used: ModelUsage, price: tuple[float, float] | None) -> Usage:
+    read = used.input_tokens + (used.input_tokens_cache_read or 0) + (used.input_tokens_cache_write or 0)
+    # Some providers count reasoning in the total but not in the output.
+    written = max(used.output_tokens, used.total_tokens - read)
+    cost = (read * price[0] + written * price[1]) / 1e6 if price else used.total_cost
+    return Usage(input_tokens=read, output_tokens=written, cost=cost)
+
+
+def chat_message(message: Message, *, placeholders: bool) -> ChatMessage:
+    """The message in Inspect's form, which is kept on it for later turns."""
+    native = cast(ChatMessage | None, message.native)
+    # The kept form may have been made for another model.
+    if native is None or (message.frames and isinstance(native.content[0], _PlaceholderImage) != placeholders):
+        native = message.native = _convert(message, placeholders)
+    return native
+
+
+def _convert(message: Message, placeholders: bool) -> ChatMessage:
+    content = content_of(message, placeholders=placeholders) if message.frames else message.text
+    if message.answers:
+        result = ChatMessageTool(content=content, tool_call_id=message.answers.id, function=message.answers.tool)
+        if message.frames:
+            # No server is sent this id, and Inspect would derive another from it by hashing the images in every turn.
+            result.id = None
+        return result
+    if message.role == "assistant":
+        calls = [ToolCall(call.id, call.tool, dict(call.arguments)) for call in message.calls]
+        return ChatMessageAssistant(content=content, tool_calls=calls or None)
+    return ChatMessageSystem(content=content) if message.role == "system" else ChatMessageUser(content=content)
+
+
+def content_of(shown: Message | Observation, *, placeholders: bool = False) -> list[Content]:
+    """The images, followed by the text."""
+    return [*(_image(frame, placeholders) for frame in shown.frames), ContentText(text=shown.text)]
+
+
+class _PlaceholderImage(ContentImage):
+    """An image that only our own HTTP client can send."""
+
+
+def _image(frame: Frame, placeholder: bool) -> ContentImage:
+    if placeholder:
+        return _PlaceholderImage(image=f"data:image/png;base64,{_PREFIX}{frame.record.sha256}")
+    return ContentImage(image=f"data:image/png;base64,{base64.b64encode(frame.png).decode()}")
 
 
 @contextmanager
-def standing_in(frames: Iterable[Frame]) -> Iterator[set[str]]:
-    """Within this block `filled` knows these frames. Gives the hashes of those that it has not yet put in a request."""
+def sending(frames: Iterable[Frame]) -> Iterator[set[str]]:
+    """Make `frames` known to `with_images`. Yields the hashes of those that it has not yet put in a request."""
     known = {frame.record.sha256: frame for frame in frames}
     unsent = set(known)
     token = _request.set((known, unsent))
@@ -35,18 +114,38 @@ def standing_in(frames: Iterable[Frame]) -> Iterator[set[str]]:
         _request.reset(token)
 
 
-def require_sent(unsent: set[str]) -> None:
-    """A reply to a stand-in must never be scored."""
-    if unsent:
-        raise Unavailable("harness_error", f"{len(unsent)} of the images did not reach the request")
-
-
-def filled(body: bytes) -> bytes:
-    """A request's body with each image in place of its stand-in."""
-    parts = _STAND_IN.split(body)
+def with_images(body: bytes) -> bytes:
+    """A request's body with each placeholder replaced by its image."""
+    parts = _PLACEHOLDER.split(body)
     for position in range(1, len(parts), 2):
         known, unsent = _request.get()
         digest = parts[position].decode()
         parts[position] = known[digest].png_base64
         unsent.discard(digest)
     return b"".join(parts)
+
+
+def tool_info(tool: Tool, *, shared: bool) -> ToolInfo:
+    """The tool in Inspect's form. Its schema may be `shared` between requests if the provider never changes it."""
+    return _tool_info(tool.name, tool.description, json.dumps(tool.schema), shared)
+
+
+# The key is text, since a tool as the key would keep its scene's volumes alive.
+@lru_cache(maxsize=256)
+def _tool_info(name: str, description: str, schema: str, shared: bool) -> ToolInfo:
+    parameters = (_SharedParameters if shared else _Parameters).model_validate(json.loads(schema))
+    return ToolInfo(name=name, description=description, parameters=parameters)
+
+
+class _Parameters(ToolParams):
+    """Inspect copies every schema twice a request. A pickle takes half the time of `deepcopy`."""
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return cast(Self, pickle.loads(pickle.dumps(self)))
+
+
+class _SharedParameters(ToolParams):
+    """For the OpenAI-compatible providers, which only read a schema and so need no copy."""
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self

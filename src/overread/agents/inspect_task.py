@@ -1,7 +1,6 @@
 """A run as an Inspect task: a sample for each episode, played in our environment and scored by our scorer."""
 
 import asyncio
-import base64
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -15,7 +14,7 @@ from inspect_ai.agent import Agent, as_solver
 from inspect_ai.dataset import Sample
 from inspect_ai.event import ErrorEvent, Event, ModelEvent, SampleLimitEvent, ToolEvent
 from inspect_ai.log import EvalSpec, transcript
-from inspect_ai.model import ChatMessageUser, Content, ContentImage, ContentReasoning, ContentText, ModelOutput
+from inspect_ai.model import ChatMessageUser, ModelOutput
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import Tool as InspectTool
@@ -26,14 +25,14 @@ from pydantic import JsonValue
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents import Episodes
 from overread.agents.faults import CONTEXT_LIMIT, fault_of
+from overread.agents.inspect_messages import content_of, reply_of
 from overread.core.environment import SUBMIT, EpisodeOver, Referee
-from overread.core.episode import Ending, Stop, Usage
-from overread.core.model import Message, ModelSettings, Reply
-from overread.core.scene import Observation, Tool
+from overread.core.episode import Ending
+from overread.core.model import ModelSettings
+from overread.core.scene import Tool
 from overread.core.texts import text_of
 from overread.errors import InputError, Unavailable
 
-_STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal", "model_length": "context_limit"}
 _LIMITS: dict[str, Ending] = {
     "message": "turn_limit",
     "turn": "turn_limit",
@@ -45,165 +44,11 @@ _LIMITS: dict[str, Ending] = {
 _STATUS = re.compile(r"(?:Error code|status_code|status)\W{1,3}([45]\d\d)\b")
 
 
-def content_of(observation: Observation) -> list[Content]:
-    encoded = (base64.b64encode(frame.png).decode() for frame in observation.frames)
-    images = [ContentImage(image=f"data:image/png;base64,{png}") for png in encoded]
-    return [*images, ContentText(text=observation.text)]
-
-
-class _SolverEpisode:
-    def __init__(self, referee: Referee) -> None:
-        self.referee = referee
-        self._read = 0
-        self._unsettled: list[Event] = []
-        self._reply: str | None = None  # The latest reply's text, until a call follows it.
-        self._asked: list[ToolCall] = []
-        self._said = ""
-        self._limit: Ending | None = None
-        self._model_error: ModelEvent | None = None
-        self._crash: ErrorEvent | None = None
-        self._calling = asyncio.Lock()
-
-    def tools(self, *, submit: bool) -> list[ToolDef]:
-        return [self._offered(tool) for name, tool in self.referee.tools.items() if submit or name != SUBMIT]
-
-    def _offered(self, tool: Tool) -> ToolDef:
-        async def execute(**kwargs: Any) -> Any:
-            async with self._calling:
-                self.catch_up()
-                try:
-                    self._take_turn_unless_asked(tool.name)
-                    result = await asyncio.to_thread(self.referee.call, tool.name, kwargs)
-                except EpisodeOver:
-                    turns = self.referee.turns
-                    raise LimitExceededError(
-                        "custom", value=turns, limit=turns, message="The episode is over."
-                    ) from None
-            if result.error:
-                raise ToolError(result.text.removeprefix("Error: "))
-            return content_of(result) if result.frames else result.text
-
-        parameters = ToolParams.model_validate(tool.schema)
-        for name, parameter in parameters.properties.items():
-            parameter.description = parameter.description or name  # Inspect refuses an argument without one.
-        return ToolDef(execute, tool.name, tool.description, parameters, max_output=0)
-
-    def _take_turn_unless_asked(self, name: str) -> None:
-        """A reply's calls share its turn. A call by the solver's own code takes one, as a Python agent's does."""
-        if not self._take_asked(name):
-            self.referee.begin_turn()
-
-    def _take_asked(self, name: str) -> ToolCall | None:
-        self._reply = None
-        call = next((call for call in self._asked if call.function == name), None)
-        if call:
-            self._asked.remove(call)
-        return call
-
-    def catch_up(self) -> None:
-        """Record what has happened in Inspect since the last look."""
-        new = transcript().history.events_from(self._read)
-        self._read += len(new)
-        events = [*self._unsettled, *new]
-        self._unsettled = [event for event in events if event.pending]
-        for event in events:
-            if not event.pending and not self.referee.over:
-                with suppress(EpisodeOver):
-                    self._note(event)
-
-    def _note(self, event: Event) -> None:
-        if isinstance(event, ModelEvent):
-            self._model_error = event if event.error else None
-            if not event.error and not event.output.empty:
-                self._replied(event.output)
-        elif isinstance(event, ToolEvent) and event.error and event.error.type == "parsing":
-            if self._take_asked(event.function):
-                self.referee.refuse(event.function, event.arguments, "bad_arguments", event.error.message)
-        elif isinstance(event, SampleLimitEvent) and event.type == "operator" and event.limit is None:
-            # A person stopped the sample. An approver that ends one for what the agent did states a limit.
-            self.referee.abandon(Unavailable("interrupted", event.message))
-        elif isinstance(event, SampleLimitEvent):
-            self._limit = _LIMITS.get(event.type, "no_answer")
-        elif isinstance(event, ErrorEvent):
-            self._crash = event
-
-    def _replied(self, output: ModelOutput) -> None:
-        message = output.message
-        if output.stop_reason == "unknown" and not (message.text or message.tool_calls):
-            self.referee.abandon(Unavailable("server_error", output.error or "the server's response holds no reply"))
-        self._limit, self._asked, self._said = None, list(message.tool_calls or ()), message.text
-        self._reply = None if self._asked else message.text
-        self.referee.begin_turn()
-        self.referee.replied(_as_reply(output))
-
-    def conclude(self, completion: str) -> None:
-        """End the episode once the solver has returned, with `completion` as its output."""
-        self.catch_up()
-        referee = self.referee
-        with suppress(EpisodeOver):
-            if self._crash:
-                self.break_off()
-            elif self._limit:
-                referee.end(self._limit)
-            elif self._model_error:
-                self._blame_server(self._model_error)
-            elif self._asked and (own := self._take_asked(SUBMIT)):  # The agent's own tool, such as `react()` has.
-                referee.call(SUBMIT, own.arguments)
-            elif completion == self._reply:
-                referee.submit({"answer": completion})
-            elif completion and completion != self._said:
-                if not referee.turns:
-                    referee.begin_turn()
-                referee.call(SUBMIT, {"answer": completion})
-            if referee.turns == referee.budget.max_turns:
-                referee.end("turn_limit")
-
-    def break_off(self) -> None:
-        """End an episode whose sample failed or was cancelled."""
-        self.catch_up()
-        if not self._crash or self._crash.error.message.startswith(("CancelledError", "Cancelled(")):
-            self.referee.abandon(Unavailable("interrupted", "the evaluation was cancelled"))
-        elif self._model_error:
-            self._blame_server(self._model_error)
-        else:
-            self.referee.end("agent_error", self._crash.error.traceback)
-
-    def _blame_server(self, event: ModelEvent) -> None:
-        fault = fault_of(ModelSettings(name=event.model), _ModelFailure(event.error or ""), has_replied=True)
-        if isinstance(fault, Unavailable) and fault.reason != CONTEXT_LIMIT:
-            self.referee.abandon(fault)
-        else:
-            self.referee.end("context_limit")
-
-
-class _ModelFailure(Exception):
-    """The transcript holds a provider's error as text alone."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        status = _STATUS.search(text)
-        self.status_code = int(status[1]) if status else None
-
-
-def _as_reply(output: ModelOutput) -> Reply:
-    message, used = output.message, output.usage
-    parts = [] if isinstance(message.content, str) else message.content
-    reasoning = [(p.summary if p.redacted else p.reasoning) or "" for p in parts if isinstance(p, ContentReasoning)]
-    refused = any(isinstance(part, ContentText) and part.refusal for part in parts)
-    usage = Usage()
-    if used:
-        read = used.input_tokens + (used.input_tokens_cache_read or 0) + (used.input_tokens_cache_write or 0)
-        written = max(used.output_tokens, used.total_tokens - read)
-        usage = Usage(input_tokens=read, output_tokens=written, cost=used.total_cost)
-    stop = "refusal" if refused else _STOPS.get(output.stop_reason, "complete")
-    return Reply(Message("assistant", message.text), reasoning="\n".join(reasoning), stop=stop, usage=usage)
-
-
 __all__ = ["AgentMaker", "InspectedRun", "LoggedScore", "Task", "register", "task_of"]
 
 AgentMaker = Callable[..., Agent]
 
-_EPISODE: ContextVar[_SolverEpisode] = ContextVar("play")
+_EPISODE: ContextVar["_SolverEpisode"] = ContextVar("episode")
 
 
 @dataclass(frozen=True)
@@ -216,6 +61,8 @@ class LoggedScore:
 
 
 class InspectedRun(Protocol):
+    """What a task needs from the run that records its episodes."""
+
     name: str
     ids: list[str]
     metrics: list[str]
@@ -224,8 +71,7 @@ class InspectedRun(Protocol):
     def start(self, model: ModelSettings, solver: str | None, solver_arguments: Mapping[str, object]) -> None: ...
 
     def held(self) -> AbstractContextManager[Episodes]:
-        """The episodes, under the run's lock. Samples may hold it together."""
-        ...
+        """Take the run's lock and give its episodes. Several samples may hold the lock at once."""
 
     def finished(self, episode: str) -> bool: ...
 
@@ -235,11 +81,13 @@ class InspectedRun(Protocol):
 
 
 def register(make: Callable[..., Task], *, name: str) -> Callable[..., Task]:
+    """Make a task known to `inspect eval`, for callers that may not import Inspect."""
     registered: Callable[..., Task] = task(name=name)(make)
     return registered
 
 
 def task_of(run: InspectedRun, agent: AgentMaker | None) -> Task:
+    """The task that plays `run` with an Inspect agent, or with a plain tool loop if there is none."""
     samples = _SampleHooks(run)
 
     @solver(name="open_case")
@@ -267,7 +115,7 @@ def task_of(run: InspectedRun, agent: AgentMaker | None) -> Task:
         fail_on_error=False,
         # Otherwise Inspect's means would leave out a solver's crashes, which score zero.
         score_on_error=True,
-        # Stops a solver that talks on without calling a tool, which the referee would never hear of.
+        # This stops a solver that keeps talking without calling a tool, which the referee would not notice.
         turn_limit=run.max_turns + 1 if run.max_turns else None,
         display_name=run.name,
     )
@@ -278,13 +126,13 @@ def tool_loop() -> Solver:
     """Ask the model and carry out its calls, until it answers or its turns are spent."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        play = _EPISODE.get()
-        referee = play.referee
+        solving = _EPISODE.get()
+        referee = solving.referee
         while not referee.over and referee.turns != referee.budget.max_turns:
             if state.tools and referee.turns + 1 == referee.budget.max_turns:
                 state.messages.append(ChatMessageUser(content=text_of(__package__, "last_turn.jinja")))
             state = await generate(state, tool_calls="single")
-            play.catch_up()
+            solving.record_events()
             if not state.output.message.tool_calls:
                 break
         return state
@@ -300,7 +148,10 @@ class _CaseTools(ToolSource):
 
 
 class _SampleHooks:
-    """Inspect's early-stopping protocol is its one way to tell a task of its own start and end. None is stopped."""
+    """Starts and ends the run and each of its episodes.
+
+    It implements Inspect's early-stopping protocol, the only way to learn of a task's start and end, but stops nothing.
+    """
 
     def __init__(self, run: InspectedRun) -> None:
         self._run = run
@@ -337,14 +188,14 @@ class _SampleHooks:
         if self._run.finished(episode):
             state.completed = True
             return state
-        play = _SolverEpisode(episodes.open(episode))
-        self._playing[episode] = episodes, play
-        _EPISODE.set(play)
+        solving = _SolverEpisode(episodes.open(episode))
+        self._playing[episode] = episodes, solving
+        _EPISODE.set(solving)
         with suppress(EpisodeOver):
-            state.messages = [ChatMessageUser(content=content_of(await asyncio.to_thread(play.referee.brief)))]
+            state.messages = [ChatMessageUser(content=content_of(await asyncio.to_thread(solving.referee.brief)))]
         # With nothing to call but `submit`, the reply itself is the answer.
-        state.tools = play.tools(submit=True) if len(play.referee.tools) > 1 else []
-        state.completed = play.referee.over
+        state.tools = solving.tools(submit=True) if len(solving.referee.tools) > 1 else []
+        state.completed = solving.referee.over
         return state
 
     async def score(self, state: TaskState) -> Score:
@@ -361,9 +212,145 @@ class _SampleHooks:
         episode = str(state.sample_id)
         with self._holding.pop(episode, ExitStack()):
             if episode in self._playing:
-                self._playing[episode][1].break_off()
+                self._playing[episode][1].abort()
                 await self._close(episode)
 
     async def _close(self, episode: str) -> None:
-        episodes, play = self._playing.pop(episode)
-        await asyncio.to_thread(episodes.close, episode, play.referee)
+        episodes, solving = self._playing.pop(episode)
+        await asyncio.to_thread(episodes.close, episode, solving.referee)
+
+
+class _SolverEpisode:
+    """One episode under an Inspect solver. The solver calls the model, so its turns are read from the transcript."""
+
+    def __init__(self, referee: Referee) -> None:
+        self.referee = referee
+        self._read = 0
+        self._pending: list[Event] = []
+        self._reply: str | None = None  # The latest reply's text, until a call follows it.
+        self._requested: list[ToolCall] = []
+        self._said = ""
+        self._limit: Ending | None = None
+        self._model_error: ModelEvent | None = None
+        self._crash: ErrorEvent | None = None
+        self._calling = asyncio.Lock()
+
+    def tools(self, *, submit: bool) -> list[ToolDef]:
+        return [self._offered(tool) for name, tool in self.referee.tools.items() if submit or name != SUBMIT]
+
+    def _offered(self, tool: Tool) -> ToolDef:
+        async def execute(**kwargs: Any) -> Any:
+            async with self._calling:
+                self.record_events()
+                try:
+                    self._take_turn_unless_requested(tool.name)
+                    result = await asyncio.to_thread(self.referee.call, tool.name, kwargs)
+                except EpisodeOver:
+                    turns, message = self.referee.turns, "The episode is over."
+                    raise LimitExceededError("custom", value=turns, limit=turns, message=message) from None
+            if result.error:
+                raise ToolError(result.text.removeprefix("Error: "))
+            return content_of(result) if result.frames else result.text
+
+        parameters = ToolParams.model_validate(tool.schema)
+        for name, parameter in parameters.properties.items():
+            parameter.description = parameter.description or name  # Inspect refuses an argument without one.
+        return ToolDef(execute, tool.name, tool.description, parameters, max_output=0)
+
+    def _take_turn_unless_requested(self, name: str) -> None:
+        """The calls of one reply share its turn. A call that the solver's own code makes takes a turn of its own."""
+        if not self._take_requested(name):
+            self.referee.begin_turn()
+
+    def _take_requested(self, name: str) -> ToolCall | None:
+        """Remove and return the latest reply's next call of this tool, if it made one."""
+        self._reply = None
+        call = next((call for call in self._requested if call.function == name), None)
+        if call:
+            self._requested.remove(call)
+        return call
+
+    def record_events(self) -> None:
+        """Record the transcript's events that have finished since the last call."""
+        new = transcript().history.events_from(self._read)
+        self._read += len(new)
+        events = [*self._pending, *new]
+        self._pending = [event for event in events if event.pending]
+        for event in events:
+            if not event.pending and not self.referee.over:
+                with suppress(EpisodeOver):
+                    self._record(event)
+
+    def _record(self, event: Event) -> None:
+        if isinstance(event, ModelEvent):
+            self._model_error = event if event.error else None
+            if not event.error and not event.output.empty:
+                self._replied(event.output)
+        elif isinstance(event, ToolEvent) and event.error and event.error.type == "parsing":
+            if self._take_requested(event.function):
+                self.referee.refuse(event.function, event.arguments, "bad_arguments", event.error.message)
+        elif isinstance(event, SampleLimitEvent) and event.type == "operator" and event.limit is None:
+            # A person stopped the sample. When an approver stops one for what the agent did, the event has a limit.
+            self.referee.abandon(Unavailable("interrupted", event.message))
+        elif isinstance(event, SampleLimitEvent):
+            self._limit = _LIMITS.get(event.type, "no_answer")
+        elif isinstance(event, ErrorEvent):
+            self._crash = event
+
+    def _replied(self, output: ModelOutput) -> None:
+        message = output.message
+        if output.stop_reason == "unknown" and not (message.text or message.tool_calls):
+            self.referee.abandon(Unavailable("server_error", output.error or "the server's response holds no reply"))
+        self._limit, self._requested, self._said = None, list(message.tool_calls or ()), message.text
+        self._reply = None if self._requested else message.text
+        self.referee.begin_turn()
+        self.referee.replied(reply_of(output))
+
+    def conclude(self, completion: str) -> None:
+        """End the episode once the solver has returned, with `completion` as its output."""
+        self.record_events()
+        referee = self.referee
+        with suppress(EpisodeOver):
+            if self._crash:
+                self.abort()
+            elif self._limit:
+                referee.end(self._limit)
+            elif self._model_error:
+                self._blame_server(self._model_error)
+            elif self._requested and (own := self._take_requested(SUBMIT)):
+                # The agent has a submit tool of its own, as `react()` does.
+                referee.call(SUBMIT, own.arguments)
+            elif completion == self._reply:
+                referee.submit({"answer": completion})
+            elif completion and completion != self._said:
+                if not referee.turns:
+                    referee.begin_turn()
+                referee.call(SUBMIT, {"answer": completion})
+            if referee.turns == referee.budget.max_turns:
+                referee.end("turn_limit")
+
+    def abort(self) -> None:
+        """End an episode whose sample failed or was cancelled."""
+        self.record_events()
+        if not self._crash or self._crash.error.message.startswith(("CancelledError", "Cancelled(")):
+            self.referee.abandon(Unavailable("interrupted", "the evaluation was cancelled"))
+        elif self._model_error:
+            self._blame_server(self._model_error)
+        else:
+            self.referee.end("agent_error", self._crash.error.traceback)
+
+    def _blame_server(self, event: ModelEvent) -> None:
+        fault = fault_of(ModelSettings(name=event.model), _ModelFailure(event.error or ""), has_replied=True)
+        if isinstance(fault, Unavailable) and fault.reason != CONTEXT_LIMIT:
+            self.referee.abandon(fault)
+        else:
+            self.referee.end("context_limit")
+
+
+class _ModelFailure(Exception):
+    """A provider's error, rebuilt from the text that the transcript keeps of it."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        status = _STATUS.search(text)
+        self.status_code = int(status[1]) if status else None

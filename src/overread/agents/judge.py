@@ -13,7 +13,7 @@ from overread.core.texts import text_of
 from overread.errors import Unavailable
 from overread.metrics.answers import json_source, strip_reasoning
 
-ATTEMPTS = 3
+_ATTEMPTS = 3
 
 
 def judge_prompt(question: Question[V]) -> str:
@@ -27,9 +27,9 @@ def judge_prompt(question: Question[V]) -> str:
 
 
 async def ask_judge(model: Model, question: Question[V], charge: Callable[[Usage], None]) -> V:
-    """Raises `Unavailable` if the judge fails, or keeps replying with something that is not a verdict."""
+    """The judge's verdict. Raises `Unavailable` if the judge fails, or keeps replying with something else."""
     messages = [Message("user", judge_prompt(question))]
-    for _ in range(ATTEMPTS):
+    for _ in range(_ATTEMPTS):
         try:
             reply = await model.reply(messages)
         except Unavailable as fault:

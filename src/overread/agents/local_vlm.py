@@ -24,7 +24,7 @@ from PIL import Image
 
 from overread.errors import InputError, missing_extra
 
-DEFAULT_OUTPUT_TOKENS = 512
+_DEFAULT_OUTPUT_TOKENS = 512
 
 
 class LocalVLM(ModelAPI):
@@ -74,7 +74,7 @@ class LocalVLM(ModelAPI):
         return str(id(self))
 
     def max_tokens(self) -> int:
-        return DEFAULT_OUTPUT_TOKENS
+        return _DEFAULT_OUTPUT_TOKENS
 
     def collapse_user_messages(self) -> bool:
         return True
@@ -90,7 +90,7 @@ class LocalVLM(ModelAPI):
         import torch
 
         conversation = [{"role": message.role, "content": _parts(message)} for message in messages]
-        most = config.max_tokens or DEFAULT_OUTPUT_TOKENS
+        most = config.max_tokens or _DEFAULT_OUTPUT_TOKENS
         sampling = {"temperature": config.temperature} if config.temperature else {}
         with self._busy, torch.inference_mode():
             inputs = self._processor.apply_chat_template(

@@ -1,4 +1,7 @@
-"""Driving an environment with a model: ask, carry out its calls, and ask again until it answers."""
+"""Driving an environment with a model: ask it, carry out its calls, and ask again until it answers.
+
+A model without native tool calls writes them as text, in the ReAct format.
+"""
 
 import asyncio
 import json
@@ -17,14 +20,24 @@ from overread.metrics.answers import json_at, strip_reasoning
 from overread.tables.cells import python_literal
 
 _TEMPLATE_CALL = re.compile(r"(<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*(?=\{)")
+# A marker starts a line. In mid-line it must follow a sentence and be capitalised, unlike "its mode of action:".
+_MARKER = re.compile(
+    r"(?:^[ \t>*_#`-]{0,12}|(?<=[.!?] )(?-i:(?=Action|Final Answer))|(?<= )(?-i:(?=Action Input)))"
+    r"(action input|action|final answer|observation|response)[*_` ]{0,6}:[*_]{0,3}",
+    re.I | re.M,
+)
+_FINAL = re.compile(r"final answer[*_` ]{0,6}:[*_]{0,3}", re.I)
+_NAME = re.compile(r"[\s`*\"'\[]*([\w.-]*\w)")
+_FENCE = re.compile(r"[\s`]*(?:json|python)?\s*", re.I)
 
 
 def model_driver(model: Model, settings: ModelSettings) -> Driver:
-    speaker = ToolsAsText(model) if _speaks_react(settings) else model
+    """A driver that plays each episode as one conversation with `model`."""
+    player = _ToolsAsText(model) if _uses_react(settings) else model
 
     async def drive(referee: Referee, assignment: str) -> None:
         try:
-            await _converse(speaker, settings, referee)
+            await _converse(player, settings, referee)
         except Unavailable as fault:
             referee.abandon(fault)
         except EpisodeOver:
@@ -35,7 +48,7 @@ def model_driver(model: Model, settings: ModelSettings) -> Driver:
 
 async def _converse(model: Model, settings: ModelSettings, referee: Referee) -> None:
     # Reading, tools, encoding and recording run in threads, so that they never hold up other episodes' requests.
-    brief = await asyncio.to_thread(lambda: _encoded(referee.brief()))
+    brief = await asyncio.to_thread(lambda: _with_pngs(referee.brief()))
     # With nothing to call but `submit`, the reply itself is the answer.
     tools = list(referee.tools.values()) if len(referee.tools) > 1 else []
     messages = [Message("system", settings.system_prompt)] if settings.system_prompt else []
@@ -66,24 +79,25 @@ def _act_on(reply: Reply, referee: Referee, settings: ModelSettings) -> list[Mes
     raise EpisodeOver
 
 
-def _encoded(shown: Observation) -> Observation:
-    """A frame that the run already holds has no PNG yet, and would get it on the event loop."""
+def _with_pngs(shown: Observation) -> Observation:
+    """Encode the frames now. One that the run had already stored would otherwise be encoded on the event loop."""
     for frame in shown.frames:
         _ = frame.png
     return shown
 
 
-def _speaks_react(settings: ModelSettings) -> bool:
+def _uses_react(settings: ModelSettings) -> bool:
     return settings.protocol == "react" if settings.protocol else settings.name.startswith("local-vlm/")
 
 
 def answer_in(reply: str, referee: Referee, settings: ModelSettings | None) -> str:
     """The submission that a reply without a call stands for."""
-    marked = settings and _speaks_react(settings) and referee.needs_marked_answer and len(referee.tools) > 1
-    return final_answer(reply) if marked else reply
+    marked = settings and _uses_react(settings) and referee.needs_marked_answer and len(referee.tools) > 1
+    return _final_answer(reply) if marked else reply
 
 
 def _opening(brief: Observation) -> list[Message]:
+    """The first messages: the brief, and the earlier exchanges that it discloses."""
     if brief.dialogue is None:
         return [Message("user", brief.text, brief.frames)]
     messages = [Message("user", brief.dialogue.opening, brief.frames)]
@@ -106,12 +120,12 @@ def _carry_out(call: ToolCall, referee: Referee) -> Message:
     if call.problem:
         result = referee.refuse(call.tool, call.arguments, "bad_arguments", call.problem)
     else:
-        result = _encoded(referee.call(call.tool, call.arguments))
+        result = _with_pngs(referee.call(call.tool, call.arguments))
     return Message("tool", result.text, result.frames, answers=call)
 
 
 def _drop_old_frames(messages: list[Message], keep: int) -> None:
-    """Frames that the model has not yet seen always stay, so that every recorded frame was shown."""
+    """Remove all but the last `keep` frames. Those not yet sent always stay, so every recorded frame was shown."""
     seen = False
     for position, message in reversed(list(enumerate(messages))):
         seen = seen or message.role == "assistant"
@@ -121,18 +135,7 @@ def _drop_old_frames(messages: list[Message], keep: int) -> None:
             messages[position] = replace(message, text=text, frames=(), native=None)
 
 
-# A marker starts a line. In mid-line it must follow a sentence and be capitalised, unlike "its mode of action:".
-_MARKER = re.compile(
-    r"(?:^[ \t>*_#`-]{0,12}|(?<=[.!?] )(?-i:(?=Action|Final Answer))|(?<= )(?-i:(?=Action Input)))"
-    r"(action input|action|final answer|observation|response)[*_` ]{0,6}:[*_]{0,3}",
-    re.I | re.M,
-)
-_FINAL = re.compile(r"final answer[*_` ]{0,6}:[*_]{0,3}", re.I)
-_NAME = re.compile(r"[\s`*\"'\[]*([\w.-]*\w)")
-_FENCE = re.compile(r"[\s`]*(?:json|python)?\s*", re.I)
-
-
-class ToolsAsText:
+class _ToolsAsText:
     """Wraps a model so that the loop sees calls, while the model sees only text and images."""
 
     def __init__(self, model: Model) -> None:
@@ -142,16 +145,17 @@ class ToolsAsText:
         if not tools:
             return await self._model.reply(messages)
         guide = text_of(__package__, "react.jinja", tools=tools, signature=_signature)
-        spoken = [_spoken(message) for message in messages]
-        if spoken[0].role == "system":
-            guide = f"{spoken.pop(0).text}\n\n{guide}"
-        reply = await self._model.reply([Message("system", guide), *spoken])
+        plain = [_without_calls(message) for message in messages]
+        if plain[0].role == "system":
+            guide = f"{plain.pop(0).text}\n\n{guide}"
+        reply = await self._model.reply([Message("system", guide), *plain])
         message = read_turn(reply.message.text)
         unmarked = not message.calls and not _FINAL.search(strip_reasoning(message.text))
         return replace(reply, message=message, raw=reply.message.text, unmarked=unmarked)
 
 
-def _spoken(message: Message) -> Message:
+def _without_calls(message: Message) -> Message:
+    """The message with its call or its result written as text."""
     if not (message.answers or message.calls):
         return message
     # Made once, so that its frames are not encoded again in every turn.
@@ -169,6 +173,7 @@ def _as_text(message: Message) -> Message:
 
 
 def _signature(tool: Tool) -> str:
+    """The tool's arguments in the form `plane: axial|coronal, slices?: integer`."""
     schema: Mapping[str, Any] = tool.schema
 
     def kind(field: Mapping[str, Any]) -> str:
@@ -225,13 +230,13 @@ def _arguments(text: str, start: int) -> tuple[dict[str, object], int, str | Non
 
 
 def _python_literal(text: str) -> object:
-    """Small models write single quotes and True."""
+    """The JSON value of a Python literal, or None. Small models write single quotes and True."""
     try:
         return json.loads(json.dumps(python_literal(text)))
     except (TypeError, RecursionError):
         return None
 
 
-def final_answer(reply: str) -> str:
+def _final_answer(reply: str) -> str:
     """What follows the last "Final Answer:", without the thoughts before it."""
     return _FINAL.split(strip_reasoning(reply))[-1].strip()

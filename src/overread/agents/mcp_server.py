@@ -1,4 +1,8 @@
-"""A session as an MCP server, over stdio or over HTTP on loopback."""
+"""Serving a run's cases to an MCP client, over stdio or over HTTP on loopback.
+
+An episode is stored before the agent sees any of it, and again before each result goes out. However the process
+ends, the case counts as played, so disconnecting gives no second attempt.
+"""
 
 import base64
 import hmac
@@ -34,22 +38,15 @@ from overread.errors import InputError
 
 log = logging.getLogger(__name__)
 
-NEXT_CASE = "next_case"
+LOOPBACK = "127.0.0.1"
+_SECONDS_TO_STOP = 2
+_NEXT_CASE = "next_case"
 _TEXTS = data_of(__package__, "mcp_server.toml")
 
 
 @dataclass(frozen=True)
-class ListedTool:
-    """A tool as it is listed."""
-
-    name: str
-    description: str
-    schema: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class CallResult:
-    """All that leaves the server for one call. `state` is "open", "between" or "done"."""
+    """Everything that the client is sent for one call. `state` is "open", "between" or "done"."""
 
     texts: tuple[str, ...]
     state: str
@@ -59,25 +56,29 @@ class CallResult:
 
 
 class AgentSession:
+    """Serves a run's cases to an MCP client, one at a time and each once. `on_last` runs when the last one ends."""
+
     def __init__(self, episodes: Episodes, on_last: Callable[[], None]) -> None:
         self._episodes = episodes
         self._on_last = on_last
         self._waiting = deque(episodes.unfinished())
-        self._open: tuple[str, Referee] | None = None
-        self._left = False
+        self._current: tuple[str, Referee] | None = None
+        self._stopped = False
         self._calling = threading.Lock()
-        # Apart from the lock on calls, so that shutting down need not wait for a slow tool.
+        # Storing has its own lock, so that shutting down need not wait for a slow tool.
         self._storing = threading.Lock()
-        self._forms = episodes.tools()
-        self.offers = [ListedTool(NEXT_CASE, _TEXTS["next_case"], {"type": "object", "properties": {}})]
-        for name, (tool, *others) in self._forms.items():
+        self._variants = episodes.tools()
+        no_arguments = {"type": "object", "properties": {}}
+        self.tools = [types.Tool(name=_NEXT_CASE, description=_TEXTS["next_case"], input_schema=no_arguments)]
+        for name, (tool, *others) in self._variants.items():
             description = f"{tool.description} {_TEXTS['varies']}" if others else tool.description
-            self.offers.append(ListedTool(name, description, {"type": "object"} if others else tool.schema))
+            schema = {"type": "object"} if others else dict(tool.schema)
+            self.tools.append(types.Tool(name=name, description=description, input_schema=schema))
 
     def call(self, name: str, arguments: Mapping[str, object]) -> CallResult:
         with self._calling:
             try:
-                return self._next_case() if name == NEXT_CASE else self._act(name, arguments)
+                return self._next_case() if name == _NEXT_CASE else self._act(name, arguments)
             except Exception as error:  # noqa: BLE001  (its message may hold a path, so it must not reach the agent)
                 log.warning("%s failed: %s: %s", name, type(error).__name__, error)
                 return CallResult((_TEXTS["failed"],), self._state, error=True)
@@ -85,53 +86,54 @@ class AgentSession:
     def leave(self) -> None:
         """End the open case without an answer, and open no other."""
         with self._storing:
-            self._left = True
-            if self._open:
-                episode, referee = self._open
-                self._open = None
+            self._stopped = True
+            if self._current:
+                episode, referee = self._current
+                self._current = None
                 referee.end("no_answer", "The server stopped while this case was open.")
                 self._episodes.close(episode, referee)
 
     @property
     def _state(self) -> str:
-        return "open" if self._open else "between" if self._waiting else "done"
+        return "open" if self._current else "between" if self._waiting else "done"
 
     def _next_case(self) -> CallResult:
-        if self._open:
-            referee = self._open[1]
+        if self._current:
+            referee = self._current[1]
             if referee.budget.max_seconds and referee.seconds > referee.budget.max_seconds:
                 referee.end("time_limit")
             self._store()
-            if self._open:
-                return self._shown(referee.brief(), _TEXTS["again"], *self._terms(referee))
-        while self._waiting and not self._left:
+            if self._current:
+                return self._shown(referee.brief(), _TEXTS["again"], *self._conditions(referee))
+        while self._waiting and not self._stopped:
             episode = self._waiting.popleft()
             referee = self._episodes.open(episode)
             with suppress(EpisodeOver):
                 referee.brief()
-            self._open = episode, referee
+            self._current = episode, referee
             self._store()
-            if self._open and not self._left:
-                return self._shown(
-                    referee.brief(), _TEXTS["case"].format(left=len(self._waiting)), *self._terms(referee)
-                )
+            if self._current and not self._stopped:
+                opening = _TEXTS["case"].format(left=len(self._waiting))
+                return self._shown(referee.brief(), opening, *self._conditions(referee))
         return CallResult((_TEXTS["done"],), "done")
 
-    def _terms(self, referee: Referee) -> list[str]:
-        budget, terms = referee.budget, []
+    def _conditions(self, referee: Referee) -> list[str]:
+        """Sentences on the budget that is left, and on this case's tools if they differ from those listed."""
+        budget, conditions = referee.budget, []
         if budget.max_turns:
-            terms.append(_TEXTS["turns"].format(turns=budget.max_turns - referee.turns))
+            conditions.append(_TEXTS["turns"].format(turns=budget.max_turns - referee.turns))
         if budget.max_seconds:
-            terms.append(_TEXTS["seconds"].format(seconds=budget.max_seconds - referee.seconds))
-        if referee.tools.keys() != self._forms.keys() or any(len(forms) > 1 for forms in self._forms.values()):
+            conditions.append(_TEXTS["seconds"].format(seconds=budget.max_seconds - referee.seconds))
+        varying = any(len(variants) > 1 for variants in self._variants.values())
+        if varying or referee.tools.keys() != self._variants.keys():
             tools = {name: {"description": t.description, "arguments": t.schema} for name, t in referee.tools.items()}
-            terms.append(_TEXTS["tools"].format(tools=json.dumps(tools, ensure_ascii=False)))
-        return terms
+            conditions.append(_TEXTS["tools"].format(tools=json.dumps(tools, ensure_ascii=False)))
+        return conditions
 
     def _act(self, name: str, arguments: Mapping[str, object]) -> CallResult:
-        if not self._open:
+        if not self._current:
             return CallResult((_TEXTS["no_case" if self._waiting else "done"],), self._state, error=True)
-        (episode, referee), result = self._open, None
+        (episode, referee), result = self._current, None
         with suppress(EpisodeOver):
             referee.begin_turn()
             result = referee.call(name, arguments)
@@ -148,14 +150,15 @@ class AgentSession:
         return CallResult((_TEXTS["endings"].get(ending, _TEXTS["endings"]["other"]), onward), self._state, error=True)
 
     def _store(self) -> None:
+        """Write the open episode to the run, and close it if it is over."""
         with self._storing:
-            if self._left or not self._open:
+            if self._stopped or not self._current:
                 return
-            if not self._open[1].over:
-                self._episodes.keep(*self._open)
+            if not self._current[1].over:
+                self._episodes.keep(*self._current)
                 return
-            self._episodes.close(*self._open)
-            self._open = None
+            self._episodes.close(*self._current)
+            self._current = None
         if not self._waiting:
             self._on_last()
 
@@ -164,18 +167,11 @@ class AgentSession:
         return CallResult(texts, self._state, observation.frames, as_json(observation.data), bool(observation.error))
 
 
-LOOPBACK = "127.0.0.1"
-_SECONDS_TO_STOP = 2
-
-
 def _server(session: AgentSession) -> Server[Any]:
     in_order = anyio.Lock()
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        tools = [
-            types.Tool(name=o.name, description=o.description, input_schema=dict(o.schema)) for o in session.offers
-        ]
-        return types.ListToolsResult(tools=tools)
+        return types.ListToolsResult(tools=session.tools)
 
     async def call_tool(_: object, asked: types.CallToolRequestParams) -> types.CallToolResult:
         async with in_order:
@@ -198,7 +194,7 @@ def _result(response: CallResult) -> types.CallToolResult:
         for frame in response.frames
     ]
     content += [types.TextContent(text=text) for text in response.texts]
-    # Not as structured content, which a client may show its model in place of the text and images.
+    # These go in the metadata, since a client may show its model structured content in place of the text and images.
     meta = {"overread/state": response.state, "overread/data": dict(response.data)}
     return types.CallToolResult(content=content, is_error=response.error, _meta=meta)
 
@@ -220,7 +216,7 @@ def claimed_stdout() -> Iterator[int]:
 
 def serve_stdio(session: AgentSession, wire: int, stop: threading.Event) -> None:
     """Serve until the input ends or `stop` is set."""
-    # A descriptor of its own, since the transport's thread may outlive `wire`.
+    # The output gets its own descriptor, since the transport's thread may outlive `wire`.
     output = os.fdopen(os.dup(wire), "w", encoding="utf-8", newline="\n")
 
     async def serve() -> None:
@@ -232,7 +228,7 @@ def serve_stdio(session: AgentSession, wire: int, stop: threading.Event) -> None
         except* BrokenPipeError:
             pass
 
-    _until(stop, lambda: anyio.run(serve))
+    _run_until(stop, lambda: anyio.run(serve))
 
 
 def listen(port: int) -> socket.socket:
@@ -250,14 +246,16 @@ def serve_http(session: AgentSession, listener: socket.socket, token: str, stop:
         enable_dns_rebinding_protection=True, allowed_hosts=hosts, allowed_origins=[f"http://{host}" for host in hosts]
     )
     app = _server(session).streamable_http_app(stateless_http=True, json_response=True, transport_security=security)
-    config = uvicorn.Config(_guarded(app, token), log_config=None, access_log=False, ws="none", lifespan="on")
+    config = uvicorn.Config(_with_token_check(app, token), log_config=None, access_log=False, ws="none", lifespan="on")
     server = uvicorn.Server(config)
-    serving = _until(stop, lambda: server.run([listener]))
+    serving = _run_until(stop, lambda: server.run([listener]))
     server.should_exit = True
     serving.join(_SECONDS_TO_STOP)
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def _with_token_check(app: ASGIApp, token: str) -> ASGIApp:
+    """`app`, refusing every request that lacks the bearer token."""
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
         if scope["type"] == "lifespan" or (scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())):
@@ -269,8 +267,8 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
     return guard
 
 
-def _until(stop: threading.Event, transport: Callable[[], None]) -> threading.Thread:
-    """Run `transport` in a daemon thread, since a read of standard input cannot be interrupted."""
+def _run_until(stop: threading.Event, transport: Callable[[], None]) -> threading.Thread:
+    """Run `transport` until it ends or `stop` is set. Its thread is a daemon, as a read cannot be interrupted."""
 
     def run() -> None:
         try:

@@ -1,4 +1,7 @@
-"""Opening a model by name. Inspect takes seconds to import, so it loads here and only when needed."""
+"""Opening a model by name, and checking that its server handles text, images and tool calls.
+
+Inspect takes seconds to import, so it is loaded only when a model is opened.
+"""
 
 import asyncio
 import threading
@@ -17,10 +20,14 @@ from overread.core.services import Ask
 from overread.core.texts import data_of
 from overread.errors import InputError, Unavailable
 
+_PROMPTS = data_of(__package__, "probes.toml")
+# The number of running episodes already limits the requests that their tools make.
+_UNBOUNDED = Pace(concurrency=1024)
+
 
 @asynccontextmanager
 async def open_model(settings: ModelSettings, pace: Pace) -> AsyncIterator[Model]:
-    """Raises `InputError` for an unknown provider or a missing key."""
+    """The model, ready for requests. Raises `InputError` for an unknown provider or a missing key."""
     from overread.agents.inspect_model import InspectModel, warm_up
 
     model = InspectModel(settings, pace)
@@ -31,37 +38,31 @@ async def open_model(settings: ModelSettings, pace: Pace) -> AsyncIterator[Model
         await model.close()
 
 
-# Episodes already bound how many requests are under way.
-_UNBOUNDED = Pace(concurrency=1024)
-
-
 @cache
-def _own_loop() -> asyncio.AbstractEventLoop:
-    """Apart from the run's, so that an async agent's call does not wait on the loop that it is blocking."""
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """An event loop apart from the run's, since an async agent blocks that one while it calls a tool."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
 
 
 def blocking_model(settings: ModelSettings) -> Ask:
+    """The model as a plain function, for code that is not async, such as a tool."""
     from overread.agents.inspect_model import InspectModel
 
     model = InspectModel(settings, _UNBOUNDED)
 
     def ask(messages: Sequence[Message]) -> Reply:
         try:
-            return asyncio.run_coroutine_threadsafe(model.reply(messages), _own_loop()).result()
+            return asyncio.run_coroutine_threadsafe(model.reply(messages), _background_loop()).result()
         except InputError as error:
             raise Unavailable("request_rejected", str(error)) from error
 
     return ask
 
 
-_PROMPTS = data_of(__package__, "probes.toml")
-
-
 class CheckupFinding(Record):
-    """A "note" limits what can be run; only "failed" fails the check-up."""
+    """The result of one of `doctor`'s checks. A "note" limits what can be run, but only "failed" fails the command."""
 
     check: str
     status: Literal["ok", "note", "failed"]
@@ -73,6 +74,7 @@ class _Window(Record):
 
 
 async def probe(model: Model) -> list[CheckupFinding]:
+    """Send a few small requests, and report what the server can do."""
     try:
         reply = await model.reply([Message("user", _PROMPTS["text"])])
     except Unavailable as fault:
@@ -82,11 +84,11 @@ async def probe(model: Model) -> list[CheckupFinding]:
     if not reply.usage.tokens:
         message = "the server reports no token counts, so token and cost limits cannot act"
         findings.append(CheckupFinding(check="usage", status="note", message=message))
-    return [*findings, await _images(model), await _tools(model)]
+    return [*findings, await _probe_images(model), await _probe_tools(model)]
 
 
-async def _images(model: Model) -> CheckupFinding:
-    """Two colours, because a server that drops images can still guess one."""
+async def _probe_images(model: Model) -> CheckupFinding:
+    """Ask for the colours of two images, because a model that is sent no image can still guess one."""
     for colour in ("red", "blue"):
         try:
             frame = Frame(Image.new("RGB", (224, 224), colour))
@@ -99,7 +101,7 @@ async def _images(model: Model) -> CheckupFinding:
     return CheckupFinding(check="images", status="ok", message="it named the colours of two images")
 
 
-async def _tools(model: Model) -> CheckupFinding:
+async def _probe_tools(model: Model) -> CheckupFinding:
     tool = Tool("set_window", _PROMPTS["tool_description"], _Window, lambda _: Observation(""))
     try:
         reply = (await model.reply([Message("user", _PROMPTS["tool"])], [tool])).message

@@ -1,7 +1,8 @@
-"""Boxes in 2D images: conversion between a model's convention and original pixels, and overlap.
+"""Boxes in 2D images: conversion between conventions, overlap, matching, average precision and FROC.
 
-The origin is the top left corner of the top left pixel, x runs right and y runs down.
-Maxima are exclusive, so a whole image is `(0, 0, width, height)`.
+The origin is the top left corner of the top left pixel, x runs right and y runs down. Maxima are exclusive, so a whole
+image is `(0, 0, width, height)`. Curves have one point for each distinct score: detections with equal scores are
+accepted together, so their order cannot matter.
 """
 
 import math
@@ -89,12 +90,14 @@ Counts = NDArray[np.float64]
 Outcome = Literal["hit", "false", "ignored"]
 Ignored = Literal["difficult", "crowd"]
 
-# As pycocotools builds them, because a recall of exactly 0.35 falls on either side of another 0.35.
+# These are built as pycocotools builds them, since rounding decides whether a recall of 0.35 reaches the point 0.35.
 _RECALLS = np.linspace(0.0, 1.0, 101)
-FALSE_PER_IMAGE = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+_FALSE_PER_IMAGE = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
 class Detection(NamedTuple):
+    """A predicted box, with its class and its confidence."""
+
     label: str
     box: Box
     score: float
@@ -132,7 +135,7 @@ def match(detections: Sequence[Detection], targets: Sequence[TargetBox], iou: fl
     labels, boxes, scores = zip(*detections, strict=True)
     crowd = [target.ignored == "crowd" for target in targets]
     overlap = overlaps(np.fromiter(chain(*boxes), np.float64), [target.box for target in targets], crowd=crowd)
-    offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
+    candidates: dict[int, list[tuple[float, int]]] = defaultdict(list)
     outcomes: list[Outcome] = ["false"] * len(detections)
     rows, columns = np.nonzero(overlap >= iou)
     for row, column, share in zip(rows.tolist(), columns.tolist(), overlap[rows, columns].tolist(), strict=True):
@@ -141,10 +144,10 @@ def match(detections: Sequence[Detection], targets: Sequence[TargetBox], iou: fl
         if targets[column].ignored:
             outcomes[row] = "ignored"
         else:
-            offers[row].append((share, column))
+            candidates[row].append((share, column))
     taken = set()
-    for row in sorted(offers, key=lambda n: (-scores[n], -max(offers[n])[0], boxes[n])):
-        if free := [offer for offer in offers[row] if offer[1] not in taken]:
+    for row in sorted(candidates, key=lambda n: (-scores[n], -max(candidates[n])[0], boxes[n])):
+        if free := [candidate for candidate in candidates[row] if candidate[1] not in taken]:
             # Of equal overlaps pycocotools takes the last.
             taken.add(max(free)[1])
             outcomes[row] = "hit"
@@ -161,8 +164,8 @@ def average_precision(hits: Counts, false: Counts, targets: float) -> float:
 
 
 def froc_score(hits: Counts, false: Counts, targets: float, images: float) -> float:
-    """Mean of the best sensitivity within each of `FALSE_PER_IMAGE`, from the same running counts."""
+    """Mean of the best sensitivity within each of `_FALSE_PER_IMAGE`, from the same running counts."""
     if not targets:
         return float("nan")
-    within = np.searchsorted(false, np.multiply(FALSE_PER_IMAGE, images), side="right")
+    within = np.searchsorted(false, np.multiply(_FALSE_PER_IMAGE, images), side="right")
     return float(np.append(0.0, hits)[within].mean() / targets)

@@ -1,4 +1,7 @@
-"""The patterns of `findings.toml`, compiled when first used."""
+"""Reading a chest radiograph report: its findings section, and which findings it asserts, denies or doubts.
+
+The rules' patterns are in `findings.toml`, and are compiled when first used.
+"""
 
 import re
 import tomllib
@@ -95,7 +98,7 @@ def _cues() -> re.Pattern[str]:
 
 
 def _cues_in(clause: str) -> dict[tuple[str, str], list[Match]]:
-    """By meaning, and by the side of its finding on which each stands."""
+    """The clause's cues, keyed by their meaning ("absent", "doubt") and by whether they precede their finding."""
     cues = defaultdict(list)
     for cue in _cues().finditer(clause):
         meaning, _, side = str(cue.lastgroup).partition("_")

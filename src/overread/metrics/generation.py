@@ -1,4 +1,7 @@
-"""SacreBLEU, split into statistics that add up over cases and a score of their sum."""
+"""Published scores for generated text: SacreBLEU, COCO's BLEU and ROUGE-L, METEOR, CheXbert and RadGraph.
+
+A corpus score is split into counts that add up over cases, and a function of their sum.
+"""
 
 import math
 import re
@@ -21,11 +24,11 @@ _HAN = re.compile(r"[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff]")
 
 
 def bleu_statistics(prediction: str, reference: str) -> list[int]:
-    """Prediction length, reference length, matching 1- to 4-grams, and predicted 1- to 4-grams.
+    """SacreBLEU's counts: prediction length, reference length, matching 1- to 4-grams, and predicted 1- to 4-grams.
 
-    Case counts. The tokenizer is `zh` if the reference holds a Chinese character, else `13a`.
+    Letter case matters. The tokenizer is `zh` if the reference holds a Chinese character, else `13a`.
     """
-    score = _scorer("zh" if _HAN.search(reference) else "13a").sentence_score(prediction, [reference])
+    score = _sacrebleu("zh" if _HAN.search(reference) else "13a").sentence_score(prediction, [reference])
     return [score.sys_len, score.ref_len, *score.counts, *score.totals]
 
 
@@ -40,12 +43,12 @@ def bleu_from_statistics(summed: Sequence[float]) -> float:
         return 1.0
     # SacreBLEU takes only whole lengths, and means over repeats are not, so the brevity penalty is ours.
     brevity = math.exp(min(0.0, 1 - reference_length / predicted_length))
-    score = _scorer("13a").compute_bleu(matching, predicted, 1, 1, "exp", effective_order=True)  # type: ignore[arg-type]
+    score = _sacrebleu("13a").compute_bleu(matching, predicted, 1, 1, "exp", effective_order=True)  # type: ignore[arg-type]
     return min(1.0, brevity * score.score / 100)
 
 
 @cache
-def _scorer(tokenizer: str) -> "BLEU":
+def _sacrebleu(tokenizer: str) -> "BLEU":
     from sacrebleu.metrics.bleu import BLEU
 
     return BLEU(tokenize=tokenizer, effective_order=True)
@@ -57,12 +60,12 @@ _TINY, _SMALL = 1e-15, 1e-9
 
 
 def coco_words(text: str) -> list[str]:
-    """Split at white space and before full stops. Case and other punctuation are kept."""
+    """Split for the COCO scores, at white space and before full stops. Case and other punctuation are kept."""
     return text.replace(".", " .").split()
 
 
 def bleu_counts(prediction: Sequence[str], reference: Sequence[str]) -> list[int]:
-    """Prediction length, reference length, matching 1- to 4-grams, and predicted 1- to 4-grams."""
+    """The counts of `bleu_statistics`, as the COCO caption scorer makes them for report generation papers."""
     matching = [(_ngrams(prediction, n) & _ngrams(reference, n)).total() for n in _ORDERS]
     return [len(prediction), len(reference), *matching, *(max(0, len(prediction) - n + 1) for n in _ORDERS)]
 
@@ -105,7 +108,7 @@ def _common_length(first: Sequence[str], second: Sequence[str]) -> int:
     return len(second) - row.bit_count()
 
 
-COUNTS = 23
+_METEOR_COUNTS = 23
 # METEOR's English parameters, and its weights for exact, stem, synonym and paraphrase matches.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _WEIGHTS = (1.0, 0.6, 0.8, 0.6)
@@ -114,6 +117,8 @@ _START_SECONDS, _PAIR_SECONDS = 300, 30
 
 
 class Meteor:
+    """METEOR 1.5's counts, from the Java program that pycocoevalcap ships, run as pycocoevalcap runs it."""
+
     def __init__(self) -> None:
         package, java = find_spec("pycocoevalcap"), shutil.which("java")
         if not package or not package.submodule_search_locations:
@@ -126,14 +131,16 @@ class Meteor:
 
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         """The counts of each (prediction, reference)."""
-        lines = "".join(f"SCORE ||| {_field(reference)} ||| {_field(said)}\n" for said, reference in pairs)
+        lines = "".join(
+            f"SCORE ||| {_meteor_field(reference)} ||| {_meteor_field(said)}\n" for said, reference in pairs
+        )
         seconds = _START_SECONDS + _PAIR_SECONDS * len(pairs)
         try:
             done = subprocess.run(self._command, input=lines.encode(), capture_output=True, timeout=min(seconds, 86400))
             rows = [[float(number) for number in line.split()] for line in done.stdout.splitlines()]
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
             raise Unavailable("scorer_failed", f"METEOR: {error}") from error
-        if [len(row) for row in rows] != [COUNTS] * len(pairs):
+        if [len(row) for row in rows] != [_METEOR_COUNTS] * len(pairs):
             raise Unavailable("scorer_failed", f"METEOR: {done.stderr.decode(errors='replace')[:300]}")
         for row in rows:
             # METEOR charges no fragmentation to a text that matches whole and in order.
@@ -160,12 +167,14 @@ def _weighted_share(side: Sequence[float]) -> float:
     return found / (_DELTA * (words - function) + (1 - _DELTA) * function)
 
 
-def _field(text: str) -> str:
+def _meteor_field(text: str) -> str:
     """Bars and line breaks are the program's separators."""
     return " ".join(text.replace("|", " ").split())
 
 
-class _Adapter:
+class _LearnedScorer:
+    """A scorer that runs a model from `package`. It loads the weights when it first has a report to read."""
+
     name: str
     package: str
 
@@ -185,7 +194,7 @@ class _Adapter:
         raise NotImplementedError
 
 
-class CheXbert(_Adapter):
+class CheXbert(_LearnedScorer):
     """Counts of the 14 labels: in both reports, in the prediction, and in the reference. Uncertain is positive."""
 
     name, package = "CheXbert", "f1chexbert"
@@ -199,7 +208,7 @@ class CheXbert(_Adapter):
         return [float(sum(a * b for a, b in zip(said, true, strict=True))), float(sum(said)), float(sum(true))]
 
 
-class RadGraph(_Adapter):
+class RadGraph(_LearnedScorer):
     """The partial reward of F1RadGraph."""
 
     name, package = "RadGraph", "radgraph"

@@ -1,4 +1,4 @@
-"""Whether a reply to a question says what its reference says."""
+"""Scoring answers to questions: one reply against its reference, and the class scores of many."""
 
 import math
 from collections import Counter
@@ -49,7 +49,7 @@ def _readings(reference: str) -> list[list[str]]:
 
 
 AnswerKind = Literal["choice", "yes_no", "open", "text"]
-_SHORT = 16
+_LONGEST_CACHED = 16
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,9 @@ class Graded:
 
 
 def grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str] = ()) -> Graded:
+    """Read `reply` as an answer of this `kind`, and compare it with `truth`."""
     # Controls, and many models, give the same few letters and words on thousands of cases.
-    return (_remembered if len(reply) <= _SHORT else _grade)(reply, kind, truth, tuple(options))
+    return (_grade_cached if len(reply) <= _LONGEST_CACHED else _grade)(reply, kind, truth, tuple(options))
 
 
 def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str]) -> Graded:
@@ -85,7 +86,7 @@ def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str]) -> 
     return Graded("" if found.failure else found.value or "", False, found.rule, found.failure)
 
 
-_remembered = lru_cache(maxsize=1 << 13)(_grade)
+_grade_cached = lru_cache(maxsize=1 << 13)(_grade)
 
 
 def class_f1(hits: ArrayLike, true: ArrayLike, predicted: ArrayLike) -> NDArray[np.float64]:
@@ -101,11 +102,14 @@ def class_f1(hits: ArrayLike, true: ArrayLike, predicted: ArrayLike) -> NDArray[
 def quadratic_kappa(counts: ArrayLike) -> float:
     """Cohen's kappa with quadratic weights, for classes in their natural order.
 
+    `counts[true, predicted]` is k by k + 1, and its last column counts cases with no usable answer. No cases give NaN.
     Kappa is 1 - observed / chance disagreement. A case without an answer adds the most that any answer
     could to the first and the least to the second, so it never scores above any answer; the floor is -1.
     Full agreement is 1, even with a single class, where the ratio is 0 / 0.
     """
-    matrix = _checked(counts)
+    matrix = np.asarray(counts, dtype=np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] != matrix.shape[0] + 1:
+        raise ValueError(f"Expected a confusion matrix of k by k + 1, got shape {matrix.shape}.")
     answered, missing, true = matrix[:, :-1], matrix[:, -1], matrix.sum(axis=1)
     if true.sum() == 0:
         return math.nan
@@ -117,10 +121,3 @@ def quadratic_kappa(counts: ArrayLike) -> float:
     chance_by_answer = true @ weights / true.sum()
     chance = chance_by_answer @ answered.sum(axis=0) + chance_by_answer.min() * missing.sum()
     return max(-1.0, float(1 - observed / chance)) if chance > 0 else -1.0
-
-
-def _checked(counts: ArrayLike) -> NDArray[np.float64]:
-    matrix = np.asarray(counts, dtype=np.float64)
-    if matrix.ndim != 2 or matrix.shape[1] != matrix.shape[0] + 1:
-        raise ValueError(f"Expected a confusion matrix of k by k + 1, got shape {matrix.shape}.")
-    return matrix

@@ -1,4 +1,7 @@
-"""Intervals for any metric that is a function of summed per-case statistics."""
+"""Intervals and significance tests, which treat the cases of one patient as a group.
+
+The bootstrap and the swap test work for any metric that is a function of summed per-case statistics.
+"""
 
 import math
 from collections import defaultdict
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
 
 Value = Callable[[NDArray[np.float64]], float]
 
-CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
+_CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
 _MOST_LEFT_OUT = 5000  # With more groups, leaving each out would cost more than resampling, and change little.
+_ROUNDING = 1e-11  # Relative. Sums of the same terms in another order differ by far less.
+_Z = NormalDist().inv_cdf(0.975)
 
 
 def cluster_interval(
@@ -102,7 +107,7 @@ def sum_by_group(statistics: "Statistics", groups: Sequence[str]) -> "csr_array"
 def _resample(sums: "csr_array", resamples: int, seed: int) -> Iterator[NDArray[np.float64]]:
     generator = np.random.default_rng(seed)
     count = sums.shape[1]
-    chunk = max(1, CHUNK_CELLS // max(sums.shape))
+    chunk = max(1, _CHUNK_CELLS // max(sums.shape))
     for done in range(0, resamples, chunk):
         draws = generator.integers(count, size=(min(chunk, resamples - done), count))
         draws += count * np.arange(len(draws))[:, None]
@@ -111,17 +116,14 @@ def _resample(sums: "csr_array", resamples: int, seed: int) -> Iterator[NDArray[
 
 
 def _expanded_quantile(groups: int) -> float:
-    """What stands in for the normal distribution's 1.96."""
+    """The quantile that replaces the normal distribution's 1.96, and is larger when groups are few."""
     from scipy.special import stdtrit
 
     return math.sqrt(groups / (groups - 1)) * float(stdtrit(groups - 1, 0.975))
 
 
-_Z = NormalDist().inv_cdf(0.975)
-
-
 def clustered_share(hits: NDArray[np.bool_], groups: NDArray[np.intp]) -> tuple[float, float, float] | None:
-    """The share of `hits` and Wilson's 95% interval, on the number of independent cases that they are worth.
+    """The share of `hits`, with Wilson's 95% interval on the effective sample size. It has width even at 0 and 1.
 
     `groups` numbers each case's patient. With one case a patient, this is the plain Wilson interval.
     """
@@ -129,22 +131,16 @@ def clustered_share(hits: NDArray[np.bool_], groups: NDArray[np.intp]) -> tuple[
         return None
     share, sizes = float(hits.mean()), np.bincount(groups)
     variance = float(((np.bincount(groups, hits) - share * sizes) ** 2).sum()) / len(hits) ** 2
-    # Without any spread between patients to go by, a patient's cases are taken to go together wholly.
-    worth = share * (1 - share) / variance if variance > 1e-18 else len(hits) ** 2 / float((sizes**2).sum())
-    pull = _Z**2 / min(worth, len(hits))
+    # If patients do not differ at all, the cases of each are taken to be perfectly correlated.
+    effective = share * (1 - share) / variance if variance > 1e-18 else len(hits) ** 2 / float((sizes**2).sum())
+    pull = _Z**2 / min(effective, len(hits))
     centre, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return share, max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
 
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-_ROUNDING = 1e-11  # Relative. Sums of the same terms in another order differ by far less.
-
-
 @dataclass(frozen=True)
 class ScoreContrast:
-    """First minus second. What the data cannot support is None."""
+    """The first system's value minus the second's. A field is None if there are too few data to compute it."""
 
     difference: float
     interval: tuple[float, float] | None = None
@@ -177,9 +173,8 @@ def paired_contrast(
     ends = None
     if interval:
         # The two systems' skews mostly cancel, and in simulation correcting for what is left covers less often.
-        ends = interval_of_sums(
-            vstack([first, second], format="csr"), gap, resamples=resamples, seed=seed, skewed=False
-        )
+        both = vstack([first, second], format="csr")
+        ends = interval_of_sums(both, gap, resamples=resamples, seed=seed, skewed=False)
     return ScoreContrast(difference, ends, *swap_test(first, second, value, swaps=5 * resamples, seed=seed))
 
 
@@ -206,13 +201,13 @@ def swap_test(
         )
         return (abs(value(a) - value(b)) for a, b in zip(one, other, strict=True))
 
-    chunk, differing = max(1, min(200, CHUNK_CELLS // max(sides.shape))), int(counts.sum())
+    chunk, differing = max(1, min(200, _CHUNK_CELLS // max(sides.shape))), int(counts.sum())
     with np.errstate(divide="ignore", invalid="ignore"):
-        bar = next(gaps(observed[None])) * (1 - 1e-9) - _ROUNDING
+        threshold = next(gaps(observed[None])) * (1 - 1e-9) - _ROUNDING
 
         def extreme(taken: NDArray[np.int64]) -> Iterator[bool]:
             """A swap that leaves the metric undefined counts against significance."""
-            return (not gap < bar for gap in gaps(taken))
+            return (not gap < threshold for gap in gaps(taken))
 
         if math.prod(int(count) + 1 for count in counts) <= swaps:
             outcomes = np.indices(tuple(counts + 1)).reshape(len(counts), -1).T
@@ -229,6 +224,7 @@ def swap_test(
 
 
 def _binomial_probability(outcomes: NDArray[np.int64], counts: NDArray[np.int64]) -> float:
+    """The probability that fair swaps of `counts` groups of each kind give one of `outcomes`."""
     from scipy.special import gammaln
 
     ways = gammaln(counts + 1) - gammaln(outcomes + 1) - gammaln(counts - outcomes + 1)
@@ -251,12 +247,11 @@ def _kinds_of_difference(
     gap.eliminate_zeros()
     gap.sort_indices()
     leads = defaultdict(list)
-    for start, end in zip(gap.indptr, gap.indptr[1:], strict=False):
+    for start, end in pairwise(gap.indptr):
         if start < end:
             amounts = gap.data[start:end] * np.sign(gap.data[start])
-            leads[tuple(zip(gap.indices[start:end].tolist(), amounts.tolist(), strict=True))].append(
-                gap.data[start] > 0
-            )
+            kind = tuple(zip(gap.indices[start:end].tolist(), amounts.tolist(), strict=True))
+            leads[kind].append(gap.data[start] > 0)
     kinds = sorted(leads)
     cells = [(row, n + len(kinds) * (by < 0), abs(by)) for n, kind in enumerate(kinds) for row, by in kind]
     rows, columns, sizes = np.array(cells).reshape(-1, 3).T
@@ -268,7 +263,7 @@ def _kinds_of_difference(
 def unpaired_contrast(
     first: Sequence[float], second: Sequence[float], *, shuffles: int = 10_000, seed: int = 0
 ) -> ScoreContrast:
-    """Compare the means of independent plays: Welch's interval, and p from dealing the plays out again."""
+    """Compare the means of independent episodes: Welch's interval, and a permutation test's p."""
     from scipy.special import stdtrit
 
     difference = math.fsum(first) / len(first) - math.fsum(second) / len(second)
@@ -280,11 +275,11 @@ def unpaired_contrast(
         margin = math.sqrt(variance) * float(stdtrit(variance**2 / sum(e**2 / df for e, df in errors), 0.975))
     plays, size = np.sort([*first, *second]), min(len(first), len(second))
     if exact := math.comb(len(plays), size) <= shuffles:
-        dealt = np.array(list(combinations(plays, size))).sum(axis=1)
+        sums = np.array(list(combinations(plays, size))).sum(axis=1)
     else:
         generator = np.random.default_rng(seed)
-        dealt = np.array([generator.permutation(plays)[:size].sum() for _ in range(shuffles)])
-    gaps = np.abs(dealt / size - (plays.sum() - dealt) / (len(plays) - size))
+        sums = np.array([generator.permutation(plays)[:size].sum() for _ in range(shuffles)])
+    gaps = np.abs(sums / size - (plays.sum() - sums) / (len(plays) - size))
     found, own = int((gaps >= abs(difference) - _ROUNDING).sum()), int(not exact)
     return ScoreContrast(
         difference, (difference - margin, difference + margin), (found + own) / (len(gaps) + own), exact

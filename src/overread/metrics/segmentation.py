@@ -1,7 +1,7 @@
 """Overlap and surface distances between two label arrays on one grid."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ class LabelScores:
     reference_voxels: int
 
     def __getitem__(self, name: str) -> float:
-        value: float = vars(self)[name]
+        value: float = asdict(self)[name]
         return value
 
 
@@ -45,6 +45,9 @@ def segmentation_scores(
     two directed 95th percentiles, and `surface_dice` the share of both surfaces within `tolerance_mm` of the other.
     A label absent from both arrays scores Dice 1 and 0 mm. Absent from one, it scores Dice 0 and the array's
     diagonal, which no real distance reaches.
+
+    >>> segmentation_scores([[1, 1, 0]], [[1, 0, 0]], spacing_mm=1.0)[1].dice
+    0.6666666666666666
     """
     predicted, true = _as_labels(prediction, "prediction"), _as_labels(reference, "reference")
     if predicted.shape != true.shape or not true.size or not true.ndim:
@@ -97,18 +100,19 @@ def _as_labels(values: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def _label_regions(array: NDArray[Any]) -> dict[int, _Region]:
+    """The bounding box of each label."""
     from scipy.ndimage import find_objects
 
     if array.flags.f_contiguous and not array.flags.c_contiguous:
-        # NIfTI's order, which is several times slower to walk as it stands.
+        # NIfTI arrays are in Fortran order, which is several times slower to scan untransposed.
         return {label: box[::-1] for label, box in _label_regions(array.T).items()}
-    shadow = array.max(axis=0, keepdims=True)
-    if not (largest := int(shadow.max())):
+    projection = array.max(axis=0, keepdims=True)
+    if not (largest := int(projection.max())):
         return {}
     if largest > _MOST_LABELS:
         return {int(label): _label_regions((array == label).view(np.uint8))[1] for label in np.unique(array) if label}
-    # A maximum is far quicker than `find_objects`, which is therefore spared the empty margins.
-    crop = (slice(0, len(array)), *find_objects((shadow > 0).view(np.uint8))[0][1:])
+    # A maximum is far quicker than `find_objects`, so it is used to crop the empty margins first.
+    crop = (slice(0, len(array)), *find_objects((projection > 0).view(np.uint8))[0][1:])
     return {
         label: tuple(slice(by.start + part.start, by.start + part.stop) for by, part in zip(crop, box, strict=True))
         for label, box in enumerate(find_objects(array[crop], largest), start=1)
@@ -127,22 +131,23 @@ def _compare(
     sizes = int(np.count_nonzero(predicted)), int(np.count_nonzero(true))
     if not all(sizes):
         return LabelScores(0.0, worst, 0.0, *sizes) if any(sizes) else LabelScores(1.0, 0.0, 1.0, *sizes)
-    ours, theirs = surface_of(predicted), surface_of(true)
+    ours, theirs = _surface_of(predicted), _surface_of(true)
     limit = tolerance * _ROUNDING
-    directed = directed_distances(ours, theirs, spacing, limit), directed_distances(theirs, ours, spacing, limit)
-    hd95 = max(float(np.percentile(distances, PERCENTILE)) for distances in directed)
+    directed = _directed_distances(ours, theirs, spacing, limit), _directed_distances(theirs, ours, spacing, limit)
+    hd95 = max(float(np.percentile(distances, _PERCENTILE)) for distances in directed)
     near = float(np.mean(np.concatenate(directed) <= limit))
     return LabelScores(dice(predicted, true), hd95, near, *sizes)
 
 
-PERCENTILE = 95
+_PERCENTILE = 95
 _BLOCKS = (16, 8, 4, 2, 1)
 _FEW_VOXELS = 4096
 # Looking at this many neighbours costs about as much as one search of a tree.
 _NEIGHBOURS = 400
 
 
-def surface_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _surface_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The voxels of a mask that have a face on the outside."""
     interior = inside.copy(order="K")
     for axis in range(inside.ndim):
         kept, neighbours = np.moveaxis(interior, axis, 0), np.moveaxis(inside, axis, 0)
@@ -152,7 +157,7 @@ def surface_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return inside & ~interior
 
 
-def directed_distances(
+def _directed_distances(
     start: NDArray[np.bool_], end: NDArray[np.bool_], spacing: NDArray[np.float64], limit: float
 ) -> NDArray[np.float64]:
     """From each voxel of `start` to the nearest of `end`: exact where it bears on the percentile or on `limit`.
@@ -162,8 +167,8 @@ def directed_distances(
     bounds leave the result open go on to smaller blocks.
     """
     voxels = _voxels(start)
-    rank = (len(voxels) - 1) * PERCENTILE // 100
-    # One rank to spare on each side covers the rounding of NumPy's own.
+    rank = (len(voxels) - 1) * _PERCENTILE // 100
+    # A spare rank on each side allows for NumPy rounding the percentile's rank differently.
     below, above = max(rank - 1, 0), min(rank + 2, len(voxels) - 1)
     distances, searched = _distances_to_neighbours(voxels, end, spacing, limit, above + 1)
     far = np.flatnonzero(distances == np.inf)
@@ -229,12 +234,13 @@ def _distances_by_tree(
         undecided = np.flatnonzero(matters & (low < high))
         blocks = np.ravel_multi_index(tuple(voxels[undecided].T // side), end.shape)
         _, first, block = np.unique(blocks, return_index=True, return_inverse=True)
-        leaders, reach = points[undecided[first]], high[undecided[first]] / spacing.min()
+        representatives, reach = points[undecided[first]], high[undecided[first]] / spacing.min()
         # At worst, a search visits all the surface within its reach. Past this, visiting every voxel is cheaper.
         if end.ndim > 1 and np.isfinite(reach).all() and np.minimum(reach**2, tree.n).sum() > end.size:
             high[undecided] = _distances_by_transform(voxels[undecided], end, spacing)
             break
-        distance, slack = tree.query(leaders)[0][block], np.linalg.norm(points[undecided] - leaders[block], axis=1)
+        distance = tree.query(representatives)[0][block]
+        slack = np.linalg.norm(points[undecided] - representatives[block], axis=1)
         low[undecided] = np.maximum(low[undecided], distance - slack)
         high[undecided] = np.minimum(high[undecided], distance + slack)
     return np.asarray(high, dtype=np.float64)

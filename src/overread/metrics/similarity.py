@@ -1,4 +1,4 @@
-"""How like its reference a restored 2D image is. The data range is the task's, and is never guessed."""
+"""How closely a restored 2D image matches its reference. The caller gives the data range, which is never guessed."""
 
 import math
 
@@ -20,7 +20,10 @@ _MOST_COLUMNS = 512
 
 
 def ssim(prediction: ArrayLike, reference: ArrayLike, *, data_range: float) -> float:
-    """Wang et al.'s index, from -1 to 1: Gaussian weights, population covariance, and only windows that fit."""
+    """The structural similarity of Wang et al., from -1 to 1, of two 2D images whose values span `data_range`.
+
+    It uses Gaussian weights, population covariance, and only windows that fit inside the image.
+    """
     x, y = _checked(prediction, reference, data_range)
     if x.ndim != 2 or min(x.shape) < WINDOW:
         raise ValueError(f"expected 2D images of at least {WINDOW} pixels a side, but got {x.shape}")
@@ -30,7 +33,7 @@ def ssim(prediction: ArrayLike, reference: ArrayLike, *, data_range: float) -> f
 
 
 def psnr(prediction: ArrayLike, reference: ArrayLike, *, data_range: float) -> float:
-    """In decibels, at most `BEST_PSNR`, which equal images get."""
+    """The peak signal-to-noise ratio in decibels, for values that span `data_range`. Equal images get the cap, 99."""
     x, y = _checked(prediction, reference, data_range)
     error = float(np.mean((x / data_range - y / data_range) ** 2))
     return min(-10 * math.log10(error), BEST_PSNR) if error else BEST_PSNR

@@ -1,4 +1,7 @@
-"""What an agent did to its files during one step."""
+"""Which files an agent read and wrote during one step, in order.
+
+The kernel reports most of it through inotify. File times fill in what its events cannot show.
+"""
 
 import os
 import select
@@ -21,12 +24,53 @@ EventKind = Literal["read", "wrote"]
 Snapshot = Mapping[str, os.stat_result]
 
 VERBATIM_EVENTS = 2_000
-MOST_EVENTS = 20_000
+_MOST_EVENTS = 20_000
+
+
+@dataclass(frozen=True)
+class FileChanges:
+    """The files that a step changed, by their paths in the workspace, with sizes in bytes."""
+
+    created: dict[str, int]
+    modified: dict[str, int]
+    deleted: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.created or self.modified or self.deleted)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """`events` name paths as seen inside the sandbox. Unless `reads_observed`, a missing read proves nothing."""
+
+    changes: FileChanges
+    events: list[tuple[EventKind, str]]
+    reads_observed: bool
+
+
+def activity_between(before: Snapshot, after: Snapshot, journal: "Journal") -> Activity:
+    """What happened between two snapshots of the workspace."""
+    created = sorted(after.keys() - before.keys())
+    modified = sorted(name for name in after.keys() & before.keys() if _version(after[name]) != _version(before[name]))
+    changes = FileChanges(
+        created={storable(name): after[name].st_size for name in created},
+        modified={storable(name): after[name].st_size for name in modified},
+        deleted=[storable(name) for name in sorted(before.keys() - after.keys())],
+    )
+    events = [(kind, storable(path)) for kind, path in journal.events(before, after, created + modified)]
+    return Activity(changes, events, reads_observed=journal.complete)
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @dataclass(frozen=True)
 class _FileEvent:
-    """`stamp` is the file's own time for this, in ns, or 0. A recovered entry belongs at `position` or later."""
+    """A read or a write. `stamp` is the file's access or change time in nanoseconds, or 0 if that is unknown.
+
+    `position` counts the events observed before it. One recovered from file times belongs there or later.
+    """
 
     kind: EventKind
     path: str
@@ -40,54 +84,54 @@ class Journal:
     def __init__(self, workspace: Path) -> None:
         self.complete = True
         self._workspace = workspace
-        self._heard: list[_FileEvent] = []
+        self._observed: list[_FileEvent] = []
         self._recovered: list[_FileEvent] = []
         self._latest: dict[str, EventKind] = {}
         self._opened: dict[str, int] = {}
 
     def add(self, kind: EventKind, path: str) -> None:
         self._opened.pop(path, None)
-        count = len(self._heard)
-        # A copy loop alternates between two files without end, so a long step keeps only what is news.
-        if self._latest.get(path) == kind and (count >= VERBATIM_EVENTS or self._heard[-1].path == path):
+        count = len(self._observed)
+        # A copy loop alternates between two files without end, so a long step drops repeated events.
+        if self._latest.get(path) == kind and (count >= VERBATIM_EVENTS or self._observed[-1].path == path):
             return
-        if count >= MOST_EVENTS:
+        if count >= _MOST_EVENTS:
             self.complete = False
             return
         stamp = 0
         if path.startswith(WORKSPACE) and (status := tree.status_of(self._workspace, _relative(path))):
             stamp = status.st_ctime_ns if kind == "wrote" else status.st_atime_ns
-        self._heard.append(_FileEvent(kind, path, stamp, count))
+        self._observed.append(_FileEvent(kind, path, stamp, count))
         self._latest[path] = kind
 
     def opened(self, path: str) -> None:
-        """A file was opened for reading and closed. That is a read only if its access time moved, as mmap does."""
-        if self._latest.get(path) != "read" and len(self._opened) < MOST_EVENTS:
-            self._opened[path] = len(self._heard)
+        """Note a file that was opened and closed. It counts as read only if its access time moved, as with mmap."""
+        if self._latest.get(path) != "read" and len(self._opened) < _MOST_EVENTS:
+            self._opened[path] = len(self._observed)
 
     def missed(self, path: str, status: os.stat_result) -> None:
-        """A file was already in a new folder by the time that folder was watched."""
-        if len(self._recovered) >= MOST_EVENTS:
+        """Note a file that was already in a new folder by the time that folder was watched."""
+        if len(self._recovered) >= _MOST_EVENTS:
             self.complete = False
             return
-        self._recovered.append(_FileEvent("wrote", path, status.st_ctime_ns, len(self._heard)))
+        self._recovered.append(_FileEvent("wrote", path, status.st_ctime_ns, len(self._observed)))
         if status.st_atime_ns > status.st_ctime_ns:
-            self._recovered.append(_FileEvent("read", path, status.st_atime_ns, len(self._heard)))
+            self._recovered.append(_FileEvent("read", path, status.st_atime_ns, len(self._observed)))
 
     def events(self, before: Snapshot, after: Snapshot, written: list[str]) -> list[tuple[EventKind, str]]:
         """The events in order, with a write for each of the `written` files that no event accounts for."""
-        known = {entry.path for entry in self._heard + self._recovered if entry.kind == "wrote"}
-        unheard = [name for name in written if f"{WORKSPACE}/{name}" not in known]
-        recovered = [_FileEvent("wrote", f"{WORKSPACE}/{name}", after[name].st_ctime_ns, 0) for name in unheard]
-        heard = sorted(self._mapped(before, after) + self._heard, key=lambda entry: entry.position)
+        known = {entry.path for entry in self._observed + self._recovered if entry.kind == "wrote"}
+        unobserved = [name for name in written if f"{WORKSPACE}/{name}" not in known]
+        recovered = [_FileEvent("wrote", f"{WORKSPACE}/{name}", after[name].st_ctime_ns, 0) for name in unobserved]
+        observed = sorted(self._memory_mapped_reads(before, after) + self._observed, key=lambda entry: entry.position)
         events: list[tuple[EventKind, str]] = []
-        for entry in _merged(heard, recovered + self._recovered):
+        for entry in _merged(observed, recovered + self._recovered):
             if events[-1:] != [(entry.kind, entry.path)]:
                 events.append((entry.kind, entry.path))
-        self.complete &= len(events) <= MOST_EVENTS
-        return events[:MOST_EVENTS]
+        self.complete &= len(events) <= _MOST_EVENTS
+        return events[:_MOST_EVENTS]
 
-    def _mapped(self, before: Snapshot, after: Snapshot) -> list[_FileEvent]:
+    def _memory_mapped_reads(self, before: Snapshot, after: Snapshot) -> list[_FileEvent]:
         found = []
         for path, position in self._opened.items():
             old, new = before.get(_relative(path)), after.get(_relative(path))
@@ -100,20 +144,20 @@ def _relative(path: str) -> str:
     return path.removeprefix(f"{WORKSPACE}/")
 
 
-def _merged(heard: list[_FileEvent], recovered: list[_FileEvent]) -> list[_FileEvent]:
-    """Put each recovered entry before the first heard one that is later, or that is about the same file."""
+def _merged(observed: list[_FileEvent], recovered: list[_FileEvent]) -> list[_FileEvent]:
+    """Put each recovered entry before the first observed one that is later, or that is about the same file."""
     merged: list[_FileEvent] = []
     index = 0
     for entry in sorted(recovered, key=lambda entry: entry.stamp):
-        while index < len(heard):
-            other = heard[index]
+        while index < len(observed):
+            other = observed[index]
             same_file = other.path == entry.path and entry.kind == "wrote"
             if other.position >= entry.position and (other.stamp > entry.stamp or same_file):
                 break
             merged.append(other)
             index += 1
         merged.append(entry)
-    return merged + heard[index:]
+    return merged + observed[index:]
 
 
 _WRITES = flags.MODIFY | flags.CREATE | flags.MOVED_TO
@@ -123,7 +167,7 @@ _MASK = _WRITES | flags.ACCESS | flags.CLOSE_NOWRITE | flags.MOVED_FROM | flags.
 class Watch:
     """Fills a journal from the folders in `roots`, which are keyed by their place inside the sandbox.
 
-    Folders are watched, never files: episodes share hard-linked data, and a folder hears only of its own names.
+    Folders are watched, never files: episodes share hard-linked data, and a folder reports only its own entries.
     """
 
     def __init__(self, roots: Mapping[str, Path]) -> None:
@@ -153,7 +197,7 @@ class Watch:
 
     @contextmanager
     def handling(self, path: str, *, counts_as: EventKind | None) -> Iterator[None]:
-        """Our own access to `path`, which is recorded as stated and not as the kernel saw it."""
+        """Within this block the harness uses `path`. That is recorded as `counts_as`, whatever the kernel reports."""
         with self._lock:
             self._drain()
             self._muted = path
@@ -237,40 +281,3 @@ class Watch:
                 self._folders[self._inotify.add_watch(f"/proc/self/fd/{folder.fd}", _MASK)] = (place, folder.prefix)
             except OSError:
                 self._partial = True
-
-
-@dataclass(frozen=True)
-class FileChanges:
-    """Paths relative to the workspace, with sizes in bytes."""
-
-    created: dict[str, int]
-    modified: dict[str, int]
-    deleted: list[str]
-
-    def __bool__(self) -> bool:
-        return bool(self.created or self.modified or self.deleted)
-
-
-@dataclass(frozen=True)
-class Activity:
-    """`events` name paths as seen inside the sandbox. Unless `reads_observed`, a missing read proves nothing."""
-
-    changes: FileChanges
-    events: list[tuple[EventKind, str]]
-    reads_observed: bool
-
-
-def activity_between(before: Snapshot, after: Snapshot, journal: Journal) -> Activity:
-    created = sorted(after.keys() - before.keys())
-    modified = sorted(name for name in after.keys() & before.keys() if _version(after[name]) != _version(before[name]))
-    changes = FileChanges(
-        created={storable(name): after[name].st_size for name in created},
-        modified={storable(name): after[name].st_size for name in modified},
-        deleted=[storable(name) for name in sorted(before.keys() - after.keys())],
-    )
-    events = [(kind, storable(path)) for kind, path in journal.events(before, after, created + modified)]
-    return Activity(changes, events, reads_observed=journal.complete)
-
-
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,4 +1,4 @@
-"""The default sandbox: Linux namespaces through bubblewrap, which needs neither root nor a daemon."""
+"""The kinds of sandbox: bubblewrap, Docker, and none at all."""
 
 import csv
 import io
@@ -27,7 +27,6 @@ from overread.sandbox.settings import (
     Interpreter,
     SandboxSettings,
     find_interpreter,
-    token_files,
 )
 from overread.sandbox.workspace import Workspace
 
@@ -46,6 +45,8 @@ _USER_ID = 1000
 
 
 class Bubblewrap(Sandbox):
+    """The default: Linux namespaces through bubblewrap, which needs neither root nor a daemon."""
+
     def __init__(self, settings: SandboxSettings, workspace: Workspace) -> None:
         super().__init__(settings, workspace)
         self._etc = workspace.root / "etc"
@@ -76,10 +77,10 @@ class Bubblewrap(Sandbox):
         words += ["--tmpfs", "/dev/shm"]
         for bind in self._binds:
             words += ["--bind" if bind.writable else "--ro-bind", str(bind.host), bind.inside]
-        for place in (place for mount in self.mounts for place in token_files(mount)):
+        for place in self._token_files():
             words += ["--ro-bind", str(self._etc / "empty"), place]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE, "--"]
-        return words + self._launcher(argv, setup=self._thread_ceiling())
+        return words + self._launcher(argv, setup=self._thread_limit())
 
     def _system(self) -> list[str]:
         words = []
@@ -94,14 +95,14 @@ class Bubblewrap(Sandbox):
         for name in shown:
             words += ["--ro-bind-try", name, name]
         words += ["--proc", "/proc", "--dev", "/dev"]
-        if os.getuid() == 0:  # kernel settings go by owner, and inside, root's user is still their owner
+        if os.getuid() == 0:  # root owns the kernel's settings, and could still change them from inside
             words += ["--ro-bind", "/proc/sys", "/proc/sys"]
         for device in self.gpus.devices():
             words += ["--dev-bind-try", str(device), str(device)]
         return words
 
-    def _thread_ceiling(self) -> str:
-        """A hard stop behind the measured limit. Before Linux 5.14 it would count the user's other threads too."""
+    def _thread_limit(self) -> str:
+        """The kernel's limit, as a backstop to ours. Before Linux 5.14 it would count the user's other threads too."""
         if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 14):
             return ""
         return f"ulimit -u {max(1024, 8 * self.settings.processes)} 2>/dev/null; "
@@ -127,7 +128,7 @@ def _supports(program: str, option: str) -> bool:
 
 
 # A container outlives its client, but its input closes. The launcher then ends, and the container with it.
-_LIFELINE = "exec 9<&0; ({ read -r -u 9; kill -KILL $$; } >/dev/null 2>&1 &); exec 9<&-; "
+_END_WITH_INPUT = "exec 9<&0; ({ read -r -u 9; kill -KILL $$; } >/dev/null 2>&1 &); exec 9<&-; "
 # The layer over the image's own Python can only be made inside, and the image may keep that Python anywhere.
 _IMAGE_LAYER = (
     f"[ -e {LAYER}/pyvenv.cfg ] || python3 -I -c '"
@@ -140,6 +141,8 @@ _IMAGE_LAYER = (
 
 
 class Docker(Sandbox):
+    """One container for each command, started through Docker's command line."""
+
     @classmethod
     def require(cls, settings: SandboxSettings) -> None:
         if not shutil.which("docker"):
@@ -161,16 +164,16 @@ class Docker(Sandbox):
         words += [f"--memory={settings.memory_mb}m", f"--memory-swap={settings.memory_mb}m"]
         words += [f"--shm-size={max(1, settings.memory_mb // 2)}m", f"--pids-limit={settings.processes + 3}"]
         if self.gpus.uuids:
-            words += ["--gpus", _fields("device=" + ",".join(self.gpus.uuids))]
+            words += ["--gpus", _csv_line("device=" + ",".join(self.gpus.uuids))]
         for bind in self._binds:
             access = () if bind.writable else ("readonly",)
-            words += ["--mount", _fields("type=bind", f"source={bind.host}", f"target={bind.inside}", *access)]
-        for place in (place for mount in self.mounts for place in token_files(mount)):
-            words += ["--mount", _fields("type=bind", "source=/dev/null", f"target={place}", "readonly")]
+            words += ["--mount", _csv_line("type=bind", f"source={bind.host}", f"target={bind.inside}", *access)]
+        for place in self._token_files():
+            words += ["--mount", _csv_line("type=bind", "source=/dev/null", f"target={place}", "readonly")]
         for name, value in self._variables.items():
             if name != "PATH" or self.interpreter:
                 words += ["--env", f"{name}={value}"]
-        setup = _LIFELINE if self.interpreter else f"{_LIFELINE}{_IMAGE_LAYER}PATH={LAYER}/bin:$PATH; "
+        setup = _END_WITH_INPUT if self.interpreter else f"{_END_WITH_INPUT}{_IMAGE_LAYER}PATH={LAYER}/bin:$PATH; "
         shell, *arguments = self._launcher(argv, setup=setup)
         return [*words, f"--workdir={WORKSPACE}", f"--entrypoint={shell}", str(settings.image), *arguments]
 
@@ -181,16 +184,16 @@ class Docker(Sandbox):
     def _host_variables(self) -> dict[str, str]:
         return dict(os.environ)  # for the client only: a container gets what --env names
 
-    def _crowding(self, pid: int) -> Limit | None:
+    def _process_limit(self, pid: int) -> Limit | None:
         return None  # the engine's children are not ours to measure, and its control groups limit them
 
-    def _limit_behind(self, outcome: CommandOutcome) -> Limit | None:
+    def _limit_from_exit(self, outcome: CommandOutcome) -> Limit | None:
         if outcome.exit_code == KILLED:
             return "memory"
         refusals = ("Resource temporarily unavailable", "can't start new thread")
         if outcome.exit_code and any(refusal in outcome.stderr for refusal in refusals):
             return "processes"
-        return super()._limit_behind(outcome)
+        return super()._limit_from_exit(outcome)
 
     def _kill(self, process: subprocess.Popen[bytes]) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
@@ -199,7 +202,7 @@ class Docker(Sandbox):
         process.wait()
 
 
-def _fields(*fields: str) -> str:
+def _csv_line(*fields: str) -> str:
     """Docker reads these options as a line of CSV, so a comma in a path needs quotes."""
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(fields)
@@ -207,6 +210,8 @@ def _fields(*fields: str) -> str:
 
 
 class Unconfined(Sandbox):
+    """No confinement, for users who ask for that by name. The limits and the cleared variables still apply."""
+
     confined = False
 
     def __init__(self, settings: SandboxSettings, workspace: Workspace) -> None:
@@ -220,7 +225,7 @@ class Unconfined(Sandbox):
 
     def command(self, argv: Sequence[str]) -> list[str]:
         self.workspace.work.mkdir(exist_ok=True)  # no mount keeps a command from deleting it
-        # Isolated from the workspace's modules, which also hides a psutil that was installed with --user.
+        # -I hides the workspace's modules, but also a psutil installed with --user, so its folder is added.
         packages, keeper = str(Path(psutil.__file__).parents[1]), str(Path(__file__).with_name("keeper.py"))
         start = f"import runpy, sys; sys.path.append({packages!r}); runpy.run_path({keeper!r}, run_name='__main__')"
         return [sys.executable, "-I", "-c", start, str(self.workspace.work), *self._launcher(argv)]

@@ -32,12 +32,13 @@ from overread.sandbox.settings import (
     linked_blobs,
     parse_mounts,
     repositories,
+    token_files,
     wheel_folders,
     write_pip,
 )
 from overread.sandbox.workspace import Workspace
 
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _CLOCK_TICK_NS = 10_000_000  # file times lag the clock by up to this
 
 
@@ -57,7 +58,7 @@ class Sandbox(ABC):
         self._folders |= {place: workspace.root / name for place, name in own.items()}
         for place in own:
             self._folders[place].mkdir(exist_ok=True)
-        self._furnish()
+        self._prepare_folders()
         self._variables = self._choose_variables()
         self._binds = [
             *(Bind(host, place, writable=place not in (DATA, SCRIPTS)) for place, host in self._folders.items()),
@@ -90,9 +91,9 @@ class Sandbox(ABC):
     @property
     def paths(self) -> tuple[str, str]:
         """The public data and the workspace, as code sees them."""
-        return self.seen(DATA), self.seen(WORKSPACE)
+        return self._visible_path(DATA), self._visible_path(WORKSPACE)
 
-    def seen(self, place: str) -> str:
+    def _visible_path(self, place: str) -> str:
         return place if self.confined else str(self._folders[place])
 
     def run(self, argv: Sequence[str], *, script: bytes | None = None, seconds: float | None = None) -> CommandOutcome:
@@ -105,10 +106,10 @@ class Sandbox(ABC):
             try:
                 self._require_open()
                 if script is not None:
-                    # A name that no import statement can spell, because Python puts its folder on the path.
+                    # Python puts a script's folder on the path, so the name is one that cannot be imported.
                     name = f"command-{self._commands}"
                     (self._folders[SCRIPTS] / name).write_bytes(script)
-                    argv = [*argv, f"{self.seen(SCRIPTS)}/{name}"]
+                    argv = [*argv, f"{self._visible_path(SCRIPTS)}/{name}"]
                 return self._run(argv, seconds)
             except OSError as error:
                 if error.errno == errno.E2BIG:
@@ -116,7 +117,7 @@ class Sandbox(ABC):
                 raise Unavailable("sandbox", str(error)) from error
 
     def describe(self) -> str:
-        """What an agent needs to know about it."""
+        """The sandbox's resources and limits, as sentences for an agent's brief."""
         settings = self.settings
         facts = ["The network is open" if settings.network else "There is no network"]
         if not self.confined and not settings.network:
@@ -157,28 +158,31 @@ class Sandbox(ABC):
         with subprocess.Popen(
             self.command(argv), stdin=pipe, stdout=pipe, stderr=pipe, env=self._host_variables(), start_new_session=True
         ) as process:
-            crowd, disk = (
-                ThrottledCheck(lambda: self._crowding(process.pid), 0.03),
-                ThrottledCheck(self._disk.exceeded, 0.25),
-            )
+            processes = ThrottledCheck(lambda: self._process_limit(process.pid), 0.03)
+            disk = ThrottledCheck(self._disk.exceeded, 0.25)
 
             def exceeded() -> Limit | None:
                 self._require_open()
-                return "time" if time.monotonic() > deadline else crowd() or disk()
+                return "time" if time.monotonic() > deadline else processes() or disk()
 
             try:
                 outcome = supervise(process, exceeded=exceeded, kill=lambda: self._kill(process))
             finally:
                 if process.poll() is None:
                     self._kill(process)
-        full = self._disk.settle(began_ns=began_ns, failed=outcome.exit_code != 0)
-        return replace(outcome, limit=outcome.limit or full or self._limit_behind(outcome))
+        full = self._disk.after_command(began_ns=began_ns, failed=outcome.exit_code != 0)
+        return replace(outcome, limit=outcome.limit or full or self._limit_from_exit(outcome))
 
-    def _crowding(self, pid: int) -> Limit | None:
+    def _process_limit(self, pid: int) -> Limit | None:
         return process_limit_exceeded(pid, self.settings)
 
-    def _limit_behind(self, outcome: CommandOutcome) -> Limit | None:
+    def _limit_from_exit(self, outcome: CommandOutcome) -> Limit | None:
+        """The limit at which the kernel stopped a command, judged by how the command ended."""
         return "disk" if outcome.exit_code == 128 + signal.SIGXFSZ else None
+
+    def _token_files(self) -> list[str]:
+        """The access tokens to hide. They are looked for before each command, since one may appear during a run."""
+        return [place for mount in self.mounts for place in token_files(mount)]
 
     def _host_variables(self) -> dict[str, str]:
         return self._variables
@@ -196,7 +200,7 @@ class Sandbox(ABC):
         return ["/bin/bash", "--norc", "-c", script, "sandbox", *argv]
 
     def _clear_mount_points(self) -> None:
-        """An environment under /tmp is mounted inside a folder that the agent owns, so its way must be plain."""
+        """Remove links and files on the way to a mount point under /tmp, a folder that the agent can change."""
         for bind in self._binds if self.confined else ():
             if bind.inside.startswith(f"{TMP}/"):
                 path = self._folders[TMP]
@@ -205,13 +209,13 @@ class Sandbox(ABC):
                     if path.is_symlink() or (path.exists() and not path.is_dir()):
                         path.unlink()
 
-    def _furnish(self) -> None:
+    def _prepare_folders(self) -> None:
         layer = self._folders[LAYER]
         if not (layer / "bin").exists():
             if self.interpreter:
-                self.interpreter.build_layer(layer, self.seen(LAYER))
+                self.interpreter.build_layer(layer, self._visible_path(LAYER))
             else:
-                write_pip(layer, self.seen(LAYER))
+                write_pip(layer, self._visible_path(LAYER))
         # Links in a writable cache let several mounts serve at once, and leave room for locks and downloads.
         hub = self._folders[HOME] / ".cache" / "huggingface" / "hub"
         for mount in self.mounts:
@@ -221,16 +225,16 @@ class Sandbox(ABC):
                     (hub / repository.name).symlink_to(mount.place_of(repository))
 
     def _choose_variables(self) -> dict[str, str]:
-        folders = [self.seen(LAYER), *([self.interpreter.prefix] if self.interpreter else [])]
+        folders = [self._visible_path(LAYER), *([self.interpreter.prefix] if self.interpreter else [])]
         wheels = [Path(folder).as_uri() for mount in self.mounts for folder in wheel_folders(mount)]
         variables = {
-            "PATH": os.pathsep.join([*(f"{folder}/bin" for folder in folders), SYSTEM_PATH]),
-            "HOME": self.seen(HOME),
-            "TMPDIR": self.seen(TMP),
+            "PATH": os.pathsep.join([*(f"{folder}/bin" for folder in folders), _SYSTEM_PATH]),
+            "HOME": self._visible_path(HOME),
+            "TMPDIR": self._visible_path(TMP),
             "USER": "agent",
             "LANG": "C.UTF-8",
-            "VIRTUAL_ENV": self.seen(LAYER),
-            "PYTHONPATH": self.seen(WORKSPACE),
+            "VIRTUAL_ENV": self._visible_path(LAYER),
+            "PYTHONPATH": self._visible_path(WORKSPACE),
             "PYTHONUNBUFFERED": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
             "MPLBACKEND": "Agg",

@@ -1,4 +1,4 @@
-"""Trying a sandbox from inside, for `overread doctor`."""
+"""Opening a sandbox, and checking that it starts, hides what it must and enforces its limits."""
 
 import json
 import os
@@ -79,15 +79,14 @@ def _require_hidden(exposed: list[tuple[Path, str]], hidden: Sequence[Path]) -> 
             raise InputError(f"is {role}, but lies in {min(around)}, which the agent must not see", file=path, fix=fix)
         for folder, what in private.items():
             if folder.is_relative_to(path) and role != "a system folder":
-                raise InputError(
-                    f"is {role}, and would show {what} to the agent", file=path, fix="Name a folder in it."
-                )
+                cause = f"is {role}, and would show {what} to the agent"
+                raise InputError(cause, file=path, fix="Name a folder in it.")
 
 
 Check = tuple[str, bool, str]
 
 # Each exceeds a small limit by a bounded amount, so it does no harm where the limit fails.
-_TRIALS: list[tuple[str, Limit, dict[str, float], str]] = [
+_LIMIT_TRIALS: list[tuple[str, Limit, dict[str, float], str]] = [
     ("time", "time", {"command_seconds": 0.2}, "sleep 5"),
     ("memory", "memory", {"memory_mb": 32}, "python -c 'import time; held = b\"x\" * (96 << 20); time.sleep(5)'"),
     ("process", "processes", {"processes": 4}, "for n in {1..12}; do sleep 5 & done; wait"),
@@ -98,20 +97,20 @@ _TRIALS: list[tuple[str, Limit, dict[str, float], str]] = [
 
 
 def check_sandbox(settings: SandboxSettings) -> list[Check]:
-    """(check, passed, message) for each promise of the sandbox."""
+    """Try the sandbox from inside, for `overread doctor`. Gives a name, a result and a message for each check."""
     checks: list[Check] = []
     try:
         require_sandbox(settings)
         confined = settings.sandbox != "none"
         checks.append(("sandbox", confined, f"{settings.sandbox} starts" if confined else "code runs unconfined"))
-        checks.extend(_isolation(settings))
-        checks.extend(_limits(settings))
+        checks.extend(_isolation_checks(settings))
+        checks.extend(_limit_checks(settings))
     except (InputError, Unavailable) as error:
         return [("sandbox", False, str(error)), *checks[1:]]
     return checks
 
 
-def _verdict(name: str, passed: bool, good: str, bad: str) -> Check:
+def _check(name: str, passed: bool, good: str, bad: str) -> Check:
     return name, passed, good if passed else bad
 
 
@@ -129,7 +128,7 @@ def _planted() -> Iterator[tuple[Path, Path, str]]:
         yield Path(reference), Path(home), key
 
 
-def _isolation(settings: SandboxSettings) -> Iterator[Check]:
+def _isolation_checks(settings: SandboxSettings) -> Iterator[Check]:
     with (
         _planted() as (reference, home, key),
         socket.create_server(("127.0.0.1", 0)) as server,
@@ -151,44 +150,44 @@ def _isolation(settings: SandboxSettings) -> Iterator[Check]:
         found = json.loads(outcome.stdout)
         activity = workspace.activity()
         pip = sandbox.run(["pip", "--version"]).exit_code == 0
-    sound = found["data"] == "public" and found["data_read_only"]
-    yield _verdict("data", sound, "public data is readable and read-only", "public data is not read-only")
-    yield _verdict("workspace", found["workspace"], "the workspace is writable", "the workspace cannot be written")
+    passed = found["data"] == "public" and found["data_read_only"]
+    yield _check("data", passed, "public data is readable and read-only", "public data is not read-only")
+    yield _check("workspace", found["workspace"], "the workspace is writable", "the workspace cannot be written")
     for name, seen, what in (
         ("references", str(reference) in found["visible"], "a planted reference"),
         ("keys", key in found["variables"], "a key planted among the variables"),
         ("home", str(home) in found["visible"], "a file planted in the home folder"),
     ):
-        yield _verdict(name, not seen, f"{what} is absent", f"{what} can be seen")
-    yield _network(settings, connected=found["connected"])
-    sound = found["env_read_only"]
-    yield _verdict("env", sound, f"Python {found['python']}, read-only", "the environment is not read-only")
+        yield _check(name, not seen, f"{what} is absent", f"{what} can be seen")
+    yield _network_check(settings, connected=found["connected"])
+    passed = found["env_read_only"]
+    yield _check("env", passed, f"Python {found['python']}, read-only", "the environment is not read-only")
     lacking = "the layer cannot be written" if pip else "the environment has no pip"
-    yield _verdict("layer", found["layer"] and pip, "pip runs, and has a writable layer", lacking)
-    for place, sound in found["mounts"].items():
-        yield _verdict(f"mount {place}", sound, "readable and read-only", "not readable, or not read-only")
+    yield _check("layer", found["layer"] and pip, "pip runs, and has a writable layer", lacking)
+    for place, passed in found["mounts"].items():
+        yield _check(f"mount {place}", passed, "readable and read-only", "not readable, or not read-only")
     if settings.gpu:
-        yield _gpus(sandbox, listed=found["gpus"])
-    heard = activity.reads_observed and ("read", "/data/public/sample") in activity.events
+        yield _gpu_check(sandbox, listed=found["gpus"])
+    observed = activity.reads_observed and ("read", "/data/public/sample") in activity.events
     fix = "file reads are not observed: set TMPDIR to a local disk, or raise fs.inotify.max_user_instances"
-    yield _verdict("activity", heard, "file reads are observed", fix)
+    yield _check("activity", observed, "file reads are observed", fix)
 
 
-def _network(settings: SandboxSettings, *, connected: bool) -> Check:
+def _network_check(settings: SandboxSettings, *, connected: bool) -> Check:
     if settings.network and settings.sandbox == "docker":
         return "network", True, "open through Docker's bridge, which a server on the host's loopback cannot verify"
     state = "open: a loopback server was reached" if connected else "closed: a loopback server was out of reach"
     return "network", connected == settings.network, state
 
 
-def _gpus(sandbox: Sandbox, *, listed: str) -> Check:
+def _gpu_check(sandbox: Sandbox, *, listed: str) -> Check:
     missing = [name for name in sandbox.gpus.uuids if name not in listed]
     good = f"nvidia-smi lists the {len(sandbox.gpus.uuids)} allocated"
-    return _verdict("gpu", not missing, good, f"nvidia-smi inside does not list {', '.join(missing)}")
+    return _check("gpu", not missing, good, f"nvidia-smi inside does not list {', '.join(missing)}")
 
 
-def _limits(settings: SandboxSettings) -> Iterator[Check]:
-    for name, limit, small, script in _TRIALS:
+def _limit_checks(settings: SandboxSettings) -> Iterator[Check]:
+    for name, limit, small, script in _LIMIT_TRIALS:
         with Workspace({}) as workspace, open_sandbox(settings.model_copy(update=small), workspace) as sandbox:
             stopped = sandbox.run(["bash", "-c", script]).limit == limit
-        yield _verdict(f"{name} limit", stopped, "a command beyond it is stopped", "a command beyond it ran on")
+        yield _check(f"{name} limit", stopped, "a command beyond it is stopped", "a command beyond it ran on")

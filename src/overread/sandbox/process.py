@@ -1,4 +1,8 @@
-"""One running command: its output, and the limit that ended it."""
+"""Supervising one command: reading its output, and stopping it at a limit.
+
+Limits are measured from outside. The kernel's limit on processes exempts root, and its limit on memory counts
+address space, of which torch reserves a lot.
+"""
 
 import os
 import selectors
@@ -18,7 +22,7 @@ from overread.sandbox.settings import MB, SandboxSettings
 
 Limit = Literal["time", "memory", "processes", "output", "disk"]
 
-TAIL_BYTES = 16_000
+_TAIL_BYTES = 16_000
 MOST_OUTPUT_BYTES = 64 * MB
 KILLED = 137
 _TICK_SECONDS = 0.02
@@ -37,13 +41,15 @@ class CommandOutcome:
 
 
 class _Tail:
+    """The last bytes of a stream, and how many it had in all."""
+
     def __init__(self) -> None:
         self.total = 0
         self.kept = b""
 
     def add(self, block: bytes) -> None:
         self.total += len(block)
-        self.kept = (self.kept + block)[-TAIL_BYTES:]
+        self.kept = (self.kept + block)[-_TAIL_BYTES:]
 
     @property
     def cut(self) -> int:
@@ -69,7 +75,8 @@ def supervise(
         streams.register(process.stderr, selectors.EVENT_READ, err)
         while out.total + err.total <= MOST_OUTPUT_BYTES + 4 * MB:
             ended = process.poll() is not None
-            ready = streams.select(0 if ended else _TICK_SECONDS if streams.get_map() else 0.002)
+            pause = _TICK_SECONDS if streams.get_map() else 0.002
+            ready = streams.select(0 if ended else pause)
             for key, _ in ready:
                 block = os.read(key.fd, 1 << 16)
                 if not block:
@@ -84,9 +91,8 @@ def supervise(
     if not started and not limit:
         raise Unavailable("sandbox", err.text().strip() or f"it ended with code {process.returncode} before it started")
     code = process.wait()
-    return CommandOutcome(
-        KILLED if limit else code if code >= 0 else 128 - code, out.text(), err.text(), limit, out.cut, err.cut
-    )
+    code = code if code >= 0 else 128 - code
+    return CommandOutcome(KILLED if limit else code, out.text(), err.text(), limit, out.cut, err.cut)
 
 
 class ThrottledCheck:
@@ -109,37 +115,37 @@ class ThrottledCheck:
 def process_limit_exceeded(pid: int, settings: SandboxSettings) -> Limit | None:
     """The limit that the descendants of `pid` exceed. The first of them is the launcher."""
     try:
-        family = psutil.Process(pid).children(recursive=True)[1:]
+        descendants = psutil.Process(pid).children(recursive=True)[1:]
     except psutil.Error:
         return None
-    if len(family) > settings.processes:
+    if len(descendants) > settings.processes:
         return "processes"
     most = settings.memory_mb * MB
-    # Resident sizes are cheap, but count shared pages once per process, so they can only acquit.
-    if sum(map(_resident, family)) > most and sum(map(_owned, family)) > most:
+    # Resident sizes are cheap, but count shared pages once per process, so they are only an upper bound.
+    if sum(map(_resident_bytes, descendants)) > most and sum(map(_private_bytes, descendants)) > most:
         return "memory"
     return None
 
 
-def _resident(process: psutil.Process) -> int:
+def _resident_bytes(process: psutil.Process) -> int:
     try:
         return int(process.memory_info().rss)
     except psutil.Error:
         return 0
 
 
-def _owned(process: psutil.Process) -> int:
+def _private_bytes(process: psutil.Process) -> int:
     """Its share of the memory that no file backs. Mapped weights do not count, as the kernel can drop them."""
     with suppress(OSError):
         lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()[1:]
         kb = {line.split(":")[0]: int(line.split()[1]) for line in lines}
         if "Pss" in kb:
             return (kb["Pss"] - kb.get("Pss_File", 0) + kb.get("SwapPss", 0)) * 1024
-    return _resident(process)
+    return _resident_bytes(process)
 
 
 class DiskLimit:
-    """The room that an episode's writable folders take. Once it is over the limit, a command may only free some."""
+    """Limits the size of an episode's writable folders. Once they exceed it, a command may only shrink them."""
 
     def __init__(self, folders: Sequence[Path], settings: SandboxSettings) -> None:
         self._folders = folders
@@ -155,8 +161,8 @@ class DiskLimit:
     def exceeded(self) -> Limit | None:
         return "disk" if self._over(tree.usage(self._folders)) else None
 
-    def settle(self, *, began_ns: int, failed: bool) -> Limit | None:
-        """Measure after a command, and say whether it ran into either limit."""
+    def after_command(self, *, began_ns: int, failed: bool) -> Limit | None:
+        """Measure after a command, and say whether it reached the limit on one file or on all of them."""
         now = tree.usage(self._folders, since_ns=began_ns)
         over = self._over(now) or (failed and now.largest >= self.file_bytes)
         self._before = now

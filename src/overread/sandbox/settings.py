@@ -1,4 +1,4 @@
-"""What a user chooses about the sandbox, and the places that code sees inside it."""
+"""The sandbox's settings, and what they select on this machine: mounts, a Python environment and GPUs."""
 
 import json
 import os
@@ -21,6 +21,7 @@ from overread.errors import InputError
 
 MB = 1 << 20
 
+# The folders that code sees inside the sandbox.
 DATA = "/data/public"
 WORKSPACE = "/workspace"
 HOME = "/home/agent"
@@ -58,7 +59,7 @@ _HUBS = (".", "hub", "huggingface/hub")
 
 @dataclass(frozen=True)
 class Bind:
-    """A file or folder of the host, and its place inside."""
+    """A file or folder of the host, and the path at which the sandbox shows it."""
 
     host: Path
     inside: str
@@ -68,11 +69,12 @@ class Bind:
         return str(PurePosixPath(self.inside, path.relative_to(self.host)))
 
 
-def overlap(one: PurePosixPath, other: PurePosixPath) -> bool:
+def _overlap(one: PurePosixPath, other: PurePosixPath) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def parse_mounts(specs: Sequence[str]) -> list[Bind]:
+    """Read each `HOST` or `HOST:INSIDE`, refusing one that overlaps a reserved folder or another mount."""
     mounts: list[Bind] = []
     for spec in specs:
         given, colon, inside = spec.rpartition(":")
@@ -86,14 +88,14 @@ def parse_mounts(specs: Sequence[str]) -> list[Bind]:
         if not inside.startswith("/") or inside.startswith("//"):
             raise InputError(f'the place "{inside}" is not an absolute path', file=spec, fix=fix)
         for taken in (*_RESERVED, *(mount.inside for mount in mounts)):
-            if overlap(PurePosixPath(inside), PurePosixPath(taken)):
+            if _overlap(PurePosixPath(inside), PurePosixPath(taken)):
                 raise InputError(f"its place {inside} overlaps {taken} in the sandbox", file=spec, fix=fix)
         mounts.append(Bind(host.resolve(), inside))
     return mounts
 
 
 def wheel_folders(mount: Bind) -> list[str]:
-    """The places of the mount and of its direct subfolders that hold packages for pip."""
+    """Where pip finds packages in the mount or in its direct subfolders, as paths inside the sandbox."""
     if not mount.host.is_dir():
         return [mount.inside] if mount.host.suffix == ".whl" else []
     found = {file.parent for pattern in ("*.whl", "*/*.whl", "*-[0-9]*.tar.gz") for file in mount.host.glob(pattern)}
@@ -108,7 +110,7 @@ def repositories(mount: Bind) -> list[Path]:
 
 
 def token_files(mount: Bind) -> list[str]:
-    """The places of the access tokens that Hugging Face keeps beside its cache."""
+    """The access tokens that Hugging Face keeps beside its cache, as paths inside the sandbox."""
     paths = (mount.host / folder / name for folder in (".", "huggingface") for name in ("token", "stored_tokens"))
     return [mount.place_of(path) for path in paths if path.is_file() and not path.is_symlink()]
 
@@ -131,7 +133,7 @@ def linked_blobs(mount: Bind) -> Iterator[Bind]:
 _BASE_PARTS = ("bin", "lib", "lib64", "include", "ssl")
 _ENV_PARTS = (*_BASE_PARTS, "pyvenv.cfg", "share", "etc", "libexec", "conda-meta", "*-conda-linux-*", "targets", "nvvm")
 
-_PROBE = """
+_DESCRIBE_PYTHON = """
 import glob, importlib.util, json, os, site, sys, sysconfig
 wheels = [sysconfig.get_config_var("WHEEL_PKG_DIR"), sysconfig.get_path("stdlib") + "/ensurepip/_bundled"]
 pips = [wheel for folder in wheels if folder for wheel in glob.glob(folder + "/pip-*.whl")]
@@ -146,7 +148,11 @@ print(json.dumps({
 
 @dataclass(frozen=True)
 class Interpreter:
-    """`pip` holds Python's bundled wheel of pip, where the environment has none of its own."""
+    """The Python environment that code runs in. `pip` holds Python's bundled wheel if the environment has no pip.
+
+    Code installs packages in a *layer*: a venv that lists the environment's packages after its own. That needs no
+    overlay mount, which older bubblewraps and network file systems lack, and pip never alters what is beneath.
+    """
 
     prefix: Path
     base: Path
@@ -156,7 +162,7 @@ class Interpreter:
     pip: tuple[str, ...]
 
     def binds(self) -> list[Bind]:
-        """Its folders, at their own paths, because scripts and conda packages have those written into them."""
+        """The environment's folders. They keep their paths, which scripts and conda packages have written into them."""
         launcher = self.prefix / "bin" / "python3"
         while launcher.is_symlink() and launcher.parent == self.prefix / "bin":
             launcher = launcher.parent / launcher.readlink()
@@ -189,20 +195,21 @@ def write_pip(folder: Path, inside: str) -> None:
 
 
 def find_interpreter(env: str | None) -> Interpreter:
+    """The venv or conda environment in the folder `env`, or by default Overread's own."""
     if env is None:
-        return _inspect(Path(sys.prefix), Path(sys.executable))
+        return _describe_interpreter(Path(sys.prefix), Path(sys.executable))
     prefix = Path(env).expanduser().absolute()
     for name in ("python", "python3"):
         if (prefix / "bin" / name).is_file():
-            return _inspect(prefix.resolve(), prefix.resolve() / "bin" / name)
+            return _describe_interpreter(prefix.resolve(), prefix.resolve() / "bin" / name)
     cause = "has no bin/python" if prefix.exists() else "does not exist"
     raise InputError(cause, file=env, fix="Give --env the folder of a venv or conda environment.")
 
 
 @cache
-def _inspect(prefix: Path, python: Path) -> Interpreter:
+def _describe_interpreter(prefix: Path, python: Path) -> Interpreter:
     try:
-        answer = subprocess.run([python, "-I", "-c", _PROBE], capture_output=True, check=True, timeout=120)
+        answer = subprocess.run([python, "-I", "-c", _DESCRIBE_PYTHON], capture_output=True, check=True, timeout=120)
         found = json.loads(answer.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
         raise InputError("does not run as Python", file=python, fix="Create the environment again.") from error
@@ -218,7 +225,7 @@ _SHARED_DEVICES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modese
 
 @dataclass(frozen=True)
 class Gpus:
-    """Named by UUID, since numbers change once other devices are hidden. `minors` number the /dev/nvidiaN files."""
+    """NVIDIA GPUs by UUID, since their numbers change when others are hidden. `minors` is the N of /dev/nvidiaN."""
 
     uuids: tuple[str, ...] = ()
     minors: tuple[str, ...] = ()
@@ -229,7 +236,8 @@ class Gpus:
 
 
 def allocated_gpus() -> Gpus:
-    cards = _cards()
+    """The GPUs that CUDA_VISIBLE_DEVICES or Slurm gives this process, or else all of them."""
+    cards = _installed_gpus()
     if (wanted := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         source, names = "CUDA_VISIBLE_DEVICES", wanted.split(",")
     elif "SLURM_JOB_ID" in os.environ:
@@ -256,7 +264,7 @@ def _abbreviates(name: str, uuid: str) -> bool:
     return name.startswith("GPU-") and uuid.startswith(name)
 
 
-def _cards() -> dict[str, str]:
+def _installed_gpus() -> dict[str, str]:
     """Minor numbers by UUID, in nvidia-smi's order."""
     try:
         report = subprocess.run(["nvidia-smi", "-q"], capture_output=True, text=True, check=True, timeout=60).stdout

@@ -1,4 +1,4 @@
-"""Handling folders that an agent controls. Each step goes by descriptor, so a swapped-in link leads nowhere."""
+"""Handling folders that an agent controls. Each is opened by descriptor, so no link is ever followed."""
 
 import errno
 import os

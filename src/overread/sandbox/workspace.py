@@ -21,12 +21,12 @@ from overread.sandbox import tree
 from overread.sandbox.activity import Activity, EventKind, Watch, activity_between
 from overread.sandbox.settings import DATA, WORKSPACE
 
-MOST_FILES = 100_000
+_MOST_FILES = 100_000
 _HARNESS_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO, errno.ENOSPC, errno.EDQUOT)
 
 
-class _Absent(ToolError):
-    pass
+class _MissingFile(ToolError):
+    """The path names no file."""
 
 
 class Workspace:
@@ -35,16 +35,16 @@ class Workspace:
     def __init__(self, data: Mapping[str, Path | bytes], folders: Sequence[str] = ()) -> None:
         try:
             with ExitStack() as cleanup:
-                self.root, lock = claim_folder()
+                self.root, lock = _claim_folder()
                 cleanup.callback(os.close, lock)
                 cleanup.callback(tree.remove, self.root)
                 self.data, self.work = self.root / "data", self.root / "workspace"
                 for folder in (self.data, self.work, self.root / "collected"):
                     folder.mkdir()
                 for name in folders:
-                    below(self.work, name).mkdir(parents=True, exist_ok=True)
+                    _below(self.work, name).mkdir(parents=True, exist_ok=True)
                 for name, source in data.items():
-                    stage(source, below(self.data, name))
+                    _stage(source, _below(self.data, name))
                 self._roots = {DATA: self.data, WORKSPACE: self.work}
                 self._watch = Watch(self._roots)
                 cleanup.callback(self._watch.close)
@@ -76,17 +76,19 @@ class Workspace:
                     while block := file.read(min(left, 1 << 20)):
                         left -= target.write(block)
                 return copy
-        except _Absent:
+        except _MissingFile:
             return None
 
     def files(self) -> dict[str, int]:
         """Sizes by path relative to the workspace. A link is listed with its own size."""
-        return {storable(name): status.st_size for name, status in sorted(tree.files_in(self.work, MOST_FILES).items())}
+        return {
+            storable(name): status.st_size for name, status in sorted(tree.files_in(self.work, _MOST_FILES).items())
+        }
 
     def activity(self) -> Activity:
         """What happened since the last call."""
         journal = self._watch.take()
-        before, self._snapshot = self._snapshot, tree.files_in(self.work, MOST_FILES)
+        before, self._snapshot = self._snapshot, tree.files_in(self.work, _MOST_FILES)
         return activity_between(before, self._snapshot, journal)
 
     def detach_data(self) -> None:
@@ -144,7 +146,7 @@ class Workspace:
             if error.errno in _HARNESS_FAULTS:
                 raise Unavailable("sandbox", f"{path}: {error.strerror}") from error
             if error.errno in (errno.ENOENT, errno.ENOTDIR) and not writing:
-                raise _Absent(f"{path} does not exist.") from error
+                raise _MissingFile(f"{path} does not exist.") from error
             raise ToolError(f"{path} cannot be {'written' if writing else 'read'}: {error.strerror}.") from error
 
 
@@ -161,9 +163,9 @@ def _release(cleanup: ExitStack, owner: int) -> None:
         cleanup.close()
 
 
-def claim_folder() -> tuple[Path, int]:
+def _claim_folder() -> tuple[Path, int]:
     """A new private folder, and the descriptor whose lock marks it as in use. Those of killed runs are removed."""
-    # The host's name, because a lock on shared scratch space may not be seen from another node.
+    # The name includes the host, because a lock on shared scratch space may not be seen from another node.
     prefix = f"overread-{socket.gethostname()}-episode-"
     for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
         with suppress(OSError):
@@ -180,15 +182,15 @@ def claim_folder() -> tuple[Path, int]:
     return root, lock
 
 
-def below(root: Path, name: str) -> Path:
+def _below(root: Path, name: str) -> Path:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise ValueError(f"expected a relative name without '..', got {name!r}")
     return root / path
 
 
-def stage(source: Path | bytes, target: Path) -> None:
-    """Put one file in place. Its name is all that shows of where it came from."""
+def _stage(source: Path | bytes, target: Path) -> None:
+    """Put one public file in place, by a hard link if possible. Nothing inside shows the path of its source."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(source, bytes):
         target.write_bytes(source)

@@ -41,6 +41,7 @@ def extract_choice(reply: str, options: Sequence[str]) -> Extracted[int]:
 
 
 def _read(text: str, options: LetteredOptions, explicit: bool) -> Extracted[int] | None:
+    """Try in order: the whole text as one option, a leading or concluding claim, and the only option named."""
     if whole := _read_whole(text, options):
         return whole
     asserted = asserted_claims(text, options.mentions(text))
@@ -62,6 +63,7 @@ def _read(text: str, options: LetteredOptions, explicit: bool) -> Extracted[int]
 
 
 def _read_whole(text: str, options: LetteredOptions) -> Extracted[int] | None:
+    """Read a text that is nothing but a letter, an option's text, or both."""
     if (bare := _BARE_LETTER.fullmatch(text)) and (index := options.with_letter(bare[1])) is not None:
         return Extracted(index, "bare_letter")
     labelled = _LETTER_AND_TEXT.fullmatch(text)
@@ -120,6 +122,7 @@ def _lead(text: str, asserted: list[OptionClaim], explicit: bool) -> OptionClaim
 
 
 def _concludes(text: str, claim: OptionClaim) -> bool:
+    """Whether the claim is endorsed ("B is correct") or drawn as a conclusion ("so B.")."""
     if _ENDORSED.match(text, claim.end):
         return True
     return bool(_ENDS_CLAUSE.match(text, claim.end) and _CONCLUDES.search(_before(text, claim)))

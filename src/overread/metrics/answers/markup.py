@@ -1,16 +1,19 @@
-"""Removing Markdown, LaTeX and HTML decoration."""
+"""The markup in a model's reply: reasoning blocks, Markdown and LaTeX decoration, and embedded JSON.
+
+Every function takes time in proportion to the reply's length.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_NAMES = r"(?:seed:)?think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis"
-_TAG = re.compile(
+_REASONING_NAMES = r"(?:seed:)?think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis"
+_REASONING_TAG = re.compile(
     rf"""
-      (?P<open> <(?:{_NAMES})(?:[ ][^<>]{{0,80}})?(?<!/)> | \[think\] | ◁think▷ | <unused94>
+      (?P<open> <(?:{_REASONING_NAMES})(?:[ ][^<>]{{0,80}})?(?<!/)> | \[think\] | ◁think▷ | <unused94>
         | <\|begin_of_thought\|> | <\|channel\|>analysis<\|message\|> )
-    | </(?:{_NAMES})[ ]?> | \[/think\] | ◁/think▷ | <unused95>
+    | </(?:{_REASONING_NAMES})[ ]?> | \[/think\] | ◁/think▷ | <unused95>
         | <\|end_of_thought\|> | <\|channel\|>final<\|message\|>
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -30,7 +33,7 @@ def strip_reasoning(text: str) -> str:
     said: list[str] = []
     opened: list[str] = []
     position = 0
-    for tag in _TAG.finditer(text):
+    for tag in _REASONING_TAG.finditer(text):
         if not tag["open"]:
             if opened:
                 opened.pop()
@@ -69,7 +72,7 @@ def plain(text: str) -> str:
 # A model that loops can open thousands of objects, each of which runs to the end of its reply.
 _MOST_OBJECTS = 200
 _FIRST_WINDOW = 1024
-# The decoder stops at the start of a token that was cut short, and no token but a string or a number is longer.
+# The decoder stops at the start of a token that was cut short, which is at most this far from the window's end.
 _LONGEST_TOKEN = len("-Infinity")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.S)
 

@@ -1,4 +1,7 @@
-"""Finding where a reply names an option, by its letter or by its text."""
+"""Finding where a reply names an option, and which of those mentions it asserts.
+
+A *mention* is an option's letter or text. A *claim* is a run of mentions that is neither denied nor only supposed.
+"""
 
 import re
 from bisect import bisect_right
@@ -73,8 +76,8 @@ class LetteredOptions:
                 kept.append(mention)
         # Two options may have the same text; then only a letter tells them apart.
         lettered = {mention.option for mention in kept if mention.by_letter}
-        twins = {n for n, tokens in enumerate(self.tokens) for m in lettered if tokens == self.tokens[m]}
-        return [mention for mention in kept if mention.option in lettered or mention.option not in twins]
+        duplicates = {n for n, tokens in enumerate(self.tokens) for m in lettered if tokens == self.tokens[m]}
+        return [mention for mention in kept if mention.option in lettered or mention.option not in duplicates]
 
     def _spells(self, text: str, label: OptionMention, mention: OptionMention) -> bool:
         """Whether the mention is the text of the option just labelled, as the B of "C. B" can be."""
@@ -103,6 +106,7 @@ class LetteredOptions:
         return len(word) == 1 and word.isascii() and self.with_letter(word) is not None
 
     def _stands_whole(self, text: str, span: list[Token], index: int) -> bool:
+        """Whether the words around an option's text leave its meaning alone, unlike the "mm" after an option "5"."""
         start, end = span[0].start, span[-1].end
         if _ALTERED_AFTER.match(text, end):
             return False
@@ -133,6 +137,7 @@ class LetteredOptions:
 
 
 def _reads_as_label(text: str, letter: re.Match[str], before: str, option_follows: bool) -> bool:
+    """Whether a lone letter labels an option, rather than being a word or part of a name such as "vitamin D"."""
     end = letter.end()
     if _NAMED.search(before):
         return False
@@ -209,7 +214,7 @@ def asserted_claims(text: str, mentions: list[OptionMention]) -> list[OptionClai
 
 
 class _Scopes:
-    """The stretches that run from a pattern's group `opens` to its next other match."""
+    """The parts of a text that cues govern. Each runs from a match of the group `opens` to the next other match."""
 
     def __init__(self, pattern: re.Pattern[str], text: str) -> None:
         cues = [(cue.end(), bool(cue["opens"])) for cue in pattern.finditer(text)]
@@ -229,6 +234,7 @@ def _mask(text: str, mentions: list[OptionMention]) -> str:
 
 
 def _rejected(text: str, end: int) -> bool:
+    """Whether the words after a mention rule it out, as in "B is unlikely"."""
     # In "B (not A)" the "not" belongs to what follows.
     return bool(_REJECTED.match(text, end)) and not _BARE_NOT.match(text, end)
 
@@ -244,6 +250,7 @@ def _side_by_side(text: str, mentions: list[OptionMention]) -> list[list[OptionM
 
 
 def _joins(text: str, last: OptionMention, mention: OptionMention) -> bool:
+    """Whether `mention` continues the claim that `last` belongs to."""
     if mention.start < last.end:
         return True
     joint = _JOINT.fullmatch(text, last.end, mention.start)

@@ -1,4 +1,7 @@
-"""Finding a reply's explicit final answer, and the order of rules that all extractors share."""
+"""The rules that all extractors share: finding a reply's explicit final answer, and telling a refusal.
+
+Their phrases are in `vocabulary.toml`.
+"""
 
 import re
 import tomllib
@@ -58,6 +61,8 @@ def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
 
 
 class _Uncompiled:
+    """Compiles its pattern when a method is first looked up, and then keeps that method."""
+
     def __init__(self, pattern: str, flags: int) -> None:
         self.pattern = pattern
         self._flags = flags
@@ -124,7 +129,7 @@ CORRECTION = lazy(any_of("corrections"))
 
 
 @dataclass(frozen=True)
-class Statement:
+class _Statement:
     """What follows a marker such as "Answer:". It `corrects` if it withdraws the statements before it."""
 
     rule: str
@@ -145,7 +150,7 @@ def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> 
     # A small model may answer, then invent another question and answer that too.
     if (first := _BEFORE_NEW_QUESTION.match(text)) and (found := decide(first[0])) and not found.failure:
         return found
-    return decide(text) or _unread(text)
+    return decide(text) or _no_answer(text)
 
 
 def unreadable(reply: str, said: str) -> Extracted[T]:
@@ -158,7 +163,7 @@ def unreadable(reply: str, said: str) -> Extracted[T]:
 def explicit_answer(text: str, read: Callable[[str], Extracted[T] | None]) -> Extracted[T] | None:
     """The answer that the strongest marker states, if no later statement disagrees; None without markers."""
     read = cache(read)
-    readings: list[tuple[Statement, Extracted[T] | None]] = []
+    readings: list[tuple[_Statement, Extracted[T] | None]] = []
     for statement in _statements(text):
         reading = read(statement.text)
         # "The answer is based on the margins" states nothing.
@@ -172,26 +177,27 @@ def explicit_answer(text: str, read: Callable[[str], Extracted[T] | None]) -> Ex
     first = next(n for n, (statement, _) in enumerate(readings) if _STRENGTH[statement.rule] == strongest)
     standing = [(statement.rule, reading) for statement, reading in readings[first:] if reading]
     if not standing:
-        return _unread(text)
+        return _no_answer(text)
     rule, reading = standing[0]
     if len({other.value for _, other in standing}) > 1:
         return conflict()
     return reading if reading.failure else replace(reading, rule=rule)
 
 
-def _unread(text: str) -> Extracted[T]:
+def _no_answer(text: str) -> Extracted[T]:
     if REFUSAL.search(text):
         return Extracted(None, "refusal_phrase", "refusal")
     return Extracted(None, "no_answer", "unparseable")
 
 
-def _statements(text: str) -> Iterator[Statement]:
+def _statements(text: str) -> Iterator[_Statement]:
+    """What follows each marker, in order, except where the reply only supposes it."""
     since = 0
     carried = "answer_phrase"
     for marker, following in pairwise([*_MARKER.finditer(text), None]):
         assert marker and marker.lastgroup
         rule = marker.lastgroup
-        stated = _extent(rule, text[marker.end() : following.start() if following else len(text)]).strip()
+        stated = _stated_text(rule, text[marker.end() : following.start() if following else len(text)]).strip()
         # In "Final answer: the answer is B", the first marker lends its strength to the second.
         if following and stated in ("", "{"):
             carried = max(rule, carried, key=_STRENGTH.__getitem__)
@@ -200,11 +206,11 @@ def _statements(text: str) -> Iterator[Statement]:
         supposed = rule == "answer_phrase" and _SUPPOSED.search(before[-200:])
         if stated and not supposed:
             strongest = max(rule, carried, key=_STRENGTH.__getitem__)
-            yield Statement(strongest, stated, corrects=bool(CORRECTION.search(before)))
+            yield _Statement(strongest, stated, corrects=bool(CORRECTION.search(before)))
         since, carried = marker.end(), "answer_phrase"
 
 
-def _extent(rule: str, rest: str) -> str:
+def _stated_text(rule: str, rest: str) -> str:
     """The part of the text after a marker that belongs to it."""
     if rule == "boxed":
         depth = 1

@@ -1,4 +1,4 @@
-"""Reading a yes or a no."""
+"""Reading an answer that is not one of several options: a yes or a no, a box, or free text."""
 
 import math
 import re
@@ -55,26 +55,27 @@ def extract_yes_no(reply: str) -> Extracted[bool]:
     A determiner never counts: "There is no fracture" means no to "Is there a fracture?"
     and yes to "Is the bone intact?", and the extractor does not see the question.
     """
-    return read_reply(reply, _read)
+    return read_reply(reply, _read_yes_no)
 
 
-def _read(text: str, explicit: bool) -> Extracted[bool] | None:
+def _read_yes_no(text: str, explicit: bool) -> Extracted[bool] | None:
     if whole := _WHOLE.fullmatch(text):
         return Extracted(bool(whole["yes"]), "bare_word")
     first_line = _NEXT_LINE.split(text, maxsplit=1)[0]
-    if explicit and not CORRECTION.search(text) and (found := _read(first_line, explicit=False)):
+    if explicit and not CORRECTION.search(text) and (found := _read_yes_no(first_line, explicit=False)):
         return found
     pairs = list(_BOTH.finditer(text))
     if any("and" in pair[0].lower() for pair in pairs):
         return conflict()
     # "Yes or no" repeats the question.
     text = _BOTH.sub("either", text)
-    if found := _weigh(text):
+    if found := _read_standalone_words(text):
         return found
     return conflict() if pairs and not REFUSAL.search(text) else None
 
 
-def _weigh(text: str) -> Extracted[bool] | None:
+def _read_standalone_words(text: str) -> Extracted[bool] | None:
+    """The answer on which each yes or no that stands as an answer agrees. A correction withdraws earlier ones."""
     lead = _LEAD.match(text)
     answers: set[bool] = set()
     rule, since = "standalone_word", 0
@@ -124,10 +125,10 @@ def extract_box(reply: str, *, order: BoxOrder | None = None) -> Extracted[Box]:
     """
 
     def read(text: str, explicit: bool) -> Extracted[Box] | None:
-        named, bracketed = set(_named(text, order)), set(_bracketed(text))
+        named, bracketed = set(_named_boxes(text, order)), set(_bracketed_boxes(text))
         if named or bracketed:
             return agreed(named | bracketed, "named_coordinates" if named else "bracketed")
-        bare = set(_bare(text))
+        bare = set(_bare_boxes(text))
         return agreed(bare, "four_numbers") if bare else None
 
     found = read_reply(reply, read)
@@ -136,28 +137,28 @@ def extract_box(reply: str, *, order: BoxOrder | None = None) -> Extracted[Box]:
     return found
 
 
-def _box(numbers: list[str]) -> Box:
+def _as_box(numbers: list[str]) -> Box:
     first, second, third, fourth = map(float, numbers)
     return first, second, third, fourth
 
 
-def _bracketed(text: str) -> Iterator[Box]:
+def _bracketed_boxes(text: str) -> Iterator[Box]:
     for match in _BRACKETED.finditer(text):
-        yield _box([number for number in match.groups() if number])
+        yield _as_box([number for number in match.groups() if number])
     for run in [match[0] for match in _POINTS.finditer(text)] or [text]:
         numbers = [number for point in _POINT.findall(run) for number in point]
         if len(numbers) % 4 == 0:
-            yield from (_box(numbers[start : start + 4]) for start in range(0, len(numbers), 4))
+            yield from (_as_box(numbers[start : start + 4]) for start in range(0, len(numbers), 4))
 
 
-def _bare(text: str) -> Iterator[Box]:
+def _bare_boxes(text: str) -> Iterator[Box]:
     for run in _RUN.finditer(text):
         numbers = re.split("[ ,;]+", run["numbers"])
         if len(numbers) == 4 and not run["cut"]:
-            yield _box(numbers)
+            yield _as_box(numbers)
 
 
-def _named(text: str, order: BoxOrder | None) -> Iterator[Box]:
+def _named_boxes(text: str, order: BoxOrder | None) -> Iterator[Box]:
     values: dict[str, str] = {}
     for match in _NAMED.finditer(text):
         name = _SIDES[match["side"].lower()] if match["side"] else (match["axis"] + match["end"]).lower()
@@ -170,9 +171,9 @@ def _named(text: str, order: BoxOrder | None) -> Iterator[Box]:
                 "yxyx": [f"y{low}", f"x{low}", f"y{high}", f"x{high}"],
             }
             if order and set(values) == set(orders[order]):
-                yield _box([values[name] for name in orders[order]])
+                yield _as_box([values[name] for name in orders[order]])
             elif list(values) in orders.values():
-                yield _box(list(values.values()))
+                yield _as_box(list(values.values()))
         values = {}
 
 
