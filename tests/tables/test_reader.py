@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gc
 import io
 import json
@@ -6,7 +7,10 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -156,3 +160,111 @@ def test_medcta_tasks_keep_their_keys_and_nesting(data):
     rows = read_table(data / "medcta/dataset.json").rows
     assert len({row.key for row in rows}) == 107
     assert all(isinstance(row.value("dialogs"), list) for row in rows)
+
+
+A, B = '{"id": "a", "label": "cyst"}', '{"label ": "mass", "id": "b"}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "place"),
+    [
+        ("cases.json", f"[{A}, {B}]", "item 2"),
+        ("cases.json", f'{{"version": 1, "info": {{}}, "tags": ["x"], "data": [{A}, {B}]}}', "item 2"),
+        ("cases.jsonl", f"{A}\r\n\r\n{B}", "line 3"),
+        ("cases.NDJSON", f"\ufeff{A}\n{B}\n", "line 2"),
+        ("cases.json", f"{A}\n{B}\n", "line 2"),
+        ("cases.jsonl", f"[\n{A},\n{B}\n]", "item 2"),
+        ("cases.txt", f"{A}\n{B}\n", "line 2"),
+    ],
+)
+def test_each_layout_gives_the_same_table(write, name, content, place):
+    table = read_table(write(content, name))
+    assert texts(table) == [["id", "label"], ["a", "cyst"], ["b", "mass"]]
+    assert (table.rows[1].place, table.rows[1].key) == (place, None)
+
+
+def test_an_object_keyed_by_id_exposes_its_keys(write):
+    table = read_table(write('{"007": {"label": "cyst"}, "8": {"size": 2}}', "cases.json"))
+    assert [row.key for row in table.rows] == ["007", "8"]
+    assert texts(table) == [["label", "size"], ["cyst", ""], ["", "2"]]
+
+
+def test_unicode_line_separators_stay_inside_their_text(write):
+    assert read_table(write('{"answer": "a\u2028b\x85c"}\n', "a.jsonl")).rows[0].value("answer") == "a\u2028b\x85c"
+
+
+def test_expected_names_choose_among_wrapped_arrays(write, refusal):
+    path = write(f'{{"licences": [{{"name": "CC"}}], "cases": [{A}]}}', "cases.json")
+    assert read_table(path, expect=["label"]).columns == ("id", "label")
+    assert 'several tables: "licences", "cases"' in refusal(path)
+
+
+def test_a_table_keyed_by_column_is_not_read_sideways(write, refusal):
+    path = write('{"id": {"0": "a"}, "label": {"0": "cyst"}}', "cases.json")
+    assert "keyed by column" in refusal(path, expect=["id", "label"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", f"[{A}, 3]", "item 2: expected an object, but found a number"),
+        ("a.json", '"text"', "holds text, not a table"),
+        ("a.json", f'{{"a": {A}, "b": null}}', 'key "b"'),
+        ("a.json", f'{{"a": {A}, "a ": {B}}}', 'item 2: the key "a" appears twice'),
+        ("a.jsonl", f'{A}\n{{"id": 1, " id": 2}}', 'line 2: the key "id" appears twice'),
+        ("a.jsonl", f'{A}\n\n{{"id": 1, "id": 2}}', 'line 3: the key "id" appears twice'),
+        ("a.jsonl", f"{A}\n{B[:-1]}", "line 2, character 29: this is not valid JSON"),
+    ],
+)
+def test_faults_are_refused_at_their_place(write, refusal, name, content, message):
+    assert message in refusal(write(content, name))
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(table):
+        pq.write_table(table, tmp_path / "cases.parquet")
+        return tmp_path / "cases.parquet"
+
+    return save
+
+
+def test_embedded_images_and_lists_are_preserved(save):
+    image = {"bytes": b"\x89PNG\x00", "path": "a.png"}
+    row = read_table(save(pa.table({"image": [image], "options": [[" a", "b"]], "raw": [b"x"]}))).rows[0]
+    assert (row.place, row.value("image"), row.value("options")) == ("row 1", image, [" a", "b"])
+    with pytest.raises(InputError, match="binary data"):
+        row.text("raw")
+
+
+def test_typed_cells_read_as_plain_text(save):
+    columns = {
+        "single": pa.array([0.1, float("nan")], pa.float32()),
+        "exact": [Decimal("1.234"), None],
+        "day": [datetime.date(2024, 2, 1), None],
+        "label": pa.array(["NA", None]).dictionary_encode(),
+    }
+    table = read_table(save(pa.table(columns)))
+    assert texts(table)[1:] == [["0.1", "1.234", "2024-02-01", "NA"], ["", "", "", ""]]
+    assert table.rows[0].number("exact") == 1.234
+
+
+def test_duplicate_columns_are_refused(save, refusal):
+    assert 'two columns are named "id"' in refusal(save(pa.table([[1], [2]], names=["id", "id "])))
+
+
+def test_a_truncated_download_is_refused(save, refusal):
+    path = save(pa.table({"id": ["a"]}))
+    path.write_bytes(path.read_bytes()[:-20])
+    assert "downloaded completely" in refusal(path)
+
+
+def test_the_size_limit_applies_to_decoded_values(save, refusal, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PARQUET_BYTES", limits.MIB)
+    assert "the limit is 1 MiB" in refusal(save(pa.table({"report": ["x" * 1000] * 2000})))
+
+
+def test_a_missing_library_names_its_install_command(save, refusal, monkeypatch):
+    path = save(pa.table({"id": ["a"]}))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "pip install pyarrow" in refusal(path)

@@ -1,6 +1,11 @@
-"""What an importer is."""
+"""What an importer is, the base of its options, and the options that several importers share.
 
-from collections.abc import Callable, Mapping, Sequence
+An importer declares its own subclass of `ImportOptions`. The flags of `overread import` are made from these records,
+and a field's description is its help text.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -137,3 +142,18 @@ def other_cells(row: Row, columns: Sequence[str]) -> dict[str, str]:
     """The single values in columns that play no role, which are kept privately for subgroup results."""
     single = (column for column in columns if not isinstance(row.value(column), list | tuple | dict | bytes | None))
     return {column: row.text(column) for column in single}
+
+
+def stem_of(path: Path) -> str:
+    """A file's name without its extension, and without a `.gz` after that."""
+    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+
+
+def files_by_stem(paths: Iterable[Path], folder: Path) -> dict[str, Path]:
+    """The files by their paths below `folder`, without extensions. Two that differ only in extension are refused."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        name = (path.parent / stem_of(path)).relative_to(folder).as_posix()
+        if found.setdefault(name, path) != path:
+            raise InputError(f"holds both {found[name].name} and {path.name}", file=folder, fix="Keep one of them.")
+    return found

@@ -14,50 +14,51 @@ from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.datasets.importer import ImageFolder, Importer, ImportOptions
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
+from overread.sources import find_file
 from overread.suites.tools.toolbox import ARGUMENTS
 from overread.suites.tools.types import Call, ToolCase, ToolReference, ToolSettings, Turn
-from overread.tables import Row, open_table, read_json, resolve_path
+from overread.tables import Row, open_table, read_json
 
 log = logging.getLogger(__name__)
 
-CREDIT = "MedCTA: Ashraf, Jeong, Thoker and Ghanem (arXiv 2606.11702)."
+_CREDIT = "MedCTA: Ashraf, Jeong, Thoker and Ghanem (arXiv 2606.11702)."
 _LAYOUTS = ("raw/dataset.json", "dataset.json", "data/train.parquet", "train.parquet")
 
 
-class _Function(BaseModel):
+class _PublishedFunction(BaseModel):
     name: str
     arguments: dict[str, JsonValue] | str
 
 
-class _ToolCall(BaseModel):
-    function: _Function
+class _PublishedCall(BaseModel):
+    function: _PublishedFunction
 
 
-class _Message(BaseModel):
+class _PublishedMessage(BaseModel):
     role: Literal["user", "assistant", "tool"]
     content: JsonValue = None
     thought: str | None = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[_PublishedCall] | None = None
 
 
-class _Named(BaseModel):
+class _PublishedTool(BaseModel):
     name: str
 
 
-class _File(BaseModel):
+class _PublishedFile(BaseModel):
     path: str
 
 
-class _Truth(BaseModel):
+class _PublishedAnswer(BaseModel):
     whitelist: list[Annotated[list[str], Field(min_length=1)]] = Field(min_length=1)
     blacklist: list[list[str]] | None = None
 
 
-class _Task(BaseModel):
-    tools: list[_Named]
-    files: list[_File]
-    dialogs: list[_Message]
-    gt_answer: _Truth
+class _PublishedTask(BaseModel):
+    tools: list[_PublishedTool]
+    files: list[_PublishedFile]
+    dialogs: list[_PublishedMessage]
+    gt_answer: _PublishedAnswer
 
 
 class MedCTAOptions(ImportOptions):
@@ -74,11 +75,13 @@ def _read(source: Path, options: MedCTAOptions, writer: BenchmarkWriter) -> Desc
     without_image = 0
     for source_id, record, embedded, subgroups in list(_records(path))[: options.limit]:
         place = f'task "{source_id}"'
-        task = parse(_Task, record, file=path, place=place)
+        task = parse(_PublishedTask, record, file=path, place=place)
         try:
             question, turns, answer = _trajectory(task)
             name = task.files[0].path
-            image = embedded or _image_file(name, bases)
+            image = embedded
+            if not image and (file := find_file(name, bases, or_last_part=True)):
+                image = file.read_bytes()
             stored = writer.store(image, read_picture(image).suffix) if image else None
         except InputError as error:
             raise error.at(path, place) from error
@@ -94,16 +97,14 @@ def _read(source: Path, options: MedCTAOptions, writer: BenchmarkWriter) -> Desc
             answer=answer,
             whitelist=tuple(map(tuple, task.gt_answer.whitelist)),
             blacklist=tuple(phrase for group in task.gt_answer.blacklist or () for phrase in group),
-            tools=tuple(
-                dict.fromkeys([*(tool.name for tool in task.tools), *(c.tool for t in turns for c in t.calls)])
-            ),
+            tools=_tool_names(task, turns),
         )
         writer.add(ToolCase(id=case_id, question=question, image_name=name, image=stored), reference)
     if without_image:
         log.warning(
             "%s: %d tasks have no image here. --mode step and --tools recorded still work.", path, without_image
         )
-    settings, provenance = ToolSettings(without_image=without_image), Provenance(importer="medcta", credit=CREDIT)
+    settings, provenance = ToolSettings(without_image=without_image), Provenance(importer="medcta", credit=_CREDIT)
     return Description(
         name="medcta", suite="tools", settings=settings.model_dump(), provenance=provenance, licence="Apache-2.0"
     )
@@ -125,9 +126,8 @@ def _records(path: Path) -> Iterator[tuple[str, object, bytes | None, dict[str, 
         "gt_answer": table.require("gt_answer_json"),
     }
     for row in table.rows:
-        record = {name: _json_cell(row, column) for name, column in parts.items()} | {
-            "files": [{"path": row.text(image_path)}]
-        }
+        record = {name: _json_cell(row, column) for name, column in parts.items()}
+        record["files"] = [{"path": row.text(image_path)}]
         image = row.value(table.find("image"))
         embedded = image.get("bytes") if isinstance(image, Mapping) else image if isinstance(image, bytes) else None
         subgroups = {name: row.text(column) for name in ("modality", "task_family") if (column := table.find(name))}
@@ -141,7 +141,7 @@ def _json_cell(row: Row, column: str) -> Any:
         raise row.error(f"is not JSON ({error})", column=column) from error
 
 
-def _trajectory(task: _Task) -> tuple[str, tuple[Turn, ...], str]:
+def _trajectory(task: _PublishedTask) -> tuple[str, tuple[Turn, ...], str]:
     """The question, the turns with each call's result, and the answer."""
     roles = [message.role for message in task.dialogs]
     if len(task.files) != 1 or roles[:1] != ["user"] or roles[-1] != "assistant" or task.dialogs[-1].tool_calls:
@@ -159,14 +159,18 @@ def _trajectory(task: _Task) -> tuple[str, tuple[Turn, ...], str]:
         )
         turns.append(Turn(thought=rest[0].thought or "", calls=tuple(calls)))
         rest = rest[1 + len(asked) :]
-    if unknown := sorted(
-        {*(t.name for t in task.tools), *(call.tool for turn in turns for call in turn.calls)} - ARGUMENTS.keys()
-    ):
+    if unknown := sorted(set(_tool_names(task, turns)) - ARGUMENTS.keys()):
         raise InputError(f"uses {', '.join(unknown)}, and the tools are {', '.join(ARGUMENTS)}")
     return _text(task.dialogs[0].content), tuple(turns), _text(task.dialogs[-1].content).strip()
 
 
-def _arguments(function: _Function) -> dict[str, JsonValue]:
+def _tool_names(task: _PublishedTask, turns: Sequence[Turn]) -> tuple[str, ...]:
+    """The tools that the task lists, then any others that it calls."""
+    called = [call.tool for turn in turns for call in turn.calls]
+    return tuple(dict.fromkeys([*(tool.name for tool in task.tools), *called]))
+
+
+def _arguments(function: _PublishedFunction) -> dict[str, JsonValue]:
     try:
         return dict(json.loads(function.arguments) if isinstance(function.arguments, str) else function.arguments)
     except (ValueError, TypeError, RecursionError) as error:
@@ -174,12 +178,9 @@ def _arguments(function: _Function) -> dict[str, JsonValue]:
 
 
 def _text(content: JsonValue) -> str:
-    return _text(content.get("content")) if isinstance(content, dict) else "" if content is None else str(content)
-
-
-def _image_file(name: str, bases: Sequence[Path]) -> bytes | None:
-    places = (resolve_path(written, base) for base in bases for written in (name, name.rpartition("/")[2]))
-    return next((path.read_bytes() for path in places if path.is_file()), None)
+    if isinstance(content, dict):
+        return _text(content.get("content"))
+    return "" if content is None else str(content)
 
 
 IMPORTER = Importer(_read, suites=("tools",), options=MedCTAOptions)

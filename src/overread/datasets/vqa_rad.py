@@ -7,9 +7,10 @@ from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import CopyFiles, ImageFolder, Importer, ImportOptions, Split
 from overread.datasets.questions import QACaseWriter, SourceQuestion, yes_or_no
 from overread.errors import InputError
+from overread.sources.files import parts_of
 from overread.tables import open_table, resolve_path, visible_files
 
-CREDIT = "VQA-RAD: Lau, Gayen, Ben Abacha and Demner-Fushman, Scientific Data (2018). Images from MedPix."
+_CREDIT = "VQA-RAD: Lau, Gayen, Ben Abacha and Demner-Fushman, Scientific Data (2018). Images from MedPix."
 _IMAGE_FOLDER = "VQA_RAD Image Folder"
 _SPLITS = ("test", "train", "all")
 
@@ -53,7 +54,7 @@ def _read(source: Path, options: VQARadOptions, writer: BenchmarkWriter) -> Desc
                     source_id=row.text(qid),
                     type="yes_no" if closed else "open",
                     text=row.text(question),
-                    images=[resolve_path(row.text(image).rpartition("/")[2], folder)],
+                    images=[resolve_path(parts_of(row.text(image))[-1], folder)],
                     answer=closed or row.text(answer),
                     task=row.text(kind).casefold(),
                     subgroups={name: row.text(column) for name, column in subgroups.items() if column},
@@ -61,7 +62,7 @@ def _read(source: Path, options: VQARadOptions, writer: BenchmarkWriter) -> Desc
             )
         except InputError as error:
             raise error.at(table.path, f"{row.place} (qid {row.text(qid)})") from error
-    provenance = Provenance(importer="vqa-rad", split=split, credit=CREDIT)
+    provenance = Provenance(importer="vqa-rad", split=split, credit=_CREDIT)
     return questions.description("vqa-rad", provenance, "CC0-1.0")
 
 

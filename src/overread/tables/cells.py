@@ -1,6 +1,7 @@
-"""How names and cells are trimmed, compared and quoted in messages."""
+"""The text of a cell or a header: trimming it, reading a number or a list in it, and quoting it in a message."""
 
 import ast
+import datetime
 import json
 import math
 import re
@@ -8,6 +9,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from overread.errors import InputError
 from overread.tables import limits
@@ -21,6 +23,10 @@ _PADDING = _INVISIBLE + (
     "\u2028\u2029\u202f\u205f\u3000"
 )
 _NO_BREAK_SPACES = re.compile("[\xa0\u2007\u202f]")
+_TO_ASCII = str.maketrans("\u2212\xa0\u2009\u202f\u2019．，＋－０１２３４５６７８９", "-   '.,+-0123456789")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_UNGROUPED = re.compile(r"[+-]?(?:\d++(?:([.,])\d*+)?|([.,])\d++)(?:[eE][+-]?\d++)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*+(?:(?!\1)([.,])\d++)?")
 
 
 def trim(text: str) -> str:
@@ -29,7 +35,7 @@ def trim(text: str) -> str:
 
 
 def trimmer(text: str) -> Callable[[str], str]:
-    """The quickest function that does what `trim` does, for any part of `text`."""
+    """A function that does what `trim` does on any part of `text`. It is the faster `str.strip` if that will do."""
     return trim if any(mark in text for mark in _INVISIBLE) else str.strip
 
 
@@ -40,7 +46,7 @@ def tidy(text: str) -> str:
 
 
 def count_expected(names: Iterable[object], expect: Sequence[str]) -> int:
-    """How many of the hoped-for column names are among `names`."""
+    """How many of the column names in `expect` are among `names`."""
     if not expect:
         return 0
     return len({fold_name(name) for name in expect} & {fold_name(name) for name in names if isinstance(name, str)})
@@ -64,15 +70,12 @@ def column_letter(index: int) -> str:
     return (column_letter(before - 1) if before else "") + chr(ord("A") + letter)
 
 
-_SPELLING = str.maketrans("\u2212\xa0\u2009\u202f\u2019．，＋－０１２３４５６７８９", "-   '.,+-0123456789")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_UNGROUPED = re.compile(r"[+-]?(?:\d++(?:([.,])\d*+)?|([.,])\d++)(?:[eE][+-]?\d++)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*+(?:(?!\1)([.,])\d++)?")
-
-
 @dataclass(frozen=True)
 class NumberMarks:
-    """The marks that some cells use for decimals and thousands. Unless `decisive`, they only raise doubt."""
+    """The marks that some cells use for decimals and for thousands.
+
+    Marks that are not `decisive` can make a number ambiguous, but cannot settle what it means.
+    """
 
     decimal: frozenset[str] = frozenset()
     thousands: frozenset[str] = frozenset()
@@ -82,8 +85,8 @@ class NumberMarks:
 def marks_in(cells: Iterable[object]) -> NumberMarks:
     """What the unambiguous numbers among `cells` show about their notation."""
     texts = {cell for cell in cells if isinstance(cell, str)}
-    spellings = (trim(text).translate(_SPELLING) for text in texts if "." in text or "," in text)
-    found = [marks for text in spellings if not _EITHER.fullmatch(text) and (marks := _marks(text))]
+    spellings = (trim(text).translate(_TO_ASCII) for text in texts if "." in text or "," in text)
+    found = [marks for text in spellings if not _AMBIGUOUS.fullmatch(text) and (marks := _marks(text))]
     return NumberMarks(
         decimal=frozenset(decimal for decimal, _ in found if decimal),
         thousands=frozenset(thousands for _, thousands in found if thousands),
@@ -91,10 +94,13 @@ def marks_in(cells: Iterable[object]) -> NumberMarks:
 
 
 def parse_number(text: str, *, column: Callable[[], NumberMarks], table: Callable[[], NumberMarks]) -> float:
-    """The finite number in `text`. Only a form like 1,234 consults the `column`, then the `table`."""
-    spelling = text if text.isascii() else text.translate(_SPELLING)
-    either = _EITHER.fullmatch(spelling)
-    marks = _settle(text, either[1], column(), table) if either else _marks(spelling)
+    """The finite number in `text`, where a point or a comma may mark either decimals or thousands.
+
+    For an ambiguous form such as 1,234, the marks in the `column` decide, and then those in the whole `table`.
+    """
+    spelling = text if text.isascii() else text.translate(_TO_ASCII)
+    ambiguous = _AMBIGUOUS.fullmatch(spelling)
+    marks = _resolve_ambiguity(text, ambiguous[1], column(), table) if ambiguous else _marks(spelling)
     if marks is not None:
         decimal, thousands = marks
         number = float(spelling.replace(thousands, "").replace(decimal or ".", "."))
@@ -112,7 +118,8 @@ def _marks(text: str) -> tuple[str, str] | None:
     return None
 
 
-def _settle(text: str, mark: str, column: NumberMarks, table: Callable[[], NumberMarks]) -> tuple[str, str]:
+def _resolve_ambiguity(text: str, mark: str, column: NumberMarks, table: Callable[[], NumberMarks]) -> tuple[str, str]:
+    """The decimal mark and the thousands mark of a number such as 1,234, whose only mark is `mark`."""
     if mark in column.thousands:
         if mark not in column.decimal:
             return "", mark
@@ -128,8 +135,25 @@ def _settle(text: str, mark: str, column: NumberMarks, table: Callable[[], Numbe
     raise InputError(f"{quote(text)} is ambiguous: it could mean {small} or {large}", fix=fix)
 
 
+def cell_text(cell: object) -> str:
+    """A single value as the text that its author would have typed."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None:
+        return ""
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return str(cell)
+
+
 def python_literal(text: str) -> object:
-    """The value that `text` spells, or None. This reads literals only, and runs nothing."""
+    """The list, object or other value that `text` writes in Python's notation, or None. No code is run."""
     if len(text) > limits.MAX_LITERAL_CHARACTERS:
         return None
     try:

@@ -1,4 +1,8 @@
-"""Tables saved as text, with commas, semicolons, tabs or pipes between the cells."""
+"""Tables saved as text, with commas, semicolons, tabs or pipes between the cells.
+
+The standard csv module must either refuse a space beside a quoted cell or let an unclosed quote swallow the rows after
+it, and its limit on cell length is global. So this module has its own grammar.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +14,7 @@ from overread.errors import InputError
 from overread.tables import limits
 from overread.tables.cells import count_expected, trim, trimmer
 from overread.tables.grid import SAMPLE_ROWS, GridRow, find_header, grid_table
-from overread.tables.table import Table, check_size
+from overread.tables.table import Table
 from overread.tables.text import empty_file
 
 # On a tie the earlier one wins, since it is less likely to be ordinary punctuation.
@@ -28,7 +32,7 @@ def read_delimited(path: Path, text: str, *, expect: Sequence[str], warnings: Se
     sample: list[GridRow] = []
     lines: list[GridRow] = []
     strip = trimmer(text)
-    for number, raw in split_rows(path, text, delimiter):
+    for number, raw in _split_rows(path, text, delimiter):
         cells = list(map(strip, raw))
         if any(cells):
             lines.append(GridRow(number, cells))
@@ -46,7 +50,7 @@ def _fitness(path: Path, text: str, delimiter: str, expect: Sequence[str]) -> tu
     """How much the start of `text` looks like a table when split at `delimiter`; greater is better."""
     lines: list[GridRow] = []
     with suppress(InputError):
-        for number, cells in split_rows(path, text, delimiter):
+        for number, cells in _split_rows(path, text, delimiter):
             if any(map(trim, cells)):
                 lines.append(GridRow(number, cells))
             if len(lines) == SAMPLE_ROWS:
@@ -79,7 +83,7 @@ def _refuse_long_rows(path: Path, header: GridRow, body: Sequence[GridRow], deli
         raise InputError(cause, file=path, place=f"row {long[0].number}", fix=fix)
 
 
-def split_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _split_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's number and untrimmed cells. A row with line breaks inside quotes counts once."""
     row_pattern, cell_pattern = _grammar(delimiter)
     position = number = total = 0
@@ -104,16 +108,16 @@ def split_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, lis
             cells = row.split(delimiter)
         total += len(cells)
         if number > limits.MAX_ROWS or total > limits.MAX_CELLS:
-            check_size(path, rows=number, cells=total)
+            limits.check_size(path, rows=number, cells=total)
         yield number, cells
 
 
 def _check_width(path: Path, row: str, delimiter: str, *, quoted: bool) -> None:
     if not quoted:
-        check_size(path, rows=0, columns=row.count(delimiter) + 1)
+        limits.check_size(path, rows=0, columns=row.count(delimiter) + 1)
     elif row.count(delimiter) >= limits.MAX_COLUMNS:
         for count, _ in enumerate(_grammar(delimiter)[1].finditer(row + delimiter), start=1):
-            check_size(path, rows=0, columns=count)
+            limits.check_size(path, rows=0, columns=count)
 
 
 @cache

@@ -19,7 +19,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def csv_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """`csv_text`, a row at a time."""
+    """The lines of `csv_text`, one at a time."""
     yield _line(columns)
     for number, row in enumerate(rows, start=2):
         if len(row) != len(columns):

@@ -1,4 +1,7 @@
-"""From a header and the rows under it to a table. Delimited text and workbooks share this step."""
+"""Finding the table in a grid of cells, which may have titles above its header and notes or totals below it.
+
+Delimited text and workbooks are both read as such a grid.
+"""
 
 import math
 import re
@@ -8,15 +11,18 @@ from statistics import median_high
 from typing import NamedTuple
 
 from overread.errors import InputError
-from overread.tables.cells import column_letter, count_expected, quote, tidy, trim
-from overread.tables.table import RowData, Table, cell_text, place_in
+from overread.tables.cells import cell_text, column_letter, count_expected, quote, tidy, trim
+from overread.tables.table import RowData, Table, place_in
 
-HEADER_SEARCH_ROWS = 50
+_HEADER_SEARCH_ROWS = 50
 # Rows from below the deepest possible header are needed too, to show how wide the table is.
 SAMPLE_ROWS = 150
 
 _VALUE = re.compile(r"[+-]?\d[\d.,:/ T-]*+")
 _FILE_NAME = re.compile(r"\d.*\.[a-zA-Z]{2,4}$")
+_SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|median)\s*:?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?\d++(?:[.,]\d++)?")
+_MAX_NOTES = 20
 
 
 class GridRow(NamedTuple):
@@ -29,146 +35,6 @@ class GridRow(NamedTuple):
 def filled(line: GridRow) -> list[object]:
     """The cells of `line` that are not blank."""
     return [cell for cell in line.cells if not isinstance(cell, str) or trim(cell)]
-
-
-def find_header(lines: Sequence[GridRow], expect: Sequence[str]) -> int:
-    """The index of the header in `lines`. When in doubt it is the earlier row, so that no data is skipped."""
-    lines = lines[:SAMPLE_ROWS]
-    index = _by_shape(lines)
-    scores = [count_expected(line.cells, expect) for line in lines[:HEADER_SEARCH_ROWS]]
-    best = scores.index(max(scores))
-    if scores[best] <= scores[index]:
-        return index
-    width, best_width = len(filled(lines[index])), len(filled(lines[best]))
-    if best < index:
-        return best if scores[best] > 1 or scores[best] == best_width else index
-    # One expected name further down can be a mere value, such as "mask" in a column of file types.
-    if scores[best] > 1 or width == 1 or (best_width > width and _is_note(lines, index, best_width * 2)):
-        return best
-    return index
-
-
-def _by_shape(lines: Sequence[GridRow]) -> int:
-    widths = [len(filled(line)) for line in lines]
-    for index in range(min(len(lines), HEADER_SEARCH_ROWS)):
-        below = widths[index + 1 :]
-        if not below or not _is_note(lines, index, _table_width(lines[index + 1 :], below)):
-            if index == 0:
-                return index
-            # Under plain titles, a wide row of words is the header even if a value repeats one of them.
-            titled = max(widths[:index]) == 1 and widths[index] > 2
-            if _reads_as_names(lines[index], () if titled else lines[index + 1 :]):
-                return index
-            # Data follows at once, so one of the rows above is a header that is too short for it.
-            return max(range(index), key=lambda above: (widths[above], above))
-    return 0
-
-
-def _table_width(lines: Sequence[GridRow], widths: Sequence[int]) -> int:
-    typical = median_high(widths)
-    # Notes can outnumber the rows of a small table, and a sparse table can have one value to a row.
-    start = next((index for index, width in enumerate(widths) if width > 1), None)
-    if typical == 1 and start is not None:
-        rest = lines[start + 1 :]
-        if rest and all(len(line.cells) >= len(lines[start].cells) for line in rest):
-            return widths[start]
-    return typical
-
-
-def _is_note(lines: Sequence[GridRow], index: int, width: int) -> bool:
-    """Whether a row is a title or a note, given that the table below it has `width` values to a row."""
-    line, following = lines[index], lines[index + 1]
-    cells = filled(line)
-    first = trim(str(cells[0]))
-    if len(cells) == 1:
-        # pandas leaves the header of its index blank, which makes a two-column header look like a title.
-        indexed = width == 2 and len(line.cells) == 2 and line.cells[0] == "" and following.cells[0] != ""
-        return (width > 1 and not indexed) or first.startswith("# ")
-    if len(cells) * 2 <= width or (first.endswith(":") and not str(cells[-1]).endswith(":")):
-        return True
-    set_apart = following.number > line.number + 1
-    sentence = _is_prose(line) and not any(map(_is_prose, lines[-2:]))
-    if len(cells) < width:
-        return set_apart or sentence or first.startswith("#")
-    labelled_value = any(map(_is_value, cells[1:])) and not any(map(_is_value, filled(following)))
-    return set_apart and (sentence or labelled_value)
-
-
-def _is_prose(line: GridRow) -> bool:
-    """Whether a space follows each delimiter, as it follows the commas of a sentence."""
-    rest = [cell for cell in line.cells[1:] if cell != ""]
-    return bool(rest) and all(isinstance(cell, str) and cell.startswith(" ") for cell in rest)
-
-
-def _reads_as_names(line: GridRow, below: Sequence[GridRow]) -> bool:
-    """Whether a row is unlike data: it is mostly words, and they do not come up again in their columns."""
-    cells = filled(line)
-    if _is_value(cells[0]) or sum(map(_is_value, cells)) * 2 >= len(cells):
-        return False
-    repeats = (
-        sum(cell != "" and cell == other for cell, other in zip(line.cells, row.cells, strict=False)) for row in below
-    )
-    return not any(0 < count < len(cells) for count in repeats)
-
-
-def _is_value(cell: object) -> bool:
-    if not isinstance(cell, str):
-        return True
-    text = trim(cell)[-200:]
-    return bool(_VALUE.fullmatch(text) or _FILE_NAME.search(text))
-
-
-_SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average|median)\s*:?", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?\d++(?:[.,]\d++)?")
-_MAX_NOTES = 20
-
-
-def without_footer(body: Sequence[GridRow]) -> tuple[Sequence[GridRow], list[str]]:
-    """The rows without their footer, and a warning for each row that is dropped or in doubt."""
-    end = _notes_start(body)
-    notes = [f"row {line.number} ({quote(_label(line))}) is skipped as a note." for line in body[end:]]
-    if end > 1 and _SUMMARY.fullmatch(label := _label(last := body[end - 1])):
-        rows = body[: end - 1]
-        # "Total" is also an ordinary label, for a resection, so the word alone does not drop a row.
-        if _adds_up(last, rows):
-            end -= 1
-            notes.insert(0, f"row {last.number} ({quote(label)}) is skipped as the sum of the rows above.")
-        elif not any(_label(row) == label for row in rows):
-            notes.insert(0, f"row {last.number} ({quote(label)}) is read as data; delete it if it is not.")
-    return body[:end], notes
-
-
-def _label(line: GridRow) -> str:
-    return next(cell_text(cell) for cell in line.cells if cell != "")
-
-
-def _notes_start(body: Sequence[GridRow]) -> int:
-    """Where lone sentences start, if they are set apart from rows that all hold several values."""
-    start = len(body)
-    for index in reversed(range(max(1, len(body) - _MAX_NOTES), len(body))):
-        line = body[index]
-        if len(filled(line)) > 1 or " " not in _label(line):
-            break
-        if line.number > body[index - 1].number + 1 or _label(line).startswith("# "):
-            start = index
-    if start < len(body) and all(len(filled(line)) > 1 for line in body[:start]):
-        return start
-    return len(body)
-
-
-def _adds_up(total: GridRow, rows: Sequence[GridRow]) -> bool:
-    """Whether all that follows the label is numbers, each the sum of its column."""
-    sums = [(index, _number_in(cell)) for index, cell in enumerate(total.cells) if cell != ""][1:]
-    for index, stated in sums:
-        values = [_number_in(row.cells[index]) for row in rows if index < len(row.cells) and row.cells[index] != ""]
-        if len(values) < 2 or not math.isclose(sum(values), stated, rel_tol=1e-6):
-            return False
-    return any(stated for _, stated in sums)
-
-
-def _number_in(cell: object) -> float:
-    text = cell_text(cell)
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
 
 
 def grid_table(
@@ -187,7 +53,7 @@ def grid_table(
         count = "1 row" if len(above) == 1 else f"{len(above)} rows"
         start = quote(tidy(cell_text(filled(above[0])[0])))
         notes.append(f"row {header.number} is taken as the header, skipping {count} above it ({start}).")
-    body, footer_notes = without_footer(body)
+    body, footer_notes = _without_footer(body)
     notes += footer_notes
     if delimiter:
         notes += _short_rows(header, body)
@@ -242,3 +108,141 @@ def _refuse_duplicates(path: Path, columns: Sequence[str], place: str) -> None:
             cause = f"columns {column_letter(seen[name])} and {column_letter(index)} are both named {quote(name)}"
             fix = "Give each column its own name in a single header row."
             raise InputError(cause, file=path, place=place, fix=fix)
+
+
+def find_header(lines: Sequence[GridRow], expect: Sequence[str]) -> int:
+    """The index of the header in `lines`. When in doubt it is the earlier row, so that no data is skipped."""
+    lines = lines[:SAMPLE_ROWS]
+    index = _header_by_shape(lines)
+    scores = [count_expected(line.cells, expect) for line in lines[:_HEADER_SEARCH_ROWS]]
+    best = scores.index(max(scores))
+    if scores[best] <= scores[index]:
+        return index
+    width, best_width = len(filled(lines[index])), len(filled(lines[best]))
+    if best < index:
+        return best if scores[best] > 1 or scores[best] == best_width else index
+    # One expected name further down can be a mere value, such as "mask" in a column of file types.
+    if scores[best] > 1 or width == 1 or (best_width > width and _is_note(lines, index, best_width * 2)):
+        return best
+    return index
+
+
+def _header_by_shape(lines: Sequence[GridRow]) -> int:
+    """The index of the first row that is no title or note, judging by the rows' widths and kinds of value."""
+    widths = [len(filled(line)) for line in lines]
+    for index in range(min(len(lines), _HEADER_SEARCH_ROWS)):
+        below = widths[index + 1 :]
+        if not below or not _is_note(lines, index, _table_width(lines[index + 1 :], below)):
+            if index == 0:
+                return index
+            # Under plain titles, a wide row of words is the header even if a value repeats one of them.
+            titled = max(widths[:index]) == 1 and widths[index] > 2
+            if _reads_as_names(lines[index], () if titled else lines[index + 1 :]):
+                return index
+            # Data follows at once, so one of the rows above is a header that is too short for it.
+            return max(range(index), key=lambda above: (widths[above], above))
+    return 0
+
+
+def _table_width(lines: Sequence[GridRow], widths: Sequence[int]) -> int:
+    """How many values a typical row of the table has, given each row's count in `widths`."""
+    typical = median_high(widths)
+    # Notes can outnumber the rows of a small table, and a sparse table can have one value to a row.
+    start = next((index for index, width in enumerate(widths) if width > 1), None)
+    if typical == 1 and start is not None:
+        rest = lines[start + 1 :]
+        if rest and all(len(line.cells) >= len(lines[start].cells) for line in rest):
+            return widths[start]
+    return typical
+
+
+def _is_note(lines: Sequence[GridRow], index: int, width: int) -> bool:
+    """Whether a row is a title or a note, given that the table below it has `width` values to a row."""
+    line, following = lines[index], lines[index + 1]
+    cells = filled(line)
+    first = trim(str(cells[0]))
+    if len(cells) == 1:
+        # pandas leaves the header of its index blank, which makes a two-column header look like a title.
+        indexed = width == 2 and len(line.cells) == 2 and line.cells[0] == "" and following.cells[0] != ""
+        return (width > 1 and not indexed) or first.startswith("# ")
+    if len(cells) * 2 <= width or (first.endswith(":") and not str(cells[-1]).endswith(":")):
+        return True
+    set_apart = following.number > line.number + 1
+    sentence = _is_prose(line) and not any(map(_is_prose, lines[-2:]))
+    if len(cells) < width:
+        return set_apart or sentence or first.startswith("#")
+    labelled_value = any(map(_is_value, cells[1:])) and not any(map(_is_value, filled(following)))
+    return set_apart and (sentence or labelled_value)
+
+
+def _is_prose(line: GridRow) -> bool:
+    """Whether a space follows each delimiter, as it follows the commas of a sentence."""
+    rest = [cell for cell in line.cells[1:] if cell != ""]
+    return bool(rest) and all(isinstance(cell, str) and cell.startswith(" ") for cell in rest)
+
+
+def _reads_as_names(line: GridRow, below: Sequence[GridRow]) -> bool:
+    """Whether a row is unlike data: it is mostly words, and they do not come up again in their columns."""
+    cells = filled(line)
+    if _is_value(cells[0]) or sum(map(_is_value, cells)) * 2 >= len(cells):
+        return False
+    repeats = (
+        sum(cell != "" and cell == other for cell, other in zip(line.cells, row.cells, strict=False)) for row in below
+    )
+    return not any(0 < count < len(cells) for count in repeats)
+
+
+def _is_value(cell: object) -> bool:
+    """Whether a cell holds a number, a date or a file's name, which a header seldom does."""
+    if not isinstance(cell, str):
+        return True
+    text = trim(cell)[-200:]
+    return bool(_VALUE.fullmatch(text) or _FILE_NAME.search(text))
+
+
+def _without_footer(body: Sequence[GridRow]) -> tuple[Sequence[GridRow], list[str]]:
+    """The rows without their footer, and a warning for each row that is dropped or in doubt."""
+    end = _notes_start(body)
+    notes = [f"row {line.number} ({quote(_first_text(line))}) is skipped as a note." for line in body[end:]]
+    if end > 1 and _SUMMARY.fullmatch(label := _first_text(last := body[end - 1])):
+        rows = body[: end - 1]
+        # "Total" is also an ordinary label, for a resection, so the word alone does not drop a row.
+        if _adds_up(last, rows):
+            end -= 1
+            notes.insert(0, f"row {last.number} ({quote(label)}) is skipped as the sum of the rows above.")
+        elif not any(_first_text(row) == label for row in rows):
+            notes.insert(0, f"row {last.number} ({quote(label)}) is read as data; delete it if it is not.")
+    return body[:end], notes
+
+
+def _first_text(line: GridRow) -> str:
+    return next(cell_text(cell) for cell in line.cells if cell != "")
+
+
+def _notes_start(body: Sequence[GridRow]) -> int:
+    """The index of the first note under the table. Notes are single sentences, set apart from fuller rows."""
+    start = len(body)
+    for index in reversed(range(max(1, len(body) - _MAX_NOTES), len(body))):
+        line = body[index]
+        if len(filled(line)) > 1 or " " not in _first_text(line):
+            break
+        if line.number > body[index - 1].number + 1 or _first_text(line).startswith("# "):
+            start = index
+    if start < len(body) and all(len(filled(line)) > 1 for line in body[:start]):
+        return start
+    return len(body)
+
+
+def _adds_up(total: GridRow, rows: Sequence[GridRow]) -> bool:
+    """Whether all that follows the label is numbers, each the sum of its column."""
+    sums = [(index, _number_in(cell)) for index, cell in enumerate(total.cells) if cell != ""][1:]
+    for index, stated in sums:
+        values = [_number_in(row.cells[index]) for row in rows if index < len(row.cells) and row.cells[index] != ""]
+        if len(values) < 2 or not math.isclose(sum(values), stated, rel_tol=1e-6):
+            return False
+    return any(stated for _, stated in sums)
+
+
+def _number_in(cell: object) -> float:
+    text = cell_text(cell)
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan

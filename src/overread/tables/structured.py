@@ -1,4 +1,8 @@
-"""JSON, read strictly enough that no value is dropped unseen."""
+"""Reading JSON, YAML and XML files as plain data.
+
+Repeated keys are refused, so that no value is dropped unseen. So are code, XML entities, and nesting or aliases that
+would exhaust memory.
+"""
 
 import json
 import re
@@ -16,21 +20,30 @@ from overread.tables import limits
 from overread.tables.cells import quote
 from overread.tables.text import decode_file, empty_file, read_bytes, read_text
 
-_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[\[\]{}]')
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|[\[\]{}]')
+_TAG = "tag:yaml.org,2002:"
+# YAML 1.1 would turn the label no into false, the id 010 into 8, and 1:30 into 90.
+_PLAIN_FORMS = {
+    f"{_TAG}bool": re.compile("true|false", re.IGNORECASE),
+    f"{_TAG}int": re.compile(r"[+-]?(?:0|[1-9]\d*(?:_\d{3})*)"),
+    f"{_TAG}float": re.compile("[^:_]+"),
+}
+_ALWAYS_TEXT = {f"{_TAG}timestamp", f"{_TAG}value"}
+_XML_ENCODING = re.compile(rb"""\s*+<\?xml[^>]{0,80}?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
 
 
 class _StructureError(Exception):
-    """A key is repeated or the nesting is too deep. Finding where is slow, so it waits until then."""
+    """A key is repeated or the nesting is too deep. `_structure_fault` then finds the place, which is slow."""
 
 
-def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     members = dict(pairs)
     if len(members) < len(pairs):
         raise _StructureError
     return members
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=_json_object, strict=False)
 
 
 def read_json(path: Path) -> object:
@@ -46,11 +59,11 @@ def parse_json(text: str, path: Path, *, first_line: int = 1) -> object:
     try:
         value = _DECODER.decode(text)
         if text.count("[") + text.count("{") > limits.MAX_NESTING:
-            _check_depth(value)
+            _check_json_depth(value)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, character {error.colno}"
         cause = f"this is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"
-        raise InputError(cause, file=path, place=place, fix=_advice(text, error.pos)) from None
+        raise InputError(cause, file=path, place=place, fix=_json_advice(text, error.pos)) from None
     except (_StructureError, RecursionError):
         offset, cause, fix = _structure_fault(text)
         line = first_line + text.count("\n", 0, offset)
@@ -61,7 +74,7 @@ def parse_json(text: str, path: Path, *, first_line: int = 1) -> object:
     return value
 
 
-def _check_depth(value: object) -> None:
+def _check_json_depth(value: object) -> None:
     level = [value]
     for _ in range(limits.MAX_NESTING):
         level = [
@@ -80,7 +93,7 @@ def _structure_fault(text: str) -> tuple[int, str, str]:
     """The offset, cause and fix of the first repeated key or excess of nesting."""
     scopes: list[set[str]] = []
     offset = 0
-    for token in _TOKEN.finditer(text):
+    for token in _JSON_TOKEN.finditer(text):
         offset = token.start()
         if token[2]:
             key = _DECODER.decode(token[1])
@@ -96,7 +109,7 @@ def _structure_fault(text: str) -> tuple[int, str, str]:
     return offset, f"values are nested more than {limits.MAX_NESTING} deep", "Flatten the structure."
 
 
-def _advice(text: str, offset: int) -> str:
+def _json_advice(text: str, offset: int) -> str:
     rest = text[offset : offset + 5]
     if not rest.strip():
         return "It ends too early: check that it was saved or copied completely."
@@ -120,17 +133,8 @@ if TYPE_CHECKING:
 else:
     _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-_TAG = "tag:yaml.org,2002:"
-# YAML 1.1 would turn the label no into false, the id 010 into 8, and 1:30 into 90.
-_PLAIN_FORMS = {
-    f"{_TAG}bool": re.compile("true|false", re.IGNORECASE),
-    f"{_TAG}int": re.compile(r"[+-]?(?:0|[1-9]\d*(?:_\d{3})*)"),
-    f"{_TAG}float": re.compile("[^:_]+"),
-}
-_ALWAYS_TEXT = {f"{_TAG}timestamp", f"{_TAG}value"}
 
-
-class _Loader(_SafeLoader):
+class _YamlLoader(_SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._checked: set[yaml.MappingNode] = set()
@@ -158,7 +162,7 @@ class _Loader(_SafeLoader):
                 seen.add(key)
 
 
-class _TextLoader(_Loader):
+class _YamlTextLoader(_YamlLoader):
     def resolve(self, kind: type[yaml.Node], value: str, implicit: object) -> str:
         tag = super().resolve(kind, value, implicit)
         return f"{_TAG}str" if tag in _PLAIN_FORMS else tag
@@ -173,8 +177,8 @@ def read_yaml(path: Path, *, as_text: bool = False) -> object:
     if not text.strip():
         raise empty_file(path)
     try:
-        _check_shape(yaml.parse(text, Loader=_SafeLoader))
-        return yaml.load(text, Loader=_TextLoader if as_text else _Loader)
+        _check_yaml_size(yaml.parse(text, Loader=_SafeLoader))
+        return yaml.load(text, Loader=_YamlTextLoader if as_text else _YamlLoader)
     except InputError as error:
         raise InputError(error.cause, file=path, place=error.place, fix=error.fix) from None
     except yaml.MarkedYAMLError as error:
@@ -187,7 +191,7 @@ def read_yaml(path: Path, *, as_text: bool = False) -> object:
         raise InputError(cause, file=path, fix="Remove control characters and !! tags.") from None
 
 
-def _check_shape(events: Iterable[yaml.Event]) -> None:
+def _check_yaml_size(events: Iterable[yaml.Event]) -> None:
     """Measure depth and alias growth first, since the C loader recurses without a limit."""
     anchors: dict[str | None, tuple[int, int]] = {}
     starts: list[tuple[str | None, int]] = []
@@ -205,28 +209,25 @@ def _check_shape(events: Iterable[yaml.Event]) -> None:
             anchors[anchor] = values - before, height
         elif isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in starts):
-                raise _refusal("an alias refers to the value that holds it", event)
+                raise _too_complex("an alias refers to the value that holds it", event)
             size, height = anchors.get(event.anchor, (1, 0))
             values += size
             aliased += size
             if aliased > limits.MAX_YAML_ALIASED_VALUES:
-                raise _refusal(f"aliases expand to more than {limits.MAX_YAML_ALIASED_VALUES:,} values", event)
+                raise _too_complex(f"aliases expand to more than {limits.MAX_YAML_ALIASED_VALUES:,} values", event)
         else:
             values += 1
         heights[-1] = max(heights[-1], height)
         if len(starts) + height > limits.MAX_NESTING:
-            raise _refusal(f"values are nested more than {limits.MAX_NESTING} deep", event)
+            raise _too_complex(f"values are nested more than {limits.MAX_NESTING} deep", event)
 
 
-def _refusal(cause: str, event: yaml.Event) -> InputError:
+def _too_complex(cause: str, event: yaml.Event) -> InputError:
     return InputError(cause, place=_yaml_place(event.start_mark), fix="Write the values out in a flatter form.")
 
 
 def _yaml_place(mark: Any) -> str:
     return f"line {mark.line + 1}" if mark else ""
-
-
-_DECLARED = re.compile(rb"""\s*+<\?xml[^>]{0,80}?encoding\s*=\s*["'](?!utf)([\w.-]{1,40})""", re.IGNORECASE)
 
 
 class _ShallowTree(TreeBuilder):
@@ -268,9 +269,9 @@ def read_xml(path: Path) -> Element:
 
 
 def _xml_text(path: Path) -> str:
-    """An editor that saves as UTF-8 leaves the old declaration, so that counts only for other bytes."""
+    """The file's text. UTF-8 is tried before the declared encoding, which editors leave unchanged on saving."""
     content = read_bytes(path, limit=limits.MAX_XML_BYTES)
-    if declared := _DECLARED.match(content):
+    if declared := _XML_ENCODING.match(content):
         for encoding in ("utf-8", declared[1].decode()):
             with suppress(ValueError, LookupError):
                 return content.decode(encoding)

@@ -1,15 +1,12 @@
 """A table and its rows, the same whichever format they came from."""
 
-import datetime
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 
 from overread.errors import InputError
-from overread.tables import limits
-from overread.tables.cells import NumberMarks, listing, marks_in, parse_number, quote, tidy, trim
+from overread.tables.cells import NumberMarks, cell_text, listing, marks_in, parse_number, quote, tidy, trim
 from overread.tables.paths import resolve_path
 from overread.text import fold_name
 
@@ -85,7 +82,7 @@ class Table:
 
 
 class Row:
-    """One record. `place` is where its author would look for it; `key` is its key in a JSON object."""
+    """One row. `place` says where it is in the file, and `key` is its key if the table is a JSON object."""
 
     __slots__ = ("_cells", "_table", "key", "place")
 
@@ -145,35 +142,6 @@ class Row:
         return cell_text(cell)
 
 
-def cell_text(cell: object) -> str:
-    """A single value as the text that its author would have typed."""
-    if isinstance(cell, str):
-        return cell
-    if cell is None:
-        return ""
-    if isinstance(cell, bool):
-        return "true" if cell else "false"
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    if isinstance(cell, Decimal):
-        return f"{cell:f}"
-    if isinstance(cell, datetime.date | datetime.time):
-        return cell.isoformat().removesuffix("T00:00:00")
-    return str(cell)
-
-
 def place_in(sheet: str, *places: str) -> str:
-    """A place in a file, led by its sheet if that needs saying."""
+    """A place in a file for a message, starting with the sheet if one is given."""
     return ", ".join(place for place in (f"sheet {quote(sheet)}" if sheet else "", *places) if place)
-
-
-def check_size(path: Path, *, rows: int, columns: int = 0, cells: int = 0) -> None:
-    """Refuse a table that has grown past the limits."""
-    for count, limit, unit in (
-        (rows, limits.MAX_ROWS, "rows"),
-        (columns, limits.MAX_COLUMNS, "columns"),
-        (cells, limits.MAX_CELLS, "cells"),
-    ):
-        if count > limit:
-            fix = "Delete the rows and columns that are not needed, or split the table."
-            raise InputError(f"the table has more than {limit:,} {unit}", file=path, fix=fix)

@@ -1,4 +1,4 @@
-"""From a path to text: checks on the file, then its encoding."""
+"""Reading a file's bytes, and decoding them as text in whichever common encoding they have."""
 
 import codecs
 import re
@@ -42,7 +42,7 @@ def read_bytes(path: Path, *, limit: int, first: int = -1) -> bytes:
         if not path.is_file():
             raise InputError("this is a pipe or a device", file=path, fix="Save its content to a file.")
         if size > limit:
-            raise too_large(path, size, limit)
+            raise limits.too_large(path, size, limit)
         with path.open("rb") as file:
             return file.read(first)
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -52,14 +52,8 @@ def read_bytes(path: Path, *, limit: int, first: int = -1) -> bytes:
         raise InputError(f"the file cannot be read ({error.strerror})", file=path, fix=fix) from None
 
 
-def too_large(path: Path, size: int, limit: int) -> InputError:
-    """The refusal of a file that holds `size` bytes."""
-    cause = f"the file holds {size / limits.MIB:,.0f} MiB, and the limit is {limit / limits.MIB:,.0f} MiB"
-    return InputError(cause, file=path, fix="Check that it is the right file, or split it.")
-
-
 def empty_file(path: Path) -> InputError:
-    """The refusal of a file with nothing in it."""
+    """The error for a file with nothing in it."""
     return InputError("the file is empty", file=path, fix="Check that it was saved or copied completely.")
 
 

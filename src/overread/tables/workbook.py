@@ -1,4 +1,4 @@
-"""Tables saved as Excel workbooks."""
+"""Tables saved as Excel workbooks. Cells are read as their author sees them, with merged cells filled in."""
 
 import datetime
 import io
@@ -16,10 +16,10 @@ from xml.parsers import expat
 
 from overread.errors import InputError
 from overread.tables import limits
-from overread.tables.cells import count_expected, listing, quote, trim
+from overread.tables.cells import cell_text, count_expected, listing, quote, trim
 from overread.tables.grid import SAMPLE_ROWS, GridRow, filled, find_header, grid_table
-from overread.tables.table import Table, cell_text, check_size, place_in
-from overread.tables.text import read_bytes, too_large
+from overread.tables.table import Table, place_in
+from overread.tables.text import read_bytes
 from overread.text import fold_name
 
 # Formats such as 000, 000-000 and "P"000 show an id that the cell stores as a bare number.
@@ -28,6 +28,9 @@ _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|(.)')
 _MERGE_OR_FORMULA = re.compile(rb"[<:](?:mergeCell\s|f[\s>/])")
 # Excel keeps 15 significant digits; any more are noise from binary arithmetic.
 _DIGITS = 15
+_SAVE_AGAIN = "Open it in a spreadsheet program and save it as .xlsx or CSV."
+_PROLOG_BYTES = 65536
+_AWAITS_CALCULATION = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
 @dataclass
@@ -40,98 +43,6 @@ class SheetMarkup:
     formulas: int = 0
 
 
-def sheet_lines(path: Path, sheet: Any, errors: list[str]) -> Iterator[GridRow]:
-    """The rows that are not blank. The address of each error value, such as #REF!, is added to `errors`."""
-    # Some programs declare a smaller range than they fill, which would cut the table short.
-    sheet.reset_dimensions()
-    total = 0
-    for number, row in enumerate(sheet.iter_rows(), start=1):
-        total += len(row)
-        check_size(path, rows=number, cells=total)
-        cells = ["" if cell.value is None else _shown(cell, errors) for cell in row]
-        while cells and cells[-1] == "":
-            cells.pop()
-        if cells:
-            yield GridRow(number, cells)
-
-
-def read_markup(sheet: Any) -> SheetMarkup:
-    """The merged ranges and formulas in a worksheet's XML."""
-    # openpyxl's public way to these loads the workbook twice and builds every cell of each merged range.
-    with sheet._get_source() as source:
-        xml = source.read()
-    scanner = _Scanner()
-    if _MERGE_OR_FORMULA.search(xml):
-        parser = expat.ParserCreate()
-        parser.StartElementHandler = scanner.start
-        parser.EndElementHandler = scanner.end
-        parser.CharacterDataHandler = scanner.text.append
-        parser.Parse(xml, True)
-    return scanner.markup
-
-
-class _Scanner:
-    def __init__(self) -> None:
-        self.markup = SheetMarkup()
-        self.text: list[str] = []
-        self._cell: dict[str, str] = {}
-        self._formula = False
-        self._result: str | None = None
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        name = tag.rpartition(":")[2]
-        self.text.clear()
-        if name == "c":
-            self._cell, self._formula, self._result = attributes, False, None
-        elif name == "f":
-            self._formula = True
-        elif name == "mergeCell":
-            self.markup.merged.append(attributes["ref"])
-
-    def end(self, tag: str) -> None:
-        name = tag.rpartition(":")[2]
-        if name in ("v", "t"):
-            self._result = "".join(self.text)
-        elif name == "c" and self._formula:
-            self.markup.formulas += 1
-            # A formula that gives empty text has an empty result of type "str".
-            if self._result is None or (not self._result and self._cell.get("t") != "str"):
-                self.markup.uncalculated.append(self._cell.get("r", ""))
-            elif self._result == "0":
-                self.markup.zero_results.append(self._cell.get("r", ""))
-
-
-def _shown(cell: Any, errors: list[str]) -> object:
-    value = cell.value
-    if isinstance(value, str):
-        if cell.data_type == "e":
-            errors.append(cell.coordinate)
-        return trim(value.replace("_x000D_", "\r").replace("\r\n", "\n").replace("\r", "\n"))
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return cell_text(value)
-    if isinstance(value, bool):
-        return value
-    if cell.number_format.endswith("%") and not cell.number_format.endswith("\\%"):
-        return f"{value * 100:.{_DIGITS}g}%"
-    if value >= 0 and value % 1 == 0 and "00" in cell.number_format:
-        padded = _zero_padded(int(value), cell.number_format.partition(";")[0])
-        if padded != str(int(value)):
-            return padded
-    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
-
-
-def _zero_padded(number: int, pattern: str) -> str:
-    """`number` as an id format shows it. Formats with decimals or separators leave it plain."""
-    parts = [None if part[2] == "0" else "".join(part) for part in _FORMAT_PART.findall(pattern)]
-    if not _PADDED.fullmatch(pattern) or None not in parts:
-        return str(number)
-    slots = parts.count(None)
-    digits = str(number).zfill(slots)
-    extra = len(digits) - slots
-    pieces = iter([digits[: extra + 1], *digits[extra + 1 :]])
-    return trim("".join(next(pieces) if part is None else part for part in parts))
-
-
 class MergedRange(NamedTuple):
     """A merged range, by its first and last column and row, counted from 1."""
 
@@ -139,67 +50,6 @@ class MergedRange(NamedTuple):
     top: int
     right: int
     bottom: int
-
-
-def unmerge(
-    path: Path, lines: Sequence[GridRow], index: int, merges: Sequence[MergedRange]
-) -> tuple[Sequence[GridRow], GridRow, Sequence[GridRow]]:
-    """The lines above the header, the header and the body, given that `lines[index]` is in the header.
-
-    Where a merge runs down through the header, its rows join into names such as "Size width".
-    """
-    by_number = {line.number: line for line in lines}
-    merges = [merge for merge in merges if merge.top in by_number and _text_at(by_number[merge.top], merge.left - 1)]
-    if not merges:
-        return lines[:index], lines[index], lines[index + 1 :]
-    numbers = [line.number for line in lines]
-    tall = [merge for merge in merges if merge.top <= numbers[index] <= merge.bottom]
-    first = bisect_left(numbers, min((merge.top for merge in tall), default=numbers[index]))
-    end = bisect_right(numbers, max((merge.bottom for merge in tall), default=numbers[index]))
-    # Only a heading that spans other headings shows that the rows under it are names and not data.
-    if end > index + 1 and not any(m.left < m.right and m.bottom < numbers[end - 1] for m in tall):
-        cause = "a header cell is merged with the rows under it, so it is unclear where the data starts"
-        raise InputError(cause, file=path, place=f"row {numbers[index]}", fix="Unmerge the header's cells.")
-    lines = _filled_in(path, lines, merges, numbers[first])
-    tiers = lines[first:end]
-    names = [
-        " ".join(dict.fromkeys(filter(None, (_text_at(tier, column) for tier in tiers))))
-        for column in range(max(len(tier.cells) for tier in tiers))
-    ]
-    return lines[:first], GridRow(numbers[first], names), lines[end:]
-
-
-def _filled_in(path: Path, lines: Sequence[GridRow], merges: Sequence[MergedRange], header: int) -> list[GridRow]:
-    numbers = [line.number for line in lines]
-    rows = [list(line.cells) for line in lines]
-    width = max(map(len, rows))
-    # A merge that only widens a column for looks does not make a second column.
-    used = {column for row in rows for column, cell in enumerate(row) if cell != ""}
-    covered = 0
-    for merge in merges:
-        first, end = bisect_left(numbers, merge.top), bisect_right(numbers, merge.bottom)
-        value = rows[first][merge.left - 1]
-        right = min(merge.right, width)
-        covered += (end - first) * right
-        check_size(path, rows=0, cells=covered)
-        columns = [column for column in range(merge.left - 1, right) if column in used]
-        # Text across the whole table is a title or a section heading, not a value for each column.
-        if merge.bottom < header or (len(columns) == len(used) and len(used) > 1):
-            continue
-        for row in rows[first:end]:
-            row.extend([""] * (right - len(row)))
-            for column in columns:
-                row[column] = value
-    return [GridRow(number, row) for number, row in zip(numbers, rows, strict=True)]
-
-
-def _text_at(line: GridRow, column: int) -> str:
-    return cell_text(line.cells[column]) if column < len(line.cells) else ""
-
-
-_SAVE_AGAIN = "Open it in a spreadsheet program and save it as .xlsx or CSV."
-_PROLOG_BYTES = 65536
-_AWAITS_CALCULATION = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
 def workbook_sheets(path: Path) -> list[str]:
@@ -214,17 +64,17 @@ def read_workbook(path: Path, *, sheet: str | None, expect: Sequence[str]) -> Ta
 
     errors: list[str] = []
     with _opened(path) as (book, awaits_calculation):
-        chosen, notes = _likeliest(path, book, expect) if sheet is None else (_named(path, book, sheet), [])
+        chosen, notes = _likeliest_sheet(path, book, expect) if sheet is None else (_named_sheet(path, book, sheet), [])
         # Naming the sheet helps only where the user would not land on it anyway.
         name = "" if chosen is book.worksheets[0] else chosen.title
-        markup = read_markup(chosen)
+        markup = _read_markup(chosen)
         _refuse_uncalculated(path, name, markup, awaits_calculation=awaits_calculation)
-        lines = list(sheet_lines(path, chosen, errors))
+        lines = list(_sheet_lines(path, chosen, errors))
         merges = [MergedRange._make(range_boundaries(reference)) for reference in markup.merged]
         if not lines:
             fix = "Check that it is the right workbook and sheet."
             raise InputError("the sheet is empty", file=path, place=place_in(chosen.title), fix=fix)
-        above, header, body = unmerge(path, lines, find_header(lines, expect), merges)
+        above, header, body = _unmerge(path, lines, find_header(lines, expect), merges)
     if errors:
         place = place_in(name, f"cell {errors[0]}")
         notes.append(f"{path}, {place}: error values such as #N/A are read as text ({len(errors):,} in all).")
@@ -257,7 +107,7 @@ def _inspect_archive(path: Path, content: io.BytesIO) -> bool:
     with zipfile.ZipFile(content) as archive:
         size = sum(member.file_size for member in archive.infolist())
         if size > limits.MAX_WORKBOOK_BYTES:
-            raise too_large(path, size, limits.MAX_WORKBOOK_BYTES)
+            raise limits.too_large(path, size, limits.MAX_WORKBOOK_BYTES)
         names = archive.namelist()
         if "[Content_Types].xml" not in names or "xl/workbook.bin" in names:
             fix = f"If it is a zip file, unpack it and name the table inside. Otherwise: {_SAVE_AGAIN.lower()}"
@@ -270,7 +120,7 @@ def _inspect_archive(path: Path, content: io.BytesIO) -> bool:
         return "xl/workbook.xml" in names and bool(_AWAITS_CALCULATION.search(archive.read("xl/workbook.xml")))
 
 
-def _named(path: Path, book: Any, name: str) -> Any:
+def _named_sheet(path: Path, book: Any, name: str) -> Any:
     exact = [sheet for sheet in book.worksheets if sheet.title == name]
     matches = exact or [sheet for sheet in book.worksheets if fold_name(sheet.title) == fold_name(name)]
     if len(matches) != 1:
@@ -279,11 +129,11 @@ def _named(path: Path, book: Any, name: str) -> Any:
     return matches[0]
 
 
-def _likeliest(path: Path, book: Any, expect: Sequence[str]) -> tuple[Any, list[str]]:
+def _likeliest_sheet(path: Path, book: Any, expect: Sequence[str]) -> tuple[Any, list[str]]:
     """The sheet to read, and a warning if others look like more of the same table."""
     ranks, headers = {}, {}
     for sheet in book.worksheets:
-        lines = list(islice(sheet_lines(path, sheet, []), SAMPLE_ROWS))
+        lines = list(islice(_sheet_lines(path, sheet, []), SAMPLE_ROWS))
         index = find_header(lines, expect) if lines else 0
         names = headers[sheet] = filled(lines[index]) if lines else []
         visible, has_rows = bool(lines) and sheet.sheet_state == "visible", len(lines) > index + 1
@@ -305,3 +155,157 @@ def _refuse_uncalculated(path: Path, sheet: str, markup: SheetMarkup, *, awaits_
         fix = "Open the workbook in a spreadsheet program, let it calculate, and save it."
         place = place_in(sheet, f"cell {cells[0]}" if cells[0] else "")
         raise InputError("the formula has no saved result", file=path, place=place, fix=fix)
+
+
+def _sheet_lines(path: Path, sheet: Any, errors: list[str]) -> Iterator[GridRow]:
+    """The rows that are not blank. The address of each error value, such as #REF!, is added to `errors`."""
+    # Some programs declare a smaller range than they fill, which would cut the table short.
+    sheet.reset_dimensions()
+    total = 0
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        total += len(row)
+        limits.check_size(path, rows=number, cells=total)
+        cells = ["" if cell.value is None else _shown_value(cell, errors) for cell in row]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if cells:
+            yield GridRow(number, cells)
+
+
+def _shown_value(cell: Any, errors: list[str]) -> object:
+    """The cell's value. A date, a percentage or a zero-padded id becomes the text that the sheet shows."""
+    value = cell.value
+    if isinstance(value, str):
+        if cell.data_type == "e":
+            errors.append(cell.coordinate)
+        return trim(value.replace("_x000D_", "\r").replace("\r\n", "\n").replace("\r", "\n"))
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return cell_text(value)
+    if isinstance(value, bool):
+        return value
+    if cell.number_format.endswith("%") and not cell.number_format.endswith("\\%"):
+        return f"{value * 100:.{_DIGITS}g}%"
+    if value >= 0 and value % 1 == 0 and "00" in cell.number_format:
+        padded = _zero_padded(int(value), cell.number_format.partition(";")[0])
+        if padded != str(int(value)):
+            return padded
+    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
+
+
+def _zero_padded(number: int, pattern: str) -> str:
+    """`number` as an id format shows it. Formats with decimals or separators leave it plain."""
+    parts = [None if part[2] == "0" else "".join(part) for part in _FORMAT_PART.findall(pattern)]
+    if not _PADDED.fullmatch(pattern) or None not in parts:
+        return str(number)
+    slots = parts.count(None)
+    digits = str(number).zfill(slots)
+    extra = len(digits) - slots
+    pieces = iter([digits[: extra + 1], *digits[extra + 1 :]])
+    return trim("".join(next(pieces) if part is None else part for part in parts))
+
+
+def _read_markup(sheet: Any) -> SheetMarkup:
+    """The merged ranges and formulas in a worksheet's XML."""
+    # openpyxl's public way to these loads the workbook twice and builds every cell of each merged range.
+    with sheet._get_source() as source:
+        xml = source.read()
+    scanner = _MarkupScanner()
+    if _MERGE_OR_FORMULA.search(xml):
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = scanner.start
+        parser.EndElementHandler = scanner.end
+        parser.CharacterDataHandler = scanner.text.append
+        parser.Parse(xml, True)
+    return scanner.markup
+
+
+class _MarkupScanner:
+    """Collects a `SheetMarkup` from the events of an XML parser."""
+
+    def __init__(self) -> None:
+        self.markup = SheetMarkup()
+        self.text: list[str] = []
+        self._cell: dict[str, str] = {}
+        self._formula = False
+        self._result: str | None = None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        name = tag.rpartition(":")[2]
+        self.text.clear()
+        if name == "c":
+            self._cell, self._formula, self._result = attributes, False, None
+        elif name == "f":
+            self._formula = True
+        elif name == "mergeCell":
+            self.markup.merged.append(attributes["ref"])
+
+    def end(self, tag: str) -> None:
+        name = tag.rpartition(":")[2]
+        if name in ("v", "t"):
+            self._result = "".join(self.text)
+        elif name == "c" and self._formula:
+            self.markup.formulas += 1
+            # A formula that gives empty text has an empty result of type "str".
+            if self._result is None or (not self._result and self._cell.get("t") != "str"):
+                self.markup.uncalculated.append(self._cell.get("r", ""))
+            elif self._result == "0":
+                self.markup.zero_results.append(self._cell.get("r", ""))
+
+
+def _unmerge(
+    path: Path, lines: Sequence[GridRow], index: int, merges: Sequence[MergedRange]
+) -> tuple[Sequence[GridRow], GridRow, Sequence[GridRow]]:
+    """The lines above the header, the header and the body, given that `lines[index]` is in the header.
+
+    Where a merge runs down through the header, its rows join into names such as "Size width".
+    """
+    by_number = {line.number: line for line in lines}
+    merges = [merge for merge in merges if merge.top in by_number and _text_at(by_number[merge.top], merge.left - 1)]
+    if not merges:
+        return lines[:index], lines[index], lines[index + 1 :]
+    numbers = [line.number for line in lines]
+    tall = [merge for merge in merges if merge.top <= numbers[index] <= merge.bottom]
+    first = bisect_left(numbers, min((merge.top for merge in tall), default=numbers[index]))
+    end = bisect_right(numbers, max((merge.bottom for merge in tall), default=numbers[index]))
+    # Only a heading that spans other headings shows that the rows under it are names and not data.
+    if end > index + 1 and not any(m.left < m.right and m.bottom < numbers[end - 1] for m in tall):
+        cause = "a header cell is merged with the rows under it, so it is unclear where the data starts"
+        raise InputError(cause, file=path, place=f"row {numbers[index]}", fix="Unmerge the header's cells.")
+    lines = _with_merges_filled(path, lines, merges, numbers[first])
+    tiers = lines[first:end]
+    names = [
+        " ".join(dict.fromkeys(filter(None, (_text_at(tier, column) for tier in tiers))))
+        for column in range(max(len(tier.cells) for tier in tiers))
+    ]
+    return lines[:first], GridRow(numbers[first], names), lines[end:]
+
+
+def _with_merges_filled(
+    path: Path, lines: Sequence[GridRow], merges: Sequence[MergedRange], header: int
+) -> list[GridRow]:
+    """The rows, with each merged range's value copied into the cells that it covers."""
+    numbers = [line.number for line in lines]
+    rows = [list(line.cells) for line in lines]
+    width = max(map(len, rows))
+    # A merge that only widens a column for looks does not make a second column.
+    used = {column for row in rows for column, cell in enumerate(row) if cell != ""}
+    covered = 0
+    for merge in merges:
+        first, end = bisect_left(numbers, merge.top), bisect_right(numbers, merge.bottom)
+        value = rows[first][merge.left - 1]
+        right = min(merge.right, width)
+        covered += (end - first) * right
+        limits.check_size(path, rows=0, cells=covered)
+        columns = [column for column in range(merge.left - 1, right) if column in used]
+        # Text across the whole table is a title or a section heading, not a value for each column.
+        if merge.bottom < header or (len(columns) == len(used) and len(used) > 1):
+            continue
+        for row in rows[first:end]:
+            row.extend([""] * (right - len(row)))
+            for column in columns:
+                row[column] = value
+    return [GridRow(number, row) for number, row in zip(numbers, rows, strict=True)]
+
+
+def _text_at(line: GridRow, column: int) -> str:
+    return cell_text(line.cells[column]) if column < len(line.cells) else ""

@@ -66,3 +66,19 @@ def test_studies_that_share_a_patients_label_are_put_to_the_user(pacs):
     assert len({row["id"] for row in pacs.draft()}) == 2
     assert "share the label in row 2" in pacs.review
     assert "2 different names" in pacs.review
+
+
+@pytest.mark.parametrize("header", ["MRN", "Participant ID", "subject", "pid"])
+def test_any_usual_header_names_the_patients(pacs, caplog, header):
+    caplog.set_level("INFO", "overread")
+    assert labelled(pacs, ["A", "B"], f"{header},finding\nA,x\nB,y\n") == {"A": "x", "B": "y"}
+    assert f"id = {header}; label = finding" in caplog.text
+
+
+def test_rows_that_spell_one_id_in_two_ways_still_match(pacs):
+    assert labelled(pacs, ["AB1"], "patient,label\nab1,x\nAb 1,x\n") == {"AB1": "x"}
+
+
+def test_a_patients_name_is_not_held_against_their_id(pacs):
+    pacs.series("a", AccessionNumber="X1")
+    assert [row["label"] for row in pacs.draft("Patient Name,accession,label\nJane Doe,X1,early\n")] == ["early"]

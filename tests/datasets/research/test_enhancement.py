@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from overread.api.importers import import_benchmark
-from overread.datasets.research.enhancement import add_staged_pairs
+from overread.datasets.research.automedbench import add_staged_pairs
 from overread.errors import InputError
 from overread.tables import open_table
 from tests.support.imaging_tracks import AFFINE, from_staged, imported, nifti, npy, put
@@ -86,3 +86,34 @@ def test_staged_cases_take_their_data_range_from_the_table(tmp_path):
     bench = from_staged(tmp_path, "enhancement", add_staged_pairs, config, cases, {"a": row})
     assert [item.reference.truth["data_range"] for item in bench.items] == [4096, np.ptp(CLEAN)]
     assert "low-resolution 2D image in HU, from about -1024 to 3072" in bench.track.instructions()
+
+
+def four_pairs(folder, header):
+    for number in range(4):
+        put(folder / f"low{number}.npy", npy(CLEAN + number + 9))
+        put(folder / f"full{number}.npy", npy(CLEAN + number))
+    rows = "".join(f"low{number}.npy,full{number}.npy,P{number // 2}\n" for number in range(4))
+    return put(folder / "pairs.csv", f"input,reference,{header}\n{rows}".encode())
+
+
+@pytest.mark.parametrize("header", ["patient", "group", "MRN", "Participant ID", "subject_id"])
+def test_pairs_are_grouped_by_the_patient_under_any_usual_header(tmp_path, caplog, header):
+    caplog.set_level("INFO", "overread")
+    bench = imported("enhancement", four_pairs(tmp_path, header), tmp_path / "bench")
+    assert sorted(item.reference.group for item in bench.items) == ["P0", "P0", "P1", "P1"]
+    assert f"patient = {header}" in caplog.text
+
+
+def test_a_table_without_a_patient_is_warned_of_and_one_can_be_named(tmp_path, caplog):
+    table = four_pairs(tmp_path, "who")
+    assert import_benchmark("enhancement", table, out=tmp_path / "apart").groups == 4
+    assert "no patient column" in caplog.text
+    assert import_benchmark("enhancement", table, out=tmp_path / "named", columns={"patient": "who"}).groups == 2
+
+
+def test_volumes_to_degrade_are_grouped_by_the_patient(tmp_path):
+    put(tmp_path / "a.nii.gz", nifti(VOLUME))
+    put(tmp_path / "b.nii.gz", nifti(VOLUME + 5))
+    table = put(tmp_path / "scans.csv", b"image,MRN\na.nii.gz,17\nb.nii.gz,17\n")
+    bench = imported("enhancement", table, tmp_path / "bench", degrade="noise:5")
+    assert [item.reference.group for item in bench.items] == ["17"] * 6

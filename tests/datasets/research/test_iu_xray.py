@@ -2,7 +2,7 @@ from PIL import Image
 
 from overread import import_benchmark
 from overread.core.writer import writing
-from overread.datasets.research.iu_xray import add_staged_reports
+from overread.datasets.research.automedbench import add_staged_reports
 from tests.support.track_cohort import Cohort
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from overread.api.importers import import_benchmark
-from overread.datasets.research.msd import add_staged_segmentations
+from overread.datasets.research.automedbench import add_staged_segmentations
 from overread.errors import InputError
 from overread.tables import open_table
 from tests.support.imaging_tracks import AFFINE, SHAPE, Bench, block, from_staged, imported, nifti, put

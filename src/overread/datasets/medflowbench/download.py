@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -40,9 +40,8 @@ class Download(Generic[Options]):
 
     def __init__(self, root: Path, options: Options) -> None:
         if not root.is_dir():
-            raise InputError(
-                "is not a folder", file=root, fix="Give the download's folder, and the table with --labels."
-            )
+            fix = "Give the download's folder, and the table with --labels."
+            raise InputError("is not a folder", file=root, fix=fix)
         self.root = root
         self.options = options
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -60,12 +59,11 @@ class Download(Generic[Options]):
         return sorted(path for name, paths in self._by_name.items() if fnmatchcase(name, pattern) for path in paths)
 
     def table(self, *patterns: str, expect: Sequence[str], sheet: str | None = None) -> Table:
-        """The label table: `--labels`, else the one file that matches the first pattern that any does."""
+        """The label table: `--labels`, else the one file that fits the first of `patterns` that any file fits."""
         found = [self.options.labels] if self.options.labels else next(filter(None, map(self.matching, patterns)), [])
         if len(found) != 1:
-            cause = (
-                f"holds several label tables ({some([p.name for p in found])})" if found else f"holds no {patterns[0]}"
-            )
+            names = some([path.name for path in found])
+            cause = f"holds several label tables ({names})" if found else f"holds no {patterns[0]}"
             raise InputError(cause, file=self.root, fix="Name the label table with --labels.")
         return open_table(found[0], sheet=sheet if sheet in sheet_names(found[0]) else None, expect=expect)
 
@@ -75,7 +73,7 @@ Candidate = Study | tuple[str, str]
 
 
 def unusable(source_id: str, error: InputError) -> tuple[str, str]:
-    """Warn of a case that is left out. A download that was cut short must not block the cases that are whole."""
+    """Warn of a case with a broken file, and return it as left out, so that it does not block the whole ones."""
     log.warning('Case "%s" is left out: %s', source_id, error)
     return source_id, "one of its files cannot be used (see the warnings)"
 
@@ -85,20 +83,22 @@ def module_importer(
     candidates: Callable[[Download[Options], Mapping[str, Any]], Iterable[Candidate]],
     options_type: type[Options],
 ) -> Importer:
-    """`candidates` gets the download and the module's part of `modules.toml`."""
+    """The importer of one module. `candidates` gets the download and the module's section of `modules.toml`."""
 
     def read(source: Path, chosen: Options, writer: BenchmarkWriter) -> Description:
         facts = data_of(__package__, "modules.toml")[name]
         settings = StudySettings(**facts["settings"])
         studies = StudyWriter(writer, copy=chosen.copy_files, strip=getattr(chosen, "strip", False))
-        for study in _eligible(candidates(Download(source, chosen), facts), writer):
-            if len(studies.added) == chosen.limit:
+        for study in candidates(Download(source, chosen), facts):
+            if isinstance(study, tuple):
+                writer.leave_out(*study)
+            elif len(studies.added) == chosen.limit:
                 writer.leave_out(study.source_id, "beyond --limit")
-                continue
-            try:
-                studies.add(study)
-            except InputError as error:
-                writer.leave_out(*unusable(study.source_id, error))
+            else:
+                try:
+                    studies.add(study)
+                except InputError as error:
+                    writer.leave_out(*unusable(study.source_id, error))
         positive = [case for case in studies.added if not settings.is_negative(dict(case.study.answers))]
         if not settings.fields and (bare := [case.study.source_id for case in positive if not case.region]):
             log.warning("Cases without an outline count for Task alone (%d): %s.", len(bare), some(bare))
@@ -109,11 +109,3 @@ def module_importer(
         )
 
     return Importer(read, suites=("study",), options=options_type)
-
-
-def _eligible(candidates: Iterable[Candidate], writer: BenchmarkWriter) -> Iterator[Study]:
-    for candidate in candidates:
-        if isinstance(candidate, Study):
-            yield candidate
-        else:
-            writer.leave_out(*candidate)

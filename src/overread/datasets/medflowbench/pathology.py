@@ -1,4 +1,4 @@
-"""BRACS: `BRACS_<n>.svs`, the workbook `BRACS.xlsx`, and annotations converted from QuPath's files to GeoJSON."""
+"""MedFlowBench's two modules of whole slides: BRACS and CAMELYON17."""
 
 import logging
 import re
@@ -25,14 +25,14 @@ class BracsOptions(DownloadOptions):
 
 
 def _bracs_cases(download: Download[BracsOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    """Read `BRACS_<n>.svs`, the workbook `BRACS.xlsx`, and annotations converted from QuPath to GeoJSON."""
     table = download.table("bracs.xlsx", expect=("WSI Filename", "WSI label"), sheet="WSI_Information")
     name, patient, label, subset = map(table.require, ("WSI Filename", "Patient Id", "WSI label", "Set"))
     split = (download.options.split or "").casefold()
     split = facts["splits"].get(split, split)
     if split and split not in facts["splits"].values():
-        raise InputError(
-            f'BRACS has no split "{download.options.split}"', fix=f"Choose from: {', '.join(facts['splits'])}."
-        )
+        fix = f"Choose from: {', '.join(facts['splits'])}."
+        raise InputError(f'BRACS has no split "{download.options.split}"', fix=fix)
     settings = facts["settings"]
     for row in table.rows:
         stem, answer = row.text(name).removesuffix(".svs"), row.text(label).upper()
@@ -68,7 +68,10 @@ def _bracs_cases(download: Download[BracsOptions], facts: Mapping[str, Any]) -> 
 
 
 def _annotation(download: Download[BracsOptions], stem: str) -> Path | None:
-    """Reading a .qpdata file raises the error that explains its conversion. Ignoring it would change scores."""
+    """The slide's annotation file, if it has one.
+
+    A .qpdata file counts, although reading it fails with advice on converting it. Ignoring it would change scores.
+    """
     unconverted = () if download.options.skip_missing else (f"{stem}.qpdata",)
     return download.file(f"{stem}.geojson", f"{stem}.json", *unconverted)
 
@@ -78,10 +81,8 @@ def _class_of(name: str, facts: Mapping[str, Any]) -> str:
     return str(facts["classes"].get(plain, plain.upper()))
 
 
-BRACS = module_importer("bracs", _bracs_cases, BracsOptions)
-
-
 def _camelyon17_cases(download: Download[DownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    """Read `patient_000_node_0.tif`, `stages.csv`, and the ASAP file or the mask that some slides have."""
     table = download.table("stages.csv", "stage_labels.csv", expect=("patient", "stage"))
     name, stage, centre = table.require("patient"), table.require("stage"), table.find("center")
     classes, spelling = facts["settings"]["questions"][0]["options"], {known.casefold(): known for known in STAGES}
@@ -131,4 +132,5 @@ def _tumour(mask: Path, facts: Mapping[str, Any]) -> tuple[str, list[str]]:
     return "2" if "2" in drawn else "*", []
 
 
+BRACS = module_importer("bracs", _bracs_cases, BracsOptions)
 CAMELYON17 = module_importer("camelyon17", _camelyon17_cases, DownloadOptions)

@@ -1,11 +1,10 @@
-"""UCSF-PDGM: `UCSF-PDGM-0004_nifti/UCSF-PDGM-0004_<suffix>.nii.gz`, and a metadata table."""
+"""MedFlowBench's three modules of volumes: UCSF-PDGM, NSCLC Radiogenomics and LUMIERE."""
 
 import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,12 @@ from overread.imaging.masks import referenced_series
 from overread.tables import Row, Table, open_table, visible_files
 
 _DIAGNOSIS = "Final pathologic diagnosis (WHO 2021)"
+# Fewer slices than this make a scout or a dose report.
+_FEWEST_SLICES = 3
 
 
 def _ucsf_pdgm_cases(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    """Read `UCSF-PDGM-0004_nifti/UCSF-PDGM-0004_<suffix>.nii.gz` and the metadata table."""
     table = download.table("ucsf-pdgm-metadata*.csv", expect=("ID", _DIAGNOSIS))
     id_column, diagnosis = table.require("ID"), table.require(_DIAGNOSIS)
     for row in table.rows:
@@ -31,12 +33,10 @@ def _ucsf_pdgm_cases(download: Download[VolumeDownloadOptions], facts: Mapping[s
             raise row.error(f'"{row.text(id_column)}" is not an id such as UCSF-PDGM-004', column=id_column)
         # The table writes three digits where the folders have four.
         stem = f"UCSF-PDGM-{int(match[1]):04}"
-
-        def find(*suffixes: str, stem: str = stem) -> Path | None:
-            return download.file(*(f"{stem}_{suffix}{ending}" for suffix in suffixes for ending in (".nii.gz", ".nii")))
-
         subtype = row.text(diagnosis).partition(",")[0].strip().casefold()
-        series = {name: path for name, suffixes in facts["series"].items() if (path := find(*suffixes))}
+        series = {
+            name: path for name, suffixes in facts["series"].items() if (path := _nifti(download, stem, suffixes))
+        }
         if match[2] or int(match[1]) in facts["follow_ups"]:
             yield stem + (match[2] or ""), "a follow-up of another case"
         elif subtype not in facts["subtypes"]:
@@ -48,7 +48,7 @@ def _ucsf_pdgm_cases(download: Download[VolumeDownloadOptions], facts: Mapping[s
                 source_id=stem,
                 series=series,
                 answers={"diagnosis": facts["subtypes"][subtype]},
-                mask=find("tumor_segmentation"),
+                mask=_nifti(download, stem, ["tumor_segmentation"]),
                 roi="*",
                 mask_series=next(iter(series)),
                 patient=stem,
@@ -59,27 +59,26 @@ def _ucsf_pdgm_cases(download: Download[VolumeDownloadOptions], facts: Mapping[s
             )
 
 
-UCSF_PDGM = module_importer("ucsf-pdgm", _ucsf_pdgm_cases, VolumeDownloadOptions)
-
-
 log = logging.getLogger(__name__)
 
-# Fewer slices than this make a scout or a dose report.
-_FEWEST_SLICES = 3
+
+def _nifti(download: Download[VolumeDownloadOptions], stem: str, suffixes: Sequence[str]) -> Path | None:
+    return download.file(*(f"{stem}_{suffix}{ending}" for suffix in suffixes for ending in (".nii.gz", ".nii")))
 
 
 def _nsclc_cases(download: Download[VolumeDownloadOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    """Read the DICOM series that `metadata.csv` indexes, and the table of clinical labels."""
     table = download.table("*data_labels*.csv", expect=("Case ID", "Histology"))
-    id_column, folders = table.require("Case ID", "Patient ID"), _folders(download)
+    id_column, folders = table.require("Case ID", "Patient ID"), _subject_folders(download)
     for row in table.rows:
         subject = row.text(id_column).upper()
         if not subject.startswith("R01-"):
             yield subject, "not of the R01 cohort"
             continue
-        answers = _answers(table, row, facts)
+        answers = _nsclc_answers(table, row, facts)
         scans = [scan(folder) for folder in folders.get(subject, ())]
         found = [series for each in scans for series in each.series]
-        series, mask = _choose(found)
+        series, mask = _choose_series(found)
         if series and not mask and (skipped := [file for each in scans for file in each.skipped]):
             path, cause = min(skipped, key=lambda file: file[0].suffix.casefold() != ".dcm")
             log.warning('Case "%s" has no SEG that can be read. It may be %s, which %s', subject, path, cause)
@@ -103,8 +102,8 @@ def _nsclc_cases(download: Download[VolumeDownloadOptions], facts: Mapping[str, 
             )
 
 
-def _folders(download: Download[VolumeDownloadOptions]) -> dict[str, list[Path]]:
-    """The folders of each subject's name, and those elsewhere that the index lists. An index may omit a series."""
+def _subject_folders(download: Download[VolumeDownloadOptions]) -> dict[str, list[Path]]:
+    """Each subject's folders: those that the index lists, and those named for them, since it may omit some."""
     found = defaultdict(set)
     for path in download.files("metadata.csv"):
         index = open_table(path, expect=("Subject ID", "File Location"))
@@ -117,8 +116,8 @@ def _folders(download: Download[VolumeDownloadOptions]) -> dict[str, list[Path]]
     return {subject: sorted(one for one in own if own.isdisjoint(one.parents)) for subject, own in found.items()}
 
 
-def _answers(table: Table, row: Row, facts: Mapping[str, Any]) -> dict[str, str]:
-    """A question whose cell fits no option is not scored."""
+def _nsclc_answers(table: Table, row: Row, facts: Mapping[str, Any]) -> dict[str, str]:
+    """The row's answer to each question. A question whose cell fits no option is left out, and is not scored."""
     boxes = {option: table.require(f"Tumor Location (choice={name})") for name, option in facts["locations"].items()}
     ticked = [option for option, column in boxes.items() if row.text(column).casefold() == "checked"]
     answers = {"location": ticked[0]} if len(ticked) == 1 else {}
@@ -129,7 +128,7 @@ def _answers(table: Table, row: Row, facts: Mapping[str, Any]) -> dict[str, str]
     return answers
 
 
-def _choose(found: Sequence[DicomSeries]) -> tuple[dict[str, DicomSeries], Path | None]:
+def _choose_series(found: Sequence[DicomSeries]) -> tuple[dict[str, DicomSeries], Path | None]:
     """The CT that was segmented (else the longest diagnostic one), the corrected PET and its CT, and the SEG."""
     volumes = sorted(
         (s for s in found if s.is_image and len(s.files) >= _FEWEST_SLICES), key=lambda s: (-len(s.files), s.uid)
@@ -156,10 +155,7 @@ def _choose(found: Sequence[DicomSeries]) -> tuple[dict[str, DicomSeries], Path 
     return chosen, seg.files[0] if seg else None
 
 
-NSCLC = module_importer("nsclc", _nsclc_cases, VolumeDownloadOptions)
-
-
-Place = tuple[str, str]
+VisitKey = tuple[str, str]
 """A patient and a week, in lower case."""
 
 
@@ -184,7 +180,7 @@ class Visit:
         return f"{self.patient}_{self.week}"
 
     @property
-    def place(self) -> Place:
+    def key(self) -> VisitKey:
         return self.patient.casefold(), self.week.casefold()
 
     @property
@@ -193,19 +189,19 @@ class Visit:
 
     @property
     def order(self) -> tuple[int, ...]:
-        """By week; within one, before the operation, then numbered visits, then the rest, then after it."""
+        """A sort key: by week, and within a week pre-operative, numbered, unnumbered, then post-operative."""
         week, *suffix = map(int, re.findall(r"\d+", self.week))
         return week, {"PRE-OP": 0, "POST-OP": 3}.get(self.rating, 1 if suffix else 2), *suffix
 
 
 def _lumiere_cases(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> Iterator[Candidate]:
+    """Read `Imaging/Patient-001/week-044/…`, the experts' RANO ratings, and the table of which scans exist."""
     table = download.table("lumiere-expertrating*.csv", expect=("Patient", "Date"))
     listed, scans = _completeness(download, facts), _scans(download, facts)
     classes = facts["settings"]["questions"][0]["options"]
     pairs = []
     for visits in _visits(table, [*classes, *facts["other_ratings"]]):
-        for previous, current in pairwise([None, *visits]):
-            assert current is not None
+        for previous, current in zip([None, *visits], visits, strict=False):
             if len(current.ratings) > 1:
                 yield current.id, "its rows give conflicting ratings"
             elif current.rating not in classes:
@@ -214,9 +210,9 @@ def _lumiere_cases(download: Download[LumiereOptions], facts: Mapping[str, Any])
                 yield current.id, "it has no earlier visit"
             elif len(previous.ratings) > 1:
                 yield current.id, "the previous visit's rows give conflicting ratings"
-            elif not all(listed.get(visit.place, not listed or visit.place in scans) for visit in (previous, current)):
+            elif not all(listed.get(visit.key, not listed or visit.key in scans) for visit in (previous, current)):
                 yield current.id, "it or the previous visit was published without all four atlas sequences"
-            elif len(_fields(current, facts)) < facts["fewest_rationale_fields"]:
+            elif len(_rationale_fields(current, facts)) < facts["fewest_rationale_fields"]:
                 yield current.id, "its rationale settles fewer than two fields"
             else:
                 pairs.append((previous, current))
@@ -225,10 +221,10 @@ def _lumiere_cases(download: Download[LumiereOptions], facts: Mapping[str, Any])
     for previous, current in pairs:
         if sizes[current.rating] < facts["smallest_class"]:
             yield current.id, f"its class has fewer than {facts['smallest_class']} cases"
-        elif previous.place not in scans or current.place not in scans:
+        elif previous.key not in scans or current.key not in scans:
             yield current.id, NOT_HERE
         else:
-            both = {"current": scans[current.place], "previous": scans[previous.place]}
+            both = {"current": scans[current.key], "previous": scans[previous.key]}
             series = {f"{when}_{name}": path for when, found in both.items() for name, path in found.items()}
             apart = download.options.unregistered
             yield Study(
@@ -240,7 +236,7 @@ def _lumiere_cases(download: Download[LumiereOptions], facts: Mapping[str, Any])
                 spaces={name: int(apart and name.startswith("previous")) for name in series},
                 reference={
                     "stratum": current.rating,
-                    "fields": {"NON_MEASURABLE_LESION": current.non_measurable, **_fields(current, facts)},
+                    "fields": {"NON_MEASURABLE_LESION": current.non_measurable, **_rationale_fields(current, facts)},
                 },
             )
 
@@ -278,7 +274,9 @@ def _column_from(table: Table, start: str) -> str:
     raise InputError(f'has no column that starts with "{start}"', file=table.path)
 
 
-def _fields(visit: Visit, facts: Mapping[str, Any]) -> dict[str, bool]:
+def _rationale_fields(visit: Visit, facts: Mapping[str, Any]) -> dict[str, bool]:
+    """The yes-or-no fields that the rater's written rationale settles."""
+
     def says(patterns: Sequence[str]) -> bool:
         return any(re.search(pattern, visit.rationale, re.I) for pattern in patterns)
 
@@ -286,7 +284,7 @@ def _fields(visit: Visit, facts: Mapping[str, Any]) -> dict[str, bool]:
     return {key: not says(rule.get("no", ())) for key, rule in rules if says([*rule.get("no", ()), *rule["yes"]])}
 
 
-def _completeness(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[Place, bool]:
+def _completeness(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[VisitKey, bool]:
     """Whether the publisher has all four sequences in atlas space, for the visits that its table lists."""
     near = visible_files(download.options.labels.parent) if download.options.labels else []
     beside = [path for path in near if path.match("*datacompleteness*.csv")]
@@ -306,17 +304,19 @@ def _completeness(download: Download[LumiereOptions], facts: Mapping[str, Any]) 
     return {}
 
 
-def _scans(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[Place, dict[str, Path]]:
+def _scans(download: Download[LumiereOptions], facts: Mapping[str, Any]) -> dict[VisitKey, dict[str, Path]]:
     """The visits whose four sequences are all here."""
     # The file's ending, and how many folders lie between it and the visit's.
     ending, depth = (".nii.gz", 0) if download.options.unregistered else ("_skull_strip.nii.gz", 3)
-    found: dict[Place, dict[str, Path]] = defaultdict(dict)
+    found: dict[VisitKey, dict[str, Path]] = defaultdict(dict)
     for name, theirs in facts["series"].items():
         for path in download.files(theirs + ending):
             if not depth or path.parent.parent.name.casefold() == "atlas":
                 visit = path.absolute().parents[depth]
                 found[visit.parent.name.casefold(), visit.name.casefold()][name] = path
-    return {place: series for place, series in found.items() if len(series) == len(facts["series"])}
+    return {key: series for key, series in found.items() if len(series) == len(facts["series"])}
 
 
+UCSF_PDGM = module_importer("ucsf-pdgm", _ucsf_pdgm_cases, VolumeDownloadOptions)
+NSCLC = module_importer("nsclc", _nsclc_cases, VolumeDownloadOptions)
 LUMIERE = module_importer("lumiere", _lumiere_cases, LumiereOptions)

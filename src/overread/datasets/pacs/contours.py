@@ -34,11 +34,12 @@ class MaskFile:
     def __str__(self) -> str:
         return f"{self.stored_in.modality} of " + ", ".join(f'"{name}"' for name in self.structures)
 
-    def names(self, series: ExportedSeries) -> bool:
-        """A reference does not count against a frame of reference, since anonymisers leave stale ones."""
+    def refers_to(self, series: ExportedSeries) -> bool:
+        """Whether the mask names the series and is in its frame of reference. Anonymisers leave stale UIDs."""
         return series.uid in self.references and (not self.frames or not series.frame or series.frame in self.frames)
 
     def selected(self, roi: str | None) -> frozenset[str]:
+        """The structures that the pattern `roi` selects, in lower case."""
         try:
             chosen = choose_structures(self.structures, roi or "*", file=self.path)
         except InputError:
@@ -46,74 +47,77 @@ class MaskFile:
         return frozenset(name.casefold() for name in chosen)
 
 
-def contours_by_study(studies: Sequence[ExportedStudy], findings: DraftNotes) -> dict[ExportedStudy, list[MaskFile]]:
+def masks_by_study(studies: Sequence[ExportedStudy], notes: DraftNotes) -> dict[ExportedStudy, list[MaskFile]]:
     """The masks among one patient's studies, under the study whose images they were drawn on."""
     placed: dict[ExportedStudy, list[MaskFile]] = defaultdict(list)
-    for mask in _masks(studies, findings):
+    for mask in _masks(studies, notes):
         images = [(study, series) for study in studies for series in study.series if series.is_image]
-        fitting = [pair for pair in images if mask.names(pair[1])]
+        fitting = [pair for pair in images if mask.refers_to(pair[1])]
         fitting = fitting or [pair for pair in images if pair[1].frame in mask.frames]
-        homes = {study for study, _ in fitting}
-        homes = {study for study in homes if mask.stored_in in study.series} or homes
-        if len(homes) == 1:
-            placed[homes.pop()].append(mask)
+        owners = {study for study, _ in fitting}
+        owners = {study for study in owners if mask.stored_in in study.series} or owners
+        if len(owners) == 1:
+            placed[owners.pop()].append(mask)
             continue
-        reason = "fits several studies equally" if homes else "matches none of this patient's series"
-        findings.leave_out(mask.stored_in.patient, str(mask), mask.path, reason, review=True)
+        reason = "fits several studies equally" if owners else "matches none of this patient's series"
+        notes.leave_out(mask.stored_in.patient, str(mask), mask.path, reason, review=True)
     return placed
 
 
 def choose_mask(
-    case: str, masks: Sequence[MaskFile], kept: Mapping[str, ExportedSeries], roi: str | None, findings: DraftNotes
+    case: str, masks: Sequence[MaskFile], kept: Mapping[str, ExportedSeries], roi: str | None, notes: DraftNotes
 ) -> tuple[Path, str] | None:
-    """The study's mask and the column that it was drawn on. Every choice that is made or left open is said."""
-    anchors: dict[MaskFile, list[str]] = {}
+    """The study's mask and the name of the series that it was drawn on. Each choice or doubt goes into `notes`."""
+    drawn_on: dict[MaskFile, list[str]] = {}
     for mask in masks:
-        columns = [name for name, series in kept.items() if mask.names(series)]
+        columns = [name for name, series in kept.items() if mask.refers_to(series)]
         if columns := columns or [name for name, series in kept.items() if series.frame in mask.frames]:
-            anchors[mask] = columns
+            drawn_on[mask] = columns
         else:
             reason = "was drawn on a series that is left out"
-            findings.leave_out(mask.stored_in.patient, str(mask), mask.path, reason, review=True)
-    if not anchors:
+            notes.leave_out(mask.stored_in.patient, str(mask), mask.path, reason, review=True)
+    if not drawn_on:
         return None
-    ranked = sorted(anchors, key=lambda mask: (list(kept).index(anchors[mask][0]), mask.path))
-    chosen = ranked[0] if len(ranked) == 1 else _one_of(case, ranked, anchors, roi, findings)
+    ranked = sorted(drawn_on, key=lambda mask: (list(kept).index(drawn_on[mask][0]), mask.path))
+    chosen = ranked[0] if len(ranked) == 1 else _choose_among(case, ranked, drawn_on, roi, notes)
     if chosen is None:
         return None
-    first, *others = anchors[chosen]
+    first, *others = drawn_on[chosen]
     if others:
-        note = f"its mask fits {', '.join(anchors[chosen])} alike; mask_series is the first of them, {first}."
-        findings.review(case, note)
-    elif chosen.references and not chosen.names(kept[first]):
-        findings.review(case, f"its mask names a series that is not kept; it is put on {first}, in the same frame.")
+        note = f"its mask fits {', '.join(drawn_on[chosen])} alike; mask_series is the first of them, {first}."
+        notes.review(case, note)
+    elif chosen.references and not chosen.refers_to(kept[first]):
+        notes.review(case, f"its mask names a series that is not kept; it is put on {first}, in the same frame.")
     if not chosen.selected(roi):
-        findings.review(case, f'"{roi}" matches nothing in its {chosen}. Correct the roi cell.')
+        notes.review(case, f'"{roi}" matches nothing in its {chosen}. Correct the roi cell.')
     elif not roi and len(chosen.structures) > 1:
-        findings.review(case, f"its mask is an {chosen}. Say which count, in the roi cell or with --roi.")
+        notes.review(case, f"its mask is an {chosen}. Say which count, in the roi cell or with --roi.")
     return chosen.path, first
 
 
-def _one_of(
-    case: str, masks: Sequence[MaskFile], anchors: Mapping[MaskFile, list[str]], roi: str | None, findings: DraftNotes
+def _choose_among(
+    case: str, masks: Sequence[MaskFile], drawn_on: Mapping[MaskFile, list[str]], roi: str | None, notes: DraftNotes
 ) -> MaskFile | None:
+    """The one of a study's several masks that `roi` singles out, or the first of equivalent ones; else None."""
     fitting = [mask for mask in masks if mask.selected(roi)]
     alike = len({mask.selected(roi) for mask in fitting}) == 1
     chosen, rule = None, "the mask cell is blank. Fill in mask and mask_series"
     if len(fitting) == 1:
         chosen, rule = fitting[0], f'the only one with a structure that matches "{roi}" is used'
-    elif alike and len({anchors[mask][0] for mask in fitting}) == len(fitting):
+    elif alike and len({drawn_on[mask][0] for mask in fitting}) == len(fitting):
         chosen = fitting[0]
-        rule = f"they name the same structures on different series, so that on the first, {anchors[chosen][0]}, is used"
-    candidates = "; ".join(f"{mask.path} ({mask}, on {' or '.join(anchors[mask])})" for mask in masks)
-    findings.review(case, f"has {len(masks)} masks; {rule}. They are: {candidates}.")
+        rule = (
+            f"they name the same structures on different series, so that on the first, {drawn_on[chosen][0]}, is used"
+        )
+    candidates = "; ".join(f"{mask.path} ({mask}, on {' or '.join(drawn_on[mask])})" for mask in masks)
+    notes.review(case, f"has {len(masks)} masks; {rule}. They are: {candidates}.")
     for mask in masks:
         if mask is not chosen:
-            findings.leave_out(mask.stored_in.patient, str(mask), mask.path, f"is one of {len(masks)} masks of {case}")
+            notes.leave_out(mask.stored_in.patient, str(mask), mask.path, f"is one of {len(masks)} masks of {case}")
     return chosen
 
 
-def _masks(studies: Sequence[ExportedStudy], findings: DraftNotes) -> list[MaskFile]:
+def _masks(studies: Sequence[ExportedStudy], notes: DraftNotes) -> list[MaskFile]:
     found: dict[str, MaskFile] = {}
     for series in (each for study in studies for each in study.series if each.modality in MASK_MODALITIES):
         for path in series.files:
@@ -121,10 +125,10 @@ def _masks(studies: Sequence[ExportedStudy], findings: DraftNotes) -> list[MaskF
                 mask = _read_mask(path, series)
             except (InputError, AttributeError, TypeError, ValueError, EOFError, OSError) as error:
                 reason = error.cause if isinstance(error, InputError) else f"is incomplete or corrupt ({error})"
-                findings.leave_out(series.patient, series.modality, path, reason, review=True)
+                notes.leave_out(series.patient, series.modality, path, reason, review=True)
                 continue
             if (first := found.setdefault(sha256_of([path]), mask)) is not mask:
-                findings.leave_out(series.patient, str(mask), path, f"is a copy of {first.path}")
+                notes.leave_out(series.patient, str(mask), path, f"is a copy of {first.path}")
     return list(found.values())
 
 
@@ -148,7 +152,7 @@ def _read_mask(path: Path, series: ExportedSeries) -> MaskFile:
 
 
 def _drawn_names(dataset: Dataset) -> list[str]:
-    """Planning templates list many structures that nobody drew, and points such as the isocentre."""
+    """The structures that have a closed contour. Planning templates also list empty ones, and single points."""
     drawn = {
         int(roi.ReferencedROINumber)
         for roi in items(dataset, "ROIContourSequence")

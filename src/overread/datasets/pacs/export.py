@@ -1,4 +1,4 @@
-"""What an export holds: its files, grouped by patient, study and series from their headers alone."""
+"""A PACS export: its files grouped by patient, study and series, and which series are usable volumes."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ from overread.imaging.dicom import (
 )
 from overread.imaging.dicom.stack import Stack, listed, stack_of
 from overread.imaging.volumes import read_series
+
+_SUFFIXES = (".dcm", ".dicom", ".ima")
+_DAMAGED = "damaged, empty or unreadable"
+_QUANTITATIVE = ("BQML", "GML")
 
 
 class LeftOut(Record):
@@ -59,11 +63,13 @@ class DraftManifest(Record):
 
 @dataclass
 class DraftNotes:
+    """Collects what is left out and what the user must review, while a manifest is drafted."""
+
     left_out: list[LeftOut] = field(default_factory=list)
     to_review: list[str] = field(default_factory=list)
 
     def leave_out(self, patient: str, what: str, path: Path, reason: str, *, review: bool = False) -> None:
-        """`review` is for losses that the user would not expect, which must not drown among the scouts."""
+        """Record a loss. With `review`, it is also listed for review, since the user would not expect it."""
         entry = LeftOut(patient=patient, what=storable(what), path=storable(str(path)), reason=storable(reason))
         self.left_out.append(entry)
         if review:
@@ -73,15 +79,12 @@ class DraftNotes:
         self.to_review.append(storable(f"{subject}: {note}" if subject else note))
 
 
-def counted(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
 if TYPE_CHECKING:
     from pydicom import Dataset
-
-_SUFFIXES = (".dcm", ".dicom", ".ima")
-_DAMAGED = "damaged, empty or unreadable"
 
 
 @dataclass(eq=False)
@@ -100,7 +103,7 @@ class ExportedSeries:
 
     def __str__(self) -> str:
         description = f' "{self.description}"' if self.description else ""
-        return f"{self.modality or 'series'}{description} ({counted(len(self.files), 'file')})"
+        return f"{self.modality or 'series'}{description} ({_counted(len(self.files), 'file')})"
 
     @property
     def folder(self) -> Path:
@@ -109,7 +112,7 @@ class ExportedSeries:
 
 @dataclass(eq=False)
 class ExportedStudy:
-    """`people` holds each name and birth date that its files state."""
+    """One examination of one patient. `people` holds each name and birth date that its files state."""
 
     patient: str
     uid: str
@@ -127,21 +130,24 @@ class ExportedStudy:
 
 
 class PacsExport:
-    """Unlike `dicom.scan`, this trusts no UID to be unique: anonymisers give one to several patients."""
+    """The studies under a folder, grouped by their headers alone.
 
-    def __init__(self, root: Path, findings: DraftNotes, *, ignoring: Collection[Path] = ()) -> None:
+    Unlike `dicom.scan`, this does not assume that UIDs are unique, because anonymisers give one to several patients.
+    """
+
+    def __init__(self, root: Path, notes: DraftNotes, *, ignoring: Collection[Path] = ()) -> None:
         self.damaged: dict[Path, list[Path]] = defaultdict(list)
         self._studies: dict[tuple[str, str], ExportedStudy] = {}
         self._series: dict[tuple[str, str, str, str, bool], ExportedSeries] = {}
         strays: dict[tuple[Path, str], list[str]] = defaultdict(list)
         for path in files_under(root):
-            if path not in ignoring and (reason := self._take(path)):
+            if path not in ignoring and (reason := self._file_under_series(path)):
                 strays[path.parent, reason].append(path.name)
                 if reason == _DAMAGED:
                     self.damaged[path.parent].append(path)
         for (folder, reason), names in strays.items():
-            what = f"{counted(len(names), 'file')}: {listed(names)}"
-            findings.leave_out("", what, folder, reason, review=reason == _DAMAGED)
+            what = f"{_counted(len(names), 'file')}: {listed(names)}"
+            notes.leave_out("", what, folder, reason, review=reason == _DAMAGED)
         self.studies = sorted(self._studies.values(), key=lambda study: (study.patient, study.date, study.uid))
         self._images_under: dict[Path, set[ExportedSeries]] = defaultdict(set)
         for series in self._series.values():
@@ -157,8 +163,8 @@ class PacsExport:
     def has_own_folder(self, series: ExportedSeries) -> bool:
         return not self.neighbours(series) and series.folder not in self._above_damage
 
-    def _take(self, path: Path) -> str:
-        """File it under its series, or say why it belongs to none."""
+    def _file_under_series(self, path: Path) -> str:
+        """Add the file to its series. Return the reason if it belongs to none, else ""."""
         try:
             start = first_bytes(path)
             if not starts_as_dicom(start):
@@ -196,52 +202,53 @@ class PacsExport:
             series.header, series.frame = header, frame
 
 
-_QUANTITATIVE = ("BQML", "GML")
-
-
-def words() -> dict[str, Any]:
+def series_words() -> dict[str, Any]:
     return data_of(__package__, "words.toml")
 
 
-def unwanted(series: ExportedSeries) -> str:
+def _why_unwanted(series: ExportedSeries) -> str:
     """Why the headers rule the series out; empty if they do not."""
     header, stored_as = series.header, sop_class_name(series.header)
-    fields = {"image_type": _plain(text(header, "ImageType")), "description": _plain(series.description)}
-    for rule in words()["unwanted"]:
+    fields = {"image_type": _searchable(text(header, "ImageType")), "description": _searchable(series.description)}
+    for rule in series_words()["unwanted"]:
         if any(re.search(rule[name], value) for name, value in fields.items()):
             return str(rule["reason"])
     if "Secondary Capture" in stored_as:
         return "is a secondary capture, such as a screenshot"
     if not series.is_image:
         return f"is not an image, but {stored_as.removesuffix(' Storage')}"
-    if series.modality not in words()["modalities"]:
+    if series.modality not in series_words()["modalities"]:
         return f"has modality {series.modality or 'unknown'}; only CT, PET and MR are kept"
-    if series.modality == "PT" and (reason := _uncorrected(series)):
+    if series.modality == "PT" and (reason := _why_uncorrected(series)):
         return reason
     if len(series.files) == 1 and frame_count(header) == 1:
         return "is a single image, not a volume"
     return ""
 
 
-def named(kept: Sequence[ExportedSeries]) -> dict[str, ExportedSeries]:
-    """One study's series by column, in column order. Those of one kind are numbered in order of acquisition."""
+def name_series(kept: Sequence[ExportedSeries]) -> dict[str, ExportedSeries]:
+    """One study's series by their neutral names, in column order. Several of one kind are numbered as acquired."""
     seen: Counter[str] = Counter()
     names = {}
     for series in sorted(kept, key=lambda each: (number(each.header, "SeriesNumber", 0), each.uid)):
-        seen[kind := _kind(series)] += 1
+        seen[kind := _series_kind(series)] += 1
         names[kind if seen[kind] == 1 else f"{kind}_{seen[kind]}"] = series
     return {name: names[name] for name in sorted(names, key=column_order)}
 
 
 def column_order(name: str) -> tuple[int, int]:
     kind, _, count = name.rpartition("_")
-    return (words()["series"].index(kind), int(count)) if count.isdecimal() else (words()["series"].index(name), 1)
+    return (
+        (series_words()["series"].index(kind), int(count))
+        if count.isdecimal()
+        else (series_words()["series"].index(name), 1)
+    )
 
 
-def _uncorrected(series: ExportedSeries) -> str:
+def _why_uncorrected(series: ExportedSeries) -> str:
     corrections, stated = text(series.header, "CorrectedImage"), text(series.header, "AttenuationCorrected")
     corrected = "ATTN" in corrections or stated == "YES"
-    if _says("uncorrected", series) or ((corrections or stated) and not corrected):
+    if _description_says("uncorrected", series) or ((corrections or stated) and not corrected):
         return "is PET without attenuation correction"
     # Activity concentrations and SUVs cannot be computed without the correction.
     if not corrected and text(series.header, "Units") not in _QUANTITATIVE:
@@ -249,43 +256,44 @@ def _uncorrected(series: ExportedSeries) -> str:
     return ""
 
 
-def _kind(series: ExportedSeries) -> str:
-    kind = str(words()["modalities"][series.modality])
+def _series_kind(series: ExportedSeries) -> str:
+    kind = str(series_words()["modalities"][series.modality])
     if kind != "MR":
         return kind
-    said = _plain(f"{text(series.header, 'ImageType')} {series.description}")
-    kind = next((name for name, pattern in words()["weightings"].items() if re.search(pattern, said)), kind)
+    said = _searchable(f"{text(series.header, 'ImageType')} {series.description}")
+    kind = next((name for name, pattern in series_words()["weightings"].items() if re.search(pattern, said)), kind)
     agent = text(series.header, "ContrastBolusAgent").casefold() not in ("", "no", "none")
-    enhanced = (agent or _says("contrast", series)) and not _says("no_contrast", series)
+    enhanced = (agent or _description_says("contrast", series)) and not _description_says("no_contrast", series)
     return "MR_T1C" if kind == "MR_T1" and enhanced else kind
 
 
-def _says(pattern: str, series: ExportedSeries) -> bool:
-    return bool(re.search(words()["patterns"][pattern], _plain(series.description)))
+def _description_says(pattern: str, series: ExportedSeries) -> bool:
+    return bool(re.search(series_words()["patterns"][pattern], _searchable(series.description)))
 
 
-def _plain(value: str) -> str:
+def _searchable(value: str) -> str:
     return re.sub(r"[^a-z0-9+*]+", " ", value.casefold())
 
 
-def is_usable(series: ExportedSeries, export: PacsExport, findings: DraftNotes) -> bool:
-    """Whatever speaks against the series goes into `findings`."""
+def is_usable(series: ExportedSeries, export: PacsExport, notes: DraftNotes) -> bool:
+    """Whether the series is a wanted kind and reads as one whole volume. Any reason or doubt goes into `notes`."""
     try:
-        if reason := unwanted(series):
-            findings.leave_out(series.patient, str(series), series.folder, reason)
+        if reason := _why_unwanted(series):
+            notes.leave_out(series.patient, str(series), series.folder, reason)
             return False
         number(series.header, "SeriesNumber", 0)
         doubts = _doubts(series, export)
     except InputError as error:
         reason = f"{error.file}: {error.cause}" if error.file else error.cause
-        findings.leave_out(series.patient, str(series), series.folder, reason, review=True)
+        notes.leave_out(series.patient, str(series), series.folder, reason, review=True)
         return False
     for doubt in doubts:
-        findings.review(series.patient, f"{series} in {series.folder} is kept, but {doubt}.")
+        notes.review(series.patient, f"{series} in {series.folder} is kept, but {doubt}.")
     return True
 
 
 def _doubts(series: ExportedSeries, export: PacsExport) -> list[str]:
+    """Read the series as `import studies` will. Raise if it is unusable, else return what the user should check."""
     if twins := sorted({other.patient for other in export.neighbours(series) if other.uid == series.uid}):
         raise InputError(f"shares its folder and its SeriesInstanceUID with another study, of {listed(twins)}")
     stack = stack_of(series.files, ignore_others=False)

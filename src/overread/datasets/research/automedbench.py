@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
+import numpy as np
 import yaml
 from pydantic import BaseModel, Field, JsonValue
 
@@ -12,22 +13,38 @@ from overread.core.benchmark import Description, Provenance
 from overread.core.options import Flag
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import Importer, ImportOptions, QuestionText
+from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, QuestionText
 from overread.datasets.questions import QACaseWriter, SourceQuestion, yes_or_no
-from overread.datasets.research import StagedCase
 from overread.datasets.research.boxes import staged
-from overread.datasets.research.enhancement import add_staged_pairs
-from overread.datasets.research.iu_xray import add_staged_reports
-from overread.datasets.research.msd import add_staged_segmentations
+from overread.datasets.research.enhancement import ImagePair, PairCollector, stated_range
+from overread.datasets.research.iu_xray import add_report_case
+from overread.datasets.research.msd import add_segmentation, label_counts, named_labels, read_channels, read_labels
 from overread.errors import InputError, some
+from overread.imaging.volume import Volume
+from overread.imaging.volumes import read_volume
+from overread.metrics.findings import read_findings
+from overread.sources import find_file
+from overread.sources.files import parts_of
+from overread.suites.research.tracks.enhancement import INPUT, OUTPUT, EnhancementParameters, read_array
+from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters
+from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, LESION, SegmentationParameters
 from overread.suites.research.tracks.vqa import lettered
 from overread.suites.research.types import Guidance, ResearchSettings, Tier, TrackName
 from overread.tables import Row, cell_text, open_table, read_json, read_text, read_yaml, resolve_path, visible_files
 
 log = logging.getLogger(__name__)
 
+# A case's id, its public folder and its private folder.
+StagedCase = tuple[str, Path, Path]
+
 _CONFIG = "config.yaml"
 _NOT_USED = ("clinical_score_backend", "clinical_metric_weights", "rating_thresholds")
+_CLEAN_ARRAY = "reference.npy"
+_REPORT_LIMITS = {
+    "report_min_chars": "min_chars",
+    "report_max_chars": "max_chars",
+    "report_min_alpha_chars": "min_letters",
+}
 # The track is recognised by the file in a case's private folder.
 _TRACKS: dict[str, TrackName] = {
     "dseg.nii.gz": "segmentation",
@@ -73,9 +90,8 @@ def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -
         "seconds": config.get("time_limit_s"),
     }
     try:
-        settings = checked(
-            ResearchSettings, values | {"guidance": {tier: _guidance(task, tier) for tier in ("lite", "standard")}}
-        )
+        guidance = {tier: _guidance(task, tier) for tier in get_args(Tier)}
+        settings = checked(ResearchSettings, values | {"guidance": guidance})
     except InputError as error:
         raise error.at(task) from error
     name, provenance = str(config.get("task_id") or task.resolve().name), Provenance(importer="automedbench")
@@ -120,15 +136,15 @@ def _ground_truth(data: Path) -> dict[str, Row]:
 
 
 def _guidance(task: Path, tier: Tier) -> Guidance:
-    """Only this tier's part of the model notes, and requirements for Lite alone: Standard must find its own."""
+    """The hints for one tier. Only Lite is told the requirements, because Standard must find its own."""
     info = _mapping(task / "model_info.yaml") if (task / "model_info.yaml").is_file() else {}
     method = next((value for key, value in info.items() if str(key).casefold().startswith(tier)), "")
     requirements = task / "requirements.txt"
     hints = {f"s{n}": task / f"{tier}_s{n}.md" for n in (1, 2, 3)}
+    if not isinstance(method, str):
+        method = yaml.safe_dump(method, allow_unicode=True, sort_keys=False)
     return Guidance(
-        method=(
-            method if isinstance(method, str) else yaml.safe_dump(method, allow_unicode=True, sort_keys=False)
-        ).strip(),
+        method=method.strip(),
         requirements=_text(requirements) if tier == "lite" else "",
         hints={stage: text for stage, path in hints.items() if (text := _text(path))},
     )
@@ -136,6 +152,116 @@ def _guidance(task: Path, tier: Tier) -> Guidance:
 
 def _text(path: Path) -> str:
     return read_text(path).strip() if path.is_file() and path.stat().st_size else ""
+
+
+def add_staged_segmentations(
+    config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
+) -> dict[str, JsonValue]:
+    task = _segmentation_task(config)
+    for source_id, public, private in cases:
+        absent = [name for name in task.values if not (private / name).exists()]
+        if not all((public / name).exists() for name in task.inputs):
+            writer.leave_out(source_id, NOT_HERE)
+            continue
+        if absent and not (absent == [LESION] and _has_no_lesion(truth.get(source_id))):
+            writer.leave_out(source_id, f"its reference {absent[0]} is not here")
+            continue
+        channels = [channel for name in task.inputs for channel in read_channels(public / name)]
+        if len(channels) != len(task.inputs):
+            raise InputError("holds a 4D image", file=public, fix="Save each channel as a file, and list them all.")
+        grid = channels[0].volume.grid
+        masks = {
+            name: Volume(np.zeros(grid.shape, np.uint8), grid) if name in absent else _staged_mask(private / name, task)
+            for name in task.values
+        }
+        add_segmentation(writer, task, source_id, channels, masks, copy=False)
+    return task.model_dump(mode="json")
+
+
+def _segmentation_task(config: Mapping[str, Any]) -> SegmentationParameters:
+    multiclass = "tissue_labels" in config or "multi" in str(config.get("task_type", "")).casefold()
+    if multiclass and config.get("output_filename", LABEL_MAP) != LABEL_MAP:
+        raise InputError(f'"output_filename" is "{config["output_filename"]}"', fix=f"Call the label maps {LABEL_MAP}.")
+    if multiclass and not config.get("tissue_labels"):
+        raise InputError('a multiclass task needs "tissue_labels"', fix="List them, as in {1: liver, 2: spleen}.")
+    given = config.get("input_filename") or ("t2w.nii.gz" if multiclass else "ct.nii.gz")
+    names = list(map(str, given if isinstance(given, list) else [given]))
+    if not all(name.endswith(".nii.gz") and Path(name).name == name for name in names):
+        raise InputError(f'"input_filename" is {given!r}, where the name of a .nii.gz file is expected')
+    values = {
+        "kind": "multiclass" if multiclass else "binary",
+        "inputs": dict.fromkeys(names, str(config.get("modality") or "")),
+        "labels": named_labels(config["tissue_labels"]) if multiclass else {},
+        "organ": str(config.get("organ") or ""),
+        "tolerance_mm": config.get("tolerance_mm", 1.0),
+    }
+    return checked(SegmentationParameters, values)
+
+
+def _has_no_lesion(row: Row | None) -> bool:
+    return row is not None and row.text("lesion_present").casefold() in ("0", "0.0", "false", "no")
+
+
+def _staged_mask(path: Path, task: SegmentationParameters) -> Volume:
+    if task.kind == "binary":
+        volume = read_volume(path)
+        return Volume((volume.values > 0.5).astype(np.uint8), volume.grid)
+    mask = read_labels(path)
+    if unknown := sorted(label_counts(mask).keys() - set(task.values[LABEL_MAP])):
+        cause = f"holds the labels {some(list(map(str, unknown)))}, which the task does not list"
+        raise InputError(cause, file=path, fix='Add them to "tissue_labels".')
+    return mask
+
+
+def add_staged_pairs(
+    config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
+) -> dict[str, JsonValue]:
+    for key, name in (("input_filename", INPUT), ("output_filename", OUTPUT)):
+        if config.get(key, name) != name:
+            raise InputError(f'"{key}" is "{config[key]}"', fix=f"This track's file is called {name}.")
+    pairs = PairCollector(writer)
+    for source_id, public, private in cases:
+        if not (public / INPUT).exists():
+            writer.leave_out(source_id, NOT_HERE)
+        elif not (private / _CLEAN_ARRAY).exists():
+            writer.leave_out(source_id, f"its reference {_CLEAN_ARRAY} is not here")
+        else:
+            data_range = stated_range(truth[source_id], "data_range") if source_id in truth else None
+            images = read_array(public / INPUT), read_array(private / _CLEAN_ARRAY)
+            pairs.add(ImagePair(source_id, source_id, *images, data_range))
+    stated = {"units": str(config.get("intensity_units") or ""), "intensity_range": config.get("intensity_range")}
+    return checked(EnhancementParameters, pairs.task().model_dump() | stated).model_dump(mode="json")
+
+
+def add_staged_reports(
+    config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
+) -> dict[str, JsonValue]:
+    stated = {ours: config[key] for key, ours in _REPORT_LIMITS.items() if config.get(key) is not None}
+    limits = checked(ReportParameters, stated)
+    texts = []
+    for source_id, public, private in cases:
+        if views := _staged_views(public):
+            report = read_text(resolve_path(REPORT, private))
+            texts.append(add_report_case(writer, limits, source_id, views, report, {}, as_stored=True))
+        else:
+            writer.leave_out(source_id, NOT_HERE)
+    if any(texts) and not any(map(read_findings, texts)):
+        log.warning(
+            "No reference names a chest finding in English, so finding F1 will say nothing about these reports."
+        )
+    return limits.model_dump(mode="json")
+
+
+class _StagedManifest(BaseModel):
+    image_files: list[str] = []
+
+
+def _staged_views(public: Path) -> list[Path]:
+    folder, path = resolve_path("images", public), resolve_path(MANIFEST, public)
+    names = parse(_StagedManifest, read_json(path), file=path).image_files if path.exists() else []
+    if names:
+        return [resolve_path(parts_of(name)[-1], folder) for name in names]
+    return visible_files(folder) if folder.is_dir() else []
 
 
 class _StagedQuestion(BaseModel):
@@ -150,11 +276,8 @@ class _StagedAnswer(BaseModel):
     answer_text: str | float | None = None
 
 
-def _add_staged_questions(
-    config: Mapping[str, Any],
-    cases: Sequence[StagedCase],
-    truth: Mapping[str, Row],
-    writer: BenchmarkWriter,
+def add_staged_questions(
+    config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
 ) -> dict[str, JsonValue]:
     questions = QACaseWriter(writer, suite="research")
     for source_id, public, private in cases:
@@ -167,9 +290,8 @@ def _add_staged_questions(
         options = asked.options if isinstance(asked.options, dict) else lettered(asked.options or ())
         try:
             if list(options) != list(lettered(list(options))) or not asked.images:
-                raise InputError(
-                    "needs an image, and its options keyed A, B, C and so on", file=public / "question.json"
-                )
+                cause = "needs an image, and its options keyed A, B, C and so on"
+                raise InputError(cause, file=public / "question.json")
             answer = options.get(label.upper()) if options else yes_or_no(text) or text
             if not answer:
                 raise InputError("gives no answer that fits its question", file=private / "answer.json")
@@ -190,9 +312,8 @@ def _add_staged_questions(
 
 
 def _image(name: str, folder: Path) -> Path:
-    bare = name.replace("\\", "/").rpartition("/")[2]
-    places = [resolve_path(name, folder), folder / bare, folder / "images" / bare]
-    return next((path for path in places if path.is_file()), places[0])
+    """The image's file. If there is none, the path as written, so that its reader can say so."""
+    return find_file(name, [folder, folder / "images"], or_last_part=True) or resolve_path(name, folder)
 
 
 # Each takes the task's `config.yaml`, the cases, the rows of `ground_truth.csv` by id, and the writer.
@@ -202,7 +323,7 @@ _ADD_CASES = {
     "enhancement": add_staged_pairs,
     "detection": staged,
     "report": add_staged_reports,
-    "vqa": _add_staged_questions,
+    "vqa": add_staged_questions,
 }
 
 IMPORTER = Importer(_read, suites=("research",), options=AutoMedBenchOptions)

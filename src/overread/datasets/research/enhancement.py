@@ -10,19 +10,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import checked
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, LabelTable, QuestionText, other_cells
-from overread.datasets.research import StagedCase
+from overread.datasets.importer import (
+    NOT_HERE,
+    ColumnRoles,
+    Importer,
+    ImportOptions,
+    LabelTable,
+    QuestionText,
+    files_by_stem,
+    other_cells,
+    stem_of,
+)
 from overread.errors import InputError
 from overread.imaging.dicom import scan
 from overread.imaging.sources import open_source
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import is_volume_file, read_volume
 from overread.metrics.similarity import WINDOW
+from overread.sources import Columns, usual_headers
 from overread.suites.research.tracks.enhancement import (
     INPUT,
     MAX_PIXELS,
@@ -37,7 +46,16 @@ from overread.suites.research.tracks.enhancement import (
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 from overread.tables import Row, open_table, visible_files
 
-SLICES_PER_VOLUME = 16
+_SLICES_PER_VOLUME = 16
+_TABLES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
+_PICTURES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
+_INPUTS = ("input", "inputs", "noisy", "degraded", "low", "lr")
+_REFERENCES = ("reference", "references", "clean", "target", "targets", "high", "hr")
+_NOISE = re.compile(r"noise:(\d+\.?\d*|\.\d+)(%?)")
+_DOWNSAMPLE = re.compile(r"downsample:(\d{1,3})")
+# No scan has so few grey levels.
+_MASK_VALUES = 8
+_GOALS = {"denoising": "Remove the noise from each image.", "super-resolution": "Restore each image's resolution."}
 
 
 class EnhancementOptions(ImportOptions):
@@ -45,6 +63,7 @@ class EnhancementOptions(ImportOptions):
 
     question: QuestionText = None
     labels: LabelTable = None
+    columns: ColumnRoles = {}
     degrade: str | None = Field(default=None, description="How to make the inputs: noise:SIGMA or downsample:FACTOR.")
     seed: int = Field(default=0, description="The noise's seed.")
     data_range: float | None = Field(default=None, gt=0, description="The range for SSIM and PSNR.")
@@ -52,7 +71,10 @@ class EnhancementOptions(ImportOptions):
 
 @dataclass(frozen=True, eq=False)
 class ImagePair:
-    """Two images, indexed [row, column]. Without a `data_range`, the reference's own span is taken."""
+    """A degraded image and its clean reference, indexed [row, column].
+
+    Without a `data_range`, the span of the reference's values is taken.
+    """
 
     source_id: str
     group: str
@@ -73,11 +95,11 @@ class PairCollector:
         self._units: set[str] = set()
 
     def add(self, pair: ImagePair) -> None:
-        if reason := _fault(pair):
+        if reason := _why_unscorable(pair):
             self._writer.leave_out(pair.source_id, reason)
             return
         rows, columns = pair.reference.shape
-        truth = EnhancementTruth(shape=(rows, columns), data_range=pair.data_range or span(pair.reference))
+        truth = EnhancementTruth(shape=(rows, columns), data_range=pair.data_range or _span(pair.reference))
         case = ResearchCase(
             id=opaque_id(pair.source_id),
             files={INPUT: self._writer.store(array_bytes(pair.degraded), ".npy")},
@@ -98,163 +120,18 @@ class PairCollector:
         self._units.add(pair.units)
 
     def task(self, data_range: float | None = None) -> EnhancementParameters:
-        """`data_range` is the one that the user gave. One taken from the references stays private."""
+        """The task's parameters. Only a `data_range` that the user gave is public, never one from a reference."""
         units = next(iter(self._units)) if len(self._units) == 1 else ""
         kind = "super-resolution" if self._enlarges else "denoising"
         return EnhancementParameters.model_validate({"kind": kind, "units": units, "data_range": data_range})
 
 
-def _fault(pair: ImagePair) -> str:
-    if min(pair.reference.shape) < WINDOW or pair.reference.size > MAX_PIXELS:
-        return f"it has fewer than {WINDOW} pixels a side, or more than {MAX_PIXELS:,} in all"
-    if any(ours > theirs for ours, theirs in zip(pair.degraded.shape, pair.reference.shape, strict=True)):
-        return "its input is larger than its reference"
-    if not (is_finite(pair.degraded) and is_finite(pair.reference)):
-        return "it holds NaN or infinity"
-    if not span(pair.reference):
-        return "its reference is blank"
-    return "its input is its reference" if np.array_equal(pair.degraded, pair.reference) else ""
-
-
-def span(values: NDArray[Any]) -> float:
-    """The largest finite value less the smallest."""
-    finite = values if is_finite(values) else values[np.isfinite(values)]
-    return float(finite.max()) - float(finite.min()) if finite.size else 0.0
-
-
-def slice_axis(volume: Volume) -> int:
-    """The axis across the acquired slices: the last, unless another is clearly coarser."""
-    if 1 in volume.grid.shape:
-        return 2 - volume.grid.shape[::-1].index(1)
-    spacing = volume.grid.spacing_mm
-    return int(np.argmax(spacing)) if max(spacing) > 1.1 * spacing[2] else 2
-
-
-def chosen_slices(size: int) -> list[int]:
-    """The middles of equal parts of a stack."""
-    count = min(size, SLICES_PER_VOLUME)
-    return [(2 * part + 1) * size // (2 * count) for part in range(count)]
-
-
-def slice_of(volume: Volume, axis: int, index: int) -> NDArray[Any]:
-    """As [row, column], the way DICOM stores it."""
-    return np.transpose(np.moveaxis(volume.values, axis, 0)[index])
-
-
-TABLES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
-_PICTURES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
-_INPUTS = ("input", "inputs", "noisy", "degraded", "low", "lr")
-_REFERENCES = ("reference", "references", "clean", "target", "targets", "high", "hr")
-
-
-def stem_of(path: Path) -> str:
-    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
-
-
-def stated_range(row: Row, column: str | None) -> float | None:
-    if (value := row.number(column)) is not None and value <= 0:
-        raise row.error(f"is {value:g}, where a data range above 0 is expected", column=column)
-    return value
-
-
-def listed_pairs(source: Path, options: EnhancementOptions) -> Iterator[ImagePair]:
-    if source.suffix.lower() not in TABLES:
-        fix = "Give two folders or a table of pairs, or make the inputs with --degrade."
-        raise InputError("is not a table of pairs", file=source, fix=fix)
-    table = open_table(source)
-    degraded, clean = table.require(*_INPUTS), table.require(*_REFERENCES)
-    names, patient, ranges = table.find("id"), table.find("patient", "group"), table.find("data_range")
-    others = [column for column in table.columns if column not in (degraded, clean, names, patient, ranges)]
-    for row in table.rows:
-        first, second = row.path(degraded, source.parent), row.path(clean, source.parent)
-        if first is None or second is None:
-            raise row.error("is blank", column=clean if first else degraded)
-        data_range = options.data_range or stated_range(row, ranges)
-        try:
-            pairs = list(_pairs(row.text(names) or row.text(degraded), first, second, data_range))
-        except InputError as error:
-            raise error.at(source, row.place) from error
-        for pair in pairs:
-            group = row.text(patient) or row.text(clean)
-            yield replace(pair, group=group, subgroups=other_cells(row, others))
-
-
-def folder_pairs(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) -> Iterator[ImagePair]:
-    inputs = _images(source if options.labels else _folder(source, _INPUTS))
-    references = _images(options.labels or _folder(source, _REFERENCES))
-    for name in sorted(inputs.keys() ^ references.keys()):
-        writer.leave_out(name, "it has no reference" if name in inputs else NOT_HERE)
-    for name in sorted(inputs.keys() & references.keys()):
-        yield from _pairs(name, inputs[name], references[name], options.data_range)
-
-
-def _folder(source: Path, names: Sequence[str]) -> Path:
-    found = [path for path in source.iterdir() if path.is_dir() and path.name.casefold() in names]
-    if len(found) != 1:
-        fix = "Or give the inputs' folder with --labels for the references', or make the inputs with --degrade."
-        raise InputError(f"must hold exactly one folder of these names: {', '.join(names)}", file=source, fix=fix)
-    return found[0]
-
-
-def _images(folder: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in visible_files(folder, recursive=True):
-        if is_volume_file(path) or path.suffix.lower() in (".npy", ".dcm", ".ima", *_PICTURES):
-            name = (path.parent / stem_of(path)).relative_to(folder).as_posix()
-            if found.setdefault(name, path) != path:
-                raise InputError(f"holds both {found[name].name} and {path.name}", file=folder, fix="Keep one of them.")
-    return found
-
-
-def _pairs(name: str, degraded: Path, clean: Path, data_range: float | None) -> Iterator[ImagePair]:
-    first, second = _open(degraded), _open(clean)
-    if not isinstance(first, Volume) and not isinstance(second, Volume):
-        yield ImagePair(name, name, first, second, data_range)
-        return
-    if not (isinstance(first, Volume) and isinstance(second, Volume) and _same_slices(first, second)):
-        fix = "Resample one onto the other's slices, or save both as .npy."
-        raise InputError(f"does not cover the same slices in the same orientation as {clean}", file=degraded, fix=fix)
-    axis, data_range = slice_axis(second), data_range or span(second.values)
-    for index in chosen_slices(second.grid.shape[axis]):
-        source_id = f"{name}_{index:04}" if second.grid.shape[axis] > 1 else name
-        images = slice_of(first, axis, index), slice_of(second, axis, index)
-        yield ImagePair(source_id, name, *images, data_range, second.units or "")
-
-
-def _same_slices(first: Volume, second: Volume) -> bool:
-    """Whether the outer corners agree to within half of the coarser voxel."""
-    axis, ends = slice_axis(second), np.vstack([np.zeros(3), np.eye(3)])
-    corners = first.grid.index_of(second.grid.ras_of(ends * second.grid.shape - 0.5))
-    apart = np.abs(corners - (ends * first.grid.shape - 0.5)).max()
-    return first.grid.shape[axis] == second.grid.shape[axis] and bool(apart < 0.5)
-
-
-def _open(path: Path) -> NDArray[Any] | Volume:
-    if path.suffix.lower() == ".npy":
-        return read_array(path)
-    if path.suffix.lower() not in _PICTURES:
-        return read_volume(path)
-    # The stored values: the reader for viewers stretches each deep image by its own range, which would unpair them.
-    try:
-        with Image.open(path) as picture:
-            frames = getattr(picture, "n_frames", 1)
-            values = np.asarray(picture if picture.mode[0] in "IF" else picture.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot be read as an image ({error})", file=path) from error
-    if frames > 1 or (values.ndim == 3 and (values != values[..., :1]).any()):
-        raise InputError("has colours or several frames, where one grey image is expected", file=path)
-    return values[..., 0] if values.ndim == 3 else values
-
-
-_NOISE = re.compile(r"noise:(\d+\.?\d*|\.\d+)(%?)")
-_DOWNSAMPLE = re.compile(r"downsample:(\d{1,3})")
-# No scan has so few grey levels.
-_MASK_VALUES = 8
-
-
 @dataclass(frozen=True)
 class Degradation:
-    """Gaussian noise of `sigma`, in the image's units or as a percentage of the data range; or a `factor`."""
+    """How inputs are made: by downsampling by `factor`, or by adding Gaussian noise.
+
+    The noise's `sigma` is in the image's units, or with `percent` a percentage of the data range.
+    """
 
     sigma: float = 0.0
     percent: bool = False
@@ -275,7 +152,7 @@ class Degradation:
         return f"Gaussian noise was added (standard deviation {self.sigma:g}{'% of the data range' * self.percent})."
 
     def apply(self, clean: NDArray[Any], seed: int, data_range: float) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The input, and the reference: `clean`, cropped to whole blocks."""
+        """The degraded input and its reference. For downsampling, `clean` is first cropped to whole blocks."""
         if self.factor > 1:
             rows, columns = (size // self.factor for size in clean.shape)
             clean = clean[: rows * self.factor, : columns * self.factor]
@@ -288,69 +165,16 @@ class Degradation:
         return (clean + noise).astype(np.float32), clean
 
 
-def degraded_pairs(
-    source: Path, how: Degradation, options: EnhancementOptions, writer: BenchmarkWriter
-) -> Iterator[ImagePair]:
-    seen: set[bytes] = set()
-    for name, group, where in _volumes(source):
-        volume = open_source(where).image
-        if not isinstance(volume, Volume):
-            volume.close()
-            writer.leave_out(name, "it is a slide or a picture, not a volume")
-            continue
-        axis = slice_axis(volume)
-        slices = {index: slice_of(volume, axis, index) for index in chosen_slices(volume.grid.shape[axis])}
-        if source.is_dir() and len(np.unique(list(slices.values()))) <= _MASK_VALUES:
-            writer.leave_out(name, "it is a mask, or blank")
-            continue
-        data_range = options.data_range or span(volume.values)
-        subgroups = {"modality": volume.modality} if volume.modality else {}
-        for index, clean in slices.items():
-            source_id, digest = f"{name}_{index:04}", hashlib.sha256(array_bytes(clean)).digest()
-            if digest in seen and span(clean):
-                writer.leave_out(source_id, "it repeats another slice")
-                continue
-            seen.add(digest)
-            degraded, reference = how.apply(clean, options.seed, data_range)
-            yield ImagePair(source_id, group, degraded, reference, data_range, volume.units or "", subgroups)
-
-
-def _volumes(source: Path) -> Iterator[tuple[str, str, Path | tuple[Path, ...]]]:
-    """Each volume's name, group and files."""
-    if source.is_file() and source.suffix.lower() in TABLES:
-        table = open_table(source)
-        image, names, patient = table.require("image", "volume"), table.find("id"), table.find("patient", "group")
-        for row in table.rows:
-            if (path := row.path(image, source.parent)) is None:
-                raise row.error("is blank", column=image)
-            name = row.text(names) or row.text(image)
-            yield name, row.text(patient) or name, path
-    elif not source.is_dir():
-        yield stem_of(source), stem_of(source), source
-    else:
-        for path in filter(is_volume_file, visible_files(source, recursive=True)):
-            name = (path.parent / stem_of(path)).relative_to(source).as_posix()
-            yield name, name, path
-        found = [series for series in scan(source).series if series.is_image]
-        folders = [series.files[0].parent for series in found]
-        for series, folder in zip(found, folders, strict=True):
-            name = source.resolve().name if folder == source else folder.relative_to(source).as_posix()
-            name += f"#{series.uid}" if folders.count(folder) > 1 else ""
-            yield name, name, tuple(series.files)
-
-
-_REFERENCE = "reference.npy"
-_GOALS = {"denoising": "Remove the noise from each image.", "super-resolution": "Restore each image's resolution."}
-
-
 def _read(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) -> Description:
     how = None if options.degrade is None else Degradation.parse(options.degrade)
     if options.labels and (how or not source.is_dir()):
         raise InputError("--labels applies only to a folder of inputs, without --degrade")
+    if options.columns and not _is_table(source):
+        raise InputError("--column applies only to a table")
     if how:
-        found = degraded_pairs(source, how, options, writer)
+        found = _degraded_pairs(source, how, options, writer)
     else:
-        found = folder_pairs(source, options, writer) if source.is_dir() else listed_pairs(source, options)
+        found = _folder_pairs(source, options, writer) if source.is_dir() else _listed_pairs(source, options)
     pairs = PairCollector(writer)
     for pair in found:
         pairs.add(pair)
@@ -367,28 +191,192 @@ def _read(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) ->
     )
 
 
-def add_staged_pairs(
-    config: Mapping[str, Any],
-    cases: Sequence[StagedCase],
-    truth: Mapping[str, Row],
-    writer: BenchmarkWriter,
-) -> dict[str, JsonValue]:
-    """Add each (source id, public folder, private folder) by the task's `config.yaml`; return the `parameters`."""
-    for key, name in (("input_filename", INPUT), ("output_filename", OUTPUT)):
-        if config.get(key, name) != name:
-            raise InputError(f'"{key}" is "{config[key]}"', fix=f"This track's file is called {name}.")
-    pairs = PairCollector(writer)
-    for source_id, public, private in cases:
-        if not (public / INPUT).exists():
-            writer.leave_out(source_id, NOT_HERE)
-        elif not (private / _REFERENCE).exists():
-            writer.leave_out(source_id, f"its reference {_REFERENCE} is not here")
-        else:
-            data_range = stated_range(truth[source_id], "data_range") if source_id in truth else None
-            images = read_array(public / INPUT), read_array(private / _REFERENCE)
-            pairs.add(ImagePair(source_id, source_id, *images, data_range))
-    stated = {"units": str(config.get("intensity_units") or ""), "intensity_range": config.get("intensity_range")}
-    return checked(EnhancementParameters, pairs.task().model_dump() | stated).model_dump(mode="json")
+def _why_unscorable(pair: ImagePair) -> str:
+    if min(pair.reference.shape) < WINDOW or pair.reference.size > MAX_PIXELS:
+        return f"it has fewer than {WINDOW} pixels a side, or more than {MAX_PIXELS:,} in all"
+    if any(ours > theirs for ours, theirs in zip(pair.degraded.shape, pair.reference.shape, strict=True)):
+        return "its input is larger than its reference"
+    if not (is_finite(pair.degraded) and is_finite(pair.reference)):
+        return "it holds NaN or infinity"
+    if not _span(pair.reference):
+        return "its reference is blank"
+    return "its input is its reference" if np.array_equal(pair.degraded, pair.reference) else ""
+
+
+def _span(values: NDArray[Any]) -> float:
+    """The largest finite value less the smallest."""
+    finite = values if is_finite(values) else values[np.isfinite(values)]
+    return float(finite.max()) - float(finite.min()) if finite.size else 0.0
+
+
+def _slice_axis(volume: Volume) -> int:
+    """The axis across the acquired slices: the last, unless another is clearly coarser."""
+    if 1 in volume.grid.shape:
+        return 2 - volume.grid.shape[::-1].index(1)
+    spacing = volume.grid.spacing_mm
+    return int(np.argmax(spacing)) if max(spacing) > 1.1 * spacing[2] else 2
+
+
+def _chosen_slices(size: int) -> list[int]:
+    """The indices of a few slices that are evenly spread through a stack of `size`."""
+    count = min(size, _SLICES_PER_VOLUME)
+    return [(2 * part + 1) * size // (2 * count) for part in range(count)]
+
+
+def _slice_of(volume: Volume, axis: int, index: int) -> NDArray[Any]:
+    """One slice, indexed [row, column] as DICOM stores it."""
+    return np.transpose(np.moveaxis(volume.values, axis, 0)[index])
+
+
+def _is_table(source: Path) -> bool:
+    return source.is_file() and source.suffix.lower() in _TABLES
+
+
+def _columns(source: Path, chosen: Mapping[str, str], **headers: Sequence[str]) -> Columns:
+    """The table's columns for the id, the patient, and each role whose usual `headers` are given."""
+    headers["patient"] = [*usual_headers("patient"), *usual_headers("group")]
+    return Columns(open_table(source), ("id", *headers), chosen, headers=headers)
+
+
+def stated_range(row: Row, column: str | None) -> float | None:
+    if (value := row.number(column)) is not None and value <= 0:
+        raise row.error(f"is {value:g}, where a data range above 0 is expected", column=column)
+    return value
+
+
+def _listed_pairs(source: Path, options: EnhancementOptions) -> Iterator[ImagePair]:
+    if not _is_table(source):
+        fix = "Give two folders or a table of pairs, or make the inputs with --degrade."
+        raise InputError("is not a table of pairs", file=source, fix=fix)
+    columns = _columns(source, options.columns, input=_INPUTS, reference=_REFERENCES, data_range=["data_range"])
+    degraded, clean = columns.require("input"), columns.require("reference")
+    columns.report(grouped_by="reference image")
+    for row in columns.table.rows:
+        first, second = row.path(degraded, source.parent), row.path(clean, source.parent)
+        if first is None or second is None:
+            raise row.error("is blank", column=clean if first else degraded)
+        data_range = options.data_range or stated_range(row, columns["data_range"])
+        try:
+            pairs = list(_pairs(row.text(columns["id"]) or row.text(degraded), first, second, data_range))
+        except InputError as error:
+            raise error.at(source, row.place) from error
+        for pair in pairs:
+            group = columns.patient(row) or row.text(clean)
+            yield replace(pair, group=group, subgroups=other_cells(row, columns.others))
+
+
+def _folder_pairs(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) -> Iterator[ImagePair]:
+    inputs = _images(source if options.labels else _folder(source, _INPUTS))
+    references = _images(options.labels or _folder(source, _REFERENCES))
+    for name in sorted(inputs.keys() ^ references.keys()):
+        writer.leave_out(name, "it has no reference" if name in inputs else NOT_HERE)
+    for name in sorted(inputs.keys() & references.keys()):
+        yield from _pairs(name, inputs[name], references[name], options.data_range)
+
+
+def _folder(source: Path, names: Sequence[str]) -> Path:
+    found = [path for path in source.iterdir() if path.is_dir() and path.name.casefold() in names]
+    if len(found) != 1:
+        fix = "Or give the inputs' folder with --labels for the references', or make the inputs with --degrade."
+        raise InputError(f"must hold exactly one folder of these names: {', '.join(names)}", file=source, fix=fix)
+    return found[0]
+
+
+def _images(folder: Path) -> dict[str, Path]:
+    suffixes, files = (".npy", ".dcm", ".ima", *_PICTURES), visible_files(folder, recursive=True)
+    return files_by_stem([path for path in files if is_volume_file(path) or path.suffix.lower() in suffixes], folder)
+
+
+def _pairs(name: str, degraded: Path, clean: Path, data_range: float | None) -> Iterator[ImagePair]:
+    first, second = _read_image(degraded), _read_image(clean)
+    if not isinstance(first, Volume) and not isinstance(second, Volume):
+        yield ImagePair(name, name, first, second, data_range)
+        return
+    if not (isinstance(first, Volume) and isinstance(second, Volume) and _same_slices(first, second)):
+        fix = "Resample one onto the other's slices, or save both as .npy."
+        raise InputError(f"does not cover the same slices in the same orientation as {clean}", file=degraded, fix=fix)
+    axis, data_range = _slice_axis(second), data_range or _span(second.values)
+    for index in _chosen_slices(second.grid.shape[axis]):
+        source_id = f"{name}_{index:04}" if second.grid.shape[axis] > 1 else name
+        images = _slice_of(first, axis, index), _slice_of(second, axis, index)
+        yield ImagePair(source_id, name, *images, data_range, second.units or "")
+
+
+def _same_slices(first: Volume, second: Volume) -> bool:
+    """Whether the outer corners agree to within half of the coarser voxel."""
+    axis, ends = _slice_axis(second), np.vstack([np.zeros(3), np.eye(3)])
+    corners = first.grid.index_of(second.grid.ras_of(ends * second.grid.shape - 0.5))
+    apart = np.abs(corners - (ends * first.grid.shape - 0.5)).max()
+    return first.grid.shape[axis] == second.grid.shape[axis] and bool(apart < 0.5)
+
+
+def _read_image(path: Path) -> NDArray[Any] | Volume:
+    if path.suffix.lower() == ".npy":
+        return read_array(path)
+    if path.suffix.lower() not in _PICTURES:
+        return read_volume(path)
+    # The stored values: the reader for viewers stretches each deep image by its own range, which would unpair them.
+    try:
+        with Image.open(path) as picture:
+            frames = getattr(picture, "n_frames", 1)
+            values = np.asarray(picture if picture.mode[0] in "IF" else picture.convert("RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"cannot be read as an image ({error})", file=path) from error
+    if frames > 1 or (values.ndim == 3 and (values != values[..., :1]).any()):
+        raise InputError("has colours or several frames, where one grey image is expected", file=path)
+    return values[..., 0] if values.ndim == 3 else values
+
+
+def _degraded_pairs(
+    source: Path, how: Degradation, options: EnhancementOptions, writer: BenchmarkWriter
+) -> Iterator[ImagePair]:
+    seen: set[bytes] = set()
+    for name, group, where in _volumes(source, options.columns):
+        volume = open_source(where).image
+        if not isinstance(volume, Volume):
+            volume.close()
+            writer.leave_out(name, "it is a slide or a picture, not a volume")
+            continue
+        axis = _slice_axis(volume)
+        slices = {index: _slice_of(volume, axis, index) for index in _chosen_slices(volume.grid.shape[axis])}
+        if source.is_dir() and len(np.unique(list(slices.values()))) <= _MASK_VALUES:
+            writer.leave_out(name, "it is a mask, or blank")
+            continue
+        data_range = options.data_range or _span(volume.values)
+        subgroups = {"modality": volume.modality} if volume.modality else {}
+        for index, clean in slices.items():
+            source_id, digest = f"{name}_{index:04}", hashlib.sha256(array_bytes(clean)).digest()
+            if digest in seen and _span(clean):
+                writer.leave_out(source_id, "it repeats another slice")
+                continue
+            seen.add(digest)
+            degraded, reference = how.apply(clean, options.seed, data_range)
+            yield ImagePair(source_id, group, degraded, reference, data_range, volume.units or "", subgroups)
+
+
+def _volumes(source: Path, chosen: Mapping[str, str]) -> Iterator[tuple[str, str, Path | tuple[Path, ...]]]:
+    """Each volume's name, group and files."""
+    if _is_table(source):
+        columns = _columns(source, chosen, image=["image", "volume"])
+        image = columns.require("image")
+        columns.report(grouped_by="volume")
+        for row in columns.table.rows:
+            if (path := row.path(image, source.parent)) is None:
+                raise row.error("is blank", column=image)
+            name = row.text(columns["id"]) or row.text(image)
+            yield name, columns.patient(row) or name, path
+    elif not source.is_dir():
+        yield stem_of(source), stem_of(source), source
+    else:
+        for path in filter(is_volume_file, visible_files(source, recursive=True)):
+            name = (path.parent / stem_of(path)).relative_to(source).as_posix()
+            yield name, name, path
+        found = [series for series in scan(source).series if series.is_image]
+        folders = [series.files[0].parent for series in found]
+        for series, folder in zip(found, folders, strict=True):
+            name = source.resolve().name if folder == source else folder.relative_to(source).as_posix()
+            name += f"#{series.uid}" if folders.count(folder) > 1 else ""
+            yield name, name, tuple(series.files)
 
 
 IMPORTER = Importer(_read, suites=("research",), options=EnhancementOptions)

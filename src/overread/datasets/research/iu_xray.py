@@ -1,4 +1,4 @@
-"""Studies with a report: the Indiana University collection's CSV layout, and AutoMedBench's staged folders."""
+"""The Indiana University collection of chest radiographs and their reports, in its CSV layout."""
 
 import io
 import logging
@@ -6,28 +6,24 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from overread.core.benchmark import Description, Provenance
-from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.datasets.importer import NOT_HERE, ImageFolder, Importer, ImportOptions
-from overread.datasets.research import StagedCase
 from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
-from overread.metrics.findings import findings_section, read_findings
-from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters, ReportTruth, normalise_report
+from overread.metrics.findings import findings_section
+from overread.suites.research.tracks.report import MANIFEST, ReportParameters, ReportTruth, normalise_report
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
-from overread.tables import Row, open_table, read_json, read_text, resolve_path, visible_files
+from overread.tables import open_table, resolve_path, visible_files
 
 log = logging.getLogger(__name__)
 
-CREDIT = "Indiana University chest X-ray collection: Demner-Fushman et al., JAMIA (2016), through NLM Open-i."
+_CREDIT = "Indiana University chest X-ray collection: Demner-Fushman et al., JAMIA (2016), through NLM Open-i."
 # Open-i's CXR7_IM-2263-1001.png is 7_IM-2263-1001.dcm.png in the CSV layout.
 _IMAGE = re.compile(r"(?:cxr)?0*(\d+)_(?:\d+_)?(im-[\d-]+)(?:\.dcm)?\.(?:png|jpe?g)")
-_LIMITS = {"report_min_chars": "min_chars", "report_max_chars": "max_chars", "report_min_alpha_chars": "min_letters"}
 
 
 class IUXrayOptions(ImportOptions):
@@ -57,7 +53,7 @@ def _read(source: Path, options: IUXrayOptions, writer: BenchmarkWriter) -> Desc
             "views": "some" if views.keys() - here.keys() else "all",
         }
         try:
-            if _add(writer, limits, study, ordered, row.text(findings) or row.text(impression), subgroups):
+            if add_report_case(writer, limits, study, ordered, row.text(findings) or row.text(impression), subgroups):
                 added += 1
                 incomplete += [study] if subgroups["views"] == "some" else []
         except InputError as error:
@@ -70,13 +66,13 @@ def _read(source: Path, options: IUXrayOptions, writer: BenchmarkWriter) -> Desc
         name="iu-xray",
         suite="research",
         settings=settings.model_dump(mode="json"),
-        provenance=Provenance(importer="iu-xray", credit=CREDIT),
+        provenance=Provenance(importer="iu-xray", credit=_CREDIT),
         licence="CC-BY-NC-ND-4.0",
     )
 
 
 def _images(folder: Path) -> dict[str, dict[str, Path]]:
-    """By study and view. A view that is here under both namings is taken once."""
+    """The image files by study and view. A view that is present under both naming schemes is taken once."""
     found: dict[str, dict[str, Path]] = defaultdict(dict)
     for path in visible_files(folder, recursive=True):
         if name := _IMAGE.fullmatch(path.name.casefold()):
@@ -98,7 +94,7 @@ def _projections(path: Path) -> dict[str, dict[str, str]]:
     return found
 
 
-def _add(
+def add_report_case(
     writer: BenchmarkWriter,
     limits: ReportParameters,
     source_id: str,
@@ -108,7 +104,10 @@ def _add(
     *,
     as_stored: bool = False,
 ) -> str:
-    """Add one study and return its scored text, or leave it out and return nothing."""
+    """Add one study and return its scored text, or leave it out and return "".
+
+    With `as_stored`, a JPEG file is copied instead of being encoded again.
+    """
     findings = findings_section(normalise_report(report))
     if not any(map(str.isalnum, findings)):
         writer.leave_out(source_id, "its report is empty")
@@ -137,42 +136,6 @@ def _jpeg(path: Path, as_stored: bool) -> bytes:
     encoded = io.BytesIO()
     picture.image.save(encoded, "JPEG", quality=95)
     return encoded.getvalue()
-
-
-class _StagedManifest(BaseModel):
-    image_files: list[str] = []
-
-
-def _staged_views(public: Path) -> list[Path]:
-    folder, path = resolve_path("images", public), resolve_path(MANIFEST, public)
-    names = parse(_StagedManifest, read_json(path), file=path).image_files if path.exists() else []
-    if names:
-        return [resolve_path(name.replace("\\", "/").rpartition("/")[2], folder) for name in names]
-    return visible_files(folder) if folder.is_dir() else []
-
-
-def add_staged_reports(
-    config: Mapping[str, Any],
-    cases: Sequence[StagedCase],
-    truth: Mapping[str, Row],
-    writer: BenchmarkWriter,
-) -> dict[str, JsonValue]:
-    """Add AutoMedBench's staged cases, each a source id, a public folder and a private one."""
-    limits = checked(
-        ReportParameters, {ours: config[key] for key, ours in _LIMITS.items() if config.get(key) is not None}
-    )
-    texts = []
-    for source_id, public, private in cases:
-        if views := _staged_views(public):
-            report = read_text(resolve_path(REPORT, private))
-            texts.append(_add(writer, limits, source_id, views, report, {}, as_stored=True))
-        else:
-            writer.leave_out(source_id, NOT_HERE)
-    if any(texts) and not any(map(read_findings, texts)):
-        log.warning(
-            "No reference names a chest finding in English, so finding F1 will say nothing about these reports."
-        )
-    return limits.model_dump(mode="json")
 
 
 IMPORTER = Importer(_read, suites=("research",), options=IUXrayOptions)

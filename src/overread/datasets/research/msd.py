@@ -10,13 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import JsonValue
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.records import checked
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.importer import NOT_HERE, CopyFiles, Importer, ImportOptions, LabelTable, QuestionText, Split
-from overread.datasets.research import StagedCase
+from overread.datasets.importer import (
+    NOT_HERE,
+    CopyFiles,
+    Importer,
+    ImportOptions,
+    LabelTable,
+    QuestionText,
+    Split,
+    files_by_stem,
+)
 from overread.errors import InputError, some
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
@@ -25,23 +32,24 @@ from overread.metrics.segmentation import diagonal_mm
 from overread.suites.research.tracks.segmentation.masks import (
     LABEL_MAP,
     LARGEST_LABEL,
-    LESION,
     SegmentationParameters,
     SegmentationTruth,
     on_grid,
 )
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
-from overread.tables import Row, read_json, visible_files
+from overread.tables import read_json, visible_files
 
-SPLITS = {"train": ("imagesTr", "labelsTr"), "test": ("imagesTs", "labelsTs")}
+_SPLITS = {"train": ("imagesTr", "labelsTr"), "test": ("imagesTs", "labelsTs")}
 _CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 Labels = dict[str, tuple[int, ...]]
+_OFF_GRID = "its images and labels do not share one grid"
+_TEXT_FIELDS = ("descrip", "aux_file", "intent_name", "db_name", "data_type")
 
 
 @dataclass(frozen=True)
-class Declared:
-    """What `dataset.json` says. All of it is empty without one."""
+class DatasetJson:
+    """What `dataset.json` says. Every field is empty if there is no such file."""
 
     name: str = ""
     labels: Labels = field(default_factory=dict)
@@ -51,8 +59,90 @@ class Declared:
     credit: str = ""
 
 
-def root_of(source: Path, images: str) -> Path:
-    """The task's folder, given itself, its `dataset.json`, or a folder that holds no other task."""
+class MSDOptions(ImportOptions):
+    """The options of `import msd`."""
+
+    split: Split = None
+    question: QuestionText = None
+    labels: LabelTable = None
+    copy_files: CopyFiles = False
+
+
+@dataclass(frozen=True)
+class InputChannel:
+    """One input image. `path` is its file, if that holds no text and so can be given to an agent unchanged."""
+
+    volume: Volume
+    path: Path | None = None
+
+
+def _read(source: Path, options: MSDOptions, writer: BenchmarkWriter) -> Description:
+    split = (options.split or "train").casefold()
+    if split not in _SPLITS:
+        raise InputError(f'this layout has no split "{options.split}"', fix=f"Choose from: {', '.join(_SPLITS)}.")
+    root = _root_of(source, _SPLITS[split][0])
+    declared = _read_dataset_json(root)
+    labelled = _volumes_in(options.labels or root / _SPLITS[split][1])
+    images = _images_by_case(_volumes_in(root / _SPLITS[split][0]), labelled)
+    for source_id in sorted(images.keys() ^ labelled.keys()):
+        writer.leave_out(source_id, "it has no label file" if source_id in images else NOT_HERE)
+    paired = sorted(images.keys() & labelled.keys())
+    if not paired:
+        raise InputError("has no image with a label file of the same name", file=root)
+    labels = declared.labels or _labels_in((labelled[source_id] for source_id in paired), root)
+    numbers = sorted({number for source_id in paired for number in images[source_id]})
+    task, added = None, 0
+    for source_id in paired:
+        if added == options.limit:
+            break
+        if len(images[source_id]) < len(numbers):
+            writer.leave_out(source_id, "one of its channels is not here")
+            continue
+        channels = [channel for number in numbers for channel in read_channels(images[source_id][number])]
+        task = task or _task(labels, declared.channels or [""] * len(channels))
+        if len(channels) != len(task.inputs):
+            cause = f"has {len(channels)} channels, where the task has {len(task.inputs)}"
+            raise InputError(cause, file=images[source_id][numbers[0]], fix="Check the files and dataset.json.")
+        mask = read_labels(labelled[source_id])
+        found = label_counts(mask).keys()
+        if declared.ignore in found:
+            writer.leave_out(source_id, 'it is only partly annotated (it holds the label "ignore")')
+        elif unknown := sorted(found - set(task.values[LABEL_MAP])):
+            cause = f"holds the labels {some(list(map(str, unknown)))}, which dataset.json does not list"
+            raise InputError(cause, file=labelled[source_id], fix='Add them to "labels".')
+        else:
+            added += add_segmentation(writer, task, source_id, channels, {LABEL_MAP: mask}, copy=options.copy_files)
+    name = declared.name or root.resolve().name
+    settings = ResearchSettings(
+        track="segmentation",
+        description=options.question or f"Segment each volume of the data set {name}: {some(list(labels), most=12)}.",
+        parameters=task.model_dump(mode="json") if task else {},
+    )
+    return Description(
+        name=name,
+        suite="research",
+        settings=settings.model_dump(mode="json"),
+        provenance=Provenance(importer="msd", split=split, credit=declared.credit or None),
+        licence=declared.licence or None,
+    )
+
+
+def _labels_in(paths: Iterable[Path], root: Path) -> Labels:
+    """The labels that occur in any label file. All are read, so that `--limit` does not change the task."""
+    values = sorted({value for path in paths for value in label_counts(read_labels(path))})
+    if not values:
+        raise InputError("has only empty label files", file=root)
+    return {f"label {value}": (value,) for value in values}
+
+
+def _task(labels: Labels, channels: Sequence[str]) -> SegmentationParameters:
+    names = ["image.nii.gz"] if len(channels) == 1 else [f"image_{n:04}.nii.gz" for n in range(len(channels))]
+    inputs = dict(zip(names, channels, strict=True))
+    return checked(SegmentationParameters, {"kind": "multiclass", "inputs": inputs, "labels": labels})
+
+
+def _root_of(source: Path, images: str) -> Path:
+    """The task's folder. `source` is that folder, its `dataset.json`, or a folder that holds only this task."""
     folder = source.parent if source.is_file() else source
     found = [folder] if (folder / images).is_dir() else sorted(path.parent for path in folder.glob(f"[!._]*/{images}"))
     if len(found) > 1:
@@ -62,10 +152,10 @@ def root_of(source: Path, images: str) -> Path:
     return found[0]
 
 
-def declared_in(root: Path) -> Declared:
+def _read_dataset_json(root: Path) -> DatasetJson:
     path = root / "dataset.json"
     if not path.exists():
-        return Declared()
+        return DatasetJson()
     content = read_json(path)
     if not isinstance(content, dict):
         raise InputError("is not a JSON object", file=path)
@@ -79,7 +169,7 @@ def declared_in(root: Path) -> Declared:
             raise InputError('the label "ignore" has several values')
     except InputError as error:
         raise error.at(path) from error
-    return Declared(
+    return DatasetJson(
         name=str(content.get("name") or ""),
         labels=labels,
         ignore=ignore[0] if ignore else None,
@@ -108,20 +198,16 @@ def named_labels(given: object) -> Labels:
     return labels
 
 
-def volumes_in(folder: Path) -> dict[str, Path]:
-    """By name without its suffix."""
-    found: dict[str, Path] = {}
-    for path in filter(is_volume_file, visible_files(folder)):
-        stem = Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
-        if found.setdefault(stem, path) != path:
-            raise InputError(f"holds both {found[stem].name} and {path.name}", file=folder, fix="Keep one of them.")
+def _volumes_in(folder: Path) -> dict[str, Path]:
+    """The volumes in a folder, by their names without the extension."""
+    found = files_by_stem(filter(is_volume_file, visible_files(folder)), folder)
     if not found:
         raise InputError("holds no NIfTI, NRRD or MetaImage volumes", file=folder, fix="Convert 2D images to NIfTI.")
     return found
 
 
-def images_by_case(images: Mapping[str, Path], labelled: Mapping[str, Path]) -> dict[str, dict[int, Path]]:
-    """Each case's files by channel. A name that a label file shares is a case's, even if it ends in four digits."""
+def _images_by_case(images: Mapping[str, Path], labelled: Mapping[str, Path]) -> dict[str, dict[int, Path]]:
+    """Each case's files by channel. A name that a label file shares is a case id, even if it ends in four digits."""
     cases: dict[str, dict[int, Path]] = {}
     numbered = not images.keys() & labelled.keys()
     for stem, path in images.items():
@@ -133,35 +219,27 @@ def images_by_case(images: Mapping[str, Path], labelled: Mapping[str, Path]) -> 
     return cases
 
 
-OFF_GRID = "its images and labels do not share one grid"
-_TEXT_FIELDS = ("descrip", "aux_file", "intent_name", "db_name", "data_type")
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One input image. `path` is its file, where that can be handed to an agent as it is."""
-
-    volume: Volume
-    path: Path | None = None
-
-
-def read_channels(path: Path) -> list[Channel]:
+def read_channels(path: Path) -> list[InputChannel]:
     """The volume in a file, or each volume of a 4D NIfTI file."""
     from nibabel.filebasedimages import ImageFileError
     from nibabel.loadsave import load, save
     from nibabel.spatialimages import HeaderDataError
 
     if not path.name.lower().endswith((".nii", ".nii.gz")):
-        return [Channel(read_volume(path))]
+        return [InputChannel(read_volume(path))]
     unreadable = (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
     try:
         image: Any = load(path)
     except unreadable:
         # Our reader names the fault better, and reads files whose suffix misstates their compression.
-        return [Channel(read_volume(path))]
+        return [InputChannel(read_volume(path))]
     if len(image.shape) != 4 or image.shape[3] == 1:
         volume = read_volume(path)
-        return [Channel(volume, path if len(image.shape) == 3 and not volume.warnings and _bare(path, image) else None)]
+        return [
+            InputChannel(
+                volume, path if len(image.shape) == 3 and not volume.warnings and _is_bare_nifti(path, image) else None
+            )
+        ]
     channels = []
     # Through a file, so that a channel's geometry is judged by the same rules as any other volume's.
     with tempfile.TemporaryDirectory() as folder:
@@ -170,7 +248,7 @@ def read_channels(path: Path) -> list[Channel]:
             for index in range(image.shape[3]):
                 single = type(image)(values[..., index], None, image.header, dtype=values.dtype)
                 save(single, Path(folder) / "channel.nii")
-                channels.append(Channel(read_volume(Path(folder) / "channel.nii")))
+                channels.append(InputChannel(read_volume(Path(folder) / "channel.nii")))
         except InputError as error:
             raise InputError(error.cause, file=path, fix=error.fix) from error
         except unreadable as error:
@@ -178,7 +256,7 @@ def read_channels(path: Path) -> list[Channel]:
     return channels
 
 
-def _bare(path: Path, image: Any) -> bool:
+def _is_bare_nifti(path: Path, image: Any) -> bool:
     """Whether the file is compressed NIfTI with no text: no name in its gzip header, no description, no extension."""
     with path.open("rb") as file:
         if file.read(4) != b"\x1f\x8b\x08\x00":
@@ -204,26 +282,28 @@ def label_counts(labels: Volume) -> dict[int, int]:
     return {label: count for label, count in enumerate(np.bincount(flat[flat != 0]).tolist()) if count}
 
 
-def add_case(
+def add_segmentation(
     writer: BenchmarkWriter,
     task: SegmentationParameters,
     source_id: str,
-    channels: Sequence[Channel],
+    channels: Sequence[InputChannel],
     masks: Mapping[str, Volume],
     *,
     copy: bool,
-    subgroups: Mapping[str, str] | None = None,
 ) -> bool:
-    """`channels` follow `task.inputs`, and `masks` are by output name. False if the case had to be left out."""
+    """Add one case, or leave it out and return False.
+
+    `channels` are in the order of `task.inputs`, and `masks` are by the name of the output file.
+    """
     grid = channels[0].volume.grid
     if grid.slice_positions is not None:
         writer.leave_out(source_id, "its slices are unevenly spaced, which NIfTI cannot hold")
         return False
     try:
-        channels = [c if c.volume.grid.matches(grid) else Channel(_moved(c.volume, grid)) for c in channels]
-        masks = {name: _moved(mask, grid) for name, mask in masks.items()}
+        channels = [c if c.volume.grid.matches(grid) else InputChannel(_on_grid(c.volume, grid)) for c in channels]
+        masks = {name: _on_grid(mask, grid) for name, mask in masks.items()}
     except InputError:
-        writer.leave_out(source_id, OFF_GRID)
+        writer.leave_out(source_id, _OFF_GRID)
         return False
     counts, voxel_ml = {name: label_counts(mask) for name, mask in masks.items()}, float(grid.voxel_ml[0])
     # The scorer sees the grid as a NIfTI header's 32-bit numbers hold it.
@@ -245,7 +325,6 @@ def add_case(
         source_id=source_id,
         group=source_id,
         task="segmentation",
-        subgroups=dict(subgroups or {}),
         files={name: writer.store(*stripped(mask), half="private") for name, mask in masks.items()},
         truth=truth.model_dump(mode="json"),
     )
@@ -253,145 +332,8 @@ def add_case(
     return True
 
 
-def _moved(volume: Volume, grid: Grid) -> Volume:
+def _on_grid(volume: Volume, grid: Grid) -> Volume:
     return Volume(on_grid(volume.values, volume.grid, grid), grid)
 
 
-class MSDOptions(ImportOptions):
-    """The options of `import msd`."""
-
-    split: Split = None
-    question: QuestionText = None
-    labels: LabelTable = None
-    copy_files: CopyFiles = False
-
-
-def _read(source: Path, options: MSDOptions, writer: BenchmarkWriter) -> Description:
-    split = (options.split or "train").casefold()
-    if split not in SPLITS:
-        raise InputError(f'this layout has no split "{options.split}"', fix=f"Choose from: {', '.join(SPLITS)}.")
-    root = root_of(source, SPLITS[split][0])
-    declared = declared_in(root)
-    labelled = volumes_in(options.labels or root / SPLITS[split][1])
-    images = images_by_case(volumes_in(root / SPLITS[split][0]), labelled)
-    for source_id in sorted(images.keys() ^ labelled.keys()):
-        writer.leave_out(source_id, "it has no label file" if source_id in images else NOT_HERE)
-    paired = sorted(images.keys() & labelled.keys())
-    if not paired:
-        raise InputError("has no image with a label file of the same name", file=root)
-    labels = declared.labels or _labels_in((labelled[source_id] for source_id in paired), root)
-    numbers = sorted({number for source_id in paired for number in images[source_id]})
-    task, added = None, 0
-    for source_id in paired:
-        if added == options.limit:
-            break
-        if len(images[source_id]) < len(numbers):
-            writer.leave_out(source_id, "one of its channels is not here")
-            continue
-        channels = [channel for number in numbers for channel in read_channels(images[source_id][number])]
-        task = task or _task(labels, declared.channels or [""] * len(channels))
-        if len(channels) != len(task.inputs):
-            cause = f"has {len(channels)} channels, where the task has {len(task.inputs)}"
-            raise InputError(cause, file=images[source_id][numbers[0]], fix="Check the files and dataset.json.")
-        mask = read_labels(labelled[source_id])
-        found = label_counts(mask).keys()
-        if declared.ignore in found:
-            writer.leave_out(source_id, 'it is only partly annotated (it holds the label "ignore")')
-        elif unknown := sorted(found - set(task.values[LABEL_MAP])):
-            cause = f"holds the labels {some(list(map(str, unknown)))}, which dataset.json does not list"
-            raise InputError(cause, file=labelled[source_id], fix='Add them to "labels".')
-        else:
-            added += add_case(writer, task, source_id, channels, {LABEL_MAP: mask}, copy=options.copy_files)
-    name = declared.name or root.resolve().name
-    settings = ResearchSettings(
-        track="segmentation",
-        description=options.question or f"Segment each volume of the data set {name}: {some(list(labels), most=12)}.",
-        parameters=task.model_dump(mode="json") if task else {},
-    )
-    return Description(
-        name=name,
-        suite="research",
-        settings=settings.model_dump(mode="json"),
-        provenance=Provenance(importer="msd", split=split, credit=declared.credit or None),
-        licence=declared.licence or None,
-    )
-
-
-def _labels_in(paths: Iterable[Path], root: Path) -> Labels:
-    """From every label file, so that a limit on the cases does not change the task."""
-    values = sorted({value for path in paths for value in label_counts(read_labels(path))})
-    if not values:
-        raise InputError("has only empty label files", file=root)
-    return {f"label {value}": (value,) for value in values}
-
-
-def _task(labels: Labels, channels: Sequence[str]) -> SegmentationParameters:
-    names = ["image.nii.gz"] if len(channels) == 1 else [f"image_{n:04}.nii.gz" for n in range(len(channels))]
-    inputs = dict(zip(names, channels, strict=True))
-    return checked(SegmentationParameters, {"kind": "multiclass", "inputs": inputs, "labels": labels})
-
-
 IMPORTER = Importer(_read, suites=("research",), options=MSDOptions)
-
-
-def add_staged_segmentations(
-    config: Mapping[str, Any],
-    cases: Sequence[StagedCase],
-    truth: Mapping[str, Row],
-    writer: BenchmarkWriter,
-) -> dict[str, JsonValue]:
-    """Add each (source id, public folder, private folder) by the task's `config.yaml`; return the `parameters`."""
-    task = _staged_task(config)
-    for source_id, public, private in cases:
-        absent = [name for name in task.values if not (private / name).exists()]
-        if not all((public / name).exists() for name in task.inputs):
-            writer.leave_out(source_id, NOT_HERE)
-            continue
-        if absent and not (absent == [LESION] and _has_no_lesion(truth.get(source_id))):
-            writer.leave_out(source_id, f"its reference {absent[0]} is not here")
-            continue
-        channels = [channel for name in task.inputs for channel in read_channels(public / name)]
-        if len(channels) != len(task.inputs):
-            raise InputError("holds a 4D image", file=public, fix="Save each channel as a file, and list them all.")
-        grid = channels[0].volume.grid
-        masks = {
-            name: Volume(np.zeros(grid.shape, np.uint8), grid) if name in absent else _mask(private / name, task)
-            for name in task.values
-        }
-        add_case(writer, task, source_id, channels, masks, copy=False)
-    return task.model_dump(mode="json")
-
-
-def _staged_task(config: Mapping[str, Any]) -> SegmentationParameters:
-    multiclass = "tissue_labels" in config or "multi" in str(config.get("task_type", "")).casefold()
-    if multiclass and config.get("output_filename", LABEL_MAP) != LABEL_MAP:
-        raise InputError(f'"output_filename" is "{config["output_filename"]}"', fix=f"Call the label maps {LABEL_MAP}.")
-    if multiclass and not config.get("tissue_labels"):
-        raise InputError('a multiclass task needs "tissue_labels"', fix="List them, as in {1: liver, 2: spleen}.")
-    given = config.get("input_filename") or ("t2w.nii.gz" if multiclass else "ct.nii.gz")
-    names = list(map(str, given if isinstance(given, list) else [given]))
-    if not all(name.endswith(".nii.gz") and Path(name).name == name for name in names):
-        raise InputError(f'"input_filename" is {given!r}, where the name of a .nii.gz file is expected')
-    values = {
-        "kind": "multiclass" if multiclass else "binary",
-        "inputs": dict.fromkeys(names, str(config.get("modality") or "")),
-        "labels": named_labels(config["tissue_labels"]) if multiclass else {},
-        "organ": str(config.get("organ") or ""),
-        "tolerance_mm": config.get("tolerance_mm", 1.0),
-    }
-    return checked(SegmentationParameters, values)
-
-
-def _has_no_lesion(row: Row | None) -> bool:
-    return row is not None and row.text("lesion_present").casefold() in ("0", "0.0", "false", "no")
-
-
-def _mask(path: Path, task: SegmentationParameters) -> Volume:
-    if task.kind == "binary":
-        volume = read_volume(path)
-        return Volume((volume.values > 0.5).astype(np.uint8), volume.grid)
-    mask = read_labels(path)
-    if unknown := sorted(label_counts(mask).keys() - set(task.values[LABEL_MAP])):
-        cause = f"holds the labels {some(list(map(str, unknown)))}, which the task does not list"
-        raise InputError(cause, file=path, fix='Add them to "tissue_labels".')
-    return mask

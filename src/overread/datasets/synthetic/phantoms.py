@@ -1,4 +1,4 @@
-"""PET/CT phantoms and stained-tissue phantoms, most with one lesion, for the `study` suite."""
+"""Generated PET/CT volumes and stained slides for the `study` suite, and balls to segment for `research`."""
 
 import io
 import tempfile
@@ -23,6 +23,8 @@ _QUESTION = Question(key="finding", text="Does this synthetic phantom contain a 
 
 # Given a random source and whether there is a lesion, makes the content of each series' file, and of "mask".
 _Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]
+_BALL_CASES = 9
+_BALL_TASK = "Segment the bright ball in each of these synthetic volumes."
 
 
 def _generate_studies(writer: BenchmarkWriter, name: str, phantom: _Phantom) -> Description:
@@ -81,11 +83,8 @@ def generate_slides(writer: BenchmarkWriter) -> Description:
     return _generate_studies(writer, "synthetic-tissue", _tissue)
 
 
-_BALL_CASES = 9
-_BALL_TASK = "Segment the bright ball in each of these synthetic volumes."
-
-
 def generate_balls(writer: BenchmarkWriter) -> Description:
+    """Noisy volumes that each hold one bright ball, which is to be segmented, and a vessel."""
     random, grid = np.random.default_rng(0), Grid((40, 40, 32), np.diag([1.5, 1.5, 2.0, 1.0]))
     ras = grid.ras_of(np.moveaxis(np.indices(grid.shape), 0, -1))
     with tempfile.TemporaryDirectory() as name:

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from skimage.transform import resize
 
-from overread.datasets.research.enhancement import add_staged_pairs
+from overread.datasets.research.automedbench import add_staged_pairs
 from tests.support.imaging_tracks import from_staged, imported, mean, npy
 
 CLEAN = ndimage.gaussian_filter(np.random.default_rng(0).random((24, 20)), 1).astype(np.float32)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.datasets.research.msd import add_staged_segmentations
+from overread.datasets.research.automedbench import add_staged_segmentations
 from tests.support.imaging_tracks import AFFINE, SHAPE, block, from_staged, imported, mean, nifti
 
 ORGAN, LESION, EMPTY = block(2, 10), block(4, 6), block(0, 0)
