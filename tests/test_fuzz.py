@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from overread import InputError
 from overread.agents.loop import read_turn
 from overread.compiler.planning.goal import sides_of, types_named
-from overread.compiler.sources.rows import items
+from overread.compiler.sources.rows import list_items
 from overread.core.environment import as_json
 from overread.core.episode import CallStep, Shown
 from overread.core.scene import ToolError
@@ -95,7 +95,7 @@ def test_any_expression_gives_a_finite_number_or_a_tool_error(expression):
 @example("0x" + "f" * 5000)
 def test_any_cell_is_a_list_or_stays_text(inner):
     cell = f"[{inner}]"
-    assert all(isinstance(item, str) and item for item in items(cell) or ())
+    assert all(isinstance(item, str) and item for item in list_items(cell) or ())
     assert unpacked(cell) == cell or isinstance(unpacked(cell), list | tuple)
 
 

@@ -27,10 +27,14 @@ from overread.text import fold_name
 
 log = logging.getLogger(__name__)
 
-_CHOOSE = """Name those that count with --roi when planning, or in a column "roi", as in 'GTV*' or '1,4'."""
+_CHOOSE_ROI = """Name those that count with --roi when planning, or in a column "roi", as in 'GTV*' or '1,4'."""
+_KEY = "choice"
+_LOCATED = "located"  # The one option of a case that only asks where.
+_LONGEST_SUBGROUP = 60
+_MODALITY_IS_SHOWN = "the viewer names each series and its modality, which gives the answer away"
 
 
-class StudyFiles:
+class _StudyFiles:
     """Opens a study once for each of its masks, however many tasks ask about it."""
 
     def __init__(self, annotations: Annotations, writer: BenchmarkWriter) -> None:
@@ -43,9 +47,7 @@ class StudyFiles:
         self._series = [name for name in paths if not ANNOTATION.search(name)]
         for name in filter(ANNOTATION.search, paths):
             log.warning('"%s" looks like annotations, so the agent is not shown it. Rename it if it is a scan.', name)
-        self._withheld = [
-            name for name in annotations.fields if name in self.masks or name in {*paths} - {*self._series}
-        ]
+        self._withheld = [*self.masks, *filter(ANNOTATION.search, paths)]
         self._table = cache(read_table)
         self._opened: dict[tuple[str, Path | None], OpenedStudy | str] = {}
 
@@ -63,8 +65,8 @@ class StudyFiles:
         """Whether the study has a lesion outlined. A mask that cannot be read is taken to hold one."""
         if not self._masks(task, unit):
             return False
-        added = self.read(task, unit)
-        return isinstance(added, str) or bool(added.region)
+        opened = self.read(task, unit)
+        return isinstance(opened, str) or bool(opened.region)
 
     def _masks(self, task: Task, unit: Unit) -> list[Path]:
         own = task.evidence.answer_field
@@ -97,19 +99,14 @@ class StudyFiles:
         try:
             return self.studies.read(study)
         except StudyError as error:
-            fix = _CHOOSE if "--roi" in error.fix else error.fix
+            fix = _CHOOSE_ROI if "--roi" in error.fix else error.fix
             # Without folders, so that a build does not depend on where the data lies.
             return PortableNames(self.annotations.layout).scrubbed(f"{error.part}: {error.cause}. {fix}".strip())
 
     def _cell(self, unit: Unit, header: str) -> str:
-        """As it was typed: the profile would take the structures 1,10 for the number 1.1."""
-        fields = self.annotations.fields.values()
-        names = (
-            field.name
-            for field in fields
-            if fold_name(field.name) == fold_name(header) and field.name not in self._withheld
-        )
-        for name in names:
+        """The unit's cell under `header` as it was typed. The profile would read the structures 1,10 as 1.1."""
+        names = [name for name in self.annotations.fields if fold_name(name) == fold_name(header)]
+        for name in (name for name in names if name not in self._withheld):
             for entry in unit.entries:
                 if name in entry.cells and (origin := entry.origins[name]).row is not None:
                     return self._table(origin.file, sheet=origin.sheet).rows[origin.row].text(name)
@@ -120,8 +117,8 @@ def _files(unit: Unit, *names: str) -> list[Path]:
     return list(dict.fromkeys(path for name in names for entry in unit.entries for path in entry.files.get(name, ())))
 
 
-class StudyRows:
-    """Rows are found by the scans that they name, not by where the generator says that they stand."""
+class _AnswerCheck:
+    """Derives each study's answer again with the item audit's reader, finding its rows by the scans that they name."""
 
     def __init__(self, layout: Layout) -> None:
         sheets = SourceTables(layout)
@@ -149,32 +146,32 @@ class StudyRows:
         return f'"{field}" in the source does not give its answer'
 
 
-_KEY = "choice"
-_LOCATED = "located"  # The one option of a case that only asks where.
-_LONGEST_SUBGROUP = 60
-_TOLD = "the viewer names each series and its modality, which gives the answer away"
-
-
 def add_studies(spec: Specification, annotations: Annotations, writer: BenchmarkWriter) -> Description:
-    """Hand the specification's cases to `writer`, and the reason for each that it leaves out."""
-    files = StudyFiles(annotations, writer)
+    """Add the specification's cases to `writer`, with the reason for each that is left out.
+
+    Cases are sampled again until every one passes its checks, so only the sampled studies are opened.
+    """
+    files = _StudyFiles(annotations, writer)
     pools = [_pool(task, annotations, writer) for task in spec.tasks if _is_askable(task, annotations)]
     negative = {pool.task.id: _negative(pool, files) for pool in pools}
-    rows, barred = StudyRows(annotations.layout), dict[str, str]()
+    rows, barred = _AnswerCheck(annotations.layout), dict[str, str]()
     while True:
         drawn = draw(pools, spec.sampling, barred=barred)
-        faults = {
+        unusable = {
             source_id: reason
             for pool in pools
-            for source_id, reason in _faults(pool, drawn[pool.task.id], negative[pool.task.id], files, rows)
+            for source_id, reason in _unusable(pool, drawn[pool.task.id], negative[pool.task.id], files, rows)
         }
-        if not faults:
-            faults = {
-                name: _TOLD for pool in pools if _is_told(pool, drawn[pool.task.id], files) for name in pool.candidates
+        if not unusable:
+            unusable = {
+                name: _MODALITY_IS_SHOWN
+                for pool in pools
+                if _shows_modality(pool, drawn[pool.task.id], files)
+                for name in pool.candidates
             }
-        if not faults:
+        if not unusable:
             break
-        barred |= faults
+        barred |= unusable
     for source_id, reason in barred.items():
         writer.leave_out(source_id, reason)
     if not any(drawn.values()):
@@ -219,7 +216,7 @@ def _options(task: Task) -> tuple[str, ...]:
     return {"box": (_LOCATED,), "yes_no": ("yes", "no")}.get(task.protocol.response, task.items.options)
 
 
-def _negative(pool: Pool, files: StudyFiles) -> tuple[str, ...]:
+def _negative(pool: Pool, files: _StudyFiles) -> tuple[str, ...]:
     """The options that mean no lesion. Every eligible study counts, so that any draw means the same by them."""
     task = pool.task
     words = set(negative_labels())
@@ -234,47 +231,50 @@ def _negative(pool: Pool, files: StudyFiles) -> tuple[str, ...]:
     return negative if negative and outlined(_options(task)) else ()
 
 
-def _faults(
-    pool: Pool, source_ids: Sequence[str], negative: Sequence[str], files: StudyFiles, rows: StudyRows
+def _unusable(
+    pool: Pool, source_ids: Sequence[str], negative: Sequence[str], files: _StudyFiles, rows: _AnswerCheck
 ) -> Iterator[tuple[str, str]]:
+    """The sampled cases that cannot be used, each with the reason."""
     task = pool.task
     by_images: dict[frozenset[str], list[str]] = defaultdict(list)
     for source_id in sorted(source_ids):
         candidate = pool.candidates[source_id]
-        added = files.read(task, candidate.unit)
-        if isinstance(added, str):
-            yield source_id, added
-        elif added.study.mask and not added.region and candidate.answer not in negative:
+        opened = files.read(task, candidate.unit)
+        if isinstance(opened, str):
+            yield source_id, opened
+        elif opened.study.mask and not opened.region and candidate.answer not in negative:
             yield source_id, "its mask outlines nothing"
         elif candidate.answer not in _options(task):
             yield source_id, "its answer is none of the options"
-        elif fault := rows.fault(task, candidate, outlined=bool(added.region)):
+        elif fault := rows.fault(task, candidate, outlined=bool(opened.region)):
             yield source_id, fault
         else:
-            by_images[frozenset(series.file for series in added.series)].append(source_id)
-    for first, *twins in by_images.values():
-        if len({pool.candidates[name].answer for name in (first, *twins)}) > 1:
-            yield from ((name, "another case has the same images and another answer") for name in (first, *twins))
+            by_images[frozenset(series.file for series in opened.series)].append(source_id)
+    for first, *copies in by_images.values():
+        if len({pool.candidates[name].answer for name in (first, *copies)}) > 1:
+            yield from ((name, "another case has the same images and another answer") for name in (first, *copies))
         else:
-            yield from ((name, "another case has the same images") for name in twins)
+            yield from ((name, "another case has the same images") for name in copies)
 
 
-def _is_told(pool: Pool, source_ids: Sequence[str], files: StudyFiles) -> bool:
+def _shows_modality(pool: Pool, source_ids: Sequence[str], files: _StudyFiles) -> bool:
     """Whether the task asks for the modality, and what the viewer states of the series differs between answers."""
     if pool.task.type != "modality_identification":
         return False
     stated: dict[str, set[tuple[tuple[str, str | None], ...]]] = defaultdict(set)
     for candidate in (pool.candidates[name] for name in source_ids):
-        added = files.read(pool.task, candidate.unit)
-        assert isinstance(added, OpenedStudy)
-        stated[candidate.answer].add(tuple((series.name, series.modality) for series in added.series))
+        opened = files.read(pool.task, candidate.unit)
+        assert isinstance(opened, OpenedStudy)
+        stated[candidate.answer].add(tuple((series.name, series.modality) for series in opened.series))
     return any(one.isdisjoint(other) for one, other in combinations(stated.values(), 2))
 
 
-def _case(spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: StudyFiles) -> OpenedStudy:
+def _case(
+    spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: _StudyFiles
+) -> OpenedStudy:
     task, candidate = pool.task, pool.candidates[source_id]
-    added = files.read(task, candidate.unit)
-    assert isinstance(added, OpenedStudy)
+    opened = files.read(task, candidate.unit)
+    assert isinstance(opened, OpenedStudy)
     text = min(task.items.templates, key=lambda template: rank(spec.sampling.seed, source_id, template))
     question = Question(key=_KEY, text=text, options=_options(task), counts=task.protocol.response != "box")
     rejected = {rejection.field for rejection in spec.rejected}
@@ -284,10 +284,10 @@ def _case(spec: Specification, pool: Pool, source_id: str, negative: tuple[str, 
         if field.kind in ("category", "number") and rejected & {name, *field.columns}
     }
     study = replace(
-        added.study,
+        opened.study,
         source_id=source_id,
         answers={_KEY: candidate.answer},
         subgroups={name: own[0] for name, own in cells.items() if len(own) == 1 and len(own[0]) <= _LONGEST_SUBGROUP},
         case={"question": question, "negative": negative},
     )
-    return replace(added, study=study)
+    return replace(opened, study=study)

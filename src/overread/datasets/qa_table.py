@@ -1,4 +1,4 @@
-"""`import qa`: any table of images, questions and answers."""
+"""`import qa`: any table of images, questions and answers, in the many ways that people write its cells."""
 
 import json
 import logging
@@ -28,7 +28,27 @@ from overread.tables import Row, Table, cell_text, open_table
 from overread.tables.cells import literal
 from overread.text import words_of
 
+log = logging.getLogger(__name__)
+
+# A task whose typical answer is longer than this holds prose, which no reply would match word for word.
+_LONGEST_OPEN_ANSWER_WORDS = 20
+_NUMBER = r"\s*(-?\d+(?:\.\d*)?)\s*"
+_FOUR_NUMBERS = re.compile(rf"[\[(]?{_NUMBER}[,; ]{_NUMBER}[,; ]{_NUMBER}[,; ]{_NUMBER}[\])]?")
+_INITIALS = {"y": "yes", "n": "no"}
+_TYPES = ", ".join(get_args(ItemType))
+_IMAGE_FOLDERS = ("", "images", "imgs")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+_MOST_ZEROS = 12
+_LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s*(.*)", re.S)
 _ROLES = ("image", "question", "answer", "options", "type", "task", "id", "patient", "split")
+
+
+class QATableOptions(TableOptions):
+    """The options of `import qa`."""
+
+    item_type: Annotated[str | None, Flag("--type")] = Field(
+        default=None, description="The type of the items: choice, yes_no, open, box or text."
+    )
 
 
 def _item_type(word: str) -> ItemType | None:
@@ -67,24 +87,6 @@ class _QuestionColumns(Columns):
         return columns if len(columns) > 1 else []
 
 
-log = logging.getLogger(__name__)
-
-# A task whose typical answer is longer than this holds prose, which no reply would match word for word.
-LONGEST_OPEN_ANSWER_WORDS = 20
-_NUMBER = r"\s*(-?\d+(?:\.\d*)?)\s*"
-_FOUR_NUMBERS = re.compile(rf"[\[(]?{_NUMBER}[,; ]{_NUMBER}[,; ]{_NUMBER}[,; ]{_NUMBER}[\])]?")
-_INITIALS = {"y": "yes", "n": "no"}
-_TYPES = ", ".join(get_args(ItemType))
-
-
-class QATableOptions(TableOptions):
-    """The options of `import qa`."""
-
-    item_type: Annotated[str | None, Flag("--type")] = Field(
-        default=None, description="The type of the items: choice, yes_no, open, box or text."
-    )
-
-
 def _read(source: Path, options: QATableOptions, writer: BenchmarkWriter) -> Description:
     table = open_table(source, sheet=options.sheet, expect=("image", "question", "answer", *options.columns.values()))
     columns = _QuestionColumns(table, options.columns)
@@ -101,9 +103,9 @@ def _read(source: Path, options: QATableOptions, writer: BenchmarkWriter) -> Des
     for row, question in read:
         if question.type == "open" and not (options.item_type or row.text(columns["type"])):
             untyped[question.task].append((row, question))
-    settled = {row: question for task in untyped.values() for row, question in _settle(task, columns)}
+    retyped = {row: question for task in untyped.values() for row, question in _retyped(task, columns)}
     questions = QACaseWriter(writer, copy=options.copy_files, suite=options.suite)
-    for row, question in ((row, settled.get(row, question)) for row, question in read if question.images):
+    for row, question in ((row, retyped.get(row, question)) for row, question in read if question.images):
         try:
             questions.add(question)
         except InputError as error:
@@ -121,21 +123,21 @@ def _in_split(table: Table, columns: _QuestionColumns, options: QATableOptions) 
     return rows
 
 
-def _settle(task: Sequence[tuple[Row, SourceQuestion]], columns: _QuestionColumns) -> list[tuple[Row, SourceQuestion]]:
-    """The type of one task's untyped open questions, which only their answers together can show."""
+def _retyped(task: Sequence[tuple[Row, SourceQuestion]], columns: _QuestionColumns) -> list[tuple[Row, SourceQuestion]]:
+    """A task's open questions under another type, if their answers together show one, as all "Y" or "N" do."""
     answers = [question.answer.casefold() for _, question in task]
     if set(answers) <= _INITIALS.keys():
         return [(row, replace(q, type="yes_no", answer=_INITIALS[q.answer.casefold()])) for row, q in task]
     if all(re.fullmatch(r"\(?[a-j][.)]?", answer) for answer in answers):
         fix = 'Give the options in a column "options", or say --type open if the letters are the answers themselves.'
         raise task[0][0].error("the answers are letters, but no options were found", column=columns["answer"], fix=fix)
-    prose = median(len(answer.split()) for answer in answers) > LONGEST_OPEN_ANSWER_WORDS
+    prose = median(len(answer.split()) for answer in answers) > _LONGEST_OPEN_ANSWER_WORDS
     return [(row, replace(question, type="text")) for row, question in task] if prose else []
 
 
 def _question(row: Row, number: int, columns: _QuestionColumns, options: QATableOptions, base: Path) -> SourceQuestion:
     column = columns.require("answer")
-    answer, offered = answer_of(row, column), options_of(row, columns) or list(options.options)
+    answer, offered = _answer_of(row, column), _options_of(row, columns) or list(options.options)
     kind = _type_of(row, columns, options, answer, offered)
     text = row.text(columns["question"]) or options.question
     if not text:
@@ -144,7 +146,7 @@ def _question(row: Row, number: int, columns: _QuestionColumns, options: QATable
         raise row.error("is blank", column=columns["id"], fix="Give every row an id, or none.")
     box = None
     if kind == "choice":
-        answer, text = chosen_option(row, column, offered), _without_options(text, offered)
+        answer, text = _chosen_option(row, column, offered), _without_options(text, offered)
     elif kind == "yes_no":
         if not (word := yes_or_no(_INITIALS.get(answer.casefold(), answer))):
             raise row.error(f'"{answer}" is neither yes nor no', column=column)
@@ -155,7 +157,7 @@ def _question(row: Row, number: int, columns: _QuestionColumns, options: QATable
         source_id=row.text(columns["id"]) or row.key or str(number),
         type=kind,
         text=text,
-        images=images_of(row, columns, base, may_lack=options.skip_missing),
+        images=_images_of(row, columns, base, may_lack=options.skip_missing),
         answer=answer,
         options=offered if kind == "choice" else (),
         box=box,
@@ -198,29 +200,22 @@ def _without_options(question: str, options: Sequence[str]) -> str:
     return question[: match.start()] if match else question
 
 
-IMPORTER = Importer(_read, suites=("qa", "research"), options=QATableOptions)
-
-
-_IMAGE_FOLDERS = ("", "images", "imgs")
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
-_MOST_ZEROS = 12
-_LETTERED = re.compile(r"\(?([A-Za-z])[.):]\s*(.*)", re.S)
-
-
 def unpacked(cell: object) -> object:
     """A list or object that a spreadsheet holds as JSON or Python text; any other cell as it is."""
     value = literal(cell.strip()) if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")) else None
     return cell if value is None else value
 
 
-def images_of(row: Row, columns: _QuestionColumns, base: Path, *, may_lack: bool) -> list[Path | bytes]:
+def _images_of(row: Row, columns: _QuestionColumns, base: Path, *, may_lack: bool) -> list[Path | bytes]:
     """The row's images. With `may_lack`, none at all if any is not there."""
     images: list[Path | bytes] = []
     for column in columns.images:
         cell = unpacked(row.value(column))
         if isinstance(cell, str) and not _locate(cell, base):
             cell = [name for name in re.split(r"[|;\n]", cell) if name.strip()]
-        for entry in cell if isinstance(cell, list | tuple) else [cell] if cell is not None else []:
+        if not isinstance(cell, list | tuple):
+            cell = [] if cell is None else [cell]
+        for entry in cell:
             if isinstance(entry, Mapping):
                 entry = entry.get("bytes") or entry.get("path") or entry.get("image_path") or ""
             found = entry if isinstance(entry, bytes) else _locate(cell_text(entry), base)
@@ -228,14 +223,14 @@ def images_of(row: Row, columns: _QuestionColumns, base: Path, *, may_lack: bool
                 return []
             if not found:
                 cause = f'the image "{cell_text(entry).strip()[:200]}" is not in {base}'
-                raise row.error(cause, column=column, fix=_advice(cell_text(entry).strip(), base))
+                raise row.error(cause, column=column, fix=_missing_image_fix(cell_text(entry).strip(), base))
             images.append(found)
     if not images and not may_lack:
         raise row.error("names no image", column=columns.images[0])
     return images
 
 
-def _advice(name: str, base: Path) -> str:
+def _missing_image_fix(name: str, base: Path) -> str:
     padded = (_locate("0" * zeros + name, base) for zeros in range(1, _MOST_ZEROS + 1) if name.isdecimal())
     if found := next(filter(None, padded), None):
         return f"Did it lose its leading zeros? {found.name} is there. Format the column as text and restore them."
@@ -246,7 +241,7 @@ def _locate(name: str, base: Path) -> Path | None:
     return find_file(name, (base / folder for folder in _IMAGE_FOLDERS), suffixes=_IMAGE_SUFFIXES)
 
 
-def options_of(row: Row, columns: _QuestionColumns) -> list[str]:
+def _options_of(row: Row, columns: _QuestionColumns) -> list[str]:
     """The options in the order of their letters, without the letters."""
     column = columns["options"]
     cell = unpacked(row.value(column)) if column else [row.text(name) for name in columns.options]
@@ -281,18 +276,14 @@ def _without_letters(row: Row, column: str | None, options: list[str]) -> list[s
     by_letter = {match[1].upper(): match[2] for match in matches}
     if sorted(by_letter) == list(LETTERS[: len(options)]):
         return [by_letter[letter] for letter in sorted(by_letter)]
-    if (
-        matches
-        and matches[0].string == options[0]
-        and matches[0][1] == "A"
-        and any("B. " in o or "B) " in o for o in options)
-    ):
+    starts_with_a = matches and matches[0].string == options[0] and matches[0][1] == "A"
+    if starts_with_a and any("B. " in option or "B) " in option for option in options):
         fix = "Separate the options with |, and letter all of them or none."
         raise row.error(f"the options' letters do not run in order: {' | '.join(options)}", column=column, fix=fix)
     return options
 
 
-def answer_of(row: Row, column: str) -> str:
+def _answer_of(row: Row, column: str) -> str:
     cell = unpacked(row.value(column))
     if isinstance(cell, list | tuple):
         if len(cell) > 1 and not all(isinstance(entry, int | float) for entry in cell):
@@ -305,9 +296,9 @@ def answer_of(row: Row, column: str) -> str:
     return text
 
 
-def chosen_option(row: Row, column: str, options: Sequence[str]) -> str:
+def _chosen_option(row: Row, column: str, options: Sequence[str]) -> str:
     """The option that the answer names, by its text or its letter. A number is never taken for a position."""
-    answer = " ".join(answer_of(row, column).split()).casefold()
+    answer = " ".join(_answer_of(row, column).split()).casefold()
     names = [
         {text.casefold(), f"{letter}", f"({letter})", f"{letter})", f"{letter}."}
         | {f"{lead} {text.casefold()}" for lead in (f"{letter}.", f"{letter})", f"({letter})", f"{letter}:")}
@@ -317,7 +308,10 @@ def chosen_option(row: Row, column: str, options: Sequence[str]) -> str:
     if len(named) == 1:
         return named[0]
     if named:
-        cause = f'"{answer_of(row, column)}" is both the letter of one option and the text of another'
+        cause = f'"{_answer_of(row, column)}" is both the letter of one option and the text of another'
         raise row.error(cause, column=column, fix='Give both, as in "C. text".')
-    cause = f'"{answer_of(row, column)}" is none of the options ({" | ".join(options)})'
+    cause = f'"{_answer_of(row, column)}" is none of the options ({" | ".join(options)})'
     raise row.error(cause, column=column, fix="Give the right option's text or letter; positions can start at 0 or 1.")
+
+
+IMPORTER = Importer(_read, suites=("qa", "research"), options=QATableOptions)

@@ -1,4 +1,4 @@
-"""Checking questions and adding them to a `qa` or `research` benchmark. Every source of questions ends here."""
+"""Checking questions and adding them to a `qa` or `research` benchmark. Every importer of questions uses this."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -41,9 +41,8 @@ class SourceQuestion:
 def yes_or_no(answer: str) -> str | None:
     """The word "yes" or "no" if the reference says just that, as Yes, TRUE or 是 do."""
     word = answer.strip().rstrip(".").casefold()
-    return next(
-        (meaning for meaning, words in data_of(__package__, "words.toml")["yes_no"].items() if word in words), None
-    )
+    meanings = data_of(__package__, "words.toml")["yes_no"]
+    return next((meaning for meaning, words in meanings.items() if word in words), None)
 
 
 class QACaseWriter:
@@ -68,24 +67,16 @@ class QACaseWriter:
             reference = ResearchReference(**shared, task="vqa", truth={"answer": question.answer})
             self._writer.add(_research_case(case_id, question, images), reference)
             return
-        self._writer.add(
-            QACase(
-                id=case_id, type=question.type, question=question.text, images=images, options=tuple(question.options)
-            ),
-            QAReference(**shared, task=question.task or question.type, answer=question.answer, box=question.box),
-        )
+        options, task = tuple(question.options), question.task or question.type
+        case = QACase(id=case_id, type=question.type, question=question.text, images=images, options=options)
+        self._writer.add(case, QAReference(**shared, task=task, answer=question.answer, box=question.box))
 
     def description(self, name: str, provenance: Provenance, licence: str | None = None) -> Description:
         if not self._research:
             return Description(name=name, suite="qa", provenance=provenance, licence=licence)
         settings = ResearchSettings(track="vqa", description=data_of(__package__, "words.toml")["research_task"])
-        return Description(
-            name=name,
-            suite="research",
-            settings=settings.model_dump(mode="json"),
-            provenance=provenance,
-            licence=licence,
-        )
+        stored = settings.model_dump(mode="json")
+        return Description(name=name, suite="research", settings=stored, provenance=provenance, licence=licence)
 
     def _image(self, source: Path | bytes) -> ImageFile:
         if isinstance(source, Path) and source in self._seen:

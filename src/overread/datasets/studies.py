@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 
 from overread.core.texts import data_of
-from overread.core.writer import BenchmarkWriter, Half, opaque_id
+from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.errors import InputError
 from overread.imaging.dicom import is_dicom, read_header, scan
 from overread.imaging.geometry import Grid
@@ -27,6 +27,13 @@ from overread.imaging.sources import OpenedImage, open_source
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, read_volume, stripped
 from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
+from overread.text import words_of
+
+log = logging.getLogger(__name__)
+
+_SAME_MM = 0.01
+_WARNINGS_PER_KIND = 3
+_MOST_LABELS = 16
 
 
 @dataclass(frozen=True)
@@ -41,15 +48,13 @@ class Study:
     mask_series: str | None = None
     patient: str = ""
     subgroups: Mapping[str, str] = field(default_factory=dict)
-    # What a publisher's protocol adds: frames of reference that its files do not state, series that may be
-    # dropped if unreadable, counting only the largest lesion, structures to subtract from a slide's outline,
-    # and further fields of the reference and of the case.
-    spaces: Mapping[str, int] | None = None
-    optional: Collection[str] = ()
-    largest_only: bool = False
-    holes: Collection[str] = ()
-    reference: Mapping[str, object] = field(default_factory=dict)
-    case: Mapping[str, object] = field(default_factory=dict)
+    # The rest is for publishers' protocols.
+    spaces: Mapping[str, int] | None = None  # Each series' frame of reference, where the files do not state it.
+    optional: Collection[str] = ()  # Series that are dropped if they cannot be read.
+    largest_only: bool = False  # Whether only the mask's largest lesion counts.
+    holes: Collection[str] = ()  # Structures to subtract from a slide's outline.
+    reference: Mapping[str, object] = field(default_factory=dict)  # Further fields of the reference.
+    case: Mapping[str, object] = field(default_factory=dict)  # Further fields of the case.
 
 
 class StudyError(InputError):
@@ -62,24 +67,180 @@ class StudyError(InputError):
 
 @dataclass(frozen=True)
 class OpenedStudy:
+    """A study whose files have been checked and handed to the writer."""
+
     study: Study
     series: tuple[Series, ...]
     anchors: Sequence[str]  # The series that evidence may refer to; the mask was read on the first.
-    region: str | None
+    region: str | None  # The private file of what the mask outlines, if it outlines anything.
 
 
-_SAME_MM = 0.01
+class StudyWriter:
+    """Adds studies to a benchmark. It reads every image, so that a bad file is found now and not during a paid run."""
+
+    def __init__(
+        self, writer: BenchmarkWriter, *, copy: bool = False, strip: bool = False, aligned: Sequence[str] = ()
+    ) -> None:
+        self.kind: Literal["volumes", "slides"] | None = None
+        self.added: list[OpenedStudy] = []
+        self._writer = writer
+        self._copy, self._strip, self._aligned = copy, strip, aligned
+        self._scan = lru_cache(maxsize=4)(scan)
+        self._warned: Counter[str] = Counter()
+
+    def add(self, study: Study) -> None:
+        self.added.append(self.read(study))
+
+    def read(self, study: Study) -> OpenedStudy:
+        """Check the study and hand its files to the writer, but make no case of it yet."""
+        with ExitStack() as stack:
+            sources = {name: source for name in study.series if (source := self._open(study, name, stack))}
+            volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
+            spaces = study.spaces or _spaces_of(volumes, self._aligned) or {name: n for n, name in enumerate(sources)}
+            try:
+                anchors, region = self._region(study, sources, volumes, spaces) if study.mask else ([], None)
+            except InputError as error:
+                raise StudyError("mask", error) from error
+            series = tuple(self._series(name, source, spaces[name]) for name, source in sources.items())
+        return OpenedStudy(study, series, anchors, region)
+
+    def finish(self, task: str) -> None:
+        """Write every study that was added, as the cases of one task."""
+        self.write(task, self.added)
+
+    def write(self, task: str, cases: Sequence[OpenedStudy]) -> None:
+        """Write the given studies as the cases of one task."""
+        for added, anchor in zip(cases, _evidence_series(cases), strict=True):
+            study, case_id = added.study, opaque_id(added.study.source_id)
+            self._writer.add(
+                StudyCase(id=case_id, series=added.series, evidence_series=anchor).model_copy(update=study.case),
+                StudyReference(
+                    id=case_id,
+                    source_id=study.source_id,
+                    group=study.patient or Path(added.series[0].file).name.partition(".")[0],
+                    task=task,
+                    subgroups=dict(study.subgroups),
+                    answers=dict(study.answers),
+                    region=added.region,
+                ).model_copy(update=study.reference),
+            )
+
+    def _open(self, study: Study, name: str, stack: ExitStack) -> OpenedImage | None:
+        try:
+            source = open_source(study.series[name], self._scan)
+            if isinstance(source.image, Slide):
+                stack.callback(source.image.close)
+            kind: Literal["volumes", "slides"] = "volumes" if isinstance(source.image, Volume) else "slides"
+            self.kind = self.kind or kind
+            if kind != self.kind:
+                cause = "is a volume among 2D images" if kind == "volumes" else "is a 2D image among volumes"
+                raise InputError(cause, file=source.files[0], fix="Import the two kinds as separate benchmarks.")
+            if kind == "slides" and self._strip:
+                raise InputError("--strip applies to volumes only; a slide's label image is never shown in any case")
+        except InputError as error:
+            if name not in study.optional:
+                raise StudyError(name, error) from error
+            self._warn(study, name, [f"is left out: {error.cause}"])
+            return None
+        self._warn(study, name, source.image.warnings)
+        if isinstance(source.image, Volume) and _looks_like_mask(source.image):
+            self._warn(study, name, ["It has so few values that it may be a mask, and the agent will see it."])
+        return source
+
+    def _region(
+        self, study: Study, sources: Mapping[str, OpenedImage], volumes: Mapping[str, Volume], spaces: Mapping[str, int]
+    ) -> tuple[Sequence[str], str | None]:
+        """The series that evidence may refer to, and the private file of what it outlines, if anything."""
+        assert study.mask is not None
+        names = [study.mask_series] if study.mask_series else list(sources)
+        for name in (name for name, source in sources.items() if source.files[0].resolve() == study.mask.resolve()):
+            raise InputError(f'is also the series "{name}", which the agent would see', file=study.mask)
+        region: Mask | Outline
+        if volumes:
+            if len(names) > 1 and (uids := referenced_series(study.mask)):
+                firsts = {name: sources[name].files[0] for name in names if is_dicom(sources[name].files[0])}
+                names = [
+                    name for name, file in firsts.items() if read_header(file).get("SeriesInstanceUID") in uids
+                ] or names
+            anchor, region = _placed_mask(study.mask, {name: volumes[name] for name in names}, spaces, study.roi)
+            empty, suffix = not region.inside.any(), ".npz"
+            if study.largest_only and not empty:
+                region = replace(region.lesions()[0], warnings=region.warnings)
+            anchors = _covering(region, volumes, spaces, anchor)
+        else:
+            anchor, slide = names[0], sources[names[0]].image
+            if len(names) > 1 or not isinstance(slide, Slide):
+                fix = 'Name the one that it was drawn on in a column "mask_series".'
+                raise InputError(f"could belong to any of the images {', '.join(names)}", file=study.mask, fix=fix)
+            region = read_outline(study.mask, slide, roi=study.roi)
+            for hole in study.holes:
+                others = tuple(warning for warning in region.warnings if not warning.startswith(f'"{hole}"'))
+                region = replace(region.without(read_structures(study.mask, slide)[hole]), warnings=others)
+            anchors, empty, suffix = names, region.shape.is_empty, ".json"
+        self._warn(study, "mask", region.warnings)
+        return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half="private"))
+
+    def _series(self, name: str, source: OpenedImage, space: int) -> Series:
+        image, copy = source.image, self._copy
+        if isinstance(image, Slide):
+            if copy and len(source.files) > 1:
+                raise StudyError(
+                    name, InputError("is a slide of several files, which --copy cannot rename", file=source.files[0])
+                )
+            return Series(
+                name=name, file=self._writer.include(source.files, copy=copy), space=space, bounds_px=image.bounds
+            )
+        if self._strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
+            # A detached header names its data file, so the two cannot be copied under opaque names.
+            file = self._writer.store(*stripped(image))
+        else:
+            file = self._writer.include(source.files, copy=copy)
+        return Series(
+            name=name,
+            file=file,
+            space=space,
+            modality=image.modality or _modality_in(name),
+            units=image.units,
+            inverted=image.inverted,
+            geometry=StoredGrid.of(image.grid),
+        )
+
+    def _warn(self, study: Study, part: str, warnings: Sequence[str]) -> None:
+        for warning in warnings:
+            kind = re.sub(r"[\d.]+", "", warning)
+            self._warned[kind] += 1
+            if self._warned[kind] <= _WARNINGS_PER_KIND:
+                more = " (Not repeated for further cases.)" if self._warned[kind] == _WARNINGS_PER_KIND else ""
+                log.warning('Case "%s", %s: %s%s', study.source_id, part, warning, more)
 
 
-def _same_field(first: Grid, second: Grid) -> bool:
-    """The same voxels, in whatever order the axes are stored."""
+def negative_labels() -> list[str]:
+    """The labels that mean "no lesion" unless one of their cases has a lesion outlined, in lower case."""
+    return list(data_of(__package__, "words.toml")["studies"]["negative"])
+
+
+def _modality_in(name: str) -> str | None:
+    """The modality that a series' name states, as "T1" does for MR."""
+    words = set(words_of(name))
+    modalities = data_of(__package__, "words.toml")["studies"]["modalities"]
+    found = [code for code, known in modalities.items() if words & set(known)]
+    return str(found[0]) if len(found) == 1 else None
+
+
+def _looks_like_mask(volume: Volume) -> bool:
+    values = volume.values
+    return bool(values.min() == 0 < values.max() <= _MOST_LABELS and (values == values.round()).all())
+
+
+def _same_voxels(first: Grid, second: Grid) -> bool:
+    """Whether two grids have the same voxels, in whatever order the axes are stored."""
     return sorted(first.shape) == sorted(second.shape) and np.allclose(first.bounds_ras, second.bounds_ras, 0, _SAME_MM)
 
 
 def _spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[str, int]:
     """A number per series, equal where positions correspond.
 
-    DICOM says so itself. Other formats do not, so they need the same grid, or the user's word in `aligned`.
+    DICOM states its frame of reference. Series in other formats must have the same grid, or be listed in `aligned`.
     """
     declared = {name for name in volumes if {name.casefold(), "all"} & {word.casefold() for word in aligned}}
 
@@ -89,7 +250,7 @@ def _spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[st
             return True
         if one.frame_of_reference and other.frame_of_reference:
             return one.frame_of_reference == other.frame_of_reference
-        return _same_field(one.grid, other.grid)
+        return _same_voxels(one.grid, other.grid)
 
     groups: list[list[str]] = []
     for name in volumes:
@@ -105,13 +266,13 @@ def _spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[st
 def _placed_mask(
     path: Path, volumes: Mapping[str, Volume], spaces: Mapping[str, int], roi: str | None
 ) -> tuple[str, Mask]:
-    """The mask, and the series whose space it is in. That must be beyond doubt."""
+    """The series whose space the mask is in, and the mask. A mask that fits two spaces is refused."""
     candidates, path = list(volumes), mask_file(path)
     if len(candidates) > 1 and (frame := mask_frame_of_reference(path)):
         candidates = [name for name in volumes if volumes[name].frame_of_reference == frame] or candidates
     elif len(candidates) > 1 and is_volume_file(path):
         grid = read_volume(path).grid
-        candidates = [name for name in volumes if _same_field(volumes[name].grid, grid)] or candidates
+        candidates = [name for name in volumes if _same_voxels(volumes[name].grid, grid)] or candidates
     placed: dict[int, tuple[str, Mask]] = {}
     errors = []
     # Contours are drawn onto voxels: the finest series that takes them without a warning keeps their shape best.
@@ -158,11 +319,11 @@ def _covering(mask: Mask, volumes: Mapping[str, Volume], spaces: Mapping[str, in
     return [anchor, *(name for name in others if volumes[name].grid.nearest_voxels(mask.points_ras)[1].all())]
 
 
-log = logging.getLogger(__name__)
+def _evidence_series(cases: Sequence[OpenedStudy]) -> list[str]:
+    """The series that each case's brief names for evidence, chosen so that it does not give the label away.
 
-
-def evidence_series(cases: Sequence[OpenedStudy]) -> list[str]:
-    """The same series for as many cases as can use it. Cases without a mask name each as often as the others do."""
+    Cases with a mask share one series as far as they can. Cases without one name each series as often as those do.
+    """
     usable = Counter(name for case in cases for name in case.anchors)
     drawn = Counter(case.anchors[0] for case in cases if case.anchors)
     outlined = [max(case.anchors, key=lambda name: (usable[name], drawn[name], name), default=None) for case in cases]
@@ -177,176 +338,16 @@ def evidence_series(cases: Sequence[OpenedStudy]) -> list[str]:
 
 
 def _warn_of_giveaway(cases: Sequence[OpenedStudy], chosen: Sequence[str]) -> None:
+    """Warn if a case's series, which its brief lists, predict its label."""
     by_brief: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     for case, anchor in zip(cases, chosen, strict=True):
         by_brief[anchor, *(series.name for series in case.series)].update(list(case.study.answers.values())[:1])
     informed = sum(max(counts.values()) for counts in by_brief.values())
     blind = max(sum(by_brief.values(), Counter()).values(), default=0)
-    # Each kind of brief explains one case by chance.
+    # Even by chance, each different brief predicts about one more case.
     if informed - blind >= max(len(by_brief), len(cases) / 20):
         log.warning(
             "Which series a case has, or has its mask on, predicts its label: %d of %d cases, against %d by the "
             "commonest label. An agent can use that, and the blind floor does not.",
             *(informed, len(cases), blind),
         )
-
-
-_WARNINGS_PER_KIND = 3
-_MOST_LABELS = 16
-_PRIVATE: Half = "private"
-
-
-class StudyWriter:
-    """Reads every image once, so that a bad file is found now and not in the middle of a paid run."""
-
-    def __init__(
-        self, writer: BenchmarkWriter, *, copy: bool = False, strip: bool = False, aligned: Sequence[str] = ()
-    ) -> None:
-        self.kind: Literal["volumes", "slides"] | None = None
-        self.added: list[OpenedStudy] = []
-        self._writer = writer
-        self._copy, self._strip, self._aligned = copy, strip, aligned
-        self._scan = lru_cache(maxsize=4)(scan)
-        self._warned: Counter[str] = Counter()
-
-    def add(self, study: Study) -> None:
-        self.added.append(self.read(study))
-
-    def read(self, study: Study) -> OpenedStudy:
-        """Check the study and hand its files to the writer, but make no case of it yet."""
-        with ExitStack() as stack:
-            sources = {name: source for name in study.series if (source := self._open(study, name, stack))}
-            volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
-            spaces = study.spaces or _spaces_of(volumes, self._aligned) or {name: n for n, name in enumerate(sources)}
-            try:
-                anchors, region = self._region(study, sources, volumes, spaces) if study.mask else ([], None)
-            except InputError as error:
-                raise StudyError("mask", error) from error
-            series = tuple(self._series(name, source, spaces[name]) for name, source in sources.items())
-        return OpenedStudy(study, series, anchors, region)
-
-    def finish(self, task: str) -> None:
-        """Hand the cases to the writer."""
-        self.write(task, self.added)
-
-    def write(self, task: str, cases: Sequence[OpenedStudy]) -> None:
-        """Hand one task's cases to the writer."""
-        for added, anchor in zip(cases, evidence_series(cases), strict=True):
-            study, case_id = added.study, opaque_id(added.study.source_id)
-            self._writer.add(
-                StudyCase(id=case_id, series=added.series, evidence_series=anchor).model_copy(update=study.case),
-                StudyReference(
-                    id=case_id,
-                    source_id=study.source_id,
-                    group=study.patient or Path(added.series[0].file).name.partition(".")[0],
-                    task=task,
-                    subgroups=dict(study.subgroups),
-                    answers=dict(study.answers),
-                    region=added.region,
-                ).model_copy(update=study.reference),
-            )
-
-    def _open(self, study: Study, name: str, stack: ExitStack) -> OpenedImage | None:
-        try:
-            source = open_source(study.series[name], self._scan)
-            if isinstance(source.image, Slide):
-                stack.callback(source.image.close)
-            kind: Literal["volumes", "slides"] = "volumes" if isinstance(source.image, Volume) else "slides"
-            self.kind = self.kind or kind
-            if kind != self.kind:
-                cause = "is a volume among 2D images" if kind == "volumes" else "is a 2D image among volumes"
-                raise InputError(cause, file=source.files[0], fix="Import the two kinds as separate benchmarks.")
-            if kind == "slides" and self._strip:
-                raise InputError("--strip applies to volumes only; a slide's label image is never shown in any case")
-        except InputError as error:
-            if name not in study.optional:
-                raise StudyError(name, error) from error
-            self._warn(study, name, [f"is left out: {error.cause}"])
-            return None
-        self._warn(study, name, source.image.warnings)
-        if isinstance(source.image, Volume) and _like_labels(source.image):
-            self._warn(study, name, ["It has so few values that it may be a mask, and the agent will see it."])
-        return source
-
-    def _region(
-        self, study: Study, sources: Mapping[str, OpenedImage], volumes: Mapping[str, Volume], spaces: Mapping[str, int]
-    ) -> tuple[Sequence[str], str | None]:
-        """The series that evidence may refer to, and the private file of what it outlines, if anything."""
-        assert study.mask is not None
-        names = [study.mask_series] if study.mask_series else list(sources)
-        for name in (name for name, source in sources.items() if source.files[0].resolve() == study.mask.resolve()):
-            raise InputError(f'is also the series "{name}", which the agent would see', file=study.mask)
-        region: Mask | Outline
-        if volumes:
-            if len(names) > 1 and (uids := referenced_series(study.mask)):
-                firsts = {name: sources[name].files[0] for name in names if is_dicom(sources[name].files[0])}
-                names = [
-                    name for name, file in firsts.items() if read_header(file).get("SeriesInstanceUID") in uids
-                ] or names
-            anchor, region = _placed_mask(study.mask, {name: volumes[name] for name in names}, spaces, study.roi)
-            empty, suffix = not region.inside.any(), ".npz"
-            if study.largest_only and not empty:
-                region = replace(region.lesions()[0], warnings=region.warnings)
-            anchors = _covering(region, volumes, spaces, anchor)
-        else:
-            anchor, slide = names[0], sources[names[0]].image
-            if len(names) > 1 or not isinstance(slide, Slide):
-                fix = 'Name the one that it was drawn on in a column "mask_series".'
-                raise InputError(f"could belong to any of the images {', '.join(names)}", file=study.mask, fix=fix)
-            region = read_outline(study.mask, slide, roi=study.roi)
-            for hole in study.holes:
-                others = tuple(warning for warning in region.warnings if not warning.startswith(f'"{hole}"'))
-                region = replace(region.without(read_structures(study.mask, slide)[hole]), warnings=others)
-            anchors, empty, suffix = names, region.shape.is_empty, ".json"
-        self._warn(study, "mask", region.warnings)
-        return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half=_PRIVATE))
-
-    def _series(self, name: str, source: OpenedImage, space: int) -> Series:
-        image, copy = source.image, self._copy
-        if isinstance(image, Slide):
-            if copy and len(source.files) > 1:
-                raise StudyError(
-                    name, InputError("is a slide of several files, which --copy cannot rename", file=source.files[0])
-                )
-            return Series(
-                name=name, file=self._writer.include(source.files, copy=copy), space=space, bounds_px=image.bounds
-            )
-        if self._strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
-            # A detached header names its data file, so the two cannot be copied under opaque names.
-            file = self._writer.store(*stripped(image))
-        else:
-            file = self._writer.include(source.files, copy=copy)
-        return Series(
-            name=name,
-            file=file,
-            space=space,
-            modality=image.modality or _modality_in(name),
-            units=image.units,
-            inverted=image.inverted,
-            geometry=StoredGrid.of(image.grid),
-        )
-
-    def _warn(self, study: Study, part: str, warnings: Sequence[str]) -> None:
-        for warning in warnings:
-            kind = re.sub(r"[\d.]+", "", warning)
-            self._warned[kind] += 1
-            if self._warned[kind] <= _WARNINGS_PER_KIND:
-                more = " (Not repeated for further cases.)" if self._warned[kind] == _WARNINGS_PER_KIND else ""
-                log.warning('Case "%s", %s: %s%s', study.source_id, part, warning, more)
-
-
-def negative_labels() -> list[str]:
-    """The labels that mean "no lesion" unless one of their cases has a lesion outlined, in lower case."""
-    return list(data_of(__package__, "words.toml")["studies"]["negative"])
-
-
-def _modality_in(name: str) -> str | None:
-    words = set(re.findall(r"[a-z0-9]+", name.casefold()))
-    modalities = data_of(__package__, "words.toml")["studies"]["modalities"]
-    found = [code for code, known in modalities.items() if words & set(known)]
-    return str(found[0]) if len(found) == 1 else None
-
-
-def _like_labels(volume: Volume) -> bool:
-    values = volume.values
-    return bool(values.min() == 0 < values.max() <= _MOST_LABELS and (values == values.round()).all())

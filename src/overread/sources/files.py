@@ -38,6 +38,8 @@ def find_file(
 
 def find_scan(name: str, folders: Iterable[Path]) -> Path | None:
     """Like `find_file`, but `name` may also be a folder of DICOM files, or one series as `folder#SeriesInstanceUID`."""
+    if "\x00" in name:
+        return None
     series_folder, _, uid = name.rpartition("#")
     for folder in folders:
         if os.path.exists(path := resolve_path(name, folder)):  # noqa: PTH110

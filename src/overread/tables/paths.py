@@ -1,4 +1,4 @@
-"""Paths as people type them, and folders as their systems leave them."""
+"""Resolving paths as people type them, and listing folders without the files that operating systems leave there."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from pathlib import Path
 from overread.errors import InputError
 from overread.tables.cells import trim
 
-_LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir"}
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir"}
 # Time stamps are coarse, so a folder that has just changed can change again under the same stamp.
 _SETTLED_NS = 50_000_000
 
@@ -37,7 +37,7 @@ def resolve_path(text: str, base: Path) -> Path:
 
 
 def visible_files(folder: Path, *, recursive: bool = False) -> list[Path]:
-    """The files in `folder`, sorted, without hidden files, lock files and other litter."""
+    """The files in `folder`, sorted, without hidden files, lock files and system files such as Thumbs.db."""
     if not folder.is_dir():
         cause = "this is a file, not a folder" if folder.exists() else "the folder does not exist"
         raise InputError(cause, file=folder, fix="Check the path.")
@@ -51,7 +51,7 @@ def visible_files(folder: Path, *, recursive: bool = False) -> list[Path]:
         try:
             with os.scandir(current) as entries:
                 for entry in entries:
-                    if entry.name.startswith((".", "~$")) or entry.name.lower() in _LITTER:
+                    if entry.name.startswith((".", "~$")) or entry.name.lower() in _SYSTEM_FILES:
                         continue
                     # A broken link is listed, so that its reader reports it instead of a case going missing.
                     if not entry.is_dir():
@@ -65,6 +65,7 @@ def visible_files(folder: Path, *, recursive: bool = False) -> list[Path]:
 
 
 def _lookalikes(path: Path) -> list[Path]:
+    """The existing paths that differ from `path` only in letter case or Unicode form."""
     start = next((parent for parent in path.parents if parent.is_dir()), None)
     if start is None:
         return []
@@ -79,17 +80,17 @@ def _named(folder: Path, name: str) -> list[str]:
         return [name]
     changed, now = folder.stat().st_mtime_ns, time.time_ns()
     stamp = changed if abs(now - changed) > _SETTLED_NS else now
-    return _listing(folder.absolute(), stamp).get(_loose(name), [])
+    return _listing(folder.absolute(), stamp).get(_folded(name), [])
 
 
 @lru_cache(maxsize=64)
 def _listing(folder: Path, stamp: int) -> dict[str, list[str]]:
-    """A folder's names by their loose form, kept so that a table of missing files lists it only once."""
+    """A folder's names by their folded form. It is cached, so that many missing files list it only once."""
     names: dict[str, list[str]] = {}
     for entry in folder.iterdir():
-        names.setdefault(_loose(entry.name), []).append(entry.name)
+        names.setdefault(_folded(entry.name), []).append(entry.name)
     return names
 
 
-def _loose(name: str) -> str:
+def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold()).replace("\xa0", " ")

@@ -58,7 +58,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a value stands, so that the audit can read it again without this package."""
+    """The file and the row that a value came from, so that the item audit can read it again by itself."""
 
     file: Path
     sheet: str | None = None
@@ -87,7 +87,7 @@ class Unit:
     image: Path | None
     entries: Sequence[Entry]
     findings: int  # How many are annotated, as far as rows, boxes and masks tell. 1 where nothing tells.
-    problem: str = ""  # Why it can yield no item, such as an image that is not there.
+    problem: str = ""  # Why it can give no item, such as an image that is not there.
 
     def values(self, name: str) -> list[str]:
         """The distinct cells of a field over the entries."""

@@ -1,4 +1,4 @@
-"""Which columns hold boxes, and in which format: by their headers first, then by what fits the images."""
+"""Finding the fields that are put together from several numbers: boxes, and classes in one-hot columns."""
 
 import math
 import re
@@ -28,19 +28,26 @@ _SIDES: tuple[tuple[tuple[str, ...], BoxFormat | None], ...] = (
     (("x1", "y1", "w", "h"), "xywh"),
     (("x", "y", "w", "h"), None),
 )
-_SAID: dict[BoxFormat, str] = {
+_FORMAT_WORDS: dict[BoxFormat, str] = {
     "xyxy": r"xyxy|x ?(min|1|0) y ?(min|1|0) x ?(max|2|1) y ?(max|2|1)|left top right bottom",
     "cxcywh": r"cxcywh|yolo|(cx cy|x cent(er|re) y cent(er|re)|cent(er|re) x cent(er|re) y) w(idth)? h(eight)?",
     "xywh": r"xywh|coco|(x ?(min)? y ?(min)?|left top) w(idth)? h(eight)?",
 }
-_FITTING = 0.97
-_ENOUGH = 20
+_SHARE_THAT_MUST_FIT = 0.97
+_BOXES_FOR_CORRELATION = 20
 _SAMPLED_BOXES = 500
 
-Sized = tuple[Box, tuple[float, float] | None]
+_SizedBox = tuple[Box, tuple[float, float] | None]
+# How REDCap exports the choices of one question, with labels and without.
+_CHOICE = re.compile(r"(.+?)\s*\(choice=(.+)\)|(.+?)___(.+)")
+_SINGLE, _SINGLE_OF_CHOICES = 0.95, 0.8  # The share of rows that must mark exactly one column.
+_CHANCE = 1e-3
+_ROWS_FOR_TWO = 30
+_SAMPLED_ROWS = 5000
 
 
 def size_columns(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+    """The layout with the columns that state the image's width and height, if it has both."""
     sides = {name for columns, _ in _four_sides(rows.columns) for name in columns}
     found = {}
     for role in ("width", "height"):
@@ -50,17 +57,18 @@ def size_columns(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -
 
 
 def find_boxes(layout: Layout, rows: Rows, chosen: Mapping[str, str | None], texts: Mapping[str, str]) -> Layout:
+    """The layout with its box columns. Their headers decide the format, or else what fits the images."""
     if "box" in chosen and not chosen["box"]:
         return layout
     found, notes = [], list(layout.notes)
     for boxes, options in _candidates(rows, chosen.get("box")):
-        sized = _sized(boxes, rows, layout)
+        sized = _sample_with_sizes(boxes, rows, layout)
         if not sized:
             continue
         fractions = all(-0.05 <= side <= 1.05 for box, _ in sized for side in box)
         fractions = fractions and any(side % 1 for box, _ in sized for side in box)
         words = header_words(" ".join([boxes.name, *(texts.get(name, "") for name in boxes.columns)]))
-        said = next((form for form, pattern in _SAID.items() if re.search(rf"\b({pattern})\b", words)), None)
+        said = next((form for form, pattern in _FORMAT_WORDS.items() if re.search(rf"\b({pattern})\b", words)), None)
         fitting = [form for form in options if _fits(sized, form, fractions=fractions)]
         form: BoxFormat | None
         if len(options) == 1:
@@ -68,7 +76,7 @@ def find_boxes(layout: Layout, rows: Rows, chosen: Mapping[str, str | None], tex
         elif said and (len(boxes.columns) == 1 or any(name in texts for name in boxes.columns)):
             form = said
         else:
-            form = _choose(fitting, [box for box, _ in sized], fractions=fractions)
+            form = _likeliest_format(fitting, [box for box, _ in sized], fractions=fractions)
             if form:
                 notes.append(f'"{boxes.name}" is read as {form}, which fits its numbers best.')
         found.append(boxes.model_copy(update={"format": form, "fractions": fractions}))
@@ -114,7 +122,7 @@ def _four_sides(headers: Iterable[str]) -> Iterator[tuple[tuple[str, ...], BoxFo
                 break
 
 
-def _sized(boxes: Boxes, rows: Rows, layout: Layout) -> list[Sized]:
+def _sample_with_sizes(boxes: Boxes, rows: Rows, layout: Layout) -> list[_SizedBox]:
     """A sample of the boxes, each with its image's size where that is known."""
     numbers, sizes = stated_boxes(boxes, rows), stated_sizes(rows, layout.width, layout.height)
     indices = [index for index, found in enumerate(numbers) if found]
@@ -129,16 +137,16 @@ def _sized(boxes: Boxes, rows: Rows, layout: Layout) -> list[Sized]:
     return [(box, sizes[index]) for index in indices for box in numbers[index] or () if max(box) > 0]
 
 
-def _fits(sized: Sequence[Sized], form: BoxFormat, *, fractions: bool) -> bool:
+def _fits(sized: Sequence[_SizedBox], form: BoxFormat, *, fractions: bool) -> bool:
     slack, fitting = 0.01 if fractions else 1.5, 0
     for box, size in sized:
         x1, y1, x2, y2 = corners(box, form)
         width, height = (1, 1) if fractions else size or (math.inf, math.inf)
         fitting += -slack <= x1 < x2 <= width + slack and -slack <= y1 < y2 <= height + slack
-    return fitting >= _FITTING * len(sized)
+    return fitting >= _SHARE_THAT_MUST_FIT * len(sized)
 
 
-def _choose(fitting: Sequence[BoxFormat], boxes: Sequence[Box], *, fractions: bool) -> BoxFormat | None:
+def _likeliest_format(fitting: Sequence[BoxFormat], boxes: Sequence[Box], *, fractions: bool) -> BoxFormat | None:
     if len(fitting) == 1:
         return fitting[0]
     if "xyxy" in fitting:
@@ -147,20 +155,13 @@ def _choose(fitting: Sequence[BoxFormat], boxes: Sequence[Box], *, fractions: bo
             together = min(correlation([box[at] for box in boxes], [box[at + 2] for box in boxes]) for at in (0, 1))
         except StatisticsError:
             return None
-        return "xyxy" if len(boxes) >= _ENOUGH and together > 0.7 else None
+        return "xyxy" if len(boxes) >= _BOXES_FOR_CORRELATION and together > 0.7 else None
     # Centres come as fractions, or under headers that say so.
     return "xywh" if fitting and not fractions else None
 
 
-# How REDCap exports the choices of one question, with labels and without.
-_CHOICE = re.compile(r"(.+?)\s*\(choice=(.+)\)|(.+?)___(.+)")
-_SINGLE, _SINGLE_OF_CHOICES = 0.95, 0.8  # The share of rows that must mark exactly one column.
-_CHANCE = 1e-3
-_ROWS_FOR_TWO = 30
-_SAMPLED_ROWS = 5000
-
-
 def find_one_hot(rows: Rows, layout: Layout) -> tuple[OneHot, ...]:
+    """Columns that together hold one class, as opposed to findings that are each present or absent."""
     words = vocabulary("marks")
     used = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, layout.group}
     used |= {name for boxes in layout.boxes for name in boxes.columns}
@@ -183,7 +184,7 @@ def find_one_hot(rows: Rows, layout: Layout) -> tuple[OneHot, ...]:
     for flagged, run in groupby(rows.columns, key=flags.__contains__):
         if flagged:
             names = list(run)
-            found += map(_named, _exclusive(names, np.array([flags[name] for name in names])))
+            found += map(_stem_and_classes, _exclusive_runs(names, np.array([flags[name] for name in names])))
     groups = []
     for stem, choices in found:
         cells = {fold_cell(cell) for name in choices for cell in rows[name].given}
@@ -191,8 +192,8 @@ def find_one_hot(rows: Rows, layout: Layout) -> tuple[OneHot, ...]:
     return tuple(groups)
 
 
-def _exclusive(names: Sequence[str], flags: NDArray[np.int_]) -> Iterator[Sequence[str]]:
-    """The stretches of neighbouring columns in which a row marks one, best first."""
+def _exclusive_runs(names: Sequence[str], flags: NDArray[np.int_]) -> Iterator[Sequence[str]]:
+    """The runs of neighbouring columns in which a row marks exactly one, best first."""
     windows = []
     for start in range(len(names)):
         marked = flags[start].copy()
@@ -223,7 +224,8 @@ def _beyond_chance(flags: NDArray[np.int_], single: float) -> bool:
     return bool(count * surprise > -math.log(_CHANCE))
 
 
-def _named(headers: Sequence[str]) -> tuple[str, dict[str, str]]:
+def _stem_and_classes(headers: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """What the headers start with, and the rest of each."""
     shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*headers, strict=False))
     start = re.sub(r"[^\W_]*$", "", "".join(letters[0] for letters in shared))
     if not all(header[len(start) :].strip() for header in headers):

@@ -15,7 +15,7 @@ from overread.compiler.sources.images import ImageFinder, finder_of
 from overread.compiler.sources.layout import Join, Layout
 from overread.compiler.sources.path_columns import find_paths, with_patterns
 from overread.compiler.sources.reader import FIELDS, ROLES, coco_rows, voc_rows
-from overread.compiler.sources.rows import Column, Rows, data_rows, header_key, joined, pairs
+from overread.compiler.sources.rows import Column, Rows, data_rows, header_key, joined, row_pairs
 from overread.compiler.sources.values import Dictionary, descriptions, meanings_in, read_dictionary, with_values
 from overread.errors import InputError, some
 from overread.sources.box_files import VOC_HAS_NO_PATIENTS, VocFolder, coco_image_folders, is_coco, read_coco
@@ -36,6 +36,9 @@ from overread.text import fold_name
 log = logging.getLogger(__name__)
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
+_CHOICES = (*ROLES, "mask", "box", "width", "height")
+_KEY_ROLES = ("image", "study", "lesion", "id", "case", "patient", "identifier")
+_MOST_CANDIDATES = 6
 
 
 def discover(
@@ -49,24 +52,27 @@ def discover(
     columns: Mapping[str, str] = _NOTHING,
     explain: Mapping[str, str] = _NOTHING,
 ) -> Layout:
-    """How to read a table, a COCO file or a Pascal VOC folder.
+    """Work out how to read a table, a COCO file or a Pascal VOC folder.
 
-    `columns` maps a role (id, image, patient, study, lesion, group, mask, box, width, height) to its column, or to
-    "" for none. `explain` maps a column to what it means, such as "lesion margin; 0=smooth, 1=irregular".
+    `images` is the folder under which the images lie, and `joins` are further tables. `dictionary` is a file that
+    describes the columns. `columns` maps a role (id, image, patient, study, lesion, group, mask, box, width, height)
+    to its column, or to "" for none. `explain` maps a column to what it means:
+
+        discover(Path("cases.xlsx"), images=Path("images"), explain={"M": "margin; 0=smooth, 1=irregular"})
     """
     layout = Layout(table=str(table.absolute()), images=str(images.absolute()) if images else None)
     columns = {**columns, "group": group} if group else columns
     layout, rows, described = _open(layout, sheet, columns.values())
     for path in (path.absolute() for path in joins):
         name = next(iter(sheet_names(path)), None)
-        layout, rows = add_table(layout, rows, data_rows(path, name), name)
+        layout, rows = _add_table(layout, rows, data_rows(path, name), name)
     if dictionary:
         described = read_dictionary(dictionary.absolute(), list(rows.columns))
-    chosen = chosen_columns(rows, columns)
+    chosen = _chosen_columns(rows, columns)
     if layout.format == "table":
         layout = with_patterns(find_paths(layout, rows, chosen), rows)
-    layout = find_roles(layout, rows, chosen)
-    told = {_explained(rows, layout, name): text for name, text in explain.items()}
+    layout = _find_roles(layout, rows, chosen)
+    told = {_field_named(rows, layout, name): text for name, text in explain.items()}
     texts = {**(described.texts if described else {}), **told}
     if layout.format == "table":
         if layout.medium == "picture":
@@ -86,7 +92,7 @@ def _open(layout: Layout, sheet: str | None, chosen: Iterable[str]) -> tuple[Lay
         keys = [*columns_for(records, "patient"), *map(records.find, chosen)]
         form, folders, rows = "coco", coco_image_folders(table), coco_rows(images, records, keys=keys)
     else:
-        return open_workbook(layout, sheet)
+        return _open_workbook(layout, sheet)
     image = FIELDS[form][0]
     update: dict[str, Any] = {"format": form, "image": image, "width": "width", "height": "height"}
     for folder in (folder for folder in folders if not layout.images and folder.is_dir()):
@@ -115,7 +121,7 @@ def _report(layout: Layout, chosen: Collection[str]) -> None:
         warn_of_no_patient(Path(layout.table), f'"{layout.group}"' if layout.group else "image")
 
 
-def _explained(rows: Rows, layout: Layout, name: str) -> str:
+def _field_named(rows: Rows, layout: Layout, name: str) -> str:
     """The column or the masks that the user means, or a one-hot field by its name or stem."""
     names = {header_key(masks.name): masks.name for masks in layout.masks}
     if name not in rows.columns:
@@ -123,10 +129,11 @@ def _explained(rows: Rows, layout: Layout, name: str) -> str:
             names |= {header_key(group.name): group.name, header_key(group.stem): group.name}
         if header_key(name) in names:
             return names[header_key(name)]
-    return column_named(rows, name)
+    return _column_named(rows, name)
 
 
 def _documented(layout: Layout, rows: Rows, described: Dictionary | None, texts: Mapping[str, str]) -> Layout:
+    """The layout with what the dictionary, the headers and the user say of each field and its codes."""
     documentation, meanings = dict(texts), {}
     for name, column in rows.columns.items():
         if found := meanings_in(name, column.counts, least=2) | meanings_in(texts.get(name, ""), column.counts):
@@ -149,10 +156,7 @@ def _documented(layout: Layout, rows: Rows, described: Dictionary | None, texts:
     return layout.model_copy(update=update)
 
 
-_CHOICES = (*ROLES, "mask", "box", "width", "height")
-
-
-def column_named(rows: Rows, name: str) -> str:
+def _column_named(rows: Rows, name: str) -> str:
     """The header that the user means, whatever its letter case and spacing."""
     alike = [header for header in rows.columns if header_key(header) == header_key(name)]
     header = alike[0] if len(alike) == 1 else name
@@ -160,12 +164,13 @@ def column_named(rows: Rows, name: str) -> str:
     return header
 
 
-def chosen_columns(rows: Rows, columns: Mapping[str, str]) -> dict[str, str | None]:
+def _chosen_columns(rows: Rows, columns: Mapping[str, str]) -> dict[str, str | None]:
     check_roles(columns, _CHOICES)
-    return {role: column_named(rows, name) if name else None for role, name in columns.items()}
+    return {role: _column_named(rows, name) if name else None for role, name in columns.items()}
 
 
-def find_roles(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+def _find_roles(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+    """The layout with the columns that name the row, the patient, the study and the lesion."""
     masks = {masks.name for masks in layout.masks}
 
     def first(role: str) -> str | None:
@@ -218,11 +223,7 @@ def _grouped_by_path(layout: Layout, images: Column) -> Layout:
     return layout.model_copy(update={"group": None, "group_by_path": True, "notes": (*layout.notes, note)})
 
 
-_NAMING = ("image", "study", "lesion", "id", "case", "patient", "identifier")
-_MOST_CANDIDATES = 6
-
-
-def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dictionary | None]:
+def _open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dictionary | None]:
     """The table with the workbook's further sheets joined to it, and the sheet that describes its columns."""
     path = Path(layout.table)
     names = sheet_names(path)
@@ -257,7 +258,7 @@ def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dict
         try:
             if sheets[name].columns.keys() == sheets[main].columns.keys():
                 raise InputError(f'it has the same columns as "{main}"; to use both, put their rows on one sheet')
-            layout, rows = add_table(layout, rows, sheets[name], name)
+            layout, rows = _add_table(layout, rows, sheets[name], name)
         except InputError as error:
             notes.append(f'Sheet "{name}" is not read: {error.cause}.')
     found = [
@@ -267,9 +268,9 @@ def open_workbook(layout: Layout, sheet: str | None) -> tuple[Layout, Rows, Dict
     return layout.model_copy(update={"notes": (*layout.notes, *notes)}), rows, described
 
 
-def add_table(layout: Layout, left: Rows, right: Rows, sheet: str | None) -> tuple[Layout, Rows]:
-    keys = _keys(left, right)
-    paired = [(ours, theirs) for ours, theirs in pairs(left, right, keys) if theirs is not None]
+def _add_table(layout: Layout, left: Rows, right: Rows, sheet: str | None) -> tuple[Layout, Rows]:
+    keys = _join_keys(left, right)
+    paired = [(ours, theirs) for ours, theirs in row_pairs(left, right, keys) if theirs is not None]
     repeated, renamed = [], {}
     for header in (header for header in right.columns if header in left.columns and header not in keys.values()):
         ours, theirs = left[header].cells, right[header].cells
@@ -288,9 +289,9 @@ def add_table(layout: Layout, left: Rows, right: Rows, sheet: str | None) -> tup
     return layout.model_copy(update={"joins": (*layout.joins, join)}), joined(left, right, join)
 
 
-def _keys(left: Rows, right: Rows) -> dict[str, str]:
+def _join_keys(left: Rows, right: Rows) -> dict[str, str]:
     """The key that tells most rows apart, and names a single row on at least one side."""
-    candidates = sorted(_candidates(left, right), reverse=True)[:_MOST_CANDIDATES]
+    candidates = sorted(_key_candidates(left, right), reverse=True)[:_MOST_CANDIDATES]
     refusal = None
     for size in (1, 2, 3):
         for chosen in combinations(candidates, size):
@@ -298,7 +299,7 @@ def _keys(left: Rows, right: Rows) -> dict[str, str]:
             if len(set(keys.values())) < size or not any(naming for naming, *_ in chosen):
                 continue
             try:
-                if any(theirs is not None for _, theirs in pairs(left, right, keys)):
+                if any(theirs is not None for _, theirs in row_pairs(left, right, keys)):
                     return keys
             except InputError as error:
                 refusal = refusal or error
@@ -306,14 +307,15 @@ def _keys(left: Rows, right: Rows) -> dict[str, str]:
     raise refusal or InputError(cause, file=right.file, fix="Give the column that links them one header in both.")
 
 
-def _candidates(left: Rows, right: Rows) -> Iterator[tuple[int, int, bool, str, str]]:
+def _key_candidates(left: Rows, right: Rows) -> Iterator[tuple[int, int, bool, str, str]]:
+    """The pairs of columns that could link two tables, each led by what makes it a likely key."""
     values = [{name: set(rows.keys([name])) - {None} for name in rows.columns} for rows in (left, right)]
     for ours, known in values[0].items():
         for theirs, offered in values[1].items():
             shared = known & offered
             if not shared:
                 continue
-            alike, roles = header_key(ours) == header_key(theirs), (_role(ours), _role(theirs))
+            alike, roles = header_key(ours) == header_key(theirs), (_role_of(ours), _role_of(theirs))
             most = len(shared) >= min(len(known), len(offered)) / 2
             # Any two columns that count from 1 share their values, so numbers need their headers to agree.
             coded = most and len(shared) > 2 and all(key and _is_code(key[0]) for key in shared)
@@ -325,10 +327,10 @@ def _candidates(left: Rows, right: Rows) -> Iterator[tuple[int, int, bool, str, 
                 yield naming - (roles == ("id", "id") and not coded), len(shared), alike, ours, theirs
 
 
-def _role(header: str) -> str:
+def _role_of(header: str) -> str:
     if header_key(header) in ("index", "unnamed0"):
         return ""
-    role = next((role for role in _NAMING if suggests(header, role)), "")
+    role = next((role for role in _KEY_ROLES if suggests(header, role)), "")
     return "patient" if role == "case" else role
 
 

@@ -1,4 +1,4 @@
-"""Finding the file that a cell names, and the masks that belong to an image by their names."""
+"""The images and masks under a folder: which file a cell means, which masks belong to an image, and what they hold."""
 
 import re
 import warnings
@@ -22,10 +22,15 @@ from overread.sources.files import FileIndex, find_file, find_scan, folded_stem,
 from overread.sources.ids import vocabulary
 from overread.tables import visible_files
 
+T = TypeVar("T")
+_MOST_SHADES = 32
+# Smoothed edges give a mask many shades, but on few of its pixels.
+_MOST_GREY = 0.1
+
 
 @cache
-def _of_masks(*folders: str) -> bool:
-    """The innermost folder that tells decides, as in segmentation/images/."""
+def _is_mask_folder(*folders: str) -> bool:
+    """Whether these nested folders hold masks. The innermost telling name decides, as in segmentation/images/."""
     for folder in reversed(folders):
         if says(folder, "masks", "image_folder"):
             return False
@@ -35,13 +40,13 @@ def _of_masks(*folders: str) -> bool:
 
 
 @cache
-def _expression(pattern: str) -> re.Pattern[str]:
+def _mask_regex(pattern: str) -> re.Pattern[str]:
     text = re.escape(pattern.casefold()).replace(r"\{id\}", "(?P<id>[^/]+?)").replace(r"\{n\}", r"(?:[ _-]?\d+)?")
     return re.compile("(?:^|/)" + text.replace(r"\*", "[^/]*") + "$")
 
 
 class ImageFinder:
-    """The files under a folder. Each look-up returns every equally good match, and never chooses among them."""
+    """Finds images and masks under a folder. A look-up returns every equally good match, and never chooses."""
 
     def __init__(self, root: Path, beside: Path, masks: Sequence[Masks] = (), *, folders: bool = False) -> None:
         """Paths may also be relative to `beside`. With `folders`, a cell may name a folder of DICOM files."""
@@ -68,7 +73,7 @@ class ImageFinder:
 
     def images(self, cell: str) -> list[Path]:
         if direct := self.direct(cell):
-            return [] if self._is_patterned(direct) else [direct]
+            return [] if self._is_named_as_mask(direct) else [direct]
         return [file for file in self._index.named(cell) if self.could_be_image(file)]
 
     def mask_files(self, cell: str) -> list[Path]:
@@ -78,13 +83,13 @@ class ImageFinder:
     def could_be_image(self, file: Path) -> bool:
         folders = self.files.get(file, ())
         outline = split_suffix(file.name)[1] in vocabulary("suffixes")["outline"]
-        return not (outline or _of_masks(*folders) or self._is_patterned(file))
+        return not (outline or _is_mask_folder(*folders) or self._is_named_as_mask(file))
 
     def by_pattern(self, masks: Masks) -> tuple[dict[Path, list[Path]], list[Path]]:
-        """Each image's masks, and the masks that have no one image."""
+        """Each image's mask files, and the mask files that fit no image or several."""
         found, strays = defaultdict(list), []
         for file in self.files:
-            if (shared := self._id(file, masks)) is None:
+            if (shared := self._shared_name(file, masks)) is None:
                 continue
             named = self._index.with_stem(masks.image_pattern.casefold().replace("{id}", shared))
             images = self._nearest(file, filter(self.could_be_image, named))
@@ -95,8 +100,8 @@ class ImageFinder:
         return dict(found), strays
 
     def _nearest(self, mask: Path, images: Iterable[Path]) -> list[Path]:
-        """train/masks/1.png belongs to train/images/1.png, and never to test/images/1.png."""
-        own = {folder for folder in self.files[mask] if not _of_masks(folder)}
+        """The images that share most folders with the mask: train/masks/1.png never belongs to test/images/1.png."""
+        own = {folder for folder in self.files[mask] if not _is_mask_folder(folder)}
         shared = {image: len(own & set(self.files[image])) for image in images}
         best = [image for image, count in shared.items() if count == max(shared.values())]
         return [image for image in best if not (own - set(self.files[image])) & self.image_folders]
@@ -105,15 +110,16 @@ class ImageFinder:
     def image_folders(self) -> set[str]:
         return {folder for file, folders in self.files.items() if self.could_be_image(file) for folder in folders}
 
-    def _id(self, file: Path, masks: Masks) -> str | None:
+    def _shared_name(self, file: Path, masks: Masks) -> str | None:
+        """The part of a mask's name that its image has too; None if the file does not fit the pattern."""
         if not masks.pattern or file not in self.files:
             return None
         name = file.name if split_suffix(masks.pattern)[1] else folded_stem(file.name)
-        match = _expression(masks.pattern).search("/".join([*self.files[file], name]).casefold())
+        match = _mask_regex(masks.pattern).search("/".join([*self.files[file], name]).casefold())
         return match["id"] if match else None
 
-    def _is_patterned(self, file: Path) -> bool:
-        return any(self._id(file, masks) is not None for masks in self.masks)
+    def _is_named_as_mask(self, file: Path) -> bool:
+        return any(self._shared_name(file, masks) is not None for masks in self.masks)
 
 
 def finder_of(layout: Layout) -> ImageFinder | None:
@@ -122,13 +128,6 @@ def finder_of(layout: Layout) -> ImageFinder | None:
     if not Path(layout.images).is_dir():
         raise InputError("is not a folder", file=layout.images, fix="Give the folder under which the images lie.")
     return ImageFinder(Path(layout.images), Path(layout.table).parent, layout.masks, folders=layout.medium != "picture")
-
-
-T = TypeVar("T")
-
-_MOST_SHADES = 32
-# Smoothed edges give a mask many shades, but on few of its pixels.
-_MOST_GREY = 0.1
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class MaskRegions:
 
 
 def read_each(work: Callable[[Path], T], files: Iterable[Path]) -> dict[Path, T | InputError]:
-    """The result for each distinct file, or why there is none."""
+    """What `work` gives for each distinct file, or its error. Four files are read at a time."""
 
     def attempt(file: Path) -> T | InputError:
         try:
@@ -167,7 +166,7 @@ def read_each(work: Callable[[Path], T], files: Iterable[Path]) -> dict[Path, T 
 
 
 def image_size(file: Path) -> ImageSize:
-    """From the header alone, where the format allows."""
+    """An image's size, from its header alone where the format allows."""
     try:
         with Image.open(file) as image:
             # Looking for a PNG's tags beyond its header would decode it.
@@ -179,6 +178,7 @@ def image_size(file: Path) -> ImageSize:
 
 
 def mask_regions(file: Path) -> MaskRegions:
+    """The connected regions of a mask's foreground, as `Masks` defines them."""
     from scipy import ndimage
 
     picture = read_picture(file)

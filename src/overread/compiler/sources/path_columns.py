@@ -1,4 +1,4 @@
-"""Which columns name images, series and masks, and whether those are pictures, volumes or slides."""
+"""Finding the columns that name images, series and masks, and the masks that only their file names reveal."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from overread.compiler.sources.images import ImageFinder, MaskRegions, finder_of, mask_regions, read_each
 from overread.compiler.sources.layout import Layout, Marks, Masks, Medium
-from overread.compiler.sources.rows import Column, Rows, compiler_words, items, says
+from overread.compiler.sources.rows import Column, Rows, compiler_words, list_items, says
 from overread.errors import InputError, some
 from overread.sources.files import folded_stem, parts_of, split_suffix
 from overread.sources.ids import vocabulary
@@ -15,15 +15,20 @@ from overread.sources.roles import header_words, suggests
 
 _SAMPLE = 2000
 _BETWEEN_FILES = re.compile(r"\.\w{2,7} ?([&|;,+]) ?\S")
-_NAMING = ("image", "id", "case", "study", "patient", "lesion", "identifier")
+_NAMING_ROLES = ("image", "id", "case", "study", "patient", "lesion", "identifier")
+_BREAK = re.compile(r"[_. -]")
+_RUNNING_NUMBER = re.compile(r"(?<=[^\W\d_])[ _-]?\d{1,2}$")
+_MASKS_TO_OPEN = 3
+# A mask's pattern, and its image's.
+Patterns = tuple[str, str]
 
 
-def sample(cells: Sequence[str]) -> Sequence[str]:
+def _sample(cells: Sequence[str]) -> Sequence[str]:
     return cells[:: len(cells) // _SAMPLE + 1]
 
 
-def marks_of(name: str, *, alone: bool) -> Marks:
-    """`alone` says that no other masks are plainly of the findings, nor are there several kinds."""
+def _marks_of(name: str, *, alone: bool) -> Marks:
+    """What the masks of this name outline. `alone` says that they are the only kind of mask."""
     if says(name, "masks", "other"):
         return "other findings"
     if says(name, "masks", "feature"):
@@ -36,6 +41,7 @@ def marks_of(name: str, *, alone: bool) -> Marks:
 
 
 def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> Layout:
+    """The layout with its image, series and mask columns, and with the medium that they hold."""
     beside = Path(layout.table).parent
     finder = finder_of(layout)
     direct = ImageFinder(Path(layout.images or beside), beside, folders=True)
@@ -44,7 +50,7 @@ def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> 
     scans = [name for name in paths if name not in masks and name != chosen.get("mask")]
     if "mask" in chosen:
         masks = list(dict.fromkeys([chosen["mask"], *masks])) if chosen["mask"] else []
-    if not finder and any(direct.direct(cell) for name in scans for cell in sample(rows[name].given)):
+    if not finder and any(direct.direct(cell) for name in scans for cell in _sample(rows[name].given)):
         layout = layout.model_copy(update={"images": str(beside)})
         finder = finder_of(layout)
     image, notes = (chosen["image"], []) if "image" in chosen else _image_column(rows, scans, masks, finder, direct)
@@ -53,13 +59,13 @@ def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> 
     if series:
         notes = []
     kinds = [name for name in masks if not says(name, "masks", "other") and not says(name, "masks", "unrelated")]
-    separators, lists = {}, tuple(name for name in masks if any(map(items, rows[name].given)))
+    separators, lists = {}, tuple(name for name in masks if any(map(list_items, rows[name].given)))
     for name in masks:
         between = Counter(match[1] for cell in rows[name].given if (match := _BETWEEN_FILES.search(cell)))
         if between or name in lists:
             separators[name] = "|" if name in lists else between.most_common(1)[0][0]
     found = tuple(
-        Masks(name=name, marks="findings" if name == chosen.get("mask") else marks_of(name, alone=len(kinds) == 1))
+        Masks(name=name, marks="findings" if name == chosen.get("mask") else _marks_of(name, alone=len(kinds) == 1))
         for name in masks
         if not says(name, "masks", "unrelated") or name == chosen.get("mask")
     )
@@ -68,7 +74,7 @@ def find_paths(layout: Layout, rows: Rows, chosen: Mapping[str, str | None]) -> 
 
 
 def _holds_paths(column: Column, direct: ImageFinder) -> bool:
-    cells = [cell for cell in sample(column.given) if cell.casefold() not in ("none", "na", "-")]
+    cells = [cell for cell in _sample(column.given) if cell.casefold() not in ("none", "na", "-")]
     if sum(bool(split_suffix(cell.rstrip("]'\""))[1]) for cell in cells) > len(cells) / 2:
         return True
     # A bare word that happens to name a folder, such as a class, is no path.
@@ -77,7 +83,7 @@ def _holds_paths(column: Column, direct: ImageFinder) -> bool:
 
 
 def _holds_masks(name: str, column: Column) -> bool:
-    cells = sample(column.given)
+    cells = _sample(column.given)
     if says(name, "masks", "mask"):
         return True
     if suggests(name, "image"):
@@ -90,12 +96,14 @@ def _holds_masks(name: str, column: Column) -> bool:
 def _image_column(
     rows: Rows, scans: Sequence[str], masks: Sequence[str], finder: ImageFinder | None, direct: ImageFinder
 ) -> tuple[str | None, list[str]]:
+    """The column that names the image, and a note if another could."""
+
     def rank(name: str) -> int:
-        return next((position for position, key in enumerate(_NAMING) if suggests(name, key)), len(_NAMING))
+        return next((position for position, key in enumerate(_NAMING_ROLES) if suggests(name, key)), len(_NAMING_ROLES))
 
     def found(name: str) -> float:
         """For how many distinct cells there is a file, as far as a sample tells."""
-        cells = sample(rows[name].given)
+        cells = _sample(rows[name].given)
         hits = sum(bool(finder and (finder.images(cell) or direct.direct(cell))) for cell in cells)
         return hits * len(rows[name].given) / max(len(cells), 1)
 
@@ -105,7 +113,7 @@ def _image_column(
     named = [
         name
         for name in named
-        if rank(name) < len(_NAMING)
+        if rank(name) < len(_NAMING_ROLES)
         or (len(rows[name].given) > rows.count / 2 and any(rows[name].number(c) is None for c in rows[name].given[:9]))
     ]
     hits = {name: count for name in scans if (count := found(name))} or {
@@ -130,11 +138,11 @@ def _image_column(
 def _medium(
     rows: Rows, image: str | None, masks: Sequence[str], finder: ImageFinder | None, direct: ImageFinder
 ) -> Medium:
-    cells = sample(rows[image].given) if image else []
+    cells = _sample(rows[image].given) if image else []
     files = [file for cell in cells if finder for file in finder.images(cell)[:1]]
     suffixes = Counter(split_suffix(name)[1] for name in [file.name for file in files] or cells)
     suffix = next((suffix for suffix, _ in suffixes.most_common()), "")
-    outlined = {split_suffix(cell)[1] for name in masks for cell in sample(rows[name].given)}
+    outlined = {split_suffix(cell)[1] for name in masks for cell in _sample(rows[name].given)}
     known = vocabulary("suffixes")
     if suffixes.keys() & set(known["slide"]):
         return "slide"
@@ -156,36 +164,29 @@ def _is_pyramid(file: Path) -> bool:
         return False
 
 
-_BREAK = re.compile(r"[_. -]")
-_RUNNING_NUMBER = re.compile(r"(?<=[^\W\d_])[ _-]?\d{1,2}$")
-_OPENED = 3
-
-# A mask's pattern, and its image's.
-Patterns = tuple[str, str]
-
-
 def with_patterns(layout: Layout, rows: Rows) -> Layout:
+    """The layout with the masks that no column names, found by how their names relate to the images'."""
     finder = finder_of(layout)
     if not finder or layout.masks or not layout.image:
         return layout
     listed = {file for cell in rows[layout.image].given if len(found := finder.images(cell)) == 1 for file in found}
-    groups = _groups(finder, listed)
+    groups = _files_by_pattern(finder, listed)
     kept: dict[Patterns, str] = {}
     for patterns, files in sorted(groups.items()):
         if says(patterns[0], "masks", "unrelated"):
             continue
         worded = says(patterns[0].replace("{id}", ""), "masks", "mask")
         if layout.medium == "picture":
-            opened = read_each(mask_regions, files[:: len(files) // _OPENED + 1]).values()
+            opened = read_each(mask_regions, files[:: len(files) // _MASKS_TO_OPEN + 1]).values()
             masks = [isinstance(mask, MaskRegions) for mask in opened]
             wanted = any(masks) if worded else all(masks) and len(files) > 1
         else:
             wanted = worded or all(file.suffix.casefold() in (".xml", ".geojson") for file in files)
         if wanted:
-            kept[patterns] = _name(patterns[0], [*rows.columns, *kept.values()])
+            kept[patterns] = _field_name(patterns[0], [*rows.columns, *kept.values()])
     kinds = [name for name in kept.values() if not says(name, "masks", "other")]
     found_masks = tuple(
-        Masks(name=name, pattern=pattern, image_pattern=image, marks=marks_of(name, alone=len(kinds) == 1))
+        Masks(name=name, pattern=pattern, image_pattern=image, marks=_marks_of(name, alone=len(kinds) == 1))
         for (pattern, image), name in kept.items()
     )
     layout = layout.model_copy(update={"masks": found_masks})
@@ -197,7 +198,7 @@ def with_patterns(layout: Layout, rows: Rows) -> Layout:
     )
 
 
-def _groups(finder: ImageFinder, listed: set[Path]) -> dict[Patterns, list[Path]]:
+def _files_by_pattern(finder: ImageFinder, listed: set[Path]) -> dict[Patterns, list[Path]]:
     stems = {folded_stem(file.name) for file in finder.files if finder.could_be_image(file)}
     # bus_0001 and mask_0001 share what follows their first word.
     prefixes: dict[str, set[str]] = defaultdict(set)
@@ -206,7 +207,7 @@ def _groups(finder: ImageFinder, listed: set[Path]) -> dict[Patterns, list[Path]
             prefixes[stem[gap.end() :]].add(stem[: gap.end()])
     groups = defaultdict(list)
     for file in finder.files:
-        patterns = next(_readings(file, finder, stems, prefixes), None)
+        patterns = next(_patterns_of(file, finder, stems, prefixes), None)
         # A table that was made by listing a folder has rows for the masks too.
         if patterns and (file not in listed or "mask" in patterns[0]):
             groups[patterns].append(file)
@@ -217,7 +218,8 @@ def _groups(finder: ImageFinder, listed: set[Path]) -> dict[Patterns, list[Path]
     return groups
 
 
-def _readings(file: Path, finder: ImageFinder, stems: set[str], prefixes: dict[str, set[str]]) -> Iterator[Patterns]:
+def _patterns_of(file: Path, finder: ImageFinder, stems: set[str], prefixes: dict[str, set[str]]) -> Iterator[Patterns]:
+    """The patterns by which the file could be some image's mask, likeliest first."""
     stem, folders = folded_stem(file.name), finder.files[file]
     gaps = list(_BREAK.finditer(stem))
     # The shortest name comes first, since a_mask is itself the start of a_mask_1.
@@ -239,7 +241,7 @@ def _readings(file: Path, finder: ImageFinder, stems: set[str], prefixes: dict[s
             yield "{id}" + split_suffix(file.name)[1], "{id}"
 
 
-def _name(pattern: str, taken: Sequence[str]) -> str:
+def _field_name(pattern: str, taken: Sequence[str]) -> str:
     name = re.sub(r"\{id\}|\{n\}|\*/", "", pattern).strip("/_. -")
     while name in taken:
         name += " files"

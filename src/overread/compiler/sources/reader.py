@@ -1,4 +1,4 @@
-"""Reading annotations by a layout."""
+"""Reading annotations by a layout, and profiling each field: its kind, its level and its counts."""
 
 import re
 from collections import Counter, defaultdict
@@ -27,33 +27,43 @@ from overread.sources.roles import header_words, patient_in_path, suggests
 from overread.tables import Table, read_table
 
 ROLES = ("id", "image", "patient", "study", "lesion", "group")
+# The image, the class and the box, as each format calls them.
+FIELDS = {"coco": ("file_name", "category", "bbox"), "voc": ("filename", "name", "bndbox")}
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
+_MOST = 0.9
+_MANY = 20
 
 
 def read(layout: Layout) -> Annotations:
     """The annotations that `layout` describes. Masks of pictures are opened; volumes and slides are not."""
-    given, finder, tally = layout, finder_of(layout), ProblemNotes()
+    given, finder, problems = layout, finder_of(layout), ProblemNotes()
     rows = _rows(layout, finder)
     if layout.format != "table":
         layout = layout.model_copy(update={"boxes": (Boxes(columns=FIELDS[layout.format][2:], format="xyxy"),)})
     roles = {role: name for role in ROLES if (name := getattr(layout, role))}
     cells = _cells(rows, layout, roles)
-    drafts = gather(cells, rows.count, layout)
+    pending = gather(cells, rows.count, layout)
     notes = [*layout.notes, *rows.notes]
     if finder:
-        drafts = locate(drafts, layout, finder, tally)
-        if missing := sum(len(draft.lines) for draft in drafts if not draft.image):
+        pending = locate(pending, layout, finder, problems)
+        if missing := sum(len(unit.entries) for unit in pending if not unit.image):
             notes.append(f"{missing:,} of {rows.count:,} rows have no image under {finder.root}.")
-        add_patterned(drafts, layout, finder, tally)
-    add_regions(drafts, rows, layout, finder, tally)
+        add_patterned(pending, layout, finder, problems)
+    add_regions(pending, rows, layout, finder, problems)
     notes += [
         f'The numbers in "{boxes.name}" fit more than one box format, or none, so they give no boxes. Set its `format` '
         "under `sources.boxes` to xyxy, xywh or cxcywh, or plan again with --explain 'COLUMN=xywh'."
         for boxes in layout.boxes
         if not boxes.format
     ]
-    units = [_unit(draft, layout, tally) for draft in drafts]
+    units = [_unit(unit, layout, problems) for unit in pending]
     fields = _fields(rows, cells, units, layout)
-    return Annotations(given, fields, units, roles, _files(layout), list(dict.fromkeys([*notes, *tally.notes()])))
+    return Annotations(given, fields, units, roles, _files(layout), list(dict.fromkeys([*notes, *problems.notes()])))
 
 
 def _rows(layout: Layout, finder: ImageFinder | None) -> Rows:
@@ -82,6 +92,7 @@ def _files(layout: Layout) -> list[Path]:
 
 
 def _cells(rows: Rows, layout: Layout, roles: Mapping[str, str]) -> dict[str, Cells]:
+    """Each field's cells. A column that the layout gives two uses is refused."""
     grouped = [name for group in layout.composites for name in group.columns]
     paths = [*layout.series, *(masks.name for masks in layout.masks if not masks.pattern)]
     for name in (*roles.values(), *paths, *grouped):
@@ -96,37 +107,42 @@ def _cells(rows: Rows, layout: Layout, roles: Mapping[str, str]) -> dict[str, Ce
     return cells | {group.name: one_hot_cells(group, rows, layout) for group in layout.one_hot}
 
 
-def _unit(draft: PendingUnit, layout: Layout, tally: ProblemNotes) -> Unit:
-    groups = sorted({line.cells[layout.group] for line in draft.lines if layout.group in line.cells})
+def _unit(unit: PendingUnit, layout: Layout, problems: ProblemNotes) -> Unit:
+    groups = sorted({entry.cells[layout.group] for entry in unit.entries if layout.group in entry.cells})
     if len(groups) > 1:
-        tally.add(f'Images whose rows disagree on "{layout.group}" are grouped by the first value', draft.id)
-    entries = [Entry(line.cells, line.origins, line.boxes, line.files) for line in draft.lines]
+        problems.add(f'Images whose rows disagree on "{layout.group}" are grouped by the first value', unit.id)
+    entries = [Entry(entry.cells, entry.origins, entry.boxes, entry.files) for entry in unit.entries]
     if layout.group_by_path and not layout.group:
-        groups = sorted(filter(None, (patient_in_path(line.cells.get(layout.image or "", "")) for line in draft.lines)))
-    group = groups[0] if groups else f"image {draft.id}" if layout.group else draft.id
-    return Unit(draft.id, group, draft.image, entries, _findings(draft, layout) + draft.others, draft.problem)
+        groups = sorted(
+            filter(None, (patient_in_path(entry.cells.get(layout.image or "", "")) for entry in unit.entries))
+        )
+    group = groups[0] if groups else f"image {unit.id}" if layout.group else unit.id
+    return Unit(unit.id, group, unit.image, entries, _count_findings(unit, layout) + unit.others, unit.problem)
 
 
-def _findings(draft: PendingUnit, layout: Layout) -> int:
+def _count_findings(unit: PendingUnit, layout: Layout) -> int:
+    """How many findings an image has, as far as its rows, boxes and masks tell."""
     masks = [masks.name for masks in layout.masks if masks.marks == "findings"]
     names = [*masks, *(boxes.name for boxes in layout.boxes)]
-    drawn = max((len({box for line in draft.lines for box in line.boxes.get(name, ())}) for name in names), default=0)
-    lines = [line for line in draft.lines if line.index is not None]
+    drawn = max(
+        (len({box for entry in unit.entries for box in entry.boxes.get(name, ())}) for name in names), default=0
+    )
+    listed = [entry for entry in unit.entries if entry.index is not None]
     if layout.format != "table":
-        lines = [line for line in lines if FIELDS[layout.format][1] in line.cells]
-    elif {line.cells[name] for line in draft.lines for name in names if name in line.cells} == {"absent"}:
+        listed = [entry for entry in listed if FIELDS[layout.format][1] in entry.cells]
+    elif {entry.cells[name] for entry in unit.entries for name in names if name in entry.cells} == {"absent"}:
         return 0
-    elif len(lines) < 2:
+    elif len(listed) < 2:
         return max(drawn, 1)
-    if layout.lesion and all(layout.lesion in line.cells for line in lines):
-        return max(drawn, len({line.cells[layout.lesion or ""] for line in lines}))
+    if layout.lesion and all(layout.lesion in entry.cells for entry in listed):
+        return max(drawn, len({entry.cells[layout.lesion or ""] for entry in listed}))
     # A row that is there twice is one finding.
-    return max(drawn, len({(*line.cells.items(), *line.boxes.items(), *line.files.items()) for line in lines}))
+    return max(drawn, len({(*entry.cells.items(), *entry.boxes.items(), *entry.files.items()) for entry in listed}))
 
 
 def _fields(rows: Rows, cells: Mapping[str, Cells], units: Sequence[Unit], layout: Layout) -> dict[str, Field]:
     entries = [entry for unit in units for entry in unit.entries]
-    levels, file_names = Levels(units, layout), FileNames(units, layout)
+    levels, file_names = _FieldLevels(units, layout), _FileNames(units, layout)
     hot, boxes = {group.name: group for group in layout.one_hot}, {group.name: group for group in layout.boxes}
     masks = {masks.name: masks for masks in layout.masks}
     owners = {column: group.name for group in layout.composites for column in group.columns}
@@ -163,10 +179,6 @@ def _fields(rows: Rows, cells: Mapping[str, Cells], units: Sequence[Unit], layou
         revealed = field.kind in ("category", "number") and file_names.reveal(name, counts)
         fields[name] = replace(field, in_file_names=revealed)
     return fields
-
-
-# The image, the class and the box, as each format calls them.
-FIELDS = {"coco": ("file_name", "category", "bbox"), "voc": ("filename", "name", "bndbox")}
 
 
 def coco_rows(images: Sequence[AnnotatedImage], records: Table, *, keys: Collection[str | None]) -> Rows:
@@ -216,22 +228,12 @@ def _box_rows(
     return rows_of(Table(path, headers, (("", None, cells) for cells in records), warnings=notes), origins=origins)
 
 
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
-    r"|[a-z]{3,9} \d\d?, \d{4})([ t]\d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
-_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
-_MOST = 0.9
-_MANY = 20
-
-
-def share(counts: Mapping[str, int], pattern: re.Pattern[str]) -> float:
+def _share(counts: Mapping[str, int], pattern: re.Pattern[str]) -> float:
     return sum(count for cell, count in counts.items() if pattern.fullmatch(cell)) / max(sum(counts.values()), 1)
 
 
 def is_prose(counts: Mapping[str, int]) -> bool:
-    """Sentences, as opposed to long labels, which recur and have no full stop."""
+    """Whether the cells are sentences. Long labels differ in that they recur and have no full stop."""
     total = sum(counts.values())
     words = sum((cell.count(" ") + 1) * count for cell, count in counts.items()) / max(total, 1)
     stops = sum(count for cell, count in counts.items() if cell.endswith(".") or ". " in cell)
@@ -240,17 +242,17 @@ def is_prose(counts: Mapping[str, int]) -> bool:
 
 
 def kind_of(name: str, counts: Mapping[str, int], separator: str) -> Kind:
-    """Of a column that plays no role."""
+    """The kind of a column that plays no role, judged by its header and by how often each cell occurs."""
     total = sum(counts.values())
     if not total:
         return "empty"
     if sum(count for cell, count in counts.items() if split_suffix(cell)[1]) >= _MOST * total:
         return "path"
-    if share(counts, _DATE) >= _MOST:
+    if _share(counts, _DATE) >= _MOST:
         return "date"
     if suggests(name, "identifier") and len(counts) > min(total / 2, _MANY):
         return "identifier"
-    if (numeric := share(counts, _PLAIN_NUMBER)) == 1 or (numeric >= _MOST and len(counts) > _MANY):
+    if (numeric := _share(counts, _PLAIN_NUMBER)) == 1 or (numeric >= _MOST and len(counts) > _MANY):
         return "date" if "date" in header_words(name).split() and all(len(cell) == 8 for cell in counts) else "number"
     if not separator and is_prose(counts):
         return "prose"
@@ -258,8 +260,8 @@ def kind_of(name: str, counts: Mapping[str, int], separator: str) -> Kind:
     return "identifier" if coded and not separator and len(counts) > max(_MOST * total, _MANY / 2) else "category"
 
 
-class Levels:
-    """Tells at which level a field never varies."""
+class _FieldLevels:
+    """Finds the coarsest level at which a field never varies."""
 
     def __init__(self, units: Sequence[Unit], layout: Layout) -> None:
         self._repeated = [unit for unit in units if len(unit.entries) > 1 or unit.findings > 1]
@@ -289,7 +291,7 @@ class Levels:
         return "image"
 
 
-class FileNames:
+class _FileNames:
     """Tells whether the images' names and folders give a field away."""
 
     def __init__(self, units: Sequence[Unit], layout: Layout) -> None:
@@ -314,7 +316,7 @@ class FileNames:
         spelled = {cell: f" {header_words(cell)} " for cell in counts}
         if sum(spelled[cell] in words for cell, words, _ in named) > max(_MOST * len(named), commonest):
             return True
-        # Also in short, as "-l" for left: without their digits the names fall into a few kinds, each with one value.
+        # A name can also abbreviate it, as "-l" for left. Then names that differ only in digits share one value.
         kinds: dict[str, Counter[str]] = defaultdict(Counter)
         for cell, _, letters in named:
             kinds[letters][cell] += 1

@@ -1,4 +1,4 @@
-"""The rows of one table or several joined ones, kept by column and with the origin of every cell."""
+"""The rows of a table or of several joined ones, kept by column, and their cells as a layout says to read them."""
 
 import json
 import re
@@ -18,6 +18,9 @@ from overread.sources.roles import header_words, look_like_ids
 from overread.tables import Row, Table, cell_text, read_table
 from overread.tables.cells import literal
 
+Key = tuple[str, ...]
+SEVERAL_MARKS = " & "
+
 
 def compiler_words(section: str) -> dict[str, Any]:
     """One section of `words.toml`."""
@@ -35,12 +38,12 @@ def header_key(name: str) -> str:
     return header_words(name).replace(" ", "") or name
 
 
-Key = tuple[str, ...]
-
-
 @dataclass(frozen=True)
 class Column:
-    """`cells` are trimmed text. A row that a joined table does not match has a blank, and neither row nor origin."""
+    """One column's cells as trimmed text, with the row and the origin of each.
+
+    Where a joined table has no match, the cell is blank, and its row and origin are None.
+    """
 
     header: str
     cells: Sequence[str]
@@ -61,7 +64,7 @@ class Column:
         return look_like_ids(self.given, self.counts.total())
 
     def number(self, cell: str) -> float | None:
-        """None for a cell that is no number. One that could be either of two numbers stays text, too."""
+        """The cell as a number; None if it is none, or could be either of two, as "1,234" could."""
         row = self._row_of.get(cell)
         try:
             return row.number(self.header) if row else None
@@ -125,7 +128,7 @@ def _text(row: Row, header: str) -> str:
     return "" if value is None or isinstance(value, bytes) else " ".join(row.text(header).split())
 
 
-def pairs(left: Rows, right: Rows, keys: dict[str, str]) -> list[tuple[int, int | None]]:
+def row_pairs(left: Rows, right: Rows, keys: dict[str, str]) -> list[tuple[int, int | None]]:
     """Each left row with every right row that has its key. A key that repeats on both sides is refused."""
     matches = defaultdict(list)
     for index, key in enumerate(right.keys(keys.values())):
@@ -146,7 +149,8 @@ def pairs(left: Rows, right: Rows, keys: dict[str, str]) -> list[tuple[int, int 
 
 
 def joined(left: Rows, right: Rows, join: Join) -> Rows:
-    paired = pairs(left, right, join.keys)
+    """`left` with the columns of `right` added, and a note on how many rows matched."""
+    paired = row_pairs(left, right, join.keys)
     ours, theirs = [index for index, _ in paired], [index for _, index in paired]
     columns = {name: _picked(column, ours) for name, column in left.columns.items()}
     for header, column in right.columns.items():
@@ -177,6 +181,7 @@ def _picked(column: Column, indices: Sequence[int | None]) -> Column:
 
 
 def data_rows(path: Path, sheet: str | None) -> Rows:
+    """A table's rows, without the one under the header if that holds units rather than data."""
     rows = rows_of(read_table(path, sheet=sheet), sheet)
     columns = rows.columns.values()
     if any(map(_unit_above_numbers, columns)) and not any(map(_starts_with_data, columns)):
@@ -202,12 +207,9 @@ def _starts_with_data(column: Column) -> bool:
     return not (_starts_with(column, "unit") or _starts_with(column, "other"))
 
 
-SEVERAL_MARKS = " & "
-
-
 @dataclass(frozen=True)
 class Cells:
-    """One field over all rows. A blank or a placeholder is ""."""
+    """One field's value in every row. A blank or a placeholder is ""."""
 
     columns: tuple[str, ...]
     values: Sequence[str]
@@ -215,8 +217,8 @@ class Cells:
     placeholders: Mapping[str, int]
 
 
-def items(text: str) -> list[str] | None:
-    """The values in a flat list."""
+def list_items(text: str) -> list[str] | None:
+    """The values in a cell that holds a flat list; None for any other cell."""
     value = literal(text)
     if not isinstance(value, list | tuple) or any(isinstance(item, list | tuple | dict) for item in value):
         return None
@@ -224,13 +226,13 @@ def items(text: str) -> list[str] | None:
 
 
 def column_cells(name: str, column: Column, layout: Layout, *, verbatim: bool = False) -> Cells:
-    """`verbatim` is for the names of files, in which letter case matters."""
+    """A column's cells by the layout's rules. `verbatim` keeps their letter case, which file names need."""
     missing = set(map(fold_cell, layout.placeholders.get(name, ())))
     read = {text: text for text in column.counts if fold_cell(text) not in missing}
     placeholders = {text: count for text, count in column.counts.most_common() if text not in read}
     if name in layout.lists:
         separator = layout.separators.get(name, "|")
-        read = {text: text if (found := items(text)) is None else separator.join(found) for text in read}
+        read = {text: text if (found := list_items(text)) is None else separator.join(found) for text in read}
     if name in layout.numbers:
         read = {text: text if (number := column.number(text)) is None else cell_text(number + 0) for text in read}
     if not verbatim:

@@ -1,4 +1,4 @@
-"""How each column writes its values: placeholders, lists, separators and numbers."""
+"""What a column's values mean: its placeholders, lists, separators and numbers, and what a dictionary says of it."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from overread.compiler.sources.layout import Layout
 from overread.compiler.sources.reader import FIELDS, is_prose, kind_of
-from overread.compiler.sources.rows import Column, Rows, header_key, items, rows_of
+from overread.compiler.sources.rows import Column, Rows, header_key, list_items, rows_of
 from overread.errors import InputError, some
 from overread.sources.ids import fold_cell, is_placeholder, vocabulary
 from overread.sources.roles import suggests
@@ -17,9 +17,13 @@ from overread.tables import cell_text, read_json, read_table, read_text, read_ya
 _PADDED = re.compile(r"0\d+|\d{16,}")
 _CODES = re.compile(r"\d{1,2}(, ?\d{1,2})*")
 _MOST_CODES = 12
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_LINE = re.compile(r"[\s*|`-]*(.+?)[*`]*\s*(?::|\t|\||=| [-–—] )\s*(.+?)[\s|]*")
+_MOST_EXPLAINED = 100
 
 
 def with_values(layout: Layout, rows: Rows) -> Layout:
+    """The layout with the way in which each column writes its values."""
     grouped = {name for group in layout.composites for name in group.columns}
     naming = {layout.id, layout.image, layout.patient, layout.study, layout.lesion, *layout.series}
     naming |= {masks.name for masks in layout.masks}
@@ -49,7 +53,7 @@ def with_values(layout: Layout, rows: Rows) -> Layout:
             numbers.append(name)
         elif _are_lists(list(counts)):
             lists.append(name)
-            values = "".join(item for cell in counts for item in items(cell) or ())
+            values = "".join(item for cell in counts for item in list_items(cell) or ())
             separators[name] = next((mark for mark in "|;&" if mark not in values), " || ")
         elif separator := _separator(counts):
             separators[name] = separator
@@ -73,6 +77,7 @@ def _placeholders(name: str, column: Column, meanings: Mapping[str, str], *, nam
 
 
 def _stands_for_nothing(text: str, name: str, column: Column, rest: Mapping[str, int], *, naming: bool) -> bool:
+    """Whether a word such as "none", "-" or 99 is a placeholder here. `rest` counts the column's other cells."""
     words = vocabulary("placeholders")
     if text in words["sentinels"]:
         numbers = [column.number(cell) for cell in rest]
@@ -91,7 +96,7 @@ def _stands_for_nothing(text: str, name: str, column: Column, rest: Mapping[str,
 
 
 def _are_numbers(column: Column, cells: Sequence[str]) -> bool:
-    """Also a scale with a few lettered steps, such as 3, 4a and 5, if one of its numbers is written as 3.0."""
+    """Whether the cells are numbers. A scale such as 3, 4a, 5 counts if one of its steps is written as 3.0."""
     if not cells or any(map(_PADDED.fullmatch, cells)):
         return False
     whole = any(fold_cell(cell) != cell.casefold() for cell in cells)
@@ -118,11 +123,11 @@ def _are_codes(cells: Sequence[str], meanings: Mapping[str, str]) -> bool:
 
 def _are_lists(cells: Sequence[str]) -> bool:
     bracketed = [cell for cell in cells if cell.startswith("[")]
-    return len(bracketed) > len(cells) / 2 and all(items(cell) is not None for cell in bracketed)
+    return len(bracketed) > len(cells) / 2 and all(list_items(cell) is not None for cell in bracketed)
 
 
 def _separator(counts: Mapping[str, int]) -> str:
-    """A mark separates values if what it joins also occurs in other company, unlike the halves of "H&E"."""
+    """The mark that joins several values, if any. The parts must also occur apart, unlike the halves of "H&E"."""
     for mark in "|;&,":
         split = [[part.strip().casefold() for part in cell.split(mark)] for cell in counts if mark in cell]
         if not split:
@@ -140,11 +145,6 @@ def _separator(counts: Mapping[str, int]) -> str:
     return ""
 
 
-_NUMBER = r"-?\d+(?:\.\d+)?"
-_LINE = re.compile(r"[\s*|`-]*(.+?)[*`]*\s*(?::|\t|\||=| [-–—] )\s*(.+?)[\s|]*")
-_MOST_EXPLAINED = 100
-
-
 @dataclass(frozen=True)
 class Dictionary:
     file: Path
@@ -153,12 +153,12 @@ class Dictionary:
 
 
 def read_dictionary(path: Path, headers: Sequence[str]) -> Dictionary:
-    """From a table, a JSON or YAML mapping, or lines of "column: meaning"."""
+    """Read a data dictionary: a table, a JSON or YAML mapping, or lines of "column: meaning"."""
     suffix, known = path.suffix.casefold(), {header_key(header): header for header in headers}
     said: dict[str, str] = {}
     if suffix in (".json", ".yaml", ".yml"):
         document = read_json(path) if suffix == ".json" else read_yaml(path)
-        said = {str(key): _flat(value) for key, value in document.items()} if isinstance(document, dict) else {}
+        said = {str(key): _as_text(value) for key, value in document.items()} if isinstance(document, dict) else {}
     elif suffix in (".txt", ".md"):
         said = {match[1]: match[2] for line in read_text(path).splitlines() if (match := _LINE.fullmatch(line))}
     if texts := {known[header_key(name)]: text for name, text in said.items() if header_key(name) in known}:
@@ -177,13 +177,15 @@ def read_dictionary(path: Path, headers: Sequence[str]) -> Dictionary:
     return max(found, key=lambda dictionary: len(dictionary.texts))
 
 
-def _flat(value: object) -> str:
+def _as_text(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(
-            _flat(item) if isinstance(item, dict) or header_key(str(key)) == "description" else f"{key} = {_flat(item)}"
+            _as_text(item)
+            if isinstance(item, dict) or header_key(str(key)) == "description"
+            else f"{key} = {_as_text(item)}"
             for key, item in value.items()
         )
-    return "; ".join(map(_flat, value)) if isinstance(value, list) else cell_text(value)
+    return "; ".join(map(_as_text, value)) if isinstance(value, list) else cell_text(value)
 
 
 def descriptions(rows: Rows, headers: Sequence[str], *, strict: bool = False) -> dict[str, str]:
@@ -225,12 +227,12 @@ def meanings_in(text: str, cells: Iterable[str], *, least: int = 1) -> dict[str,
     words = sorted((re.escape(code) for code in spelled if not re.fullmatch(_NUMBER, code)), key=len, reverse=True)
     code = f"({'|'.join([*words, _NUMBER])})"
     readings = [
-        _after(text, rf"(?<![\w.<>≤≥=/-])['\"]?{code}['\"]?\s*(?:=>?|->|:)\s*"),
+        _meanings_after_codes(text, rf"(?<![\w.<>≤≥=/-])['\"]?{code}['\"]?\s*(?:=>?|->|:)\s*"),
         # A hyphen also joins words and ranges, so it takes two codes to believe it.
-        _after(text, rf"(?<![\w.<>≤≥=/-])({_NUMBER})\s*[-–]\s*(?=[^\W\d])", least=2),
-        _after(text, rf"(?:^|[;|,(:])\s*{code} [-–] ", least=2),
-        _after(text, rf"(?:^|[;|])\s*{code}, (?=[^\W\d])", least=2) if "|" in text else [],
-        _before(text, rf"([^\W\d][^,;:=()|]*?)\s*(?:=\s*({_NUMBER})(?![\w.]| ?=)|\(({_NUMBER})\))"),
+        _meanings_after_codes(text, rf"(?<![\w.<>≤≥=/-])({_NUMBER})\s*[-–]\s*(?=[^\W\d])", least=2),
+        _meanings_after_codes(text, rf"(?:^|[;|,(:])\s*{code} [-–] ", least=2),
+        _meanings_after_codes(text, rf"(?:^|[;|])\s*{code}, (?=[^\W\d])", least=2) if "|" in text else [],
+        _meanings_before_codes(text, rf"([^\W\d][^,;:=()|]*?)\s*(?:=\s*({_NUMBER})(?![\w.]| ?=)|\(({_NUMBER})\))"),
     ]
     for pairs in sorted(readings, key=len, reverse=True):
         found = {spelled.get(fold_cell(key), key): meaning for key, meaning in pairs}
@@ -239,7 +241,7 @@ def meanings_in(text: str, cells: Iterable[str], *, least: int = 1) -> dict[str,
     return {}
 
 
-def _after(text: str, pattern: str, *, least: int = 1) -> list[tuple[str, str]]:
+def _meanings_after_codes(text: str, pattern: str, *, least: int = 1) -> list[tuple[str, str]]:
     marks = list(re.finditer(pattern, text, re.IGNORECASE))
     pairs = []
     for position, mark in enumerate(marks, start=1):
@@ -251,6 +253,6 @@ def _after(text: str, pattern: str, *, least: int = 1) -> list[tuple[str, str]]:
     return pairs if len(pairs) >= least else []
 
 
-def _before(text: str, pattern: str) -> list[tuple[str, str]]:
+def _meanings_before_codes(text: str, pattern: str) -> list[tuple[str, str]]:
     pairs = [(match[2] or match[3], re.sub(r"^(and|or) ", "", match[1])) for match in re.finditer(pattern, text)]
     return pairs if len(pairs) > 1 else []
