@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from overread import InputError
 from overread.agents.loop import read_turn
-from overread.compiler.planning.goal import sides_of, types_named
+from overread.compiler.planning.goal import split_goal, types_named
 from overread.compiler.sources.rows import list_items
 from overread.core.environment import as_json
 from overread.core.episode import CallStep, Shown
@@ -101,7 +101,7 @@ def test_any_cell_is_a_list_or_stays_text(inner):
 
 @given(texts("grade |locate |no |not |without |but |only |, |. |(|)| - |or not|BI-RADS|İ"))
 def test_any_goal_has_two_sides_of_as_many_clauses(goal):
-    wanted, unwanted = sides_of(goal)
+    wanted, unwanted = split_goal(goal)
     assert wanted.count(" ; stop ") == unwanted.count(" ; stop ")
     assert all(types_named(wanted).values())
 

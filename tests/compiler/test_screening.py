@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from overread.compiler.screening import Flag, screen
+from overread.compiler.screening import ScreeningFlag, screen
 from overread.core.benchmark import Item
 from overread.suites.qa.types import QACase, QAReference
 from tests.support.scripted import material, with_model
@@ -27,7 +27,9 @@ def test_a_flag_names_the_item_that_the_model_meant(server):
     server.script = script
     items = [item("a", "shape"), item("b", "shape", "What shape has this oval mass?"), item("c", "shape")]
     report = item("d", "report", "Write the report.", "Mrs Doe has a mass.", "text")
-    assert screened(server, [*items, report]) == [Flag(item="b", task="shape", kind="leakage", reason="It says oval.")]
+    assert screened(server, [*items, report]) == [
+        ScreeningFlag(item="b", task="shape", kind="leakage", reason="It says oval.")
+    ]
     sent = " ".join(request.text for request in server.requests)
     assert not any(private in sent for private in ("Mrs Doe", "patient-7", "source-"))
 

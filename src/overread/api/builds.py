@@ -56,7 +56,7 @@ class Built(BuildReport):
     benchmark_hash: str
     suite: str
     groups: int
-    flags: tuple[screening.Flag, ...] | None = Field(description="The screening model's, if one was asked.")
+    flags: tuple[screening.ScreeningFlag, ...] | None = Field(description="The screening model's, if one was asked.")
 
     def __str__(self) -> str:
         made = (
@@ -186,7 +186,7 @@ def build(
     )
 
 
-async def _screened(benchmark: Benchmark, settings: ModelSettings, seed: int) -> tuple[screening.Flag, ...]:
+async def _screened(benchmark: Benchmark, settings: ModelSettings, seed: int) -> tuple[screening.ScreeningFlag, ...]:
     with Secrets(settings).masking():
         async with open_model(settings, Pace()) as model:
             flags = await screening.screen(benchmark.items(QACase, QAReference), model, seed=seed)

@@ -12,7 +12,7 @@ from overread.api import egress
 from overread.api.arguments import PathLike, as_path, model_settings
 from overread.api.importers import left_out_lines
 from overread.compiler.authoring import DraftingModel, write_drafts, write_sheet
-from overread.compiler.review import Reviewed, Sample, is_review_page, pass_rates, read_verdicts, review_page
+from overread.compiler.review import Reviewed, ReviewSample, is_review_page, pass_rates, read_verdicts, review_page
 from overread.core.benchmark import Benchmark
 from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings
@@ -135,7 +135,9 @@ def review(benchmark: PathLike, *, out: PathLike, sample: int = 100, seed: int =
     items = qa_items(opened, "reviewed")
     if target.exists() and not is_review_page(target):
         raise InputError("exists and is not a review page", file=target, fix="Choose a new file, such as review.html.")
-    drawn = checked(Sample, {"benchmark": opened.manifest.digest[:16], "seed": seed, "size": min(sample, len(items))})
+    drawn = checked(
+        ReviewSample, {"benchmark": opened.manifest.digest[:16], "seed": seed, "size": min(sample, len(items))}
+    )
     write_atomically(target, review_page(opened, drawn, items))
     return target
 

@@ -1,4 +1,4 @@
-"""Asking a model for JSON, and sending it back for repair a bounded number of times."""
+"""Asks a model for JSON that fits a schema, and lets it repair a faulty reply a few times."""
 
 import json
 from collections.abc import Callable
@@ -14,25 +14,25 @@ from overread.metrics.answers import json_source, strip_reasoning
 REPAIRS = 2
 
 
-class Rejected(Exception):
-    """A draft breaks `rule`, which is worded alike for all drafts. `detail` says where."""
+class DraftRejected(Exception):
+    """A model's draft breaks `rule`. The rule's text is the same for every draft, and `detail` says where."""
 
     def __init__(self, rule: str, detail: str = "") -> None:
         super().__init__(f"{rule}: {detail}" if detail else rule)
 
 
-def parsed(kind: type[R], reply: str) -> R:
+def parse_reply(kind: type[R], reply: str) -> R:
     """The outermost braces' content, so that a code fence or a greeting does no harm."""
     text = storable(strip_reasoning(reply))
     try:
         return kind.model_validate_json(json_source(text))
     except ValidationError as error:
         detail = problems(error) if "{" in text and "}" in text else "it holds no JSON object"
-        raise Rejected("the reply does not fit the schema", detail) from error
+        raise DraftRejected("the reply does not fit the schema", detail) from error
 
 
-def sent_back(reply: str, problem: object) -> list[Message]:
-    """The two messages that ask for a repair."""
+def repair_messages(reply: str, problem: object) -> list[Message]:
+    """The rejected reply, and a message that asks the model to correct `problem`."""
     # Some providers refuse a conversation that holds an empty message.
     said = storable(reply).strip() or "{}"
     return [Message("assistant", said), Message("user", text_of(__package__, "repair.jinja", problem=problem))]
@@ -47,7 +47,7 @@ async def ask(
     faults: Callable[[R], list[str]] = lambda _: [],
     repairs: int = REPAIRS,
 ) -> R:
-    """The first reply without `faults`, else the last that fits the schema, which the caller must still check.
+    """The first reply in which `faults` finds nothing, else the last that fits the schema, for the caller to check.
 
     `material` is quoted as JSON, apart from the instructions. Raises `Unavailable` when no reply fits.
     """
@@ -65,15 +65,14 @@ async def ask(
                 raise
             break
         try:
-            draft = parsed(kind, reply.message.text)
-        except Rejected as rejected:
-            problem = (
-                "the reply was cut off at the limit on output tokens" if reply.stop == "truncated" else str(rejected)
-            )
+            draft = parse_reply(kind, reply.message.text)
+        except DraftRejected as rejected:
+            cut_off = reply.stop == "truncated"
+            problem = "the reply was cut off at the limit on output tokens" if cut_off else str(rejected)
         else:
             if not (problem := "\n".join(faults(draft))):
                 break
-        messages += sent_back(reply.message.text, problem)
+        messages += repair_messages(reply.message.text, problem)
     if draft is None:
         raise Unavailable("invalid_reply", problem)
     return draft

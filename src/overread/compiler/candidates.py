@@ -1,4 +1,4 @@
-"""From a task and an image to the answer. The verifier counts with this and the generator draws from it."""
+"""Derives a task's answer for each image. The verifier counts these candidates, and a build draws from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CONFUSABLE_IOU = 0.3
 
 @dataclass(frozen=True)
 class Candidate:
-    """A possible item. `part` tells it from the task's others on the same image, and does not depend on row order."""
+    """A possible item."""
 
     unit: Unit
     entry: Entry
@@ -22,7 +22,7 @@ class Candidate:
     box: Box | None = None  # The answer of a localization.
     target: str = ""  # For {target}.
     region: Box | None = None  # For {region}.
-    part: str = ""
+    part: str = ""  # Tells apart a task's items on one image, whatever the order of the rows.
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ def resolve(task: Task, annotations: Annotations) -> Iterator[Candidate | Skippe
         if task.evidence.target_field:
             yield from _named_boxes(task, unit, task.evidence.target_field)
         elif task.protocol.response == "box":
-            yield _only_box(task, unit) if annotations.layout.medium == "picture" else _outlined(task, unit)
+            yield _only_box(task, unit) if annotations.layout.medium == "picture" else _point_in_mask(task, unit)
         elif task.evidence.region_field:
-            yield from _pointed_labels(task, unit, task.evidence.region_field)
+            yield from _labels_of_regions(task, unit, task.evidence.region_field)
         else:
             yield _label(task, unit, annotations)
 
@@ -57,7 +57,7 @@ def _label(task: Task, unit: Unit, annotations: Annotations) -> Candidate | Skip
         return Skipped(unit, "no finding")
     of_finding = catalogue()[task.type].of_finding
     # A formal category is given to the image as a whole, unless the findings have their own.
-    whole = task.type == "assessment_category" and not _lists_others(unit, annotations)
+    whole = task.type == "assessment_category" and not _has_other_findings(unit, annotations)
     if unit.findings > 1 and of_finding and not (whole and annotations.fields[name].level != "lesion"):
         return Skipped(unit, "several findings")
     answers = {cell if task.protocol.response == "text" else task.evidence.values.get(cell) for cell in cells}
@@ -68,7 +68,7 @@ def _label(task: Task, unit: Unit, annotations: Annotations) -> Candidate | Skip
     return Candidate(unit, next(entry for entry in unit.entries if name in entry.cells), answer)
 
 
-def _lists_others(unit: Unit, annotations: Annotations) -> bool:
+def _has_other_findings(unit: Unit, annotations: Annotations) -> bool:
     others = [name for name, field in annotations.fields.items() if field.marks == "other findings"]
     return any(entry.cells.get(name) == "present" for entry in unit.entries for name in others)
 
@@ -79,25 +79,21 @@ def _boxed(unit: Unit, name: str) -> list[tuple[Entry, Box]]:
 
 def _only_box(task: Task, unit: Unit) -> Candidate | Skipped:
     boxed = _boxed(unit, task.evidence.answer_field)
-    if not boxed:
-        return (
-            _unopened(task, unit)
-            if unit.findings == 1
-            else Skipped(unit, "several findings" if unit.findings else "no box")
-        )
     if len({box for _, box in boxed}) > 1 or unit.findings > 1:
         return Skipped(unit, "several findings")
+    if not boxed:
+        return _unread_mask(task, unit) if unit.findings else Skipped(unit, "no box")
     return Candidate(unit, boxed[0][0], box=boxed[0][1])
 
 
-def _outlined(task: Task, unit: Unit) -> Candidate | Skipped:
-    """A volume or a slide is asked for a point in its mask, which has no box."""
+def _point_in_mask(task: Task, unit: Unit) -> Candidate | Skipped:
+    """In a volume or a slide, the answer is any point in the mask, so the candidate has no box."""
     entry = next((entry for entry in unit.entries if entry.files.get(task.evidence.answer_field)), None)
-    return Candidate(unit, entry) if entry else _unopened(task, unit, "no mask")
+    return Candidate(unit, entry) if entry else _unread_mask(task, unit, "no mask")
 
 
-def _unopened(task: Task, unit: Unit, otherwise: str = "no box") -> Candidate | Skipped:
-    """A plan made without the images counts a mask that the row names. Nothing is built without an image."""
+def _unread_mask(task: Task, unit: Unit, otherwise: str = "no box") -> Candidate | Skipped:
+    """When planning without the images, a mask counts if the row names it. Such a candidate is never built."""
     if unit.image is None and not unit.problem:
         for entry in unit.entries:
             if entry.cells.get(task.evidence.answer_field) == "present":
@@ -106,6 +102,7 @@ def _unopened(task: Task, unit: Unit, otherwise: str = "no box") -> Candidate | 
 
 
 def _named_boxes(task: Task, unit: Unit, names: str) -> Iterator[Candidate | Skipped]:
+    """Visual grounding: an item for each finding whose name is unique in its image."""
     boxed = _boxed(unit, task.evidence.answer_field)
     if not boxed:
         yield Skipped(unit, "no box")
@@ -124,7 +121,8 @@ def _named_boxes(task: Task, unit: Unit, names: str) -> Iterator[Candidate | Ski
                 yield Candidate(unit, entry, box=box, target=target, part=target)
 
 
-def _pointed_labels(task: Task, unit: Unit, regions: str) -> Iterator[Candidate | Skipped]:
+def _labels_of_regions(task: Task, unit: Unit, regions: str) -> Iterator[Candidate | Skipped]:
+    """An item for each box, whose question points at the box and asks for its label."""
     name = task.evidence.answer_field
     boxed = [(entry, box, task.evidence.values.get(entry.cells.get(name, ""))) for entry, box in _boxed(unit, regions)]
     if not boxed:

@@ -1,4 +1,4 @@
-"""The lock: hashes of a specification and of all that it reads, and what has changed since they were taken."""
+"""The lock holds the hashes of a specification and of every source that it reads, so that any change is noticed."""
 
 import hashlib
 import json
@@ -20,6 +20,8 @@ from overread.tables import visible_files
 
 
 class PortableNames:
+    """Names source files in a way that survives moving the data, and reveals no folder of this machine."""
+
     def __init__(self, layout: Layout) -> None:
         table = Path(layout.table)
         roots = {table if table.is_dir() else table.parent, *([Path(layout.images)] if layout.images else [])}
@@ -33,7 +35,7 @@ class PortableNames:
         return Path(path).name
 
     def scrubbed(self, text: str) -> str:
-        """A message without those folders."""
+        """A message without the paths of the data's folders."""
         for root in self._roots:
             if root != os.sep:
                 text = text.replace(root, "").replace(root.removesuffix(os.sep), "the data's folder")
@@ -41,7 +43,7 @@ class PortableNames:
 
 
 def portable(spec: Specification) -> Specification:
-    """`spec` with such names for its paths."""
+    """`spec` with portable names in place of its paths."""
     # The notes decide nothing, and can name the folders in which the data lay when it was planned.
     sources = spec.sources.with_paths(PortableNames(spec.sources).of).model_copy(update={"notes": ()})
     return spec.model_copy(update={"sources": sources})
@@ -100,7 +102,7 @@ class LockChanges(Record):
         )
 
     def lines(self) -> list[str]:
-        """None, if nothing has changed."""
+        """A line for each change. The list is empty if nothing has changed."""
         lines = [
             f"{what.capitalize()}: {len(names)} {how} ({some(names)})"
             for what, difference in self
@@ -119,7 +121,7 @@ def lock_path(specification: Path) -> Path:
 
 
 def read_lock(specification: Path) -> Lock | None:
-    """The lock beside the file, if it has one. Anything else of that name is an error, and so is never replaced."""
+    """The lock beside the specification, if any. Another file of that name is an error, so it is never replaced."""
     path = lock_path(specification)
     if not path.exists():
         return None
@@ -134,7 +136,7 @@ def write_lock(lock: Lock, specification: Path) -> None:
     write_atomically(lock_path(specification), lock.model_dump_json(indent=1) + "\n")
 
 
-def part_hashes(spec: Specification) -> dict[str, str]:
+def _part_hashes(spec: Specification) -> dict[str, str]:
     content = portable(spec).model_dump(mode="json", exclude_defaults=True, exclude={"tasks"})
     tasks = {f"task {task.id}": task.model_dump(mode="json", exclude_defaults=True) for task in spec.tasks}
     defaults = dict.fromkeys(key for key in Specification.model_fields if key not in ("format", "tasks"))
@@ -155,7 +157,7 @@ def take_lock(spec: Specification, annotations: Annotations) -> Lock:
             # The audit quarantines what cannot be read, and the lock notices when it can be read again.
             return "unreadable"
 
-    names, parts = PortableNames(spec.sources), part_hashes(spec)
+    names, parts = PortableNames(spec.sources), _part_hashes(spec)
     units = sorted(annotations.units, key=lambda unit: unit.id)
     files: dict[str, list[str]] = {}
     for path in annotations.files:

@@ -1,4 +1,4 @@
-"""A person's review of a `qa` benchmark: a page for a random sample, and the pass rates of its verdicts."""
+"""A person's review of a `qa` benchmark: a page that shows a random sample, and the pass rates of its verdicts."""
 
 import base64
 import hashlib
@@ -25,13 +25,15 @@ from overread.suites.qa.scoring import expected
 from overread.suites.qa.types import LETTERS, QAItem
 from overread.tables import Row, read_table
 
-CRITERIA: dict[str, dict[str, str]] = data_of(__package__, "review.toml")["criteria"]
+log = logging.getLogger(__name__)
 
+CRITERIA: dict[str, dict[str, str]] = data_of(__package__, "review.toml")["criteria"]
+_GENERATOR = "Overread review"
 _STAMP = re.compile(r"benchmark ([0-9a-f]{16}) seed (\d{1,18}) sample ([1-9]\d{0,8})")
 
 
-class Sample(Record):
-    """A simple random sample. Its stamp is on each row of the verdicts, so that a deleted row is still counted."""
+class ReviewSample(Record):
+    """A simple random sample. Each row of verdicts carries its stamp, so that a deleted row is still counted."""
 
     benchmark: str = Field(description="The first 16 digits of its hash.")
     seed: int = Field(ge=0, lt=10**18)
@@ -42,33 +44,31 @@ class Sample(Record):
         return f"benchmark {self.benchmark} seed {self.seed} sample {self.size}"
 
     @classmethod
-    def from_stamp(cls, text: str) -> "Sample | None":
+    def from_stamp(cls, text: str) -> "ReviewSample | None":
         found = _STAMP.fullmatch(" ".join(text.lower().split()))
         return cls(benchmark=found[1], seed=int(found[2]), size=int(found[3])) if found else None
 
     def draw(self, items: Sequence[QAItem]) -> list[QAItem]:
         """In random order, so that any first part is a random sample too, and a larger sample extends a smaller."""
-        return sorted(items, key=lambda i: hashlib.sha256(f"review {self.seed} {i.case.id}".encode()).digest())[
-            : self.size
-        ]
+        order = sorted(items, key=lambda item: hashlib.sha256(f"review {self.seed} {item.case.id}".encode()).digest())
+        return order[: self.size]
 
 
-def row_name(item: QAItem) -> str:
+def _row_name(item: QAItem) -> str:
     """The id with a prefix, without which a spreadsheet would turn 0123e456 into a number."""
     return f"item-{item.case.id}"
 
 
-_GENERATOR = "Overread review"
-
-
 def is_review_page(path: Path) -> bool:
-    """Such a page holds no verdicts, so it may be replaced."""
+    """Whether the file is a review page. Such a page holds no verdicts, so it may be replaced."""
     return is_page(path, _GENERATOR)
 
 
-def review_page(benchmark: Benchmark, sample: Sample, items: Sequence[QAItem]) -> str:
+def review_page(benchmark: Benchmark, sample: ReviewSample, items: Sequence[QAItem]) -> str:
+    """The review page, as one HTML file that needs no network."""
     drawn = sample.draw(items)
-    evidence = source_evidence(benchmark, drawn)
+    path = benchmark.root / EVIDENCE  # Only a compiled benchmark has it.
+    evidence = {entry.id: entry for entry in load_lines(ItemEvidence, path)} if path.is_file() else {}
     names = dict.fromkeys(image.file for item in drawn for image in item.case.images)
     return render_page(
         __package__,
@@ -82,27 +82,27 @@ def review_page(benchmark: Benchmark, sample: Sample, items: Sequence[QAItem]) -
             "stamp": sample.stamp,
             "criteria": list(CRITERIA),
             "images": {name: _picture(benchmark, name) for name in names},
-            "items": [_view(item, evidence[item.case.id]) for item in drawn],
+            "items": [_view(item, evidence.get(item.case.id)) for item in drawn],
         },
     )
 
 
-def _view(item: QAItem, evidence: Sequence[tuple[str, str]]) -> dict[str, Any]:
+def _view(item: QAItem, evidence: ItemEvidence | None) -> dict[str, Any]:
     case, reference = item.case, item.reference
     return {
-        "name": row_name(item),
+        "name": _row_name(item),
         "task": reference.task,
         "question": case.question,
         "options": [f"{letter}. {option}" for letter, option in zip(LETTERS, case.options, strict=False)],
         "reference": expected(item),
         "box": reference.box,
         "images": [image.model_dump() for image in case.images],
-        "evidence": evidence,
+        "evidence": list(_evidence_lines(item, evidence)),
     }
 
 
 def _picture(benchmark: Benchmark, name: str) -> dict[str, str]:
-    """A broken image stays in the sample, where the reviewer can fail its item."""
+    """The image as a data URL. A broken image stays in the sample, so that the reviewer can fail its item."""
     try:
         image = fit(read_picture(benchmark.files.path(name)).image, QAOptions().image_size)
     except InputError as error:
@@ -112,14 +112,8 @@ def _picture(benchmark: Benchmark, name: str) -> dict[str, str]:
     return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
 
 
-def source_evidence(benchmark: Benchmark, items: Sequence[QAItem]) -> dict[str, list[tuple[str, str]]]:
-    """By item id, labelled lines for the page. Only a compiled benchmark has the cells that were read."""
-    path = benchmark.root / EVIDENCE
-    kept = {entry.id: entry for entry in load_lines(ItemEvidence, path)} if path.is_file() else {}
-    return {item.case.id: list(_lines(item, kept.get(item.case.id))) for item in items}
-
-
-def _lines(item: QAItem, evidence: ItemEvidence | None) -> Iterator[tuple[str, str]]:
+def _evidence_lines(item: QAItem, evidence: ItemEvidence | None) -> Iterator[tuple[str, str]]:
+    """Labelled lines that say where the item's reference came from."""
     if evidence:
         for reading in evidence.readings:
             place = ", ".join(filter(None, (reading.file, reading.sheet, reading.row)))
@@ -127,9 +121,6 @@ def _lines(item: QAItem, evidence: ItemEvidence | None) -> Iterator[tuple[str, s
         yield "Image", evidence.image
     yield "Id", item.reference.source_id
     yield from item.reference.subgroups.items()
-
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -141,7 +132,7 @@ class ItemVerdict:
     comment: str = ""
 
 
-def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[Sample, list[ItemVerdict]]:
+def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[ReviewSample, list[ItemVerdict]]:
     """The sample that the file names, and a verdict for each of its items, whether or not the file has a row for it."""
     table = read_table(path, expect=("item", *CRITERIA, "comment", "review"))
     for warning in table.warnings:
@@ -153,7 +144,7 @@ def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[Sam
     if not stamped:
         raise InputError("has no row that names its review", file=path, fix="Download the verdicts from the page.")
     sample = _sample(stamped, stamp, digest)
-    drawn = {row_name(item).casefold(): item for item in sample.draw(items)}
+    drawn = {_row_name(item).casefold(): item for item in sample.draw(items)}
     found: dict[str, Row] = {}
     for row in rows:
         key = row.text(name).casefold()
@@ -171,8 +162,8 @@ def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[Sam
     ]
 
 
-def _sample(rows: Sequence[Row], column: str, digest: str) -> Sample:
-    first = Sample.from_stamp(rows[0].text(column))
+def _sample(rows: Sequence[Row], column: str, digest: str) -> ReviewSample:
+    first = ReviewSample.from_stamp(rows[0].text(column))
     if first is None:
         cause = f'"{rows[0].text(column)}" is not what the review page wrote'
         raise rows[0].error(cause, column=column, fix="Restore the cell, or download the verdicts again.")
@@ -180,7 +171,7 @@ def _sample(rows: Sequence[Row], column: str, digest: str) -> Sample:
         cause = f"these verdicts are on benchmark {first.benchmark}, and this one is {digest[:16]}"
         raise rows[0].error(cause, column=column, fix="Give the benchmark that the page was made from.")
     for row in rows:
-        if Sample.from_stamp(row.text(column)) != first:
+        if ReviewSample.from_stamp(row.text(column)) != first:
             cause = f'expected "{first.stamp}" as in {rows[0].place}, but found "{row.text(column)}"'
             raise row.error(cause, column=column, fix="Keep each review in a file of its own.")
     return first
@@ -197,10 +188,7 @@ def _passed(row: Row, columns: Mapping[str, str]) -> dict[str, bool]:
     return passed
 
 
-ALL_FOUR = "all_four"
-
-
-class Rate(Record):
+class PassRate(Record):
     """The share of reviewed items that passed, with Wilson's 95% interval."""
 
     value: float | None
@@ -229,12 +217,12 @@ class Reviewed(Stored):
     items: int
     sample: int
     seed: int
-    rates: dict[str, Rate]
-    tasks: dict[str, dict[str, Rate]]
+    rates: dict[str, PassRate]
+    tasks: dict[str, dict[str, PassRate]]
     failed: tuple[FailedItem, ...]
 
 
-def pass_rates(manifest: Manifest, sample: Sample, verdicts: Sequence[ItemVerdict]) -> Reviewed:
+def pass_rates(manifest: Manifest, sample: ReviewSample, verdicts: Sequence[ItemVerdict]) -> Reviewed:
     by_task = defaultdict(list)
     for verdict in verdicts:
         by_task[verdict.item.reference.task].append(verdict)
@@ -251,24 +239,24 @@ def pass_rates(manifest: Manifest, sample: Sample, verdicts: Sequence[ItemVerdic
 
 
 def _all_four(verdict: ItemVerdict) -> bool | None:
-    """One fail decides; a pass takes all four."""
+    """Whether the item passed every criterion. It is None while none has failed and some are unreviewed."""
     if not all(verdict.passed.values()):
         return False
     return True if len(verdict.passed) == len(CRITERIA) else None
 
 
-def _rates(verdicts: Sequence[ItemVerdict]) -> dict[str, Rate]:
+def _rates(verdicts: Sequence[ItemVerdict]) -> dict[str, PassRate]:
     rates = {key: _rate([verdict.passed.get(key) for verdict in verdicts]) for key in CRITERIA}
-    return rates | {ALL_FOUR: _rate([_all_four(verdict) for verdict in verdicts])}
+    return rates | {"all_four": _rate([_all_four(verdict) for verdict in verdicts])}
 
 
-def _rate(outcomes: Sequence[bool | None]) -> Rate:
+def _rate(outcomes: Sequence[bool | None]) -> PassRate:
     from scipy.stats import binomtest
 
     passed, unreviewed = outcomes.count(True), outcomes.count(None)
     reviewed = len(outcomes) - unreviewed
     low, high = binomtest(passed, reviewed).proportion_ci(method="wilson") if reviewed else (None, None)
-    return Rate(
+    return PassRate(
         value=passed / reviewed if reviewed else None,
         low=low,
         high=high,

@@ -1,8 +1,11 @@
-"""The Benchmark Intermediate Representation: all that decides a compiled benchmark, for a person to read and edit."""
+"""The specification: the task types, the records that describe a compiled benchmark, and their YAML file.
+
+It is MedBenchAgent's Benchmark Intermediate Representation, in a form that a person can read and edit.
+"""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -58,6 +61,7 @@ class CatalogueEntry(Record):
 
 @cache
 def catalogue() -> dict[str, CatalogueEntry]:
+    """The sixteen task types, in MedBenchAgent's six categories."""
     return {name: CatalogueEntry(**entry) for name, entry in data_of(__package__, "catalogue.toml").items()}
 
 
@@ -72,12 +76,12 @@ Rule = Literal[
     "opaque_code",
     "wrong_scope",
     "duplicate",
-    # Not faults of a task: the goal does not ask for it, its meaning was put to the user, or the model's review.
+    # The task is sound, but the goal does not ask for it, its meaning is unclear, or the reviewing model objects.
     "outside_goal",
     "unclear",
     "review",
 ]
-# The rules that rest on medical knowledge, which a user may have more of than the vocabulary.
+# A user may waive these rules, because they rest on medical knowledge that the vocabulary may lack.
 Judgement = Literal["not_visible", "uncalibrated", "invented_derivation", "opaque_code", "duplicate"]
 Planner = Literal["rules", "agents", "direct", "prior-guided"]
 
@@ -159,7 +163,7 @@ class Rejection(Record):
 
 
 class Query(Record):
-    """A field whose meaning is put to the user."""
+    """A question to the user about what a field means."""
 
     field: str
     question: str
@@ -185,6 +189,9 @@ class Specification(Stored):
     questions: tuple[Query, ...] = ()
     rejected: tuple[Rejection, ...] = ()
 
+    def with_paths(self, change: Callable[[str], str]) -> "Specification":
+        return self.model_copy(update={"sources": self.sources.with_paths(change)})
+
 
 _ESSENTIAL = {"requirement", "sources", "tasks"}
 _WIDTH = 120
@@ -192,20 +199,19 @@ _WIDTH = 120
 
 def read_specification(path: Path) -> Specification:
     """The specification in the file, with absolute paths."""
-    content = _content(path)
+    content = _read_mapping(path)
     if (stored := content.pop("format", "1")) != "1":
         raise InputError(f"has format {stored}, which this version cannot read", file=path, fix="Upgrade Overread.")
     try:
         spec = Specification.model_validate(content)
     except ValidationError as error:
-        raise _misfit(error, content, path) from error
+        raise _validation_error(error, content, path) from error
     # Item ids derive from task ids.
     for name, count in Counter(task.id for task in spec.tasks).items():
         if count > 1:
             raise InputError(f'{count} tasks have the id "{name}"', file=path, fix="Give each its own id.")
     folder = path.resolve().parent
-    sources = spec.sources.with_paths(lambda name: os.path.normpath(folder / Path(name).expanduser()))
-    return spec.model_copy(update={"sources": sources})
+    return spec.with_paths(lambda name: os.path.normpath(folder / Path(name).expanduser()))
 
 
 def write_specification(spec: Specification, path: Path) -> None:
@@ -218,21 +224,25 @@ def require_replaceable(path: Path) -> None:
     """Refuse a `path` that holds anything but a specification."""
     if path.exists():
         try:
-            _content(path)
+            _read_mapping(path)
         except InputError as error:
             raise InputError("exists and is not a specification", file=path, fix="Choose another name.") from error
 
 
 def marks_restricted(path: Path) -> bool:
-    """Whether the specification at `path`, valid or not, has the mark. Planning again must not lift it."""
-    return path.exists() and str(_content(path).get("restricted", "false")).lower() not in ("false", "no", "off", "0")
+    """Whether the file at `path` is marked as restricted, even if it is invalid. Planning again keeps the mark."""
+    return path.exists() and str(_read_mapping(path).get("restricted", "false")).lower() not in (
+        "false",
+        "no",
+        "off",
+        "0",
+    )
 
 
 def relative_to(spec: Specification, path: Path) -> Specification:
-    """`spec` as the file at `path` stores it."""
+    """`spec` with its paths relative to the file at `path`."""
     folder = path.resolve().parent
-    sources = spec.sources.with_paths(lambda name: Path(os.path.relpath(name, folder)).as_posix())
-    return spec.model_copy(update={"sources": sources})
+    return spec.with_paths(lambda name: Path(os.path.relpath(name, folder)).as_posix())
 
 
 def specification_text(spec: Specification) -> str:
@@ -248,9 +258,9 @@ def specification_text(spec: Specification) -> str:
         if key in comments["parts"]:
             lines.append("\n" + _comment(comments["parts"][key]))
         if key == "tasks" and value:
-            lines.append("tasks:\n" + "\n".join(_dumped([task]) for task in value))
+            lines.append("tasks:\n" + "\n".join(_to_yaml([task]) for task in value))
         else:
-            lines.append(_dumped({key: value}))
+            lines.append(_to_yaml({key: value}))
     return "".join(lines)
 
 
@@ -262,7 +272,7 @@ class _Dumper(yaml.SafeDumper):
         return analysis
 
 
-def _dumped(value: object) -> str:
+def _to_yaml(value: object) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
 
 
@@ -270,7 +280,7 @@ def _comment(text: str) -> str:
     return "".join(f"# {line}\n" for line in text.strip().splitlines())
 
 
-def _content(path: Path) -> dict[str, Any]:
+def _read_mapping(path: Path) -> dict[str, Any]:
     fix = "Give the file that `overread plan` wrote."
     if not path.is_file():
         raise InputError("is a folder, not a specification" if path.is_dir() else "does not exist", file=path, fix=fix)
@@ -280,7 +290,7 @@ def _content(path: Path) -> dict[str, Any]:
     return content
 
 
-def _misfit(error: ValidationError, content: dict[str, Any], path: Path) -> InputError:
+def _validation_error(error: ValidationError, content: dict[str, Any], path: Path) -> InputError:
     first, *others = error.errors()
     cause, fix = first["msg"].removeprefix("Value error, "), ""
     if first["type"] == "extra_forbidden":

@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
-from overread.compiler.building.sampling import Pool, draw, rank
+from overread.compiler.building.sampling import CandidatePool, draw, rank
 from overread.compiler.candidates import Candidate, Skipped, resolve
 from overread.compiler.checking.reader import FieldReader, JoinedRow, SourceFiles, SourceTables, fold_cell
 from overread.compiler.locking import PortableNames
@@ -199,7 +199,7 @@ def _is_askable(task: Task, annotations: Annotations) -> bool:
     return askable
 
 
-def _pool(task: Task, annotations: Annotations, writer: BenchmarkWriter) -> Pool:
+def _pool(task: Task, annotations: Annotations, writer: BenchmarkWriter) -> CandidatePool:
     candidates = {}
     for found in resolve(task, annotations):
         source_id = f"{task.id}/{found.unit.id}"
@@ -209,14 +209,14 @@ def _pool(task: Task, annotations: Annotations, writer: BenchmarkWriter) -> Pool
             writer.leave_out(source_id, found.reason)
         else:
             candidates[source_id] = replace(found, answer=_LOCATED) if task.protocol.response == "box" else found
-    return Pool(task, candidates, Counter())
+    return CandidatePool(task, candidates, Counter())
 
 
 def _options(task: Task) -> tuple[str, ...]:
     return {"box": (_LOCATED,), "yes_no": ("yes", "no")}.get(task.protocol.response, task.items.options)
 
 
-def _negative(pool: Pool, files: _StudyFiles) -> tuple[str, ...]:
+def _negative(pool: CandidatePool, files: _StudyFiles) -> tuple[str, ...]:
     """The options that mean no lesion. Every eligible study counts, so that any draw means the same by them."""
     task = pool.task
     words = set(negative_labels())
@@ -232,7 +232,7 @@ def _negative(pool: Pool, files: _StudyFiles) -> tuple[str, ...]:
 
 
 def _unusable(
-    pool: Pool, source_ids: Sequence[str], negative: Sequence[str], files: _StudyFiles, rows: _AnswerCheck
+    pool: CandidatePool, source_ids: Sequence[str], negative: Sequence[str], files: _StudyFiles, rows: _AnswerCheck
 ) -> Iterator[tuple[str, str]]:
     """The sampled cases that cannot be used, each with the reason."""
     task = pool.task
@@ -257,7 +257,7 @@ def _unusable(
             yield from ((name, "another case has the same images") for name in copies)
 
 
-def _shows_modality(pool: Pool, source_ids: Sequence[str], files: _StudyFiles) -> bool:
+def _shows_modality(pool: CandidatePool, source_ids: Sequence[str], files: _StudyFiles) -> bool:
     """Whether the task asks for the modality, and what the viewer states of the series differs between answers."""
     if pool.task.type != "modality_identification":
         return False
@@ -270,7 +270,7 @@ def _shows_modality(pool: Pool, source_ids: Sequence[str], files: _StudyFiles) -
 
 
 def _case(
-    spec: Specification, pool: Pool, source_id: str, negative: tuple[str, ...], files: _StudyFiles
+    spec: Specification, pool: CandidatePool, source_id: str, negative: tuple[str, ...], files: _StudyFiles
 ) -> OpenedStudy:
     task, candidate = pool.task, pool.candidates[source_id]
     opened = files.read(task, candidate.unit)

@@ -22,7 +22,7 @@ _FORM = "List the tasks as `- {type: diagnosis, answer_field: COLUMN}`."
 
 
 class ReferenceTask(Record):
-    """A task, as far as it is compared."""
+    """The parts of a task that are compared."""
 
     type: TaskType
     answer_field: str = Field(min_length=1)
@@ -56,15 +56,11 @@ def read_reference(path: Path) -> list[ReferenceTask]:
         entries = [(f"task {number}", entry) for number, entry in enumerate(listed, start=1)]
     else:
         table = open_table(path, expect=("type", "answer_field"))
-        columns = {name: table.require(name) for name in ("type", "answer_field")}
-        supporting = table.find("supporting_fields")
-        entries = [
-            (
-                row.place,
-                {name: row.text(at) for name, at in columns.items()} | {"supporting_fields": row.value(supporting)},
-            )
-            for row in table.rows
-        ]
+        kind, field, others = table.require("type"), table.require("answer_field"), table.find("supporting_fields")
+        entries = []
+        for row in table.rows:
+            entry = {"type": row.text(kind), "answer_field": row.text(field), "supporting_fields": row.value(others)}
+            entries.append((row.place, entry))
     if not entries:
         raise InputError("lists no tasks", file=path, fix=_FORM)
     places: dict[tuple[str, frozenset[str]], str] = {}
@@ -119,7 +115,7 @@ def task_space(spec: Specification, reference: Sequence[ReferenceTask]) -> TaskS
 
 
 def _pairs(planned: Sequence[ReferenceTask], reference: Sequence[ReferenceTask], *, typed: bool) -> dict[int, int]:
-    """The most pairs that can be made, by position. Taking each first fit could block a later one."""
+    """The largest one-to-one matching, as positions in both lists. Taking each first fit could block a later one."""
     from scipy.optimize import linear_sum_assignment
 
     fits = np.zeros((len(planned), len(reference)), dtype=bool)

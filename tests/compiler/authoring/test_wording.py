@@ -2,15 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from overread.compiler.asking import Rejected
-from overread.compiler.authoring.drafts import Seed, check_query
+from overread.compiler.asking import DraftRejected
+from overread.compiler.authoring.drafts import SourceQuestion, check_query
 from overread.suites.qa.types import QACase, QAReference
 
 
 def seed(answer, question="What is it?", options=()):
     kind = "choice" if options else "yes_no" if answer in ("yes", "no") else "open"
     case = QACase(id="c", type=kind, question=question, images=(), options=options)
-    return Seed(case, QAReference(id="c", source_id="s", group="g", task="t", answer=answer), Path())
+    return SourceQuestion(case, QAReference(id="c", source_id="s", group="g", task="t", answer=answer), Path())
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def seed(answer, question="What is it?", options=()):
     ],
 )
 def test_hints_are_rejected(query, source, rule):
-    with pytest.raises(Rejected, match=rule):
+    with pytest.raises(DraftRejected, match=rule):
         check_query(query, source)
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import overread
 from overread.compiler import checking
-from overread.compiler.building import sampling as pools
+from overread.compiler.building import sampling
 from overread.compiler.checking import ItemAudit, ItemClaim
 from overread.compiler.sources.annotations import Origin
 from overread.datasets.questions import SourceQuestion
@@ -88,12 +88,12 @@ def test_one_of_two_duplicates_stays_unless_their_answers_conflict(folder):
 def test_a_build_quarantines_what_a_faulty_generator_and_faulty_data_give(tmp_path, monkeypatch):
     spec = planned(tmp_path, [SHAPE], items=6)
     shutil.copy(tmp_path / "images/scan000.png", tmp_path / "images/scan001.png")
-    resolve = pools.resolve
+    resolve = sampling.resolve
 
     def mistaken(task, annotations):
         return (replace(c, answer="round") if c.answer == "irregular" else c for c in resolve(task, annotations))
 
-    monkeypatch.setattr(pools, "resolve", mistaken)
+    monkeypatch.setattr(sampling, "resolve", mistaken)
     overread.lock(spec)
     made = overread.build(spec, out=tmp_path / "bench", items=100)
     assert (made.items, made.faults) == (28, {"conflicting_duplicate": 2, "wrong_answer": 6})

@@ -1,21 +1,22 @@
-"""All that a planning model is shown of the annotations."""
+"""What a planning model is shown of the annotations, and the form in which it suggests a task."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, cast
 
 import pydantic
 
 from overread.compiler.planning.design import Proposal
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import Rejection, Task, catalogue
+from overread.compiler.specification import Rejection, Task, TaskType, catalogue
 from overread.core.records import Record
 
-MOST_VALUES, TOP_VALUES = 32, 3
+_MOST_VALUES, _TOP_VALUES = 32, 3
 _LONGEST_VALUE, _LONGEST_NOTE = 120, 500
 
 
 def profile(annotations: Annotations, names: Iterable[str]) -> list[dict[str, object]]:
+    """A description of each named field, without any row of the table."""
     return [_profile(annotations.fields[name], annotations) for name in names]
 
 
@@ -26,17 +27,17 @@ def _profile(field: Field, annotations: Annotations) -> dict[str, object]:
         "level": field.level,
         "distinct": len(field.counts),
         "missing": field.blanks + sum(field.placeholders.values()),
-        "values": {cell: field.counts[cell] for cell in shown_values(field, annotations)},
+        "values": {cell: field.counts[cell] for cell in _shown_values(field, annotations)},
         "separator": field.separator,
         "marks": field.marks,
         "documentation": field.documentation[:_LONGEST_NOTE],
-        "meanings": dict(list(field.meanings.items())[:MOST_VALUES]),
+        "meanings": dict(list(field.meanings.items())[:_MOST_VALUES]),
     }
     return {key: fact for key, fact in facts.items() if fact}
 
 
-def shown_values(field: Field, annotations: Annotations) -> list[str]:
-    """The commonest labels. One that only a single patient has could identify them, whatever its column's kind."""
+def _shown_values(field: Field, annotations: Annotations) -> list[str]:
+    """The commonest values, without any that only one patient has, since that could identify them."""
     if field.kind not in ("category", "number", "mask") or is_key(field, annotations):
         return []
     groups = defaultdict(set)
@@ -44,8 +45,8 @@ def shown_values(field: Field, annotations: Annotations) -> list[str]:
         for cell in unit.values(field.name):
             groups[cell].add(unit.group)
     shared = [cell for cell in field.counts if len(groups[cell]) > 1 and len(cell) <= _LONGEST_VALUE]
-    measured = field.kind == "number" and len(field.counts) > MOST_VALUES
-    return shared[: TOP_VALUES if measured else MOST_VALUES]
+    measured = field.kind == "number" and len(field.counts) > _MOST_VALUES
+    return shared[: _TOP_VALUES if measured else _MOST_VALUES]
 
 
 def is_key(field: Field, annotations: Annotations) -> bool:
@@ -86,6 +87,7 @@ class Suggestion(Record):
     reason: Sentence
 
     def unknown_name(self, annotations: Annotations) -> Rejection | None:
+        """A rejection, if the suggestion names a field or a task type that does not exist."""
         for name in (self.field, self.target_field or self.field):
             if name not in annotations.fields:
                 return Rejection(field=self.field, rule="invented_derivation", reason=f'There is no field "{name}".')
@@ -94,12 +96,6 @@ class Suggestion(Record):
         return None
 
     def proposal(self) -> Proposal:
-        return Proposal.model_validate(
-            {
-                "field": self.field,
-                "type": self.type,
-                "subject": self.subject,
-                "target_field": self.target_field if self.type == "visual_grounding" else None,
-                "reason": f"Proposed by the model: {self.reason}",
-            }
-        )
+        target = self.target_field if self.type == "visual_grounding" else None
+        kind, reason = cast(TaskType, self.type), f"Proposed by the model: {self.reason}"
+        return Proposal(field=self.field, type=kind, subject=self.subject, target_field=target, reason=reason)

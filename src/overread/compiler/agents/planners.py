@@ -1,4 +1,4 @@
-"""The rules' plan, passed through the four roles. A role that fails leaves the plan as it found it."""
+"""The planners that use a model. `refine` improves the rules' plan, and `baseline` is MedBenchAgent's comparison."""
 
 import asyncio
 import logging
@@ -14,7 +14,8 @@ from overread.compiler.agents.roles import open_fields, propose, read_goal, revi
 from overread.compiler.asking import ask
 from overread.compiler.knowledge.guidelines import Guidelines, cite
 from overread.compiler.planning.design import design
-from overread.compiler.planning.planner import assemble, plan
+from overread.compiler.planning.goal import requirement_of
+from overread.compiler.planning.planner import assemble
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Rejection, Specification, Task
 from overread.compiler.verifier import Verifier
@@ -26,8 +27,8 @@ from overread.errors import Unavailable, some
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# A model that fails this many steps before it manages one is asked no more.
-_PATIENCE = 2
+# A model is not asked again once it has failed this many steps without completing any.
+_MOST_FAILURES = 2
 
 
 async def refine(
@@ -39,20 +40,22 @@ async def refine(
     model_name: str | None = None,
 ) -> Specification:
     """Extend, word and review a plan, and cite `guidelines`. Raises `InputError` if the name or key is refused."""
-    panel = _Panel(annotations, model, guidelines)
-    refined = await panel.refined(spec)
-    if panel.failures:
-        outcome = "The rules decide those steps" if panel.answered else "The plan is the rules' alone"
-        failed = sorted(panel.failures)
-        first = next(iter(panel.failures.values()))
+    refinement = _Refinement(annotations, model, guidelines)
+    refined = await refinement.refined(spec)
+    if refinement.failures:
+        outcome = "The rules decide those steps" if refinement.answered else "The plan is the rules' alone"
+        failed = sorted(refinement.failures)
+        first = next(iter(refinement.failures.values()))
         log.warning("The model gave nothing usable for %s (%s). %s.", some(failed), first, outcome)
-    if panel.answered:
+    if refinement.answered:
         spec = refined.model_copy(update={"planner": "agents", "model": model_name})
     return cite(spec, guidelines) if guidelines else spec
 
 
 @dataclass
-class _Panel:
+class _Refinement:
+    """Takes a plan through the model's steps. A step that fails leaves the plan as it was."""
+
     annotations: Annotations
     model: Model
     guidelines: Guidelines | None
@@ -66,13 +69,13 @@ class _Panel:
         added = set(read.asked_for) - set(ruled.asked_for)
         if fields := open_fields(spec, self.annotations, widened=bool(added)):
             spec = await self._step("further tasks", propose(spec, self.annotations, self.model, fields, added), spec)
-        if spec.tasks and not self._hopeless:
-            # A model that has managed nothing yet is tried on one task before it is sent them all.
+        if spec.tasks and not self._given_up:
+            # A model that has completed no step yet is tried on one task before it is sent them all.
             worded = [] if self.answered else [await self._reworded(spec.tasks[0], spec)]
-            if not self._hopeless:
+            if not self._given_up:
                 worded += await asyncio.gather(*(self._reworded(task, spec) for task in spec.tasks[len(worded) :]))
                 spec = await self._reviewed(spec, worded)
-        # `assemble` works these out from the words that the rules know, and so drops what the model read.
+        # `assemble` derives these two from the goal by rule, so what the model read in it must be added again.
         beyond = [note for note in read.unsupported if note not in ruled.unsupported]
         unsupported = tuple(dict.fromkeys([*spec.requirement.unsupported, *beyond]))
         asked_for = tuple(dict.fromkeys([*spec.requirement.asked_for, *read.asked_for]))
@@ -80,10 +83,11 @@ class _Panel:
         return spec.model_copy(update={"requirement": requirement})
 
     @property
-    def _hopeless(self) -> bool:
-        return not self.answered and len(self.failures) >= _PATIENCE
+    def _given_up(self) -> bool:
+        return not self.answered and len(self.failures) >= _MOST_FAILURES
 
     async def _step(self, name: str, work: Awaitable[T], otherwise: T) -> T:
+        """The result of `work`, or `otherwise` if the model fails. Either outcome is counted."""
         try:
             done = await work
         except Unavailable as failure:
@@ -104,6 +108,7 @@ class _Panel:
         return await self._step(f"the wording of {task.id}", work, task)
 
     async def _reviewed(self, plain: Specification, worded: list[Task]) -> Specification:
+        """Applies the model's review. `plain` is the plan in the rules' wording, from which a task is worded again."""
         draft = plain.model_copy(update={"tasks": tuple(worded)})
         objections = await self._step("the review", review(draft, self.annotations, self.model), {})
         tasks, rejected = [], list(plain.rejected)
@@ -127,12 +132,12 @@ class _BaselinePlan(Record, title="Plan"):
     @classmethod
     def _leniently(cls, tasks: object) -> object:
         """Task-Space F1 needs only field and type. With no repair, a slip in the rest must not void the plan."""
-        return (
-            [_mended(task) if isinstance(task, dict) else task for task in tasks] if isinstance(tasks, list) else tasks
-        )
+        if not isinstance(tasks, list):
+            return tasks
+        return [_with_valid_prose(task) if isinstance(task, dict) else task for task in tasks]
 
 
-def _mended(task: dict[str, object]) -> dict[str, object]:
+def _with_valid_prose(task: dict[str, object]) -> dict[str, object]:
     def prose(key: str, fallback: str, longest: int) -> str:
         said = task.get(key)
         text = " ".join(re.sub(r"[{}]", "", said).split())[:longest] if isinstance(said, str) else ""
@@ -145,7 +150,10 @@ def _mended(task: dict[str, object]) -> dict[str, object]:
 async def baseline(
     annotations: Annotations, goal: str, model: Model, *, name: str, prior: bool, model_name: str | None = None
 ) -> Specification:
-    """A reply that is no plan gives no tasks. Raises `Unavailable` when the server fails, which says nothing of it."""
+    """Plans with one request, and no verification, repair or review. With `prior`, the task types are described.
+
+    A reply that is no plan gives no tasks. A failure of the server raises `Unavailable`.
+    """
     material = {
         "goal": goal,
         "task_types": task_types(described=prior),
@@ -160,9 +168,7 @@ async def baseline(
             raise
         log.warning("The model's reply is no plan, so there are no tasks (%s).", failure.detail)
         said = _BaselinePlan(tasks=())
-    # Of the rules' plan only the frame is kept: the suite, the sources and what to call an image.
-    frame = plan(annotations, goal, name=name)
-    requirement = frame.requirement.model_copy(update={"asked_for": (), "unsupported": ()})
+    requirement = requirement_of(goal, annotations)
     tasks: dict[str, Task] = {}
     rejected = []
     for position, suggestion in enumerate(said.tasks, start=1):
@@ -175,11 +181,11 @@ async def baseline(
         tasks[task.id] = task
     return Specification(
         name=name,
-        suite=frame.suite,
+        suite="qa" if annotations.layout.medium == "picture" else "study",
         planner="prior-guided" if prior else "direct",
         model=model_name,
         requirement=requirement,
-        sources=frame.sources,
+        sources=annotations.layout,
         tasks=tuple(tasks.values()),
         rejected=tuple(rejected),
     )

@@ -1,4 +1,10 @@
-"""The requirement role: what the goal says, beyond the words that the rules know."""
+"""The four steps that a model takes in planning: it reads the goal, proposes tasks, words them and reviews them.
+
+The verifier lets users merge classes and word questions as they like, because they know their data. A model does not,
+so its output must also pass the `_unfaithful_*` checks, which keep the meaning of the annotations as it was.
+
+The names, docstrings and field descriptions of the reply records are sent to the model in their schemas.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -17,7 +23,7 @@ from overread.compiler.knowledge.words import key, words
 from overread.compiler.planning.design import Proposal, design
 from overread.compiler.planning.planner import assemble
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import Rejection, Requirement, Specification, Task, catalogue
+from overread.compiler.specification import Rejection, Requirement, Rule, Specification, Task, catalogue
 from overread.compiler.verifier import Verifier
 from overread.core.model import Model
 from overread.core.records import Record
@@ -77,12 +83,11 @@ class Capabilities(Record):
 
 
 def open_fields(spec: Specification, annotations: Annotations, *, widened: bool) -> list[str]:
-    """Those without a task or a rule against them. `widened`: the goal now asks for more than the rules read in it."""
+    """The fields that have neither a task nor a rejection. With `widened`, also those that the goal had left out."""
     undecided = {"unclear", "outside_goal"} if widened else {"unclear"}
     settled = {rejection.field for rejection in spec.rejected if rejection.rule not in undecided}
-    settled |= {
-        name for task in spec.tasks for name in (task.evidence.answer_field, task.evidence.target_field) if name
-    }
+    for task in spec.tasks:
+        settled.update(filter(None, (task.evidence.answer_field, task.evidence.target_field)))
     return [
         name
         for name, field in annotations.fields.items()
@@ -93,10 +98,10 @@ def open_fields(spec: Specification, annotations: Annotations, *, widened: bool)
 async def propose(
     spec: Specification, annotations: Annotations, model: Model, fields: Sequence[str], added_types: Set[str]
 ) -> Specification:
-    """`spec` with the model's tasks that pass. The goal asks for `added_types` in words that the rules do not know."""
+    """`spec` with those of the model's tasks on `fields` that pass. The model read `added_types` in the goal."""
 
     def faults(said: Capabilities) -> list[str]:
-        rejected = _sifted(said.tasks, spec, annotations, fields)[1]
+        rejected = _check_suggestions(said.tasks, spec, annotations, fields)[1]
         return [f'the task on "{one.field}" breaks the rule {one.rule}: {one.reason}' for one in rejected]
 
     material = {
@@ -106,7 +111,7 @@ async def propose(
         "fields": profile(annotations, fields),
     }
     said = await ask(model, text_of(__package__, "capability.jinja"), material, Capabilities, faults=faults)
-    passed, rejected = _sifted(said.tasks, spec, annotations, fields)
+    passed, rejected = _check_suggestions(said.tasks, spec, annotations, fields)
     spec = assemble(spec, passed, annotations, asked={one.field for one in passed if one.type in added_types})
     # A field that was unclear stays so, and stays a question for the user.
     notes = {one.field: f" A task that the model proposed was refused as {one.rule}." for one in reversed(rejected)}
@@ -117,16 +122,17 @@ async def propose(
     return spec.model_copy(update={"rejected": tuple(noted)})
 
 
-def _sifted(
+def _check_suggestions(
     suggestions: Sequence[MappedSuggestion], spec: Specification, annotations: Annotations, fields: Sequence[str]
 ) -> tuple[list[Proposal], list[Rejection]]:
+    """Splits the suggestions into those that pass and the reasons against the others."""
     passed, rejected, tasks = [], [], list(spec.tasks)
     for suggestion in suggestions:
-        if barred := suggestion.unknown_name(annotations) or _settled(suggestion, spec, fields):
+        if barred := suggestion.unknown_name(annotations) or _not_offered(suggestion, spec, fields):
             rejected.append(barred)
             continue
         proposal = suggestion.proposal()
-        task, against = _tried(proposal, suggestion.values, spec, annotations, tasks)
+        task, against = _design_and_check(proposal, suggestion.values, spec, annotations, tasks)
         rejected += against
         if not against:
             passed.append(proposal.model_copy(update={"values": suggestion.values}))
@@ -134,8 +140,8 @@ def _sifted(
     return passed, rejected
 
 
-def _settled(suggestion: Suggestion, spec: Specification, fields: Sequence[str]) -> Rejection | None:
-    """The rules' own reasons are not repeated, since they may quote cells that the model is not shown."""
+def _not_offered(suggestion: Suggestion, spec: Specification, fields: Sequence[str]) -> Rejection | None:
+    """Refuses a field that was not offered. The rules' own reason is withheld, since it may quote private cells."""
     rules = {one.field: one.rule for one in spec.rejected}
     usable = {*fields, *(task.evidence.answer_field for task in spec.tasks)}
     if suggestion.field not in fields:
@@ -148,25 +154,23 @@ def _settled(suggestion: Suggestion, spec: Specification, fields: Sequence[str])
     return Rejection(field=suggestion.field, rule=rule, reason=f'The rules have settled "{name}". Leave it out.')
 
 
-def _tried(
+def _design_and_check(
     proposal: Proposal, values: dict[str, str], spec: Specification, annotations: Annotations, others: Sequence[Task]
 ) -> tuple[Task, list[Rejection]]:
+    """The proposal as a task, with every reason against it."""
     task = design(proposal, annotations, spec.requirement)
     labels = annotations.fields[proposal.target_field or proposal.field]
-    against = list(unfaithful_values(values, labels, task.evidence.values))
+    against = list(_unfaithful_values(values, labels, task.evidence.values))
     if values and not against:
         task = design(proposal.model_copy(update={"values": values}), annotations, spec.requirement)
     # `assemble` gives a task its final id, so a clash of ids is no fault here.
     task = task.model_copy(update={"id": f"{task.id}-{len(others)}"})
-    faults = Verifier(annotations, spec.requirement).verify(task, others)
-    # The verifier's reasons can quote a cell.
-    against += (
-        [one.model_copy(update={"reason": "The field holds prose."}) for one in faults]
-        if labels.kind == "prose"
-        else faults
-    )
+    for fault in Verifier(annotations, spec.requirement).verify(task, others):
+        # The verifier's reasons can quote a cell, and the model is not shown prose.
+        hide = labels.kind == "prose"
+        against.append(fault.model_copy(update={"reason": "The field holds prose."}) if hide else fault)
     if not proposal.target_field:
-        against += unfaithful_subject(proposal.subject, labels)
+        against += _unfaithful_subject(proposal.subject, labels)
     return task, against
 
 
@@ -193,19 +197,19 @@ async def reword(
     guidelines: Guidelines | None,
     objection: str = "",
 ) -> Task:
-    """Raises `Unavailable` unless the model's wording passes every check."""
+    """The task in the model's wording, with citations. Raises `Unavailable` unless that passes every check."""
     retrieved = guidelines.retrieve(task, spec.requirement) if guidelines else []
     others = [other for other in spec.tasks if other.id != task.id]
 
     def faults(said: _TaskWording) -> list[str]:
         found = [
-            *unfaithful_templates(said.templates, task),
-            *unfaithful_options(said.options, task),
+            *_unfaithful_templates(said.templates, task),
+            *_unfaithful_options(said.options, task),
             *_misquoted(said.citations, retrieved),
         ]
         if found:
             return found
-        against = Verifier(annotations, spec.requirement).verify(_worded(task, said, retrieved), others)
+        against = Verifier(annotations, spec.requirement).verify(_with_wording(task, said, retrieved), others)
         return [f"it breaks the rule {one.rule}: {one.reason}" for one in against]
 
     material = {
@@ -217,7 +221,7 @@ async def reword(
     said = await ask(model, text_of(__package__, "clinical_design.jinja"), material, _TaskWording, faults=faults)
     if left := faults(said):
         raise Unavailable("wording_rejected", left[0])
-    return _worded(task, said, retrieved)
+    return _with_wording(task, said, retrieved)
 
 
 def _misquoted(quotes: Sequence[Quote], retrieved: Sequence[Passage]) -> Iterator[str]:
@@ -228,7 +232,7 @@ def _misquoted(quotes: Sequence[Quote], retrieved: Sequence[Passage]) -> Iterato
             yield f'passage {quote.passage} does not say "{quote.text}".'
 
 
-def _worded(task: Task, said: _TaskWording, retrieved: Sequence[Passage]) -> Task:
+def _with_wording(task: Task, said: _TaskWording, retrieved: Sequence[Passage]) -> Task:
     options = tuple(said.options.get(option, option) for option in task.items.options)
     values = {cell: said.options.get(option, option) for cell, option in task.evidence.values.items()}
     items = task.items.model_copy(update={"templates": said.templates, "options": options})
@@ -248,7 +252,7 @@ class Review(Record):
 
 
 async def review(spec: Specification, annotations: Annotations, model: Model) -> dict[str, Objection]:
-    """By task id. Raises `Unavailable` for a review that would leave no task."""
+    """The model's objections, by task id. Raises `Unavailable` if they would leave no task."""
     ids = {task.id for task in spec.tasks}
 
     def faults(said: Review) -> list[str]:
@@ -284,24 +288,24 @@ def _quoted(words: Iterable[str]) -> str:
     return ", ".join(f'"{word}"' for word in sorted(words))
 
 
-def unfaithful_values(values: Mapping[str, str], field: Field, derived: Mapping[str, str]) -> Iterator[Rejection]:
-    """An option must be its cell, the cell's documented meaning, or what code `derived` for it."""
+def _unfaithful_values(values: Mapping[str, str], field: Field, derived: Mapping[str, str]) -> Iterator[Rejection]:
+    """An option must be its cell, the cell's documented meaning, or the option that the rules `derived`."""
     for cell, option in values.items():
         own = (cell, spelled(field, cell), derived.get(cell, cell))
         if cell not in field.counts:
             yield Rejection(field=field.name, rule="invented_derivation", reason=f'No cell holds "{cell}".')
         elif key(option) not in map(key, own):
             reason = f'Nothing in the annotations says that "{cell}" means "{option}".'
-            rule = "opaque_code" if is_code(cell) else "invented_derivation"
-            yield Rejection.model_validate({"field": field.name, "rule": rule, "reason": reason})
+            rule: Rule = "opaque_code" if is_code(cell) else "invented_derivation"
+            yield Rejection(field=field.name, rule=rule, reason=reason)
 
 
-def unfaithful_subject(subject: str, field: Field) -> Iterator[Rejection]:
-    """Where cells such as "yes" or "2" mean nothing alone, the subject decides the answer, and must be the header's."""
+def _unfaithful_subject(subject: str, field: Field) -> Iterator[Rejection]:
+    """Cells such as "yes" or "2" mean nothing alone, so the subject must then say just what the header says."""
     said, header = _words(subject), _words(header_of(field))
     documented = header | _words(field.documentation)
-    telling = (cell for cell in field.counts if not is_code(cell) and _words(cell) - _listed("bare"))
-    bare = field.kind in ("box", "mask") or bool(yes_no(field)) or not any(telling)
+    specific = (cell for cell in field.counts if not is_code(cell) and _words(cell) - _listed("bare"))
+    bare = field.kind in ("box", "mask") or bool(yes_no(field)) or not any(specific)
     if field.marks == "findings":
         header = set()
     if turned := (said - documented | (header - said if bare else set())) & _listed("reversing"):
@@ -315,8 +319,8 @@ def unfaithful_subject(subject: str, field: Field) -> Iterator[Rejection]:
         yield Rejection(field=field.name, rule="invented_derivation", reason=reason)
 
 
-def unfaithful_templates(templates: Sequence[str], task: Task) -> Iterator[str]:
-    """What keeps `templates` from asking what the task's own ask."""
+def _unfaithful_templates(templates: Sequence[str], task: Task) -> Iterator[str]:
+    """Each way in which `templates` ask something other than the task's present questions."""
     before = task.items.templates
     known = _words(*before)
     essential = set.intersection(*map(_words, before)) - _listed("neutral")
@@ -335,7 +339,7 @@ def unfaithful_templates(templates: Sequence[str], task: Task) -> Iterator[str]:
         yield "the templates must differ."
 
 
-def unfaithful_options(renamed: Mapping[str, str], task: Task) -> Iterator[str]:
+def _unfaithful_options(renamed: Mapping[str, str], task: Task) -> Iterator[str]:
     """An option may change its case, punctuation and spelling, and nothing else."""
     for old, new in renamed.items():
         if old not in task.items.options:

@@ -1,4 +1,4 @@
-"""From a locked specification to a benchmark."""
+"""Builds a benchmark from a locked specification."""
 
 from overread.compiler.building.items import assemble
 from overread.compiler.building.report import FLAGS, QUARANTINE, BuildReport

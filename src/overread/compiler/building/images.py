@@ -1,4 +1,4 @@
-"""An image's file without the text, tags and thumbnails that could name its label or its patient."""
+"""Strips from an image file the text, tags and thumbnails that could name its label or its patient."""
 
 import io
 import re

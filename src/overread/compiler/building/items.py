@@ -1,4 +1,4 @@
-"""Everything that a compiled benchmark holds, handed to its writer."""
+"""Draws, words and audits the items of a specification, and count them to the benchmark's writer."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ from overread.compiler.building.report import (
     Quarantined,
     TaskReport,
 )
-from overread.compiler.building.sampling import Pool, draw, quotas, rank
+from overread.compiler.building.sampling import CandidatePool, draw, quotas, rank
 from overread.compiler.candidates import Candidate
 from overread.compiler.checking import ItemAudit, ItemClaim
 from overread.compiler.locking import Lock, PortableNames, portable
@@ -32,11 +32,20 @@ from overread.datasets.questions import QACaseWriter, SourceQuestion
 from overread.errors import InputError, some
 from overread.metrics.boxes import Box
 
+# After this many failed draws, all candidates of the failing tasks are audited at once, which keeps the time linear.
+_REDRAWS = 3
+_SLOT = re.compile(r"\{(target|region)\}")
+_LONGEST_SUBGROUP = 60
+# Rounding moves a region's edge by no more than this share of its side.
+_REGION_ERROR = 0.05
+
+Size = tuple[int, int]
+
 
 def assemble(
     spec: Specification, annotations: Annotations, lock: Lock, sampling: Sampling, writer: BenchmarkWriter
 ) -> tuple[Description, BuildReport]:
-    """Add the items and the private records. `sampling` stands in for the specification's."""
+    """Add the items and the private records to `writer`. `sampling` replaces the specification's."""
     used = spec.model_copy(update={"sampling": sampling})
     if not lock.images:
         fix = "Give their folder as `images` under `sources`, or plan again with --images."
@@ -57,7 +66,7 @@ def assemble(
         made = _AuditedItems(used, annotations, lock.images)
         made.write(writer)
         description = Description(name=spec.name, suite="qa", provenance=Provenance(importer="compiler"))
-        tasks = made.reports()
+        tasks = list(made.reports())
         faults.update(entry.fault for entry in made.quarantine.values())
         notes = _notes(tasks, sampling)
         if made.quarantine and not writer.references:
@@ -96,42 +105,39 @@ def _notes(tasks: Sequence[TaskReport], sampling: Sampling) -> list[str]:
     return notes
 
 
-# After this many failed draws, all candidates of the failing tasks are audited at once, which keeps the time linear.
-_REDRAWS = 3
-
-
 class _AuditedItems:
-    """The items of a `qa` specification. `image_hashes` are those of the images' files, by unit."""
+    """The items of a `qa` specification that pass the audit. `image_hashes` are the files' hashes, by unit id."""
 
     def __init__(self, spec: Specification, annotations: Annotations, image_hashes: Mapping[str, str]) -> None:
         self._spec = spec
         self._names = PortableNames(spec.sources)
-        self._pools = [Pool.of(task, annotations) for task in spec.tasks]
+        self._pools = [CandidatePool.of(task, annotations) for task in spec.tasks]
         self._audit = ItemAudit(spec)
-        self._wording = QuestionWriter(spec, annotations, self._audit.size_of)
+        self._wording = _QuestionWriter(spec, annotations, self._audit.size_of)
         self.quarantine: dict[str, Quarantined] = {}
         # Copies of one file are all audited, since the one that is drawn could contradict one that is not.
         copies = Counter(image_hashes.values())
-        twins = {unit for unit, sha256 in image_hashes.items() if copies[sha256] > 1}
+        copied = {unit for unit, sha256 in image_hashes.items() if copies[sha256] > 1}
         for pool in self._pools:
-            self._passes(pool, (name for name, found in pool.candidates.items() if found.unit.id in twins))
-        self._drawn = self._settled()
+            self._audit_candidates(pool, (name for name, found in pool.candidates.items() if found.unit.id in copied))
+        self._drawn = self._draw_until_clean()
 
-    def _settled(self) -> dict[str, list[ItemClaim]]:
-        """A failed item is replaced by drawing anew without it, so that every balance holds in what is published."""
+    def _draw_until_clean(self) -> dict[str, list[ItemClaim]]:
+        """Draws again without the failed items until a whole draw passes, so that the result is still balanced."""
         failed_draws = 0
         while True:
             before = len(self.quarantine)
             drawn = draw(self._pools, self._spec.sampling, barred=self.quarantine)
-            passed = {pool.task.id: self._passes(pool, drawn[pool.task.id]) for pool in self._pools}
+            passed = {pool.task.id: self._audit_candidates(pool, drawn[pool.task.id]) for pool in self._pools}
             if len(self.quarantine) == before:
                 return passed
             failed_draws += 1
             for pool in self._pools:
                 if failed_draws >= _REDRAWS and len(passed[pool.task.id]) < len(drawn[pool.task.id]):
-                    self._passes(pool, pool.candidates.keys() - self.quarantine.keys())
+                    self._audit_candidates(pool, pool.candidates.keys() - self.quarantine.keys())
 
-    def _passes(self, pool: Pool, source_ids: Iterable[str]) -> list[ItemClaim]:
+    def _audit_candidates(self, pool: CandidatePool, source_ids: Iterable[str]) -> list[ItemClaim]:
+        """Words and audits these candidates. It quarantines those that fail, and returns the others."""
         # In the order of their ids, an image's items follow each other, and its rows are read once.
         claims = list(self._wording.claims(pool, sorted(source_ids)))
         for claim, fault in self._audit.faults(claims):
@@ -173,57 +179,47 @@ class _AuditedItems:
             image = self._names.of(claim.image)
             yield ItemEvidence(id=opaque_id(source_id), source_id=source_id, image=image, readings=readings)
 
-    def reports(self) -> list[TaskReport]:
+    def reports(self) -> Iterator[TaskReport]:
         tasks, total = self._spec.tasks, self._spec.sampling.items
         shares = quotas(tasks, {task.id: task.items.count or total for task in tasks}, total)
         quarantined = Counter(entry.task for entry in self.quarantine.values())
-        reports = []
         for pool in self._pools:
             drawn = self._drawn[pool.task.id]
             classes = Counter(filter(None, (pool.label(claim.question.source_id) for claim in drawn)))
-            reports.append(
-                TaskReport(
-                    id=pool.task.id,
-                    type=pool.task.type,
-                    items=len(drawn),
-                    eligible=len(pool.candidates),
-                    shortfall=max(shares[pool.task.id] - len(drawn), 0),
-                    quarantined=quarantined[pool.task.id],
-                    classes=dict(sorted(classes.items())),
-                    skipped=dict(sorted(pool.skipped.items())),
-                )
+            yield TaskReport(
+                id=pool.task.id,
+                type=pool.task.type,
+                items=len(drawn),
+                eligible=len(pool.candidates),
+                shortfall=max(shares[pool.task.id] - len(drawn), 0),
+                quarantined=quarantined[pool.task.id],
+                classes=dict(sorted(classes.items())),
+                skipped=dict(sorted(pool.skipped.items())),
             )
-        return reports
 
 
-_SLOT = re.compile(r"\{(target|region)\}")
-_LONGEST_SUBGROUP = 60
-# Rounding moves a region's edge by no more than this share of its side.
-_REGION_ERROR = 0.05
+class _QuestionWriter:
+    """Gives each candidate its template, its order of options and its private subgroups."""
 
-Size = tuple[int, int]
-
-
-class QuestionWriter:
     def __init__(self, spec: Specification, annotations: Annotations, size_of: Callable[[Path], Size | None]) -> None:
         self._seed = spec.sampling.seed
         self._size_of = size_of
         rejected = {rejection.field for rejection in spec.rejected}
-        self._kept = [
+        self._subgroup_fields = [
             field
             for field in annotations.fields.values()
             if field.kind in ("category", "number") and rejected & {field.name, *field.columns}
         ]
 
-    def claims(self, pool: Pool, source_ids: Sequence[str]) -> Iterator[ItemClaim]:
+    def claims(self, pool: CandidatePool, source_ids: Sequence[str]) -> Iterator[ItemClaim]:
         """These items of one task, as they would be published together."""
         task, seed = pool.task, self._seed
         options = task.items.options if task.protocol.response == "choice" else ()
         # Each class goes through the templates in turn, so the wording says nothing of the answer.
         by_class = sorted(source_ids, key=lambda name: (pool.label(name), rank(seed, "template", name)))
-        templates = _dealt(by_class, len(task.items.templates), seed, f"template of {task.id}")
+        templates = _spread(by_class, len(task.items.templates), seed, f"template of {task.id}")
         shuffled = sorted(source_ids, key=lambda name: rank(seed, "position", name))
-        positions = _dealt(shuffled, len(options) or 1, seed, f"position in {task.id}")
+        positions = _spread(shuffled, len(options) or 1, seed, f"position in {task.id}")
         for source_id in source_ids:
             candidate = pool.candidates[source_id]
             image = candidate.unit.image
@@ -241,7 +237,9 @@ class QuestionWriter:
                 box=candidate.box,
                 task=task.id,
                 patient=candidate.unit.group,
-                subgroups={field.name: cell for field in self._kept if (cell := _subgroup(field, candidate))},
+                subgroups={
+                    field.name: cell for field in self._subgroup_fields if (cell := _subgroup(field, candidate))
+                },
             )
             yield ItemClaim(question, image, candidate.entry.origins, target=candidate.target, region=candidate.region)
 
@@ -253,13 +251,14 @@ class QuestionWriter:
         return _SLOT.sub(lambda slot: values[slot[1]] or slot[0], template)
 
 
-def _dealt(source_ids: Sequence[str], hands: int, seed: int, purpose: str) -> dict[str, int]:
-    """A number below `hands` for each, in turn. The seed decides which numbers get the remainder."""
-    order = sorted(range(hands), key=lambda hand: rank(seed, purpose, str(hand)))
-    return {source_id: order[index % hands] for index, source_id in enumerate(source_ids)}
+def _spread(source_ids: Sequence[str], count: int, seed: int, purpose: str) -> dict[str, int]:
+    """Assigns the numbers below `count` to the ids in turn. The seed decides which numbers get the remainder."""
+    order = sorted(range(count), key=lambda number: rank(seed, purpose, str(number)))
+    return {source_id: order[index % count] for index, source_id in enumerate(source_ids)}
 
 
 def _region(box: Box, size: Size) -> str:
+    """The box in words, as percentages with as few decimals as its size allows."""
     left, top, right, bottom = (100 * side / whole for side, whole in zip(box, size * 2, strict=True))
     step = max(min(right - left, bottom - top), 1e-3) * _REGION_ERROR * 2
     digits = max(ceil(-log10(step)), 0)

@@ -1,4 +1,4 @@
-"""What a build keeps about itself, in the private half."""
+"""The records that a build stores about itself in the benchmark's private half."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""Every item that each task could have, in the order in which they are drawn."""
+"""Decides how many items each task gets, and draws them from its candidates."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -11,26 +11,26 @@ from overread.compiler.candidates import Candidate, Skipped, resolve
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Sampling, Task, catalogue
 
-NO_IMAGE = "no image"
-
 
 def rank(seed: int, *names: str) -> bytes:
-    """A seeded place in a random order. It depends on nothing else, so new data moves no old item past another."""
+    """A sort key that gives a seeded random order. Adding data never changes the order of the earlier items."""
     return hashlib.sha256("\0".join((str(seed), *names)).encode()).digest()
 
 
 @dataclass(frozen=True)
-class Pool:
+class CandidatePool:
+    """Every item that a task could have, and how many images or findings yield none, by reason."""
+
     task: Task
     candidates: dict[str, Candidate]  # By source id.
     skipped: Counter[str]
 
     @classmethod
-    def of(cls, task: Task, annotations: Annotations) -> "Pool":
+    def of(cls, task: Task, annotations: Annotations) -> "CandidatePool":
         pool = cls(task, {}, Counter())
         for found in resolve(task, annotations):
             if found.unit.problem or found.unit.image is None:
-                pool.skipped[NO_IMAGE if found.unit.image is None else "unusable image or mask"] += 1
+                pool.skipped["no image" if found.unit.image is None else "unusable image or mask"] += 1
             elif isinstance(found, Skipped):
                 pool.skipped[found.reason] += 1
             else:
@@ -50,8 +50,8 @@ class Pool:
         return [classes[name] for name in sorted(classes, key=lambda name: rank(sampling.seed, self.task.id, name))]
 
 
-def in_turn(queues: Iterable[Iterable[str]]) -> Iterator[str]:
-    """One from each queue, round after round. A queue is asked only when its turn has come."""
+def _round_robin(queues: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Takes one from each queue in turn. A queue is advanced only when its turn has come."""
     active = [iter(queue) for queue in queues]
     while active:
         remaining = []
@@ -62,18 +62,18 @@ def in_turn(queues: Iterable[Iterable[str]]) -> Iterator[str]:
         active = remaining
 
 
-def draw(pools: Sequence[Pool], sampling: Sampling, *, barred: Container[str] = ()) -> dict[str, list[str]]:
-    """The source ids of each task's items. A task that runs out, if only of room on its images, passes its share on."""
+def draw(pools: Sequence[CandidatePool], sampling: Sampling, *, barred: Container[str] = ()) -> dict[str, list[str]]:
+    """The source ids of each task's items. A task that runs out of usable images passes its share to the others."""
     by_id = {pool.task.id: pool for pool in sorted(pools, key=lambda pool: pool.task.id)}
     load: Counter[str] = Counter()
     drawn: dict[str, list[str]] = {task: [] for task in by_id}
 
-    def free(pool: Pool, queue: Sequence[str]) -> Iterator[str]:
+    def free(pool: CandidatePool, queue: Sequence[str]) -> Iterator[str]:
         for source_id in queue:
             if source_id not in barred and load[pool.candidates[source_id].unit.id] < sampling.per_image:
                 yield source_id
 
-    supply = {task: in_turn([free(pool, queue) for queue in pool.queue(sampling)]) for task, pool in by_id.items()}
+    supply = {task: _round_robin([free(pool, queue) for queue in pool.queue(sampling)]) for task, pool in by_id.items()}
     capacity = {task: sum(name not in barred for name in pool.candidates) for task, pool in by_id.items()}
 
     def take(task: str, wanted: Mapping[str, int]) -> Iterator[str]:
@@ -89,14 +89,16 @@ def draw(pools: Sequence[Pool], sampling: Sampling, *, barred: Container[str] = 
         wanted = quotas([pool.task for pool in pools], capacity, sampling.items)
         # The tasks take turns, so that none finds every image full. Fixed counts go before the others.
         for fixed in (True, False):
-            list(in_turn(take(task, wanted) for task, pool in by_id.items() if bool(pool.task.items.count) == fixed))
+            list(
+                _round_robin(take(task, wanted) for task, pool in by_id.items() if bool(pool.task.items.count) == fixed)
+            )
         if all(len(drawn[task]) >= count for task, count in wanted.items()):
             # Sharing anew can move a remainder, and so lower a quota that was met already.
             return {task: drawn[task][:count] for task, count in wanted.items()}
 
 
 def quotas(tasks: Sequence[Task], capacity: Mapping[str, int], total: int) -> dict[str, int]:
-    """By task id. Fixed counts come first, and the rest is shared over categories, then types, then tasks."""
+    """The number of items by task id. After fixed counts, the rest is shared by category, then type, then task."""
     given = {task.id: min(task.items.count, capacity[task.id]) for task in tasks if task.items.count}
     tree: dict[str, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
@@ -116,7 +118,7 @@ def quotas(tasks: Sequence[Task], capacity: Mapping[str, int], total: int) -> di
 
 
 def apportion(total: int, capacity: Mapping[str, int], weights: Mapping[str, float] | None = None) -> dict[str, int]:
-    """Split `total` by largest remainder. What one cannot hold goes to the others; a tie goes to the first name."""
+    """Split `total` by largest remainder. A share beyond capacity goes to the others, and a tie to the first name."""
     unfilled = {name: Fraction(str(weights[name])) if weights else Fraction(1) for name in sorted(capacity)}
     given: dict[str, int] = {}
     while True:

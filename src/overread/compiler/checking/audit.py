@@ -1,4 +1,4 @@
-"""Every check of an item, in turn: its image, its words, its source, and whether it has been asked before."""
+"""Checks each item's image and words, derives its answer again from the source, and looks for duplicates."""
 
 import hashlib
 from collections import defaultdict
@@ -41,15 +41,15 @@ class _DecodedImage:
 
 
 class ItemAudit:
-    """It remembers what it has passed, so that a duplicate is found whenever it comes."""
+    """Audits items in batches. It remembers earlier items, so that it finds duplicates across batches."""
 
     def __init__(self, spec: Specification) -> None:
         self._tasks = {task.id: task for task in spec.tasks}
         self._answers = AnswerChecker(spec.sources)
         self._images: dict[Path, _DecodedImage | str] = {}
-        # By what is asked of which pixels: the answer of each item that asks it, in the order of their coming.
+        # The answers by source id, in order of arrival, for each combination of task, pixels, target and region.
         self._asked: dict[tuple[object, ...], dict[str, object]] = {}
-        self._contested: set[tuple[object, ...]] = set()
+        self._conflicting: set[tuple[object, ...]] = set()
         self._readings: dict[str, tuple[SourceValue, ...]] = {}
 
     def faults(self, claims: Sequence[ItemClaim]) -> list[tuple[ItemClaim, ItemFault]]:
@@ -62,7 +62,7 @@ class ItemAudit:
                 found.append((claim, fault.with_traceback(None)))
         for claim, key in sound:
             name, first = claim.question.source_id, next(iter(self._asked[key]))
-            if key in self._contested:
+            if key in self._conflicting:
                 other = next(other for other, said in self._asked[key].items() if said != self._asked[key][name])
                 found.append(
                     (claim, ItemFault("conflicting_duplicate", f"{other} has the same pixels and another answer"))
@@ -72,7 +72,7 @@ class ItemAudit:
         return found
 
     def readings(self, claim: ItemClaim) -> tuple[SourceValue, ...]:
-        """What confirmed an item that has passed."""
+        """The source values that confirmed an item that has passed."""
         return self._readings[claim.question.source_id]
 
     def pixels_of(self, image: Path) -> str:
@@ -86,6 +86,7 @@ class ItemAudit:
             return None
 
     def _check(self, claim: ItemClaim) -> tuple[object, ...]:
+        """Raises the item's first fault. Otherwise it records the answer, and returns its key in `_asked`."""
         question, task = claim.question, self._tasks[claim.question.task]
         if tuple(question.images) != (claim.image,):
             raise ItemFault("wrong_image", "the item shows another image than the one that it is about")
@@ -102,7 +103,7 @@ class ItemAudit:
         key = (task.id, image.pixels, claim.target, claim.region)
         answers, answer = self._asked.setdefault(key, {}), question.box or question.answer
         if answer != next(iter(answers.values()), answer):
-            self._contested.add(key)
+            self._conflicting.add(key)
         answers[question.source_id] = answer
         return key
 
@@ -113,7 +114,7 @@ class ItemAudit:
             except InputError as error:
                 self._images[path] = error.cause
             else:
-                blank = bool(np.all(np.ptp(np.reshape(picture.image.getextrema(), (-1, 2)), axis=1) == 0))
+                blank = not np.ptp(np.reshape(picture.image.getextrema(), (-1, 2)), axis=1).any()
                 self._images[path] = _DecodedImage(pixel_hash(picture.image), picture.image.size, blank, picture.turned)
         if isinstance(seen := self._images[path], str):
             raise ItemFault("broken_image", seen)
@@ -136,6 +137,8 @@ _TOLERANCE_PX = 1e-3
 
 
 class AnswerChecker:
+    """Derives an item's answer again. It starts from the image, and finds every row and mask that describes it."""
+
     def __init__(self, layout: Layout) -> None:
         self._sheets, self._files = SourceTables(layout), SourceFiles(layout)
         self._values = FieldReader(layout, self._sheets, self._files)
@@ -180,7 +183,7 @@ class AnswerChecker:
         return tuple(dict.fromkeys(reading for value in used[0] for reading in value.readings))
 
     def _values_of(self, claim: ItemClaim, field: str, size: tuple[int, int]) -> Sequence[FieldValue | None]:
-        """The field in each row of the item's image. The place that the generator names must be one of them."""
+        """The field's value in each row of the item's image. The place that the claim names must be among them."""
         values, stated = self._column(claim.image, field, size), claim.origins.get(field)
         if stated and not any(value and value.origin == stated for value in values):
             place = stated.file.name + ("" if stated.row is None else f", entry {stated.row + 1},")
@@ -200,7 +203,7 @@ class AnswerChecker:
         return answer in self._mapped(task, value)
 
     def _mapped(self, task: Task, value: FieldValue) -> set[str]:
-        """Cells that differ only in letter case are one cell."""
+        """The options that the task maps the value to, ignoring letter case."""
         if task.id not in self._mappings:
             self._mappings[task.id] = defaultdict(set)
             for cell, option in task.evidence.values.items():

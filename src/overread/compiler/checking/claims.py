@@ -1,4 +1,4 @@
-"""What the audit is given, and what it finds."""
+"""What the audit is given and what it finds, and its checks of a question's words."""
 
 import re
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from overread.core.records import Record
 from overread.datasets.questions import SourceQuestion
 from overread.metrics.boxes import Box
 from overread.suites.qa.types import LETTERS
+from overread.text import fold_label
 
 FaultKind = Literal[
     "broken_image",
@@ -31,7 +32,7 @@ FaultKind = Literal[
 
 @dataclass(frozen=True)
 class ItemClaim:
-    """An item as it would be published, and where the generator says that its fields stand. None of it is trusted."""
+    """An item as it would be published, with the places that its values are said to come from. None is trusted."""
 
     question: SourceQuestion
     image: Path
@@ -63,13 +64,13 @@ class SourceValue(Record):
 _WORD = re.compile(r"\d+(?:\.\d+)?[^\W_]*|[^\W_]+")
 _SLOT = re.compile(r"\{(?:target|region)\}")
 _PERCENTAGE = re.compile(r"([\d.]+)%")
-_TOLD = re.compile(r"(?i:\banswer(?: is|:)\W*)(?:(?i:yes|no)|[A-Z])\b(?! or )")
+_STATED_ANSWER = re.compile(r"(?i:\banswer(?: is|:)\W*)(?:(?i:yes|no)|[A-Z])\b(?! or )")
 # How far a stated edge may lie from the true one, as a share of the region's side.
 _REGION_TOLERANCE = 0.06
 
 
 def check_question(claim: ItemClaim, task: Task, size: tuple[int, int]) -> None:
-    """Raises the first `ItemFault`."""
+    """Raises an `ItemFault` if the question is malformed or gives its answer away."""
     question = claim.question
     if question.type != task.protocol.response:
         raise ItemFault("bad_question", f"it asks for {question.type}, and its task for {task.protocol.response}")
@@ -105,7 +106,7 @@ def _check_options(claim: ItemClaim, task: Task) -> None:
         raise ItemFault("wrong_answer", f'the answer "{answer}" is not among the options')
     if len(options) < 2 or set(options) != set(task.items.options):
         raise ItemFault("leaked_answer", "its options are not the whole set of its task, and so narrow the answer down")
-    if len({" ".join(option.casefold().split()) for option in options}) < len(options):
+    if len(set(map(fold_label, options))) < len(options):
         raise ItemFault("bad_question", "two options are the same")
     if len(options) > len(LETTERS):
         raise ItemFault("bad_question", f"it has {len(options)} options, and there are {len(LETTERS)} letters")
@@ -113,12 +114,12 @@ def _check_options(claim: ItemClaim, task: Task) -> None:
 
 def _leak(claim: ItemClaim) -> str:
     question = claim.question
-    # The numbers of a region are no grades.
+    # A region's percentages must not be taken for an answer such as a grade.
     text = _PERCENTAGE.sub("", question.text) if claim.region else question.text
     if question.box:
         told = _holds(_words(text), _words(" ".join(f"{side:g}" for side in question.box)))
         return "the question gives the box" if told or claim.region else ""
-    if _TOLD.search(text):
+    if _STATED_ANSWER.search(text):
         return "the question states an answer"
     if question.type == "yes_no" or not _names(text, question.answer):
         return ""
@@ -131,7 +132,7 @@ def _leak(claim: ItemClaim) -> str:
 
 def _names(text: str, answer: str) -> bool:
     if len(answer) == 1 and answer.isalpha():
-        # The category A is not the article, which is small or begins a sentence.
+        # "A" is a category only as a capital within a sentence. Elsewhere it is the article.
         return bool(re.search(rf"[^.?!\s]\s+\(?{answer.upper()}\b", text))
     return _holds(_words(text), _words(answer))
 

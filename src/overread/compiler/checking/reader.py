@@ -1,4 +1,7 @@
-"""The audit's own reading of tables, COCO and Pascal VOC, as rows that know where they stand."""
+"""The audit's own reader of tables, COCO, Pascal VOC, file names and masks.
+
+It shares no parser with the compiler on purpose: a mistake in either then shows as a disagreement.
+"""
 
 import json
 import os
@@ -50,6 +53,8 @@ def fold_cell(text: str) -> str:
 
 
 class SourceTables:
+    """The rows of the source after its joins. Each cell knows its file and row."""
+
     def __init__(self, layout: Layout) -> None:
         read = {"table": lambda path: _table(path, layout.sheet), "coco": _coco, "voc": _voc}[layout.format]
         table, origins = read(Path(layout.table))
@@ -145,11 +150,13 @@ def _stem(name: str) -> str:
 
 
 def file_key(name: str) -> str:
-    """What all the ways of naming one file share. Other files may share it too."""
+    """A key that is equal for all ways of naming one file. Different files may have the same key."""
     return re.sub(r"(?<!\d)0+(?=\d)", "", fold_cell(_stem(_stem(name))))
 
 
 class SourceFiles:
+    """Works out which file a name means, and what a mask marks."""
+
     def __init__(self, layout: Layout) -> None:
         self._bases = list(dict.fromkeys([Path(layout.images or layout.table), Path(layout.table).parent]))
         self._by_id: dict[str, dict[str, list[Path]]] = {}
@@ -178,7 +185,7 @@ class SourceFiles:
                 return [path]
         return [file for file in self._by_key.get(file_key(name), ()) if file != image and self.means(name, file)]
 
-    def patterned(self, masks: Masks, image: Path) -> list[Path]:
+    def masks_of(self, masks: Masks, image: Path) -> list[Path]:
         """The masks that are named after `image`; of several sets, the one that shares the most folders with it."""
         if masks.name not in self._by_id:
             self._by_id[masks.name] = self._match(masks)
@@ -187,6 +194,7 @@ class SourceFiles:
         return [file for file in found if shared[file] == max(shared.values())]
 
     def findings(self, mask: Path, speck: float, size: tuple[int, int]) -> list[Box]:
+        """The box of each region in the mask that is at least `speck` times as large as the largest."""
         if mask not in self._regions:
             self._regions[mask] = _regions(mask)
         own, regions = self._regions[mask]
@@ -249,6 +257,8 @@ _OWN_BOXES = {"coco": Boxes(columns=("bbox",), format="xywh"), "voc": Boxes(colu
 
 @dataclass(frozen=True)
 class FieldValue:
+    """What a field says in one row, with the cells and files that were read for it."""
+
     text: str
     origin: Origin
     readings: tuple[SourceValue, ...]
@@ -256,6 +266,8 @@ class FieldValue:
 
 
 class FieldReader:
+    """Reads a field from a row, as the layout describes it."""
+
     def __init__(self, layout: Layout, sheets: SourceTables, files: SourceFiles) -> None:
         self._layout, self._sheets, self._files = layout, sheets, files
         boxes = layout.boxes if layout.format == "table" else (_OWN_BOXES[layout.format],)
@@ -328,7 +340,7 @@ class FieldReader:
     def _masks(self, row: JoinedRow | None, kind: Masks, image: Path, size: tuple[int, int]) -> FieldValue | None:
         readings = []
         if kind.pattern:
-            files = self._files.patterned(kind, image)
+            files = self._files.masks_of(kind, image)
         else:
             cell = self._sheets.cell(row, kind.name) if row else None
             if cell is None or self._is_missing(cell.text, kind.name):

@@ -1,4 +1,4 @@
-"""Medical knowledge as data: what a column may record, and whether an image can show it."""
+"""The medical vocabulary: what a column may record, whether an image can show it, and how to look names up."""
 
 from collections import defaultdict
 from collections.abc import Set
@@ -22,7 +22,7 @@ Hidden = Literal[
 class Concept(Record):
     """One thing that a column can record. It has either a task `type` or a reason for being `hidden`."""
 
-    names: tuple[str, ...] = Field(description="Headers, as whole words in the singular. Case and punctuation go.")
+    names: tuple[str, ...] = Field(description="Headers, as singular words. Case and punctuation are ignored.")
     type: TaskType | None = None
     hidden: Hidden | None = None
     subject: str = Field(default="", description='A noun phrase for questions: "the margin of the lesion".')
@@ -33,6 +33,13 @@ class Concept(Record):
     own_codes: bool = Field(default=False, description="A named scheme whose codes need no legend.")
     # The names alone say too little, as "type" and "class" do: the values must be these as well.
     needs_values: bool = False
+
+    def belongs_to(self, modalities: Set[str]) -> bool:
+        return not modalities.isdisjoint(self.modalities)
+
+    def is_foreign_to(self, modalities: Set[str]) -> bool:
+        """Whether only other modalities can show it."""
+        return bool(modalities and self.modalities) and not self.belongs_to(modalities)
 
 
 class Modality(Record):
@@ -59,7 +66,7 @@ class Vocabulary(Record):
 
 @cache
 def vocabulary() -> Vocabulary:
-    """The files of `vocabulary/` together. A concept's key is led by its file's name, as in `ultrasound.halo`."""
+    """All files of `vocabulary/`, one for each specialty. A concept's key starts with its file: `ultrasound.halo`."""
     names = sorted(file.name for file in (files(__package__) / "vocabulary").iterdir() if file.name.endswith(".toml"))
     parts = {name.removesuffix(".toml"): Vocabulary(**data_of(__package__, f"vocabulary/{name}")) for name in names}
     return Vocabulary(
@@ -71,6 +78,7 @@ def vocabulary() -> Vocabulary:
 
 @cache
 def concepts_by_name() -> dict[str, list[str]]:
+    """The keys of the concepts that have each name, by the name's `joined` form."""
     index: dict[str, list[str]] = defaultdict(list)
     for name, concept in vocabulary().concepts.items():
         for spelling in dict.fromkeys(map(joined, concept.names)):
@@ -80,6 +88,7 @@ def concepts_by_name() -> dict[str, list[str]]:
 
 @cache
 def options_by_cell(concept: str) -> dict[str, str]:
+    """The concept's option for the `key` of each spelling."""
     values = vocabulary().concepts[concept].values
     spellings = {key(spelling): option for option, others in values.items() for spelling in others}
     return spellings | {key(option): option for option in values}
@@ -87,6 +96,7 @@ def options_by_cell(concept: str) -> dict[str, str]:
 
 @cache
 def _terms_by_name() -> dict[str, list[tuple[Term, bool]]]:
+    """The terms that have each name, each with whether the name is an abbreviation."""
     index: dict[str, list[tuple[Term, bool]]] = defaultdict(list)
     for term in vocabulary().terms:
         for name in (term.phrase, *term.names):
@@ -97,7 +107,7 @@ def _terms_by_name() -> dict[str, list[tuple[Term, bool]]]:
 
 
 def term_named(name: str, modalities: Set[str]) -> Term | None:
-    """The term with this joined name. An abbreviation that could mean two things here means neither."""
+    """The term with this `joined` name. An abbreviation that is ambiguous in these modalities gives None."""
     known = _terms_by_name().get(name, [])
     fitting = [(term, short) for term, short in known if modalities & set(term.modalities)]
     fitting = fitting or [(term, short) for term, short in known if not (short and term.modalities and modalities)]
@@ -141,7 +151,7 @@ def _names_by_length() -> dict[int, list[tuple[str, ...]]]:
 
 
 def completed(header: str) -> str | None:
-    """The one name of which the header is a clipped form, as "Rim Enh." is of rim enhancement."""
+    """The only name whose words start with the header's words, as "rim enhancement" does for "Rim Enh."."""
     said = words(header.replace("ae", "e"))
     if min(map(len, said), default=0) < 3 or len("".join(said)) < 4:
         return None

@@ -1,4 +1,4 @@
-"""Retrieving and citing a user's guidelines. They inform wording, and never decide an answer."""
+"""Cuts a user's guidelines into passages, and retrieves and cites them. They inform wording, never an answer."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from overread.core.documents import Index, Section, read_document, read_folder, 
 from overread.core.texts import data_of
 from overread.errors import InputError
 
-SIZE, OVERLAP, QUOTE = 1200, 200, 400  # Characters.
+_SIZE, _OVERLAP, QUOTE = 1200, 200, 400  # Characters.
 # After a stop, at a blank line, and before a list's item, a table's row or a glossary's entry.
 _BREAK = re.compile(r"(?<=[.!?])\s+(?![a-z\s])|\n\s*\n|\n(?=[ \t]*(?:[-*•] |\||[A-Z][\w -]{0,40}: ))")
 
@@ -56,9 +56,9 @@ def _chunks(text: str) -> Iterator[tuple[str, ...]]:
     chunk: list[str] = []
     for sentence in _BREAK.split(text):
         for piece in wrap(" ".join(sentence.split()), QUOTE, break_on_hyphens=False):
-            if len(" ".join([*chunk, piece])) > SIZE:
+            if len(" ".join([*chunk, piece])) > _SIZE:
                 yield tuple(chunk)
-                while len(chunk) > 1 and len(" ".join(chunk)) > OVERLAP:
+                while len(chunk) > 1 and len(" ".join(chunk)) > _OVERLAP:
                     del chunk[0]
             chunk.append(piece)
     if chunk:
@@ -71,6 +71,8 @@ _BRACKETED = re.compile(r"\w \(([^()]{1,40})\)")
 
 
 class Guidelines:
+    """A searchable index of overlapping passages."""
+
     def __init__(self, documents: Mapping[Path, Sequence[Section]], source: Path) -> None:
         self._passages = [passage for file, parts in documents.items() for passage in passages_of(file, parts)]
         self._index = Index([(passage.heading, passage.text) for passage in self._passages], source=source)
@@ -94,11 +96,12 @@ class Guidelines:
         """Quotes that name what the task asks about, and either list its options or define it."""
         if task.protocol.response in ("box", "text"):
             return []
+        subjects = (*filter(None, [requirement.disease]), *_modality_names(requirement.modalities))
         ranked = []
         for passage in self.retrieve(task, requirement, _CANDIDATES):
             if not mentioned(f"{passage.heading}. {passage.text}", _topics(task)):
                 continue
-            on_subject = bool(self._named(passage.source, _subjects(requirement)))
+            on_subject = bool(self._named(passage.source, subjects))
             scored = [(_support(task, passage, quote, on_subject), -len(quote), quote) for quote in passage.quotes()]
             support, _, quote = max(scored)
             if support:
@@ -118,20 +121,17 @@ class Guidelines:
         return None
 
     def _names(self, source: str, phrases: tuple[str, ...]) -> set[str]:
-        """Those of the phrases that a document holds, or its file's name."""
+        """Those of the phrases that occur in a document or in its file name."""
         texts = [source, *(f"{one.heading} {one.text}" for one in self._passages if one.source == source)]
         return {phrase for text in texts for phrase in mentioned(text, phrases)}
 
     def _is_foreign(self, passage: Passage, requirement: Requirement) -> bool:
-        """Lexicons share words: a mass is "oval" in mammography and in ultrasound, in the breast and elsewhere."""
+        """Whether the passage is about another modality or organ. Such lexicons share words, as "oval" for a mass."""
         if own := _modality_names(requirement.modalities):
             every = _modality_names(vocabulary().modalities)
             # The nearest text that names any modality decides.
-            named = (
-                mentioned(passage.heading, every)
-                or mentioned(passage.text, every)
-                or self._named(passage.source, every)
-            )
+            named = mentioned(passage.heading, every) or mentioned(passage.text, every)
+            named = named or list(self._named(passage.source, every))
             if named and set(named).isdisjoint(own):
                 return True
         regions = [(term.phrase, *term.names) for term in vocabulary().terms if term.kind == "region"]
@@ -148,7 +148,7 @@ def cite(spec: Specification, guidelines: Guidelines) -> Specification:
         task if task.definition.citations else with_citations(task, guidelines.citations(task, spec.requirement))
         for task in spec.tasks
     )
-    questions = tuple(_hinted(query, guidelines.explain(query.field)) for query in spec.questions)
+    questions = tuple(_with_hint(query, guidelines.explain(query.field)) for query in spec.questions)
     return spec.model_copy(update={"tasks": tasks, "questions": questions})
 
 
@@ -156,7 +156,7 @@ def with_citations(task: Task, citations: Iterable[Citation]) -> Task:
     return task.model_copy(update={"definition": task.definition.model_copy(update={"citations": tuple(citations)})})
 
 
-def _hinted(query: Query, found: Citation | None) -> Query:
+def _with_hint(query: Query, found: Citation | None) -> Query:
     if not found or found.quote in query.question:
         return query
     where = ", ".join(filter(None, [found.source, found.place]))
@@ -173,19 +173,15 @@ def _modality_names(modalities: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for each in sorted(modalities) if each in known for name in known[each].names)
 
 
-def _subjects(requirement: Requirement) -> tuple[str, ...]:
-    return (*filter(None, [requirement.disease]), *_modality_names(requirement.modalities))
-
-
 def _support(task: Task, passage: Passage, quote: str, on_subject: bool) -> int:
-    """How well a quote bears on a task. 0 means too little to cite. `on_subject`: its document is on the goal's."""
+    """How well a quote supports a task, or 0 if too little. `on_subject`: its document is on the goal's topic."""
     topics = mentioned(f"{passage.heading}. {quote}", _topics(task))
     if not topics:
         return 0
     options = mentioned(quote, filter(joined, task.items.options))
     generic = data_of(__package__, "guidelines.toml")["generic_options"]
-    telling = [option for option in options if re.search(r"[^\W\d]{4}", option) and option.lower() not in generic]
-    if len(options) >= 2 and (on_subject or len(telling) >= 2):
+    specific = [option for option in options if re.search(r"[^\W\d]{4}", option) and option.lower() not in generic]
+    if len(options) >= 2 and (on_subject or len(specific) >= 2):
         return len(options)
     return int(on_subject and any(_defines(passage, quote, topic) for topic in topics))
 

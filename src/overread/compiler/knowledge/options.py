@@ -1,7 +1,6 @@
-"""From a field's cells to the options that a model reads."""
+"""Turns a field's cells into the options of a question."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Set
 
 from overread.compiler.knowledge.concepts import lexicon, options_by_cell, term_named, vocabulary
@@ -18,10 +17,9 @@ _LABELLED_CODE = re.compile(
 
 
 def spelled(field: Field, part: str) -> str:
-    """A single value, with the meaning that its code was given."""
-    return field.meanings.get(part) or next(
-        (said for code, said in field.meanings.items() if key(code) == key(part)), part
-    )
+    """The documented meaning of a value that is a code, else the value itself."""
+    meanings = (meaning for code, meaning in field.meanings.items() if key(code) == key(part))
+    return field.meanings.get(part) or next(meanings, part)
 
 
 def is_code(text: str) -> bool:
@@ -35,7 +33,7 @@ def is_code(text: str) -> bool:
 
 
 def yes_no(field: Field) -> dict[str, str]:
-    """Each cell as "yes" or "no" if the field says no more than that, else nothing."""
+    """Maps each cell to "yes" or "no". It is empty unless the field holds only such answers."""
     cells = {cell: key(spelled(field, cell)) for cell in field.counts if "?" not in cell}
     decided = {cell: said for cell, said in cells.items() if said not in keys("undecided") and said != "equivocal"}
     if not decided or not all(said in keys("yes") | keys("no") for said in decided.values()):
@@ -126,16 +124,8 @@ def in_order(options: Iterable[str], concept: str | None) -> tuple[str, ...]:
     """The distinct options, in the order of their scale or else of the alphabet."""
     scale = [key(option) for option in vocabulary().concepts[concept].values] if concept else []
     scale += map(key, listed("severity"))
-    return tuple(
-        sorted(
-            set(options),
-            key=lambda option: (scale.index(key(option)) if key(option) in scale else len(scale), option.casefold()),
-        )
-    )
 
+    def position(option: str) -> tuple[int, str]:
+        return scale.index(key(option)) if key(option) in scale else len(scale), option.casefold()
 
-def class_counts(field: Field, options: dict[str, str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for cell, option in options.items():
-        counts[option] += field.counts.get(cell, 0)
-    return counts
+    return tuple(sorted(set(options), key=position))

@@ -31,6 +31,7 @@ def plain_words(text: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 16)
 def words(text: str) -> Words:
+    """The words of a text in lower case, in the singular and in American spelling."""
     return tuple(_folded(word.casefold()) for word in plain_words(text))
 
 
@@ -42,7 +43,7 @@ def _folded(word: str) -> str:
 
 
 def key(text: str) -> str:
-    """What two spellings of one cell have in common."""
+    """A form of a cell that is equal for all its spellings. It keeps the signs that tell cells apart."""
     pieces = _SIGN.split(text.strip())
     return "".join(piece if position % 2 else "".join(words(piece)) for position, piece in enumerate(pieces))
 
@@ -55,6 +56,7 @@ def spans(said: Sequence[str]) -> Iterator[tuple[str, range]]:
 
 
 def joined(phrase: str) -> str:
+    """The folded words of a name, without spaces or signs."""
     return "".join(words(phrase))
 
 
@@ -71,18 +73,19 @@ def listed(name: str) -> Any:
 
 @cache
 def keys(name: str) -> frozenset[str]:
-    """A list of `words.toml`, ready for comparing."""
+    """The `key` of each word in a list of `words.toml`."""
     return frozenset(map(key, listed(name)))
 
 
 def unclipped(header: str) -> str:
-    """The header with clippings such as "fx" and "qual" written out."""
+    """The header with short forms such as "fx" and "qual" written out."""
     return " ".join(listed("clipped").get(word.casefold(), word) for word in plain_words(header))
 
 
 def readable(header: str) -> str:
     """A header as words in a sentence. Abbreviations keep their capitals."""
-    shouted = header.isupper()
+    all_capitals = header.isupper()
     return " ".join(
-        word if word.isupper() and (len(word) <= 3 or not shouted) else word.lower() for word in plain_words(header)
+        word if word.isupper() and (len(word) <= 3 or not all_capitals) else word.lower()
+        for word in plain_words(header)
     )

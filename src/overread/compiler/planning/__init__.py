@@ -1,1 +1,1 @@
-"""From a goal and a profile to a specification."""
+"""Plans a benchmark by rule: from a goal and the annotations to a specification."""

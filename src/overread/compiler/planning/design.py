@@ -1,13 +1,12 @@
-"""Clinical design: a proposal's questions, options and protocol."""
+"""Turns a proposal into a full task, with its questions, options and metrics."""
 
 import re
-
-import pydantic
+from collections import Counter
 
 from overread.compiler.candidates import eligible
 from overread.compiler.knowledge.concepts import vocabulary
 from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
-from overread.compiler.knowledge.options import class_counts, in_order, options_of, yes_no
+from overread.compiler.knowledge.options import in_order, options_of, yes_no
 from overread.compiler.knowledge.words import key, keys, mentioned, readable, words
 from overread.compiler.sources.annotations import Annotations, Field
 from overread.compiler.specification import (
@@ -27,22 +26,22 @@ from overread.core.texts import data_of
 
 
 class Proposal(Record):
+    """A task as the rules, a model or the user propose it, before it is designed and verified."""
+
     field: str
     type: TaskType
-    subject: str = pydantic.Field(
-        default="", description='A noun phrase for the questions: "the margin of the lesion".'
-    )
-    name: str = pydantic.Field(default="", description="What follows the type in the task's id.")
-    values: dict[str, str] = pydantic.Field(default={}, description="From cell to option. If empty, code derives them.")
-    templates: tuple[str, ...] = pydantic.Field(default=(), description="If empty, the catalogue's.")
+    subject: str = ""  # A noun phrase for the questions: "the margin of the lesion".
+    name: str = ""  # What follows the type in the task's id.
+    values: dict[str, str] = {}  # From cell to option. If empty, they are derived.
+    templates: tuple[str, ...] = ()  # If empty, the catalogue's are used.
     target_field: str | None = None
     region_field: str | None = None
     reason: str = ""
 
 
-# A longer list tests patience rather than sight. The rarer classes then yield no item.
-MOST_OPTIONS = 12
-# In more of its images than this, a class recurs, and a lone box more likely means that the others were not drawn.
+# A task with more classes keeps the commonest, and the others yield no item.
+_MOST_OPTIONS = 12
+# If more than this share of the images with a red cell show several, no question asks where *the* red cell is.
 _RECURRING = 0.5
 
 
@@ -57,20 +56,21 @@ def design(proposal: Proposal, annotations: Annotations, requirement: Requiremen
     response = "choice" if response == "yes_no" and not binary else response
     options = in_order(values.values(), meaning.concept) if response == "choice" else ()
     subject = proposal.subject or meaning.subject or f"the {readable(proposal.field)}"
-    read = [
-        annotations.fields.get(name or "") for name in (proposal.field, proposal.target_field, proposal.region_field)
-    ]
+    names = (proposal.field, proposal.target_field, proposal.region_field)
+    read = [annotations.fields[name] for name in names if name and name in annotations.fields]
+    forms = data_of(__package__, "wording.toml")["descriptions"]
+    description = forms["named" if proposal.target_field else response].replace("<subject>", subject)
     templates = proposal.templates or _templates(proposal, response, subject, options, annotations, requirement)
     task = Task(
-        id=task_id(proposal, field),
+        id=_task_id(proposal, field),
         type=proposal.type,
-        definition=Definition(category=entry.category, description=_description(proposal, response, subject)),
+        definition=Definition(category=entry.category, description=description),
         evidence=TaskEvidence(
             answer_field=proposal.field,
             values=values,
             target_field=proposal.target_field,
             region_field=proposal.region_field,
-            supporting_fields=tuple(column for each in read if each for column in each.columns or (each.name,)),
+            supporting_fields=tuple(column for each in read for column in each.columns or (each.name,)),
             reason=proposal.reason,
         ),
         protocol=Protocol(response=response, metrics=METRICS[response]),
@@ -80,7 +80,7 @@ def design(proposal: Proposal, annotations: Annotations, requirement: Requiremen
     return task.model_copy(update={"evidence": task.evidence.model_copy(update={"eligible": count})})
 
 
-def task_id(proposal: Proposal, field: Field | None) -> str:
+def _task_id(proposal: Proposal, field: Field | None) -> str:
     name = proposal.name
     if not name and proposal.type.endswith("_attribute"):
         name = property_name(field) if field else proposal.field
@@ -89,6 +89,7 @@ def task_id(proposal: Proposal, field: Field | None) -> str:
 
 
 def property_name(field: Field) -> str:
+    """The field's header as it appears in a task's id."""
     said = readable(header_of(field).partition("(")[0] or field.columns[0]).split()
     return "_".join([word for word in said if key(word) != "attribute"] or said)
 
@@ -96,6 +97,7 @@ def property_name(field: Field) -> str:
 def _values(
     proposal: Proposal, field: Field, meaning: Meaning, annotations: Annotations, requirement: Requirement
 ) -> dict[str, str]:
+    """The option, or the grounding target, of each cell that yields items."""
     responses = catalogue()[proposal.type].responses
     if responses == ("text",) or proposal.type == "detection" or field.kind in ("prose", "box", "path", "identifier"):
         return {}
@@ -107,11 +109,13 @@ def _values(
     if proposal.target_field:
         recurring = _recurring(field, annotations)
         return {cell: name for cell, name in options.items() if cell not in recurring}
-    counts = class_counts(field, options)
+    counts = Counter[str]()
+    for cell, option in options.items():
+        counts[option] += field.counts[cell]
     kept = set(counts)
     scale = meaning.concept and vocabulary().concepts[meaning.concept].ordered
-    if len(counts) > MOST_OPTIONS and not scale:
-        kept = set(sorted(counts, key=lambda option: (-counts[option], option))[:MOST_OPTIONS])
+    if len(counts) > _MOST_OPTIONS and not scale:
+        kept = set(sorted(counts, key=lambda option: (-counts[option], option))[:_MOST_OPTIONS])
     return {cell: options[cell] for cell in sorted(options) if options[cell] in kept}
 
 
@@ -120,6 +124,7 @@ def _is_absence(option: str) -> bool:
 
 
 def _recurring(field: Field, annotations: Annotations) -> set[str]:
+    """The classes that mostly occur several times in an image."""
     images: dict[str, list[bool]] = {}
     for unit in annotations.units:
         cells = [entry.cells.get(field.name) for entry in unit.entries]
@@ -145,14 +150,14 @@ def _templates(
     # A subject or an image's name that holds an option would give that option away.
     if 0 < len(mentioned(subject, options)) < len(options):
         subject = wording["neutral"].get(proposal.type, subject)
-    image = _image(annotations, requirement, proposal)
+    image = _image_name(annotations, requirement, proposal)
     image = "image" if mentioned(image, options) else image
     if set(words(image)) & set(words(subject)) - {"the"}:
         templates = tuple(re.sub(r" (in|for|to) this <image>", "", template) for template in templates)
     return tuple(template.replace("<subject>", subject).replace("<image>", image) for template in templates)
 
 
-def _image(annotations: Annotations, requirement: Requirement, proposal: Proposal) -> str:
+def _image_name(annotations: Annotations, requirement: Requirement, proposal: Proposal) -> str:
     """What questions call the image. A modality that was only inferred is not asserted."""
     if annotations.layout.medium != "picture":
         return "study" if annotations.layout.medium == "volume" else "slide"
@@ -163,11 +168,6 @@ def _image(annotations: Annotations, requirement: Requirement, proposal: Proposa
         if field.kind == "category"
     )
     stated = modality is not None and bool(mentioned(requirement.goal, modality.names))
-    return (
-        modality.image if modality and stated and not varies and proposal.type != "modality_identification" else "image"
-    )
-
-
-def _description(proposal: Proposal, response: Response, subject: str) -> str:
-    form: str = data_of(__package__, "wording.toml")["descriptions"]["named" if proposal.target_field else response]
-    return form.replace("<subject>", subject)
+    if modality and stated and not varies and proposal.type != "modality_identification":
+        return modality.image
+    return "image"

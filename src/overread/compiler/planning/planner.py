@@ -1,14 +1,14 @@
-"""Planning by rule, and the one way by which any proposal enters a specification."""
+"""Proposes tasks by rule, and admits proposals from any source to a specification."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from overread.compiler.knowledge.concepts import term_within, vocabulary
 from overread.compiler.knowledge.meaning import Meaning, header_of, meaning_of
 from overread.compiler.knowledge.options import is_code, options_of, spelled
 from overread.compiler.knowledge.words import listed, mentioned, readable
 from overread.compiler.planning.design import Proposal, design, property_name
-from overread.compiler.planning.goal import goal_words, names_field, narrow, requirement_of, sides_of, types_named
+from overread.compiler.planning.goal import goal_words, names_field, narrow, requirement_of, split_goal, types_named
 from overread.compiler.sources.annotations import Annotations, Field
 from overread.compiler.specification import Query, Rejection, Requirement, Specification, Task, catalogue
 from overread.compiler.verifier import Verifier, field_rejection
@@ -18,7 +18,7 @@ from overread.errors import some
 
 def plan(annotations: Annotations, goal: str, *, name: str, stated: Sequence[Proposal] = ()) -> Specification:
     """The specification that the rules derive. `stated` are the user's own proposals, which come first."""
-    requirement = requirement_of(goal, annotations)
+    requirement, asked = requirement_of(goal, annotations), {proposal.field for proposal in stated}
     meanings, rejected = {}, []
     for field in annotations.fields.values():
         if field.marks in ("findings", "other findings"):
@@ -26,65 +26,51 @@ def plan(annotations: Annotations, goal: str, *, name: str, stated: Sequence[Pro
         meaning = meaning_of(field, requirement.modalities)
         if fault := field_rejection(field, meaning, annotations):
             rejected.append(fault)
-        elif field.name not in {proposal.field for proposal in stated}:
+        elif field.name not in asked:
             meanings[field.name] = meaning
             if not meaning.type:
                 reason = "What it records is not clear from its header or values, so it is put to you."
                 rejected.append(Rejection(field=field.name, rule="unclear", reason=reason))
-    rejected += [
-        Rejection(
-            field=field.name,
-            rule="wrong_scope",
-            reason=data_of(__package__, "wording.toml")["other_findings"],
-        )
-        for field in annotations.fields.values()
-        if field.marks == "other findings"
-    ]
+    reason = data_of(__package__, "wording.toml")["other_findings"]
+    for field in annotations.fields.values():
+        if field.marks == "other findings":
+            rejected.append(Rejection(field=field.name, rule="wrong_scope", reason=reason))
     suite = "qa" if annotations.layout.medium == "picture" else "study"
     base = Specification(
         name=name, suite=suite, requirement=requirement, sources=annotations.layout, tasks=(), rejected=tuple(rejected)
     )
-    return assemble(
-        base,
-        [*stated, *propose(annotations, meanings, requirement)],
-        annotations,
-        asked={proposal.field for proposal in stated},
-    )
+    return assemble(base, [*stated, *_propose(annotations, meanings, requirement)], annotations, asked=asked)
 
 
 def assemble(
-    base: Specification, proposals: Sequence[Proposal], annotations: Annotations, *, asked: set[str] | None = None
+    base: Specification, proposals: Sequence[Proposal], annotations: Annotations, *, asked: Container[str] = ()
 ) -> Specification:
-    """`base` with each proposal that passes the verifier and the goal, and with the reasons against the others."""
+    """`base` with each proposal that passes the verifier and the goal, and with the reasons against the others.
+
+    The goal removes neither the tasks of `base` nor those on the `asked` fields.
+    """
     tasks, reasons = list(base.tasks), {each.field: each for each in base.rejected}
     verifier = Verifier(annotations, base.requirement)
     for proposal in proposals:
-        task = _with_own_id(design(proposal, annotations, base.requirement), tasks, annotations)
+        task = _with_unique_id(design(proposal, annotations, base.requirement), tasks, annotations)
         if faults := verifier.verify(task, tasks):
             reasons[proposal.field] = faults[0]
         else:
             tasks.append(task)
     narrowing = narrow(base.requirement, tasks, annotations)
-    settled = {task.id for task in base.tasks} | {
-        task.id for task in tasks if task.evidence.answer_field in (asked or ())
-    }
-    left_out = {name: reason for name, reason in narrowing.left_out.items() if name not in settled}
-    for task in tasks:
-        if task.id in left_out:
-            name = task.evidence.answer_field
-            reasons[name] = Rejection(
-                field=name, rule="outside_goal", reason=f"It would support {task.type}. {left_out[task.id]}"
-            )
+    kept = tasks[: len(base.tasks)]
+    for task in tasks[len(base.tasks) :]:
+        name = task.evidence.answer_field
+        if name in asked or task.id not in narrowing.left_out:
+            kept.append(task)
+        else:
+            reason = f"It would support {task.type}. {narrowing.left_out[task.id]}"
+            reasons[name] = Rejection(field=name, rule="outside_goal", reason=reason)
     order, types = {name: n for n, name in enumerate(annotations.fields)}, list(catalogue())
-    kept = sorted(
-        (task for task in tasks if task.id not in left_out),
-        key=lambda task: (types.index(task.type), order[task.evidence.answer_field]),
-    )
+    kept.sort(key=lambda task: (types.index(task.type), order[task.evidence.answer_field]))
     used = {name for task in kept for name in (task.evidence.answer_field, task.evidence.target_field)}
-    rejected = sorted(
-        (each for each in reasons.values() if each.field not in used),
-        key=lambda each: order.get(each.field, len(order)),
-    )
+    rejected = [each for each in reasons.values() if each.field not in used]
+    rejected.sort(key=lambda each: order.get(each.field, len(order)))
     unsupported = tuple(dict.fromkeys(_unsupported(base.requirement, kept, rejected, annotations)))
     requirement = base.requirement.model_copy(
         update={"asked_for": narrowing.asked_for or base.requirement.asked_for, "unsupported": unsupported}
@@ -95,7 +81,7 @@ def assemble(
     )
 
 
-def _with_own_id(task: Task, others: Sequence[Task], annotations: Annotations) -> Task:
+def _with_unique_id(task: Task, others: Sequence[Task], annotations: Annotations) -> Task:
     """Yes/no tasks are named for their finding, and so is the second task of any type."""
     taken, field = {other.id for other in others}, annotations.fields.get(task.evidence.answer_field)
     name = task.id
@@ -118,41 +104,37 @@ def _questions(rejected: Sequence[Rejection], annotations: Annotations) -> Itera
 def _unsupported(
     requirement: Requirement, tasks: Sequence[Task], rejected: Sequence[Rejection], annotations: Annotations
 ) -> Iterator[str]:
-    wording, (wanted, _) = data_of(__package__, "wording.toml")["unsupported"], sides_of(requirement.goal)
+    """A note for each thing that the goal asks for and no task covers."""
+    wording, (wanted, _) = data_of(__package__, "wording.toml")["unsupported"], split_goal(requirement.goal)
     present = {task.type for task in tasks}
     present |= {"severity_grading"} if "assessment_category" in present else set()
-    for word, types in types_named(wanted).items():
+    type_words = types_named(wanted)
+    for word, types in type_words.items():
         if not present & set(types) and (word not in goal_words("weak") or word == "diagnosis"):
             yield wording["task"].format(word=word, needs=catalogue()[types[0]].needs)
     told = set()
     for each in rejected:
         field = annotations.fields.get(each.field)
-        if field and each.rule != "outside_goal" and each.field not in annotations.roles.values():
-            meaning = meaning_of(field, requirement.modalities)
-            if (
-                meaning.hidden not in ("administrative", "device")
-                and meaning.type != "modality_identification"
-                and each.rule != "duplicate"
-                and names_field(wanted, field, meaning)
-            ):
-                told.add(meaning.concept)
-                yield wording["field"].format(field=each.field, rule=each.rule, reason=each.reason)
+        if not field or each.rule in ("outside_goal", "duplicate") or each.field in annotations.roles.values():
+            continue
+        meaning = meaning_of(field, requirement.modalities)
+        incidental = meaning.hidden in ("administrative", "device") or meaning.type == "modality_identification"
+        if not incidental and names_field(wanted, field, meaning):
+            told.add(meaning.concept)
+            yield wording["field"].format(field=each.field, rule=each.rule, reason=each.reason)
     for name, concept in vocabulary().concepts.items():
-        said = [word for word in mentioned(wanted, concept.names) if len(word) > 2 and word not in types_named(wanted)]
-        if (
-            said
-            and concept.hidden in ("molecular", "outcome", "treatment", "management")
-            and name not in told
-            and not concept.needs_values
-        ):
+        invisible = concept.hidden in ("molecular", "outcome", "treatment", "management")
+        if not invisible or name in told or concept.needs_values:
+            continue
+        if said := [word for word in mentioned(wanted, concept.names) if len(word) > 2 and word not in type_words]:
             yield wording["hidden"].format(word=said[0], reason=listed("hidden")[concept.hidden])
     for name in ("measuring", "outlining"):
         if mentioned(wanted, goal_words(name)):
             yield wording[name]
 
 
-def propose(annotations: Annotations, meanings: Mapping[str, Meaning], requirement: Requirement) -> list[Proposal]:
-    """Proposals in the order in which they should claim a question: the better source of a label comes first."""
+def _propose(annotations: Annotations, meanings: Mapping[str, Meaning], requirement: Requirement) -> list[Proposal]:
+    """A proposal for each field that is understood. Of two duplicates the first is kept, so better fields lead."""
     regions = [field for field in annotations.fields.values() if field.marks == "findings"]
     names = _finding_names(annotations, meanings, requirement) if regions else None
     presences = sum(meaning.type == "finding_presence" for meaning in meanings.values())
@@ -174,21 +156,19 @@ def propose(annotations: Annotations, meanings: Mapping[str, Meaning], requireme
                 field=field.name,
                 type=kind,
                 subject=f"the {readable(header_of(field))}" if qualified else meaning.subject,
-                region_field=regions[0].name if regions and _needs_pointing(field, kind, annotations) else None,
+                region_field=regions[0].name if regions and _needs_region(field, kind, annotations) else None,
                 reason=f"Recognised by {meaning.basis}.",
             )
         )
     kinds = Counter(proposal.type for proposal in proposals)
-    proposals = [
-        each.model_copy(update={"name": property_name(annotations.fields[each.field])})
-        if kinds[each.type] > 1
-        else each
-        for each in proposals
-    ]
-    return [*proposals, *(proposal for region in regions for proposal in _localizations(region, names, annotations))]
+    for position, each in enumerate(proposals):
+        if kinds[each.type] > 1:
+            proposals[position] = each.model_copy(update={"name": property_name(annotations.fields[each.field])})
+    return [*proposals, *(proposal for region in regions for proposal in _localizations(region, names))]
 
 
 def _rank(field: Field, meanings: Mapping[str, Meaning]) -> tuple[bool, bool, bool]:
+    """Classes come before yes/no columns, a final label before a single reader's, and words before codes."""
     coded = all(is_code(cell) and spelled(field, cell) == cell for cell in field.counts)
     return meanings[field.name].binary, not mentioned(header_of(field), listed("final")), coded
 
@@ -201,7 +181,7 @@ def _qualified(field: Field, requirement: Requirement) -> bool:
     return bool(mentioned(header, [*listed("sides"), *listed("places")]) or term_within(header, requirement.modalities))
 
 
-def _needs_pointing(field: Field, kind: str, annotations: Annotations) -> bool:
+def _needs_region(field: Field, kind: str, annotations: Annotations) -> bool:
     """Whether a label of single findings would mostly be lost unless the question says which one is meant."""
     labelled = [unit for unit in annotations.units if unit.values(field.name)]
     several = sum(unit.findings > 1 for unit in labelled)
@@ -224,7 +204,7 @@ def _finding_names(annotations: Annotations, meanings: Mapping[str, Meaning], re
     return None
 
 
-def _localizations(region: Field, names: Field | None, annotations: Annotations) -> Iterator[Proposal]:
+def _localizations(region: Field, names: Field | None) -> Iterator[Proposal]:
     reason = "Its boxes are given." if region.kind == "box" else "Each box is the tight extent of its mask."
     subject = "the abnormality" if names else "the lesion"
     yield Proposal(field=region.name, type="detection", subject=subject, reason=reason)
