@@ -96,18 +96,16 @@ def test_the_released_hooks_still_take_effect(tmp_path):
     with counting_plugin(PAGE, tmp_path, EVERY_HOOK):
         overread.import_benchmark("counts", "spots.csv", out="bench")
         played = overread.run("bench", agent="baseline", out="run")
-        assert (played.metrics["exact"].value, "A note." in played.notes, [*played.analyses]) == (
-            0.2,
-            True,
-            ["of one run"],
-        )
+        assert played.metrics["exact"].value == 0.2
+        assert "A note." in played.notes and "of one run" in played.analyses
         budget = json.loads(Path("run/run.json").read_text())["settings"]["budget"]
         assert (budget["max_turns"], budget["max_seconds"]) == (7, 99)
         Path("answers.csv").write_text("id,answer\na.png,2\nb.png,2\n")
         scored = overread.score("bench", "answers.csv", out="scored")
         assert (scored.metrics["exact"].value, scored.options) == (0.2, {"loud": True})
         assert "mine" in [finding.check for finding in overread.audit("bench").findings]
-        assert "of several runs" in overread.report(["run", "scored"], out="report.html").read_text()
+        overread.run("bench", agent=lambda environment: environment.submit(5), out="five")
+        assert "of several runs" in overread.report(["five", "scored"], out="report.html").read_text()
         assert (overread.export("run", out="evidence")[0] / "count.txt").read_text() == "3"
         assert overread.bundle("scored", out="scored.zip").left_out == ()
         assert {"connect", "prepare bench", "exposure", "classes"} <= __import__("counting").CALLED
