@@ -21,7 +21,7 @@ from overread.core.writer import BenchmarkWriter
 from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
 from overread.datasets.study_manifest import ANNOTATION
 from overread.errors import InputError
-from overread.suites.study.types import Question, StudySettings
+from overread.suites.study.types import StudyQuestion, StudySettings
 from overread.tables import read_table
 from overread.text import fold_name
 
@@ -276,7 +276,7 @@ def _case(
     opened = files.read(task, candidate.unit)
     assert isinstance(opened, OpenedStudy)
     text = min(task.items.templates, key=lambda template: rank(spec.sampling.seed, source_id, template))
-    question = Question(key=_KEY, text=text, options=_options(task), counts=task.protocol.response != "box")
+    question = StudyQuestion(key=_KEY, text=text, options=_options(task), counts=task.protocol.response != "box")
     rejected = {rejection.field for rejection in spec.rejected}
     cells = {
         name: candidate.unit.values(name)

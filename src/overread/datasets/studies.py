@@ -26,7 +26,7 @@ from overread.imaging.slides import Slide
 from overread.imaging.sources import OpenedImage, open_source
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, read_volume, stripped
-from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
+from overread.suites.study.types import StoredGrid, StudyCase, StudyReference, StudySeries
 from overread.text import words_of
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class OpenedStudy:
     """A study whose files have been checked and handed to the writer."""
 
     study: Study
-    series: tuple[Series, ...]
+    series: tuple[StudySeries, ...]
     anchors: Sequence[str]  # The series that evidence may refer to; the mask was read on the first.
     region: str | None  # The private file of what the mask outlines, if it outlines anything.
 
@@ -180,14 +180,14 @@ class StudyWriter:
         self._warn(study, "mask", region.warnings)
         return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half="private"))
 
-    def _series(self, name: str, source: OpenedImage, space: int) -> Series:
+    def _series(self, name: str, source: OpenedImage, space: int) -> StudySeries:
         image, copy = source.image, self._copy
         if isinstance(image, Slide):
             if copy and len(source.files) > 1:
                 raise StudyError(
                     name, InputError("is a slide of several files, which --copy cannot rename", file=source.files[0])
                 )
-            return Series(
+            return StudySeries(
                 name=name, file=self._writer.include(source.files, copy=copy), space=space, bounds_px=image.bounds
             )
         if self._strip or (copy and len(source.files) > 1 and image.frame_of_reference is None):
@@ -195,7 +195,7 @@ class StudyWriter:
             file = self._writer.store(*stripped(image))
         else:
             file = self._writer.include(source.files, copy=copy)
-        return Series(
+        return StudySeries(
             name=name,
             file=file,
             space=space,

@@ -27,7 +27,7 @@ from overread.errors import InputError
 from overread.sources import Columns, Spellings
 from overread.sources.files import find_scan
 from overread.sources.ids import names_nothing
-from overread.suites.study.types import Question, StudySettings
+from overread.suites.study.types import StudyQuestion, StudySettings
 from overread.tables import Row, open_table
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     _check_masks(cases.added, negative, row_of)
     cases.finish(_QUESTION)
     text = options.question or data_of(__package__, "words.toml")["studies"]["question"]
-    question = Question(key=_QUESTION, text=text, options=offered)
+    question = StudyQuestion(key=_QUESTION, text=text, options=offered)
     settings = StudySettings(kind=cases.kind or "volumes", questions=(question,), negative=negative)
     provenance = Provenance(importer="studies", split=options.split)
     return Description(name=source.stem, suite="study", settings=settings.as_json(), provenance=provenance)

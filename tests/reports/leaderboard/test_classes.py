@@ -4,7 +4,7 @@ from overread.core.score import Score
 from overread.reports.leaderboard import sections_of
 from overread.reports.stored import StoredRun
 from overread.suites.study.scoring import first_classes
-from overread.suites.study.types import Question, StudyReference, StudySettings
+from overread.suites.study.types import StudyQuestion, StudyReference, StudySettings
 from tests.support.studies import IN_LARGE, at, one_study, score_one
 
 
@@ -20,8 +20,8 @@ def test_a_study_is_ranked_by_strict_and_classed_by_its_answer_alone(tmp_path, a
 @pytest.mark.parametrize(("described", "said"), [("no, yes", "no"), ("no", ""), ("no, unsure, yes", "no, unsure")])
 def test_a_later_questions_answer_is_not_taken_for_the_firsts(described, said):
     questions = [
-        Question(key="a", text="?", options=("yes", "no", "no, unsure")),
-        Question(key="b", text="?", options=("yes", "no")),
+        StudyQuestion(key="a", text="?", options=("yes", "no", "no, unsure")),
+        StudyQuestion(key="b", text="?", options=("yes", "no")),
     ]
     reference = StudyReference(id="c", source_id="c", group="c", task="t", answers={"a": "yes", "b": "yes"})
     score = Score(case="c", passed=False, values={"task_a": 0.0}, answer=described)

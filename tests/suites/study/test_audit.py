@@ -8,7 +8,7 @@ from overread.imaging.geometry import Grid
 from overread.imaging.outlines import Outline
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import stripped
-from overread.suites.study.types import Series, StoredGrid, StudyCase, StudyReference
+from overread.suites.study.types import StoredGrid, StudyCase, StudyReference, StudySeries
 from tests.support.audits import examples_of, publish, suite_findings
 from tests.support.slides import write_asap, write_slide
 from tests.support.studies import import_studies, lesions
@@ -30,7 +30,7 @@ def study(folder, cases):
     with writing(folder / "bench") as writer:
         file = writer.store(*stripped(Volume(scan(), GRID)))
         for name, label, mask, *changes in cases:
-            series = Series(name="CT", file=file, space=0, geometry=StoredGrid.of(GRID)).model_copy(
+            series = StudySeries(name="CT", file=file, space=0, geometry=StoredGrid.of(GRID)).model_copy(
                 update=dict(*changes)
             )
             region = mask and writer.store(mask.to_bytes(), ".npz", half="private")
@@ -116,7 +116,7 @@ def test_outlines_are_held_against_the_tissue(tmp_path, box, expected):
     outline = Outline(shapely.box(*box) if box else shapely.Polygon())
     with writing(tmp_path / "bench") as writer:
         file = writer.include([tmp_path / "s.tif"], copy=False)
-        series = Series(name="HE", file=file, space=0, bounds_px=(0, 0, 512, 400))
+        series = StudySeries(name="HE", file=file, space=0, bounds_px=(0, 0, 512, 400))
         region = writer.store(outline.to_bytes(), ".json", half="private")
         writer.add(
             StudyCase(id="a", series=(series,), evidence_series="HE"),

@@ -9,7 +9,7 @@ import overread
 from overread.imaging.operations.bundle import read_bundle
 from overread.suites.study.operations import catalogue, check_options
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Question, StudySettings
+from overread.suites.study.types import StudyQuestion, StudySettings
 from tests.conftest import absent
 from tests.support.studies import IN_LARGE, IN_SMALL, drive, import_studies, one_study
 
@@ -147,7 +147,7 @@ def test_prompts_reach_the_bundle_in_the_form_that_vista3d_takes(monai, tmp_path
 
 
 def test_a_bundle_that_cannot_run_is_refused_before_any_episode(monai, tmp_path, monkeypatch):
-    settings = StudySettings(kind="volumes", questions=(Question(key="q", text="?", options=("a",)),))
+    settings = StudySettings(kind="volumes", questions=(StudyQuestion(key="q", text="?", options=("a",)),))
     bundle = str(write_bundle(tmp_path / "bundle", {}, {}))
     for options, words in [
         ({"bundle": bundle}, "--track B"),

@@ -16,10 +16,12 @@ from overread.datasets.studies import Study, StudyWriter
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
-from overread.suites.study.types import Question, StudySettings
+from overread.suites.study.types import StudyQuestion, StudySettings
 
 _STUDY_CASES = 12
-_QUESTION = Question(key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal"))
+_QUESTION = StudyQuestion(
+    key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal")
+)
 
 # Given a random source and whether there is a lesion, makes the content of each series' file, and of "mask".
 _Phantom = Callable[[np.random.Generator, bool], dict[str, tuple[bytes, str]]]

@@ -11,6 +11,7 @@ from overread.metrics.boxes import box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 from overread.metrics.grading import normalise, token_f1
 from overread.suites.qa.options import QAOptions
+from overread.suites.qa.scene import box_as_written
 from overread.suites.qa.scoring import BLEU_CORRECT, IOU_CORRECT
 from overread.suites.qa.types import LETTERS, QAItem
 
@@ -45,7 +46,7 @@ def _answering(answers: Mapping[str, str]) -> Agent:
 
 def _right_answer(item: QAItem, options: QAOptions) -> str:
     if item.reference.box:
-        return str(list(options.box_as_written(item.reference.box, item.case.images[0])))
+        return str(list(box_as_written(item.reference.box, item.case.images[0], options)))
     if item.case.type == "choice":
         return LETTERS[item.case.options.index(item.reference.answer)]
     return item.reference.answer
@@ -127,7 +128,7 @@ def _fit_box(items: Sequence[QAItem], options: QAOptions) -> tuple[_Policy, _Pol
         def answer(item: QAItem) -> str:
             image = item.case.images[0]
             x1, y1, x2, y2 = (np.array(fractions) * (image.size * 2)).tolist()
-            return str(list(options.box_as_written((x1, y1, x2, y2), image)))
+            return str(list(box_as_written((x1, y1, x2, y2), image, options)))
 
         return answer
 

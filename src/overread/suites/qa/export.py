@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from overread.core.benchmark import Benchmark
 from overread.core.files import Files
 from overread.suites.qa.options import QAOptions
-from overread.suites.qa.scene import brief_text, shown_image
+from overread.suites.qa.scene import box_as_written, brief_text, shown_image
 from overread.suites.qa.types import LETTERS, QACase, QAItem
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _pngs(case: QACase, files: Files, options: QAOptions) -> list[bytes]:
 
 def _exported_box(item: QAItem, options: QAOptions) -> list[float] | None:
     box = item.reference.box
-    return [round(float(number), 3) for number in options.box_as_written(box, item.case.images[0])] if box else None
+    return [round(float(number), 3) for number in box_as_written(box, item.case.images[0], options)] if box else None
 
 
 def write_parquet(file: BinaryIO, benchmark: Benchmark, items: Sequence[QAItem], options: QAOptions) -> list[QAItem]:

@@ -14,9 +14,10 @@ from overread.core.records import Record
 from overread.core.scene import Observation, Scene
 from overread.core.texts import data_of, text_of
 from overread.errors import InputError
-from overread.imaging.pictures import read_picture
-from overread.suites.qa.options import QAOptions
-from overread.suites.qa.types import LETTERS, ImageFile, QACase, QAItem, Setting
+from overread.imaging.pictures import fitted_size, read_picture
+from overread.metrics.boxes import Box, from_original_pixels, to_original_pixels
+from overread.suites.qa.options import QAOptions, Setting
+from overread.suites.qa.types import LETTERS, ImageFile, QACase, QAItem
 
 # The blur's standard deviation, as a share of the longest side.
 _BLUR = 0.02
@@ -27,13 +28,13 @@ _CANDIDATES = 8
 _Donor = tuple[tuple[str, ...], str]  # Its files and its group.
 
 
-class Disclosed(Record):
+class DonorFiles(Record):
     """For a swapped item: other patients' public files, in order of preference."""
 
     donors: tuple[tuple[str, ...], ...] = ()
 
 
-class Donors:
+class DonorPool:
     """Chooses other patients' images to swap in, by id, task and group. It reads no answer."""
 
     def __init__(self, whole: Sequence[QAItem]) -> None:
@@ -46,12 +47,12 @@ class Donors:
                 pools[key].add((files, item.reference.group))
         self._pools = {key: sorted(pool) for key, pool in pools.items() if len({group for _, group in pool}) > 1}
 
-    def for_item(self, item: QAItem) -> Disclosed:
+    def for_item(self, item: QAItem) -> DonorFiles:
         donors = tuple(islice(self._candidates(item), _CANDIDATES))
         if item.case.images and not donors:
             cause = f'there is no image of another patient to show in place of that of "{item.reference.source_id}"'
             raise InputError(cause, fix="Use --setting blurred or no-image on this benchmark.")
-        return Disclosed(donors=donors)
+        return DonorFiles(donors=donors)
 
     def _candidates(self, item: QAItem) -> Iterator[tuple[str, ...]]:
         draw = int.from_bytes(hashlib.sha256(f"swapped {item.case.id}".encode()).digest()[:8])
@@ -69,7 +70,7 @@ def _pool_keys(item: QAItem) -> list[tuple[object, ...]]:
     return [(item.reference.task, len(item.case.images)), (item.reference.task,), ()]
 
 
-def _swapped_files(case: QACase, disclosed: Disclosed, public: Files) -> list[str]:
+def _swapped_files(case: QACase, disclosed: DonorFiles, public: Files) -> list[str]:
     """A file for each of the case's images, from the first donor that has none of the same pictures."""
     if not case.images:
         return []
@@ -85,32 +86,44 @@ def _swapped_files(case: QACase, disclosed: Disclosed, public: Files) -> list[st
 
 def shown_image(source: str, image: ImageFile, files: Files, options: QAOptions) -> Image.Image:
     """The file `source` as it is shown in the place of `image`, whose size it takes."""
-    pixels, size = read_picture(files.path(source)).image, options.shown(image)
+    pixels, size = read_picture(files.path(source)).image, fitted_size(image.size, options.image_size)
     if pixels.size != size:
         pixels = pixels.resize(size, Image.Resampling.LANCZOS)
     return pixels.filter(ImageFilter.GaussianBlur(_BLUR * max(size))) if options.setting == "blurred" else pixels
 
 
-def note(setting: Setting) -> str:
+def setting_note(setting: Setting) -> str:
     return str(data_of(__package__, "settings.toml")["notes"][setting]).format(blur=_BLUR)
 
 
-def caption(setting: Setting) -> str:
+def setting_caption(setting: Setting) -> str:
     return str(data_of(__package__, "settings.toml")["captions"].get(setting, ""))
+
+
+def box_in_pixels(written: Box, image: ImageFile, options: QAOptions) -> Box:
+    """Convert a box as the agent wrote it to x1, y1, x2, y2 in original pixels."""
+    convention, order, shown = options.box_convention, options.box_order, fitted_size(image.size, options.image_size)
+    return to_original_pixels(written, convention=convention, order=order, original=image.size, shown=shown)
+
+
+def box_as_written(pixels: Box, image: ImageFile, options: QAOptions) -> Box:
+    """The inverse of `box_in_pixels`."""
+    convention, order, shown = options.box_convention, options.box_order, fitted_size(image.size, options.image_size)
+    return from_original_pixels(pixels, convention=convention, order=order, original=image.size, shown=shown)
 
 
 def brief_text(case: QACase, options: QAOptions) -> str:
     extent: tuple[str, ...] = ()
     if case.type == "box":
         image = case.images[0]
-        corner = options.box_as_written((0, 0, image.width, image.height), image)[2:]
+        corner = box_as_written((0, 0, image.width, image.height), image, options)[2:]
         extent = tuple(f"{side:g}" for side in (corner if options.box_order == "xyxy" else corner[::-1]))
     lettered = zip(LETTERS, case.options, strict=False)
     return text_of(__package__, "brief.jinja", case=case, options=lettered, order=options.box_order, extent=extent)
 
 
 class QuestionScene(Scene):
-    def __init__(self, case: QACase, public: Files, options: QAOptions, disclosed: Disclosed) -> None:
+    def __init__(self, case: QACase, public: Files, options: QAOptions, disclosed: DonorFiles) -> None:
         self._case = case
         self._disclosed = disclosed
         self._public = public

@@ -17,6 +17,7 @@ from overread.metrics.boxes import Box, box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 from overread.metrics.grading import class_f1, grade, same_answer, token_f1
 from overread.suites.qa.options import QAOptions
+from overread.suites.qa.scene import box_in_pixels
 from overread.suites.qa.types import LETTERS, QAItem
 
 # MedBenchAgent's thresholds for counting a box or a text as correct. The margin absorbs rounding:
@@ -100,7 +101,7 @@ def _grade_box(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
 def answered_box(reply: str, item: QAItem, options: QAOptions) -> Box | None:
     """The reply's box in original pixels."""
     written = extract_box(reply, order=options.box_order).value
-    return options.box_in_pixels(written, item.case.images[0]) if written else None
+    return box_in_pixels(written, item.case.images[0], options) if written else None
 
 
 def _lettered(item: QAItem, answer: str) -> str:

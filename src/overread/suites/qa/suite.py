@@ -1,10 +1,11 @@
-"""The `qa` suite, assembled."""
+"""The `qa` suite, with its report panel and its audit checks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from overread.core.artefacts import Artefacts
+from overread.core.audit import Exposure, Finding, found
 from overread.core.contract import Assignment, AuditHooks, Controls, OptionRules, PlayHooks, ReportHooks, Suite
 from overread.core.episode import Episode
 from overread.core.files import Files
@@ -13,23 +14,26 @@ from overread.core.panel import Mark, Panel, Picture
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.submission import answer_text
+from overread.imaging.pictures import fitted_size
 from overread.metrics.boxes import Box
-from overread.suites.qa.audit import audit, exposure
 from overread.suites.qa.controls import controls
 from overread.suites.qa.dependence import by_setting
 from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scene import (
     SWAPPED_FOR,
-    Disclosed,
-    Donors,
+    DonorFiles,
+    DonorPool,
     QuestionScene,
     brief_text,
-    caption,
-    note,
+    setting_caption,
+    setting_note,
     shown_image,
 )
-from overread.suites.qa.scoring import METRICS, answered_box, score_item, unlettered
+from overread.suites.qa.scoring import IOU_CORRECT, METRICS, answered_box, expected, score_item, unlettered
 from overread.suites.qa.types import ImageFile, QACase, QAItem, QAReference
+from overread.text import fold_label
+
+_SMALLEST_SIDE_PX = 3
 
 
 class QASuite(Suite[QACase, QAReference, QAOptions]):
@@ -46,24 +50,24 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
         return PlayHooks(default_turns=5)
 
     def auditing(self) -> AuditHooks:
-        return AuditHooks(exposure, lambda items, files: audit(items))
+        return AuditHooks(_exposure, _findings)
 
     def reporting(self) -> ReportHooks:
-        notes = [] if self.options.setting == "original" else [note(self.options.setting)]
+        notes = [] if self.options.setting == "original" else [setting_note(self.options.setting)]
         return ReportHooks(notes=lambda items: notes, classes=_classes, across=by_setting)
 
     def assignments(self, items: Sequence[QAItem], whole: Sequence[QAItem]) -> list[Assignment[QACase]]:
         assignments = super().assignments(items, whole)
         if self.options.setting != "swapped":
             return assignments
-        donors = Donors(whole)
+        donors = DonorPool(whole)
         return [
             replace(assignment, disclosed=donors.for_item(item).model_dump(mode="json"))
             for assignment, item in zip(assignments, items, strict=True)
         ]
 
     def scene(self, assignment: Assignment[QACase], public: Files) -> Scene:
-        return QuestionScene(assignment.cases[0], public, self.options, Disclosed.model_validate(assignment.disclosed))
+        return QuestionScene(assignment.cases[0], public, self.options, DonorFiles.model_validate(assignment.disclosed))
 
     def score(
         self, episode: Episode, items: Sequence[QAItem], files: Files, judge: Judge, artefacts: Artefacts
@@ -82,12 +86,14 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
                 marks.append(Mark("answer", _corners(box, image)))
         pictures = [
             self._picture(source, image, files, () if n else marks)
-            for n, (source, image) in enumerate(zip(self._seen(episode, item.case), item.case.images, strict=False))
+            for n, (source, image) in enumerate(
+                zip(self._shown_files(episode, item.case), item.case.images, strict=False)
+            )
         ]
         return Panel(episode.brief.text if episode.brief else brief_text(item.case, self.options), pictures)
 
-    def _seen(self, episode: Episode, case: QACase) -> list[str]:
-        """The files behind the episode's frames."""
+    def _shown_files(self, episode: Episode, case: QACase) -> list[str]:
+        """The file that each of the episode's frames was made from."""
         if self.options.setting == "swapped":
             recorded = episode.brief.facts.get(SWAPPED_FOR) if episode.brief else None
             return list(map(str, recorded)) if isinstance(recorded, list) else []
@@ -95,8 +101,10 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
 
     def _picture(self, source: str, image: ImageFile, files: Files, marks: Sequence[Mark]) -> Picture:
         options = self.options
-        key = f"{source} {options.setting} {options.shown(image)}"
-        return Picture(key, partial(shown_image, source, image, files, options), caption(options.setting), marks)
+        key = f"{source} {options.setting} {fitted_size(image.size, options.image_size)}"
+        return Picture(
+            key, partial(shown_image, source, image, files, options), setting_caption(options.setting), marks
+        )
 
 
 def _classes(item: QAItem, score: Score) -> tuple[str, str] | None:
@@ -108,3 +116,37 @@ def _classes(item: QAItem, score: Score) -> tuple[str, str] | None:
 def _corners(box: Box, image: ImageFile) -> list[tuple[float, float]]:
     x1, y1, x2, y2 = box
     return [(x / image.width, y / image.height) for x, y in ((x1, y1), (x2, y1), (x2, y2), (x1, y2))]
+
+
+def _exposure(item: QAItem) -> Exposure:
+    case, reference = item.case, item.reference
+    return Exposure(
+        scans=[image.file for image in case.images],
+        question=case.question,
+        options=case.options,
+        answer=expected(item) if reference.box else reference.answer,
+        categorical=case.type in ("choice", "yes_no"),
+    )
+
+
+def _findings(items: Sequence[QAItem], files: Files) -> list[Finding]:
+    twice, outside, tiny, vast = [], [], [], []
+    for item in items:
+        name, options = item.reference.source_id, item.case.options
+        if len({fold_label(option).rstrip(".") for option in options}) < len(options):
+            twice.append(name)
+        if item.reference.box:
+            (x1, y1, x2, y2), (width, height) = item.reference.box, item.case.images[0].size
+            if not (0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height):
+                outside.append(name)
+            elif min(x2 - x1, y2 - y1) < _SMALLEST_SIDE_PX:
+                tiny.append(name)
+            elif (x2 - x1) * (y2 - y1) >= IOU_CORRECT * width * height:
+                vast.append(name)
+    check = "Check the boxes' units and corners, or leave the cases out."
+    return [
+        *found("repeated_options", "error", twice, "Cases offer the same option twice.", "Make the options differ."),
+        *found("boxes", "error", outside, "Reference boxes are empty or leave their image.", check),
+        *found("boxes", "warning", tiny, f"Reference boxes are under {_SMALLEST_SIDE_PX} pixels across.", check),
+        *found("boxes", "warning", vast, "Reference boxes are so large that the whole image counts as right.", check),
+    ]

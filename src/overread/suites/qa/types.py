@@ -10,10 +10,9 @@ from overread.core.records import Record
 from overread.errors import InputError
 from overread.metrics.boxes import Box
 
-__all__ = ["LETTERS", "ImageFile", "ItemType", "QACase", "QAItem", "QAReference", "Setting", "qa_items"]
+__all__ = ["LETTERS", "ImageFile", "ItemType", "QACase", "QAItem", "QAReference", "qa_items"]
 
 ItemType = Literal["choice", "yes_no", "open", "box", "text"]
-Setting = Literal["original", "no-image", "blurred", "swapped"]
 
 
 class ImageFile(Record):
@@ -42,7 +41,7 @@ QAItem = Item[QACase, QAReference]
 
 
 def qa_items(benchmark: Benchmark, purpose: str) -> list[QAItem]:
-    """The items of a benchmark that must be of this suite in order to be, say, "reviewed"."""
+    """The items of a `qa` benchmark. `purpose`, such as "reviewed", completes the error for any other suite."""
     if (suite := benchmark.manifest.suite) != "qa":
         raise InputError(f'is a "{suite}" benchmark, and only "qa" ones can be {purpose}', file=benchmark.root)
     return benchmark.items(QACase, QAReference)

@@ -16,10 +16,10 @@ from overread.imaging.slides import open_slide
 from overread.imaging.volume import Mask
 from overread.imaging.volumes import read_volume
 from overread.suites.study.controls import StudyControls
-from overread.suites.study.medium import Medium
+from overread.suites.study.image_kind import ImageKind
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.scoring import has_evidence
-from overread.suites.study.types import Series, StudyCase, StudyItem, StudySettings, split_by_task
+from overread.suites.study.types import StudyCase, StudyItem, StudySeries, StudySettings, split_by_task
 
 # The fixed point is fitted on these masks, so it always hits one and may hit a second by chance.
 _FEWEST_HITS = 3
@@ -40,17 +40,17 @@ def exposure_of(item: StudyItem, settings: StudySettings) -> Exposure:
 
 
 def audit_studies(
-    items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
+    items: Sequence[StudyItem], files: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
 ) -> list[Finding]:
     flaws: list[Flaw] = []
     for members in split_by_task(items):
-        flaws += _region_flaws(members, files, medium, settings, options)
+        flaws += _region_flaws(members, files, image_kind, settings, options)
         flaws += _metadata_leaks([(item, exposure_of(item, settings.of(item.case)).answer) for item in members])
     return findings_of(flaws, data_of(__package__, "audit.toml") | data_of("overread.imaging", "misplacement.toml"))
 
 
 def _region_flaws(
-    items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
+    items: Sequence[StudyItem], files: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
 ) -> Iterator[Flaw]:
     outlined = any(item.reference.region for item in items)
     usable: dict[tuple[str, str], StudyItem] = {}
@@ -63,21 +63,21 @@ def _region_flaws(
         if own.is_negative(reference.answers):
             yield Flaw("mask_on_negative", reference.source_id)
         try:
-            checks = list(_failed_checks(reference.region, item.case.anchor, files))
+            checks = list(_failed_checks(reference.region, item.case.main_series, files))
         except InputError:
             checks = ["mask_unchecked"]
         yield from (Flaw(check, reference.source_id) for check in checks)
         if not {"mask_empty", "mask_unchecked"} & set(checks):
-            usable.setdefault((reference.region, item.case.anchor.file), item)
+            usable.setdefault((reference.region, item.case.main_series.file), item)
     if len(usable) >= _FEWEST_HITS:
-        sample, _, hits = StudyControls(list(usable.values()), files, medium, settings, options).hits()
+        sample, _, hits = StudyControls(list(usable.values()), files, image_kind, settings, options).hits()
         best = hits[hits.sum(axis=1).argmax()]
         if best.sum() >= max(_FEWEST_HITS, len(sample) / 2):
             hit = (item.reference for item, inside in zip(sample, best, strict=True) if inside)
             yield from (Flaw("mask_fixed_point", each.source_id, f"{best.sum()} of {len(sample)}") for each in hit)
 
 
-def _failed_checks(region: str, series: Series, files: Files) -> Iterator[str]:
+def _failed_checks(region: str, series: StudySeries, files: Files) -> Iterator[str]:
     if series.geometry:
         mask, grid = Mask.load(files.path(region)), series.grid
         share = mask.volume_ml / (grid.voxel_ml.sum() * grid.shape[0] * grid.shape[1])
@@ -130,21 +130,21 @@ def _metadata_leaks(labelled: Sequence[tuple[StudyItem, str]]) -> Iterator[Flaw]
 
 
 def _metadata(case: StudyCase) -> dict[str, Hashable]:
-    anchor = case.anchor
+    main = case.main_series
     facts: dict[str, Hashable] = {
         _LISTED[0]: tuple(series.name for series in case.series),
         _LISTED[1]: len(case.series),
-        "the modality": (anchor.modality, anchor.units),
+        "the modality": (main.modality, main.units),
     }
-    if anchor.geometry is None:
-        return facts | {"the width": anchor.bounds[2], "the height": anchor.bounds[3]}
-    (columns, rows, slices), spacing = anchor.grid.shape, anchor.grid.spacing_mm
+    if main.geometry is None:
+        return facts | {"the width": main.bounds[2], "the height": main.bounds[3]}
+    (columns, rows, slices), spacing = main.grid.shape, main.grid.spacing_mm
     return facts | {
         "the matrix size": columns * rows,
         "the number of slices": slices,
         "the pixel size": round(spacing[0], 2),
         "the slice spacing": round(spacing[2], 2),
-        "the position of the scan": round(float(anchor.grid.bounds_ras[:, 2].mean())),
+        "the position of the scan": round(float(main.grid.bounds_ras[:, 2].mean())),
     }
 
 

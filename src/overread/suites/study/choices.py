@@ -7,7 +7,7 @@ from overread.core.submission import answer_text
 from overread.metrics.answers import Extracted, extract_choice, extract_text
 from overread.metrics.answers.statements import CORRECTION, read_reply
 from overread.metrics.grading import same_answer
-from overread.suites.study.types import Question
+from overread.suites.study.types import StudyQuestion
 
 # The JSON keys under which MedFlowBench's pathology answers name their class.
 LABEL_KEYS = ("wsi_label", "largest_metastasis")
@@ -26,7 +26,9 @@ _Slots = tuple[tuple[int, str, str], ...]
 """A numbered answer such as `1A2B (T2)`. Each slot has a question's number, a letter and any text in brackets."""
 
 
-def read_options(given: Mapping[str, object], after: str, questions: Sequence[Question]) -> dict[str, Extracted[str]]:
+def read_options(
+    given: Mapping[str, object], after: str, questions: Sequence[StudyQuestion]
+) -> dict[str, Extracted[str]]:
     """The option chosen for each question, under its key, in a numbered answer such as `1A2C`, or as plain text.
 
     An explicit answer in the text `after` the reply's JSON object replaces the object's.
@@ -56,7 +58,7 @@ def read_options(given: Mapping[str, object], after: str, questions: Sequence[Qu
     return found | later
 
 
-def _numbered(text: str, questions: Sequence[Question]) -> Extracted[_Slots]:
+def _numbered(text: str, questions: Sequence[StudyQuestion]) -> Extracted[_Slots]:
     """The numbered answer that is marked as the final one, or else the longest ones if they agree."""
 
     def read(part: str, explicit: bool) -> Extracted[_Slots] | None:
@@ -93,7 +95,7 @@ def _slot_sequences(text: str, count: int) -> list[_Slots]:
     return [tuple(slots) for slots in sequences if len(slots) > 1]
 
 
-def _chosen(slots: Extracted[_Slots], questions: Sequence[Question]) -> dict[str, Extracted[str]]:
+def _chosen(slots: Extracted[_Slots], questions: Sequence[StudyQuestion]) -> dict[str, Extracted[str]]:
     """The option that each slot chooses. A slot is ambiguous if its letter and its brackets name different options."""
     chosen = {}
     for number, letter, gloss in slots.value or ():
@@ -103,7 +105,7 @@ def _chosen(slots: Extracted[_Slots], questions: Sequence[Question]) -> dict[str
     return chosen
 
 
-def _replace_aliases(said: str, question: Question) -> str:
+def _replace_aliases(said: str, question: StudyQuestion) -> str:
     """Replace each alias by its option. Longer names match first, so an alias within an option's name is kept."""
     if not question.aliases:
         return said
@@ -114,7 +116,7 @@ def _replace_aliases(said: str, question: Question) -> str:
     return re.sub(rf"(?<![\w-])(?:{pattern})(?!\w)", lambda name: names.get(name[0].lower(), name[0]), said, flags=re.I)
 
 
-def _read_option(said: str, question: Question) -> Extracted[str]:
+def _read_option(said: str, question: StudyQuestion) -> Extracted[str]:
     options = question.options
     for option in options:
         if said.strip().casefold() in (option.casefold(), question.worded(option).casefold()):

@@ -10,7 +10,7 @@ from overread.core.contract import Controls
 from overread.core.environment import Agent, Environment, as_fault
 from overread.core.files import Files
 from overread.errors import InputError
-from overread.suites.study.medium import Medium, Point, Target
+from overread.suites.study.image_kind import ImageKind, Point, StudyTarget
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyItem, StudySettings, split_by_task
 
@@ -24,14 +24,14 @@ _NOTE = (
 
 
 def controls_of(
-    items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
+    items: Sequence[StudyItem], files: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
 ) -> Controls:
     """The controls of a benchmark. Where cases have their own questions, each task gets its own blind policies."""
     if not any(item.case.question for item in items):
-        return StudyControls(items, files, medium, settings, options).controls()
+        return StudyControls(items, files, image_kind, settings, options).controls()
     agents: dict[str, list[Agent]] = {}
     for members in split_by_task(items):
-        fitted = StudyControls(members, files, medium, settings.of(members[0].case), options).best_by_metric()
+        fitted = StudyControls(members, files, image_kind, settings.of(members[0].case), options).best_by_metric()
         agents |= {item.case.id: fitted for item in members}
 
     def nth(n: int) -> Agent:
@@ -45,11 +45,16 @@ class StudyControls:
     """Fits the controls to a set of items. A *place* is a point in fractions of a series' extent."""
 
     def __init__(
-        self, items: Sequence[StudyItem], files: Files, medium: Medium, settings: StudySettings, options: StudyOptions
+        self,
+        items: Sequence[StudyItem],
+        files: Files,
+        image_kind: ImageKind,
+        settings: StudySettings,
+        options: StudyOptions,
     ) -> None:
         self._items = {item.case.id: item for item in items}
         self._files = files
-        self._medium = medium
+        self._image_kind = image_kind
         self._settings = settings
         self._options = options
 
@@ -80,7 +85,7 @@ class StudyControls:
     def _oracle(self, environment: Environment) -> None:
         item = self._items[environment.id]
         try:
-            target = self._medium.target_of(item, self._files)
+            target = self._image_kind.target_of(item, self._files)
         except InputError as error:
             raise as_fault(error) from error
         points, width = ([target.inner_point()], target.width()) if target else ([], 0.0)
@@ -107,8 +112,8 @@ class StudyControls:
             case = self._items[environment.id].case
             if not points:
                 _ = environment.brief  # A negative answer is grounded only if some frame was shown.
-            points = [self._medium.visit(environment, case, point, width) for point in points]
-        evidence = self._medium.evidence_for(points) if points else fields or None
+            points = [self._image_kind.visit(environment, case, point, width) for point in points]
+        evidence = self._image_kind.evidence_for(points) if points else fields or None
         environment.submit(answers if len(answers) > 1 else next(iter(answers.values())), evidence=evidence)
 
     def _best_fields(self, answers: Mapping[str, str]) -> dict[str, bool]:
@@ -120,7 +125,7 @@ class StudyControls:
 
     def _points_at(self, item: StudyItem, places: Sequence[Point]) -> list[Point]:
         """The coordinates, in this item's series, of places that are given in fractions of its extent."""
-        low, high = np.array(self._medium.extent(item.case.anchor))
+        low, high = np.array(self._image_kind.extent(item.case.main_series))
         return [tuple((low + np.array(place) * (high - low)).tolist()) for place in places]
 
     def _policies(
@@ -159,7 +164,7 @@ class StudyControls:
         outlined = [item for item in self._items.values() if item.reference.region][:_SAMPLE]
         places: list[Point] = []
         for item, target in islice(self._readable_targets(outlined), _CANDIDATES):
-            low, high = np.array(self._medium.extent(item.case.anchor))
+            low, high = np.array(self._image_kind.extent(item.case.main_series))
             places.append(tuple(((np.array(target.inner_point()) - low) / (high - low)).tolist()))
         if places:
             places = [(0.5,) * len(places[0]), tuple(np.median(places, axis=0).tolist()), *places]
@@ -169,11 +174,11 @@ class StudyControls:
             hits.append(target.contains(self._points_at(item, places)))
         return sample, places, np.array(hits, dtype=bool).T
 
-    def _readable_targets(self, items: Sequence[StudyItem]) -> Iterator[tuple[StudyItem, Target]]:
+    def _readable_targets(self, items: Sequence[StudyItem]) -> Iterator[tuple[StudyItem, StudyTarget]]:
         """Load one mask at a time, since the whole sample may not fit in memory. Unreadable ones are skipped."""
         for item in items:
             try:
-                target = self._medium.target_of(item, self._files)
+                target = self._image_kind.target_of(item, self._files)
             except InputError:
                 continue
             if target:

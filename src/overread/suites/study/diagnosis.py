@@ -84,7 +84,7 @@ def _final_mask(episode: Episode, case: StudyCase, artefacts: Artefacts) -> Fina
     """The last mask that is not empty. One in the evidence's frame of reference is preferred to any other."""
     spaces = {series.name: series.space for series in case.series}
     filled = [(call, made) for call, made in recorded(episode, MadeMask) if made.voxels]
-    preferred = [(call, made) for call, made in filled if spaces[made.base] == case.anchor.space] or filled
+    preferred = [(call, made) for call, made in filled if spaces[made.base] == case.main_series.space] or filled
     if not preferred:
         return None
     call, made = preferred[-1]
@@ -95,7 +95,7 @@ def _classify(final: FinalMask | None, case: StudyCase, outline: Mask | None) ->
     """The mask's class, and its Dice with the case's outline where the two can be compared."""
     if final is None:
         return "absent", None
-    if outline is not None and final.space == case.anchor.space:
+    if outline is not None and final.space == case.main_series.space:
         overlap, most_ml = dice(final.mask, outline), _BROAD_TIMES_OUTLINE * outline.volume_ml
     else:
         overlap, most_ml = None, _BROAD_SHARE_OF_SERIES * extent_ml(case.series_named(final.made.base).grid)
@@ -166,10 +166,8 @@ def analyses(
 
 def _operation_rows(repeats: Sequence[Played], files: Files, artefacts: Artefacts) -> Iterator[tuple[str, _Row]]:
     item: StudyItem = repeats[0].items[0]
-    episodes, several_spaces = (
-        [each.episode for each in repeats],
-        len({series.space for series in item.case.series}) > 1,
-    )
+    episodes = [each.episode for each in repeats]
+    several_spaces = len({series.space for series in item.case.series}) > 1
     reached = [_milestones(episode) for episode in episodes]
     finals = [_final_mask(episode, item.case, artefacts) for episode in episodes]
     outline = _outline(item, files) if any(finals) else None

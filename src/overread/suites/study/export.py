@@ -24,7 +24,7 @@ from overread.imaging.slices import AXES
 from overread.imaging.volume import Mask
 from overread.suites.study.answers import ParsedSubmission, read_submission
 from overread.suites.study.operations.workbench import MadeMask, masks_of
-from overread.suites.study.types import Series, StudyItem, StudySettings
+from overread.suites.study.types import StudyItem, StudySeries, StudySettings
 
 # Slicer takes the format's version from this name, and does not fetch it.
 _MARKUPS_SCHEMA = (
@@ -76,12 +76,12 @@ def files_for(
 def _for_slicer(
     reading: ParsedSubmission, answer: str, item: StudyItem, files: Files, masks: list[tuple[MadeMask, Mask]]
 ) -> Iterator[_ExportedFile]:
-    anchor = item.case.anchor
+    main = item.case.main_series
     if reading.point or reading.key_slices:
         marks = [f"point at {reading.point}"] if reading.point else []
         marks += [f"{plane} key slice at {position:.1f} mm" for plane, position in reading.key_slices.items()]
-        content = _markups(reading.point, reading.key_slices, anchor.grid, answer)
-        yield _ExportedFile("agent-evidence.mrk.json", content, f"The agent's {', '.join(marks)}.", anchor.name)
+        content = _markups(reading.point, reading.key_slices, main.grid, answer)
+        yield _ExportedFile("agent-evidence.mrk.json", content, f"The agent's {', '.join(marks)}.", main.name)
     # Each mask gets its own file, since masks made on different series have different voxels.
     by_series = [
         (made.base, made.layer, mask) for series in item.case.series for made, mask in masks if made.base == series.name
@@ -95,23 +95,23 @@ def _for_slicer(
         )
     if item.reference.region:
         content = segmentation(Mask.load(files.path(item.reference.region)), "Reference", _REFERENCE)
-        yield _ExportedFile("reference.seg.nrrd", content, _REFERENCE_NOTE, anchor.name)
+        yield _ExportedFile("reference.seg.nrrd", content, _REFERENCE_NOTE, main.name)
 
 
 def _for_qupath(reading: ParsedSubmission, answer: str, item: StudyItem, files: Files) -> Iterator[_ExportedFile]:
-    anchor = item.case.anchor
-    origin = anchor.bounds[:2]
+    main = item.case.main_series
+    origin = main.bounds[:2]
     if reading.points:
         points = {f"Point {number}: {answer}": shapely.Point(*at) for number, at in enumerate(reading.points, start=1)}
         content = _annotations(points, origin, "Agent", _AGENT)
-        yield _ExportedFile("agent-evidence.geojson", content, "The agent's points.", anchor.name)
+        yield _ExportedFile("agent-evidence.geojson", content, "The agent's points.", main.name)
     if item.reference.region:
         outline = Outline.load(files.path(item.reference.region))
         content = _annotations({"Reference": outline.shape}, origin, "Reference", _REFERENCE)
-        yield _ExportedFile("reference.geojson", content, _REFERENCE_NOTE, anchor.name)
+        yield _ExportedFile("reference.geojson", content, _REFERENCE_NOTE, main.name)
 
 
-def _sources(series: Series, files: Files) -> list[str]:
+def _sources(series: StudySeries, files: Files) -> list[str]:
     try:
         return [str(path) for path in files.paths(series.file)]
     except InputError as error:

@@ -7,7 +7,7 @@ from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
 from overread.core.score import NOT_OBSERVED, Check, Score, Tally
 from overread.suites.study.answers import ParsedSubmission, read_submission
-from overread.suites.study.medium import Target
+from overread.suites.study.image_kind import StudyTarget
 from overread.suites.study.metrics import further_values
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyItem, StudyReference, StudySettings
@@ -15,7 +15,7 @@ from overread.suites.study.viewer.screen import seen_frames
 
 
 def score_study(
-    episode: Episode, item: StudyItem, target: Target | None, settings: StudySettings, options: StudyOptions
+    episode: Episode, item: StudyItem, target: StudyTarget | None, settings: StudySettings, options: StudyOptions
 ) -> Score:
     """Score one episode. `target` is None if the case has no mask or outline, or if nothing was submitted."""
     reading, truth = read_submission(episode.submission, settings), item.reference.answers
@@ -85,7 +85,11 @@ def _conversion_check(episode: Episode, series: str) -> Check:
 
 
 def _point_checks(
-    reading: ParsedSubmission, target: Target | None, negative: bool, settings: StudySettings, options: StudyOptions
+    reading: ParsedSubmission,
+    target: StudyTarget | None,
+    negative: bool,
+    settings: StudySettings,
+    options: StudyOptions,
 ) -> list[Check]:
     said_negative = settings.is_negative(reading.answers)
     if negative:
@@ -106,7 +110,7 @@ def _point_checks(
 def _kind_of_miss(
     episode: Episode,
     reading: ParsedSubmission,
-    target: Target,
+    target: StudyTarget,
     checks: Sequence[Check],
     frames: Sequence[FrameRecord],
     *,

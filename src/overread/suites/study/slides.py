@@ -21,17 +21,17 @@ from overread.imaging.geometry import PointPx
 from overread.imaging.outlines import Outline
 from overread.imaging.slides import open_slide
 from overread.suites.study.answers import ParsedSubmission, submission_form
-from overread.suites.study.medium import (
+from overread.suites.study.image_kind import (
     VISIBLE_PIXELS,
-    Medium,
+    ImageKind,
     Point,
-    Target,
+    StudyTarget,
     baseline_answer,
     outline_marks,
     point_mark,
 )
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer.screen import SCREEN, Tile, tiles_of
 from overread.suites.study.viewer.slides import LEAST_DOWNSAMPLE, FieldOfView, SlideViewer, draw_field
 
@@ -45,7 +45,7 @@ def _comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[Fiel
     return (tile for tile in tiles_of(frame, FieldOfView) if tile.series == case.evidence_series)
 
 
-class SlideTarget(Target):
+class SlideTarget(StudyTarget):
     """A reference outline. Each of its polygons is a lesion."""
 
     def __init__(self, case: StudyCase, region: str, files: Files) -> None:
@@ -69,7 +69,7 @@ class SlideTarget(Target):
         return [Check(name="point", passed=False, detail=f"{nearest:.1f} level-0 pixels from the lesion")]
 
     def coordinate_mixup(self, reading: ParsedSubmission, frames: Sequence[FrameRecord]) -> str:
-        left, top, _, _ = self._case.anchor.bounds
+        left, top, _, _ = self._case.main_series.bounds
         readings: dict[str, Sequence[Point]] = {
             "with x and y swapped": [(y, x) for x, y in reading.points],
             "from the corner of the scanned area": [(x + left, y + top) for x, y in reading.points],
@@ -112,7 +112,7 @@ def _evidence_for(points: Sequence[Point]) -> Mapping[str, object]:
     return {"points_px": points}
 
 
-def _extent(series: Series) -> tuple[Point, Point]:
+def _extent(series: StudySeries) -> tuple[Point, Point]:
     x, y, width, height = series.bounds
     return (x, y), (x + width, y + height)
 
@@ -125,11 +125,11 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
     return tuple(environment.call("point_to_pixels", x=SCREEN / 2, y=SCREEN / 2).data["point_px"])
 
 
-def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
     return [mark for shown in _comparable_tiles(frame, case) for mark in _tile_marks(shown, reading, target)]
 
 
-def _tile_marks(shown: Tile[FieldOfView], reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+def _tile_marks(shown: Tile[FieldOfView], reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
     field, found = shown.view, []
     size = (field.size, field.size)
     if isinstance(target, SlideTarget):
@@ -140,22 +140,22 @@ def _tile_marks(shown: Tile[FieldOfView], reading: ParsedSubmission, target: Tar
     return found + [point_mark(field.screen_of(point), shown, size) for point in points]
 
 
-def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: Target | None) -> list[Picture]:
+def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: StudyTarget | None) -> list[Picture]:
     """The overview, and a closer view where the lesion is too small to judge on it."""
-    fields = {"Overview": FieldOfView.overview(case.anchor, _PICTURE_PX)}
+    fields = {"Overview": FieldOfView.overview(case.main_series, _PICTURE_PX)}
     if target and 16 * target.width() < fields["Overview"].span:
         hits = [point for point in reading.points[:_MOST_POINTS] if target.contains([point])[0]]
         downsample = max(4 * target.width() / _PICTURE_PX, LEAST_DOWNSAMPLE)
         fields["The lesion"] = FieldOfView.around(hits[0] if hits else target.inner_point(), downsample, _PICTURE_PX)
 
     def load(field: FieldOfView) -> Image.Image:
-        with open_slide(files.paths(case.anchor.file)[0]) as slide:
+        with open_slide(files.paths(case.main_series.file)[0]) as slide:
             return draw_field(slide, field)
 
     pictures = []
     for caption, field in fields.items():
         drawn = _tile_marks(Tile("", field), reading, target)
-        pictures.append(Picture(f"{case.anchor.file} {field}", partial(load, field), caption, drawn))
+        pictures.append(Picture(f"{case.main_series.file} {field}", partial(load, field), caption, drawn))
     return pictures
 
 
@@ -183,7 +183,7 @@ def _darkest(shown: Observation, *, blur: float) -> tuple[float, float, float]:
     return x, y, median - float(smooth.min())
 
 
-SLIDES = Medium(
+SLIDES = ImageKind(
     viewer=SlideViewer,
     submission=submission_form(points_px=(list[Annotated[list[float], Field(min_length=2, max_length=2)]], ...)),
     target=SlideTarget,

@@ -1,4 +1,4 @@
-"""The `study` suite, assembled."""
+"""The `study` suite, and the scene in which an agent reads one case."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -17,23 +17,23 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Panel
 from overread.core.records import checked
-from overread.core.scene import Scene
+from overread.core.scene import Observation, Scene
 from overread.core.score import Score
 from overread.core.services import Services
 from overread.core.submission import Answer, AnswerTable
+from overread.core.texts import text_of
 from overread.errors import InputError
 from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.slicer import require_slicer
-from overread.suites.study.answers import read_submission
+from overread.suites.study.answers import read_submission, yes_no_form
 from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.export import files_for
-from overread.suites.study.medium import Target
+from overread.suites.study.image_kind import ImageKind
 from overread.suites.study.metrics import metrics_of
-from overread.suites.study.operations import check_options
+from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.scene import StudyScene
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyReference, StudySettings
@@ -41,6 +41,44 @@ from overread.suites.study.viewer.volumes import UndrawnViewer
 from overread.suites.study.volumes import VOLUMES
 
 log = logging.getLogger(__name__)
+
+
+class _StudyScene(Scene):
+    """A case in its viewer. On Track C there are no tools, and the brief shows montages."""
+
+    def __init__(
+        self, case: StudyCase, public: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
+    ) -> None:
+        self._case = case
+        self._settings = settings
+        self._options = options
+        self._viewer = image_kind.viewer(case, public, options)
+        self.tools = () if options.track == "C" else self._viewer.tools()
+        if options.track == "B":
+            self.tools = [*self.tools, *operation_tools(self._viewer, options)]
+        keys = tuple(field.key for field in settings.fields)
+        self.submission = yes_no_form(keys) if keys else image_kind.submission
+
+    def brief(self) -> Observation:
+        shown = self._viewer.montages() if self._options.track == "C" else self._viewer.opening_view()
+        case, settings = self._case, self._settings
+        text = text_of(
+            __package__, "brief.jinja", case=case, settings=settings, options=self._options, shown=shown.text
+        )
+        facts = {
+            "kind": settings.kind,
+            "question": settings.questions[0].text,
+            "options": settings.questions[0].options,
+            "questions": {question.key: question.options for question in settings.questions},
+            "fields": [field.key for field in settings.fields],
+            "negative": settings.negative,
+            "evidence_series": case.evidence_series,
+            "max_points": self._options.max_points,
+        }
+        return Observation(text, shown.frames, {**facts, **shown.data})
+
+    def close(self) -> None:
+        self._viewer.close()
 
 
 class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
@@ -58,25 +96,25 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         super().__init__(settings, options)
         self._settings = checked(StudySettings, settings)
         self.metrics = metrics_of(self._settings)
-        self._medium = VOLUMES if self._settings.kind == "volumes" else SLIDES
+        self._image_kind = VOLUMES if self._settings.kind == "volumes" else SLIDES
 
     def scene(self, assignment: Assignment[StudyCase], public: Files) -> Scene:
         [case] = assignment.cases
-        return StudyScene(case, public, self._medium, self._settings.of(case), self.options)
+        return _StudyScene(case, public, self._image_kind, self._settings.of(case), self.options)
 
     def score(
         self, episode: Episode, items: Sequence[StudyItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
         [item] = items
-        target = self._target(item, files) if episode.submission is not None else None
+        target = self._image_kind.target_of(item, files) if episode.submission is not None else None
         return [score_study(episode, item, target, self._settings.of(item.case), self.options)]
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
-        controls = controls_of(items, files, self._medium, self._settings, self.options)
-        if self._medium is not VOLUMES:
+        controls = controls_of(items, files, self._image_kind, self._settings, self.options)
+        if self._image_kind is not VOLUMES:
             return controls
         undrawn = copy(self)
-        undrawn._medium = replace(VOLUMES, viewer=UndrawnViewer)
+        undrawn._image_kind = replace(VOLUMES, viewer=UndrawnViewer)
         return replace(controls, blind_suite=undrawn)
 
     def read_submission(self, path: Path) -> AnswerTable:
@@ -92,12 +130,12 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         settings = self._settings.of(item.case)
         reading, target = read_submission(episode.submission, settings), None
         with suppress(InputError):  # The score already says that the mask cannot be read.
-            target = self._target(item, files)
+            target = self._image_kind.target_of(item, files)
         questions = (f"{question.text} ({', '.join(question.options)})" for question in settings.questions)
         return Panel(
             "\n".join(questions),
-            self._medium.pictures(item.case, files, reading, target),
-            lambda frame: self._medium.marks(frame, item.case, reading, target),
+            self._image_kind.pictures(item.case, files, reading, target),
+            lambda frame: self._image_kind.marks(frame, item.case, reading, target),
         )
 
     def start(self, services: Services) -> None:
@@ -118,7 +156,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     def auditing(self) -> AuditHooks:
         return AuditHooks(
             exposure=lambda item: exposure_of(item, self._settings.of(item.case)),
-            findings=lambda items, files: audit_studies(items, files, self._medium, self._settings, self.options),
+            findings=lambda items, files: audit_studies(items, files, self._image_kind, self._settings, self.options),
         )
 
     def reporting(self) -> ReportHooks:
@@ -133,20 +171,19 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     def _baseline(self) -> Agent:
         if self.options.track == "C":
             raise InputError("the classical baseline uses the viewer's tools", fix="Run it on --track A.")
-        return self._medium.baseline
+        return self._image_kind.baseline
 
     def _export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
         return files_for(episode, item, files, artefacts, self._settings.of(item.case))
 
     def _notes(self, items: Sequence[StudyItem]) -> list[str]:
-        apart = sum(not has_evidence(item.reference, self._settings.of(item.case)) for item in items)
-        notes = [f"{apart} of the cases have no outline, and count for Task alone."] if apart else []
+        without_outline = sum(not has_evidence(item.reference, self._settings.of(item.case)) for item in items)
+        notes = (
+            [f"{without_outline} of the cases have no outline, and count for Task alone."] if without_outline else []
+        )
         if self.options.track == "C":
             notes.append("Track C: no viewer was used, so Grounded is not observed.")
         else:
             viewer = "3D Slicer's slice logic" if self.options.viewer == "slicer" else "the built-in viewer"
             notes.append(f"Track {self.options.track}, in {viewer}.")
         return notes
-
-    def _target(self, item: StudyItem, files: Files) -> Target | None:
-        return self._medium.target(item.case, item.reference.region, files) if item.reference.region else None

@@ -28,7 +28,7 @@ class StoredGrid(Record):
         )
 
 
-class Series(Record):
+class StudySeries(Record):
     """One volume or slide of a case."""
 
     name: str
@@ -54,7 +54,7 @@ class Series(Record):
         return self.bounds_px
 
 
-class Question(Record):
+class StudyQuestion(Record):
     key: str
     text: str
     options: tuple[str, ...] = Field(min_length=1)
@@ -64,27 +64,29 @@ class Question(Record):
     counts: bool = Field(default=True, description="Whether it is part of Task.")
 
     def worded(self, option: str) -> str:
+        """An option as the brief shows it, with its meaning in brackets if it is a code."""
         return f"{option} ({self.meanings[option]})" if option in self.meanings else option
 
     @property
     def letters(self) -> str:
-        """The options' letters; none if there are too many, or if an option is itself such a letter."""
+        """The options' letters. It is empty if there are too many options, or if one is itself such a letter."""
         letters = ascii_uppercase[: len(self.options)]
         clash = any(option.upper() in set(letters) for option in self.options)
         return "" if clash or len(letters) < len(self.options) else letters
 
 
 class StudyCase(Case):
-    series: tuple[Series, ...] = Field(min_length=1)
+    series: tuple[StudySeries, ...] = Field(min_length=1)
     evidence_series: str = Field(description="The series whose coordinates evidence is given in.")
-    question: Question | None = Field(default=None, description="Its own, in place of the benchmark's.")
+    question: StudyQuestion | None = Field(default=None, description="Its own, in place of the benchmark's.")
     negative: tuple[str, ...] = Field(default=(), description="The options of its own question that mean no lesion.")
 
     @property
-    def anchor(self) -> Series:
+    def main_series(self) -> StudySeries:
+        """The series in whose coordinates evidence is given."""
         return self.series_named(self.evidence_series)
 
-    def series_named(self, name: str) -> Series:
+    def series_named(self, name: str) -> StudySeries:
         return next(series for series in self.series if series.name == name)
 
 
@@ -118,7 +120,7 @@ class StudySettings(Record):
     """What all cases of a benchmark share: `settings` in its manifest."""
 
     kind: Literal["volumes", "slides"]
-    questions: tuple[Question, ...] = Field(default=(), description="None where each case has its own.")
+    questions: tuple[StudyQuestion, ...] = Field(default=(), description="None where each case has its own.")
     negative: tuple[str, ...] = Field(default=(), description="The first question's options that mean no lesion.")
     context: str = Field(default="", description="Told to the agent before the questions.")
     fields: tuple[EvidenceField, ...] = Field(default=(), description="If given, these are the evidence.")

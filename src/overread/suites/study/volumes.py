@@ -20,17 +20,17 @@ from overread.imaging.outlines.raster import trace
 from overread.imaging.slices import AXES, PLANES, SliceView, slice_step_mm, view_of
 from overread.imaging.volume import Mask
 from overread.suites.study.answers import ParsedSubmission, submission_form
-from overread.suites.study.medium import (
+from overread.suites.study.image_kind import (
     VISIBLE_PIXELS,
-    Medium,
+    ImageKind,
     Point,
-    Target,
+    StudyTarget,
     baseline_answer,
     outline_marks,
     point_mark,
 )
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer.display import Display, section
 from overread.suites.study.viewer.screen import SCREEN, Tile, tiles_of
 from overread.suites.study.viewer.volumes import MOST_ZOOM, VolumeViewer
@@ -47,9 +47,10 @@ _READING_MM, _ROUNDING_MM = 0.05, 1e-3
 
 def _comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[SliceView]]:
     """The frame's tiles that lie in the evidence's frame of reference."""
-    names = {series.name for series in case.series if series.space == case.anchor.space}
+    spaces = {series.name: series.space for series in case.series}
     for tile in tiles_of(frame, SliceView):
-        if tile.derived.space == case.anchor.space if tile.derived else tile.series in names:
+        space = tile.derived.space if tile.derived else spaces.get(tile.series)
+        if space == case.main_series.space:
             yield tile
 
 
@@ -69,7 +70,7 @@ def _covers(tile: Tile[SliceView], points_ras: Floats) -> NDArray[np.bool_]:
     return np.asarray(((points_ras >= tile.derived.low_ras) & (points_ras <= tile.derived.high_ras)).all(axis=-1))
 
 
-class VolumeTarget(Target):
+class VolumeTarget(StudyTarget):
     """A reference mask. Each of its 26-connected components is a lesion."""
 
     def __init__(self, case: StudyCase, region: str, files: Files) -> None:
@@ -92,10 +93,8 @@ class VolumeTarget(Target):
             lesion = min(self._lesions, key=lambda lesion: lesion.distance_mm(point))
             first = Check(name="point", passed=False, detail=f"{lesion.distance_mm(point):.1f} mm from the lesion")
         bounds = _lesion_bounds(lesion)
-        return [
-            first,
-            *(_key_slice(plane, reading.key_slices.get(plane), bounds[:, AXES[plane][2]]) for plane in PLANES),
-        ]
+        slices = [_key_slice(plane, reading.key_slices.get(plane), bounds[:, AXES[plane][2]]) for plane in PLANES]
+        return [first, *slices]
 
     def coordinate_mixup(self, reading: ParsedSubmission, frames: Sequence[FrameRecord]) -> str:
         if reading.point is None:
@@ -103,7 +102,7 @@ class VolumeTarget(Target):
         r, a, s = reading.point
         if self.mask.contains((-r, -a, s)):
             return "as LPS"
-        grid = self._case.anchor.grid
+        grid = self._case.main_series.grid
         as_indices = any(self.mask.contains(grid.ras_of(indices)) for indices in ((r, a, s), (s, a, r)))
         return "as voxel indices" if as_indices else ""
 
@@ -153,7 +152,7 @@ def _evidence_for(points: Sequence[Point]) -> Mapping[str, object]:
     return {"point_ras_mm": points[0], "key_slices_mm": {plane: points[0][axes[2]] for plane, axes in AXES.items()}}
 
 
-def _extent(series: Series) -> tuple[Point, Point]:
+def _extent(series: StudySeries) -> tuple[Point, Point]:
     low, high = series.grid.bounds_ras.tolist()
     return tuple(low), tuple(high)
 
@@ -162,20 +161,20 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
     shown = environment.call("jump", point_ras_mm=point)
     if shown.error:
         return point
-    low, high = case.anchor.grid.bounds_ras
+    low, high = case.main_series.grid.bounds_ras
     if width and (factor := min(float((high - low)[:2].max()) / (4 * width), MOST_ZOOM)) > 1:
         shown = environment.call("zoom", factor=factor)
     x, y = shown.data["cursor_on_screen"]
     return tuple(environment.call("point_to_ras", x=x, y=y).data["point_ras_mm"])
 
 
-def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: Target | None) -> list[Mark]:
+def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
     size = (frame.width, frame.height)
     return [mark for tile in _comparable_tiles(frame, case) for mark in _tile_marks(tile, size, case, reading, target)]
 
 
 def _tile_marks(
-    tile: Tile[SliceView], size: tuple[int, int], case: StudyCase, reading: ParsedSubmission, target: Target | None
+    tile: Tile[SliceView], size: tuple[int, int], case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None
 ) -> list[Mark]:
     found = []
     if isinstance(target, VolumeTarget) and (inside := section(target.mask, tile.view)).any():
@@ -185,9 +184,9 @@ def _tile_marks(
     return found
 
 
-def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: Target | None) -> list[Picture]:
+def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: StudyTarget | None) -> list[Picture]:
     """The axial slice through the submitted point, and through the lesion if that slice does not show a hit."""
-    grid, name, display = case.anchor.grid, case.evidence_series, Display(case, files)
+    grid, name, display = case.main_series.grid, case.evidence_series, Display(case, files)
     low, high = grid.bounds_ras
     places = {}
     if reading.point and ((low <= reading.point) & (reading.point <= high)).all():
@@ -198,7 +197,8 @@ def _pictures(case: StudyCase, files: Files, reading: ParsedSubmission, target: 
     for caption, point in (places or {"The middle slice": tuple((low + high) / 2)}).items():
         view = view_of(grid, "axial", point, size=_PICTURE_PX)
         drawn = _tile_marks(Tile(name, view), (_PICTURE_PX, _PICTURE_PX), case, reading, target)
-        found.append(Picture(f"{case.anchor.file} {name} {view}", partial(display.tile, name, view), caption, drawn))
+        key = f"{case.main_series.file} {name} {view}"
+        found.append(Picture(key, partial(display.tile, name, view), caption, drawn))
     return found
 
 
@@ -207,9 +207,9 @@ def _brightest_blob(environment: Environment) -> None:
     from scipy import ndimage
 
     brief = environment.brief.data
-    [anchor] = (series for series in brief["series"] if series["name"] == brief["evidence_series"])
-    comparable = [series for series in brief["series"] if series["space"] == anchor["space"]]
-    chosen = next((series for series in comparable if series["modality"] == "PT"), anchor)
+    [main] = (series for series in brief["series"] if series["name"] == brief["evidence_series"])
+    comparable = [series for series in brief["series"] if series["space"] == main["space"]]
+    chosen = next((series for series in comparable if series["modality"] == "PT"), main)
     environment.call("select_series", series=chosen["name"])
     edges = np.linspace(chosen["bounds_ras"][0][2], chosen["bounds_ras"][1][2], _SHEETS + 1)
     sheets = [
@@ -237,7 +237,7 @@ def _sheet_slices(sheet: Observation) -> NDArray[np.float32]:
     return np.array([blue[tile["top"] : tile["top"] + side, tile["left"] : tile["left"] + side] for tile in tiles])
 
 
-VOLUMES = Medium(
+VOLUMES = ImageKind(
     viewer=VolumeViewer,
     submission=submission_form(
         point_ras_mm=(list[float], Field(min_length=3, max_length=3)), key_slices_mm=(KeySlices, ...)

@@ -24,7 +24,6 @@ SECONDS = 120.0
 MOST_BYTES = 2 << 30
 
 F = TypeVar("F", bound="Fact")
-
 T = TypeVar("T")
 Kind = Literal["volumes", "slides"]
 
@@ -208,9 +207,8 @@ class Workbench(BaseBench):
             text += self.coordinate_warning(series)
         else:
             shown, text = Observation(""), f"{name} on {series} is empty: {how}."
-        return with_heading(
-            text, shown, data, facts={**made.as_facts(), **(facts or {})}, artefacts={name: mask.to_bytes()}
-        )
+        all_facts = {**made.as_facts(), **(facts or {})}
+        return with_heading(text, shown, data, facts=all_facts, artefacts={name: mask.to_bytes()})
 
     def add_series(self, volume: Volume, source: str, onto: str, transform: str | None = None) -> str:
         """Keep values resampled from `source` into the space of `onto` as a new series, and return its name."""

@@ -27,7 +27,7 @@ from overread.imaging.slices import (
 )
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import read_volume
-from overread.suites.study.types import Series, StoredGrid, StudyCase
+from overread.suites.study.types import StoredGrid, StudyCase, StudySeries
 from overread.suites.study.viewer.screen import SCREEN, ContourLayers, Placement, Position, Screen, observation_of
 
 PRESETS = {name: Window(*values) for name, values in data_of(__package__, "tools.toml")["presets"].items()}
@@ -126,7 +126,7 @@ def axes_text(view: SliceView) -> str:
     )
 
 
-def series_text(series: Series) -> str:
+def series_text(series: StudySeries) -> str:
     low, high = series.grid.bounds_ras
     spans = ", ".join(f"{axis} {start:.1f} to {end:.1f}" for axis, start, end in zip("RAS", low, high, strict=True))
     facts = [series.modality, series.units and f"in {series.units}", f"{spans} mm"]

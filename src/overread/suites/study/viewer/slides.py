@@ -19,7 +19,7 @@ from overread.imaging.operations.segmentation import Tissue
 from overread.imaging.overlay import scale_bar, write_label
 from overread.imaging.slides import Slide, open_slide
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Series, StudyCase
+from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer import Viewer
 from overread.suites.study.viewer.screen import (
     ContourLayers,
@@ -55,7 +55,7 @@ class FieldOfView:
         return cls(centre[0] - downsample * size / 2, centre[1] - downsample * size / 2, downsample, size)
 
     @classmethod
-    def overview(cls, series: Series, size: int) -> "FieldOfView":
+    def overview(cls, series: StudySeries, size: int) -> "FieldOfView":
         x, y, width, height = series.bounds
         return cls.around((x + width / 2, y + height / 2), max(width, height) / size, size)
 
@@ -129,7 +129,7 @@ class SlideViewer(Viewer):
         self._screen = Screen[FieldOfView]()
         self._slides: dict[str, Slide] = {}
         self.current = case.evidence_series
-        self._field = FieldOfView.overview(case.anchor, self._size)
+        self._field = FieldOfView.overview(case.main_series, self._size)
 
     def tools(self) -> list[Tool]:
         return [tool for tool in super().tools() if tool.name != "select_series" or len(self.series) > 1]

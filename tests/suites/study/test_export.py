@@ -188,7 +188,7 @@ def test_on_a_slide_positions_count_from_the_scanned_corner_and_read_back(tmp_pa
     write_asap(tmp_path / "a.xml", {"Tumor": squares[::2], "Exclusion": squares[1:2]})
     bench = Benchmark(import_studies(tmp_path, [{"id": "s", "label": "tumour", "HE": "a.tif", "mask": "a.xml"}]))
     [item], bounds = bench.items(StudyCase, StudyReference), (40, 30, 400, 400)
-    case = item.case.model_copy(update={"series": (item.case.anchor.model_copy(update={"bounds_px": bounds}),)})
+    case = item.case.model_copy(update={"series": (item.case.main_series.model_copy(update={"bounds_px": bounds}),)})
     submission = {"answer": "tumour", "evidence": {"points_px": [[150.5, 110], [305, 301]]}}
     episode = Episode(assignment=case.id, ending="submitted", submission=submission)
     settings = StudySettings.model_validate(bench.manifest.settings)

@@ -16,7 +16,7 @@ from overread.core.panel import Mark, Picture
 from overread.core.score import Check
 from overread.suites.study.answers import ParsedSubmission
 from overread.suites.study.options import StudyOptions
-from overread.suites.study.types import Series, StudyCase, StudyItem
+from overread.suites.study.types import StudyCase, StudyItem, StudySeries
 from overread.suites.study.viewer import Viewer
 from overread.suites.study.viewer.screen import Tile
 
@@ -29,7 +29,7 @@ Point = tuple[float, ...]
 VISIBLE_PIXELS = 9
 
 
-class Target(ABC):
+class StudyTarget(ABC):
     """The lesions that a case's reference outlines, against which evidence is checked."""
 
     @abstractmethod
@@ -61,24 +61,24 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
-class Medium:
+class ImageKind:
     """Everything that the suite does differently for volumes and for slides."""
 
     viewer: Callable[[StudyCase, Files, StudyOptions], Viewer]
     submission: type[BaseModel]
-    target: Callable[[StudyCase, str, Files], Target]
+    target: Callable[[StudyCase, str, Files], StudyTarget]
     # The lowest and highest coordinates of a series.
-    extent: Callable[[Series], tuple[Point, Point]]
+    extent: Callable[[StudySeries], tuple[Point, Point]]
     # Shows a point in a view a few times as wide as the given width, and reads the point back from that frame.
     visit: Callable[[Environment, StudyCase, Point, float], Point]
     evidence_for: Callable[[Sequence[Point]], Mapping[str, object]]
     # The evidence and the lesion as marks on one of the episode's frames.
-    marks: Callable[[FrameRecord, StudyCase, ParsedSubmission, Target | None], list[Mark]]
+    marks: Callable[[FrameRecord, StudyCase, ParsedSubmission, StudyTarget | None], list[Mark]]
     # The report's own pictures of the evidence and the lesion, which do not depend on what the agent looked at.
-    pictures: Callable[[StudyCase, Files, ParsedSubmission, Target | None], list[Picture]]
+    pictures: Callable[[StudyCase, Files, ParsedSubmission, StudyTarget | None], list[Picture]]
     baseline: Agent
 
-    def target_of(self, item: StudyItem, files: Files) -> Target | None:
+    def target_of(self, item: StudyItem, files: Files) -> StudyTarget | None:
         """The item's lesions, or None if it has no mask or outline."""
         return self.target(item.case, item.reference.region, files) if item.reference.region else None
 
@@ -91,9 +91,8 @@ def outline_marks(shape: BaseGeometry, tile: Tile[Any], frame: tuple[int, int]) 
     """The report's marks for the longest outlines of a shape, which is given in the tile's pixels."""
     parts = [part for part in shapely.get_parts(shapely.simplify(shape, 0.75)) if isinstance(part, shapely.Polygon)]
     rings = sorted((ring for part in parts for ring in shapely.get_rings(part)), key=lambda ring: -ring.length)
-    return [
-        Mark("reference", [_in_fractions(pixel, tile, frame) for pixel in ring.coords]) for ring in rings[:_MOST_RINGS]
-    ]
+    longest = rings[:_MOST_RINGS]
+    return [Mark("reference", [_in_fractions(pixel, tile, frame) for pixel in ring.coords]) for ring in longest]
 
 
 def _in_fractions(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int]) -> tuple[float, float]:
