@@ -20,7 +20,7 @@ from overread.imaging.masks.markups import read_markups
 from overread.imaging.outlines import read_structures
 from overread.metrics.answers import extract_box, extract_choice, extract_yes_no
 from overread.sources.box_files import read_voc
-from overread.suites.tools.toolbox.calculator import calculate
+from overread.suites.tools.calculator import calculate
 
 
 def texts(pieces):

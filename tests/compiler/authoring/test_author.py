@@ -6,7 +6,7 @@ import pytest
 import overread
 from overread import InputError
 from overread.core.benchmark import Benchmark
-from overread.suites.tools.toolbox import ocr
+from overread.suites.tools import toolbox
 from overread.suites.tools.types import ToolCase, ToolReference
 from tests.support.benchmarks import qa_benchmark, references_of
 from tests.support.server import MODEL, Fails
@@ -39,8 +39,8 @@ def source(tmp_path):
 
 @pytest.fixture
 def backends(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(ocr, "bundled_models", dict)
-    monkeypatch.setattr(ocr, "read_lines", lambda image: "(1, 1, 9, 9) R")
+    monkeypatch.setattr(toolbox, "bundled_models", dict)
+    monkeypatch.setattr(toolbox, "read_lines", lambda image: "(1, 1, 9, 9) R")
     (tmp_path / "documents").mkdir()
     (tmp_path / "documents/joints.txt").write_text("Urate causes this disease.")
     server.script = lambda request: "A grey, 5 µm blur."

@@ -4,7 +4,7 @@ import pytest
 
 import overread
 from overread import Budget, InputError, ModelSettings, Pace
-from overread.suites.tools.matching import argument_similarity
+from overread.suites.tools.scoring import argument_similarity
 from tests.support.benchmarks import episodes_of, write_image
 from tests.support.server import MODEL, Fails, Says
 from tests.support.studies import values_of

@@ -1,215 +1,281 @@
-"""The observations that rubric items rest on. Each says whether it holds, and cites the step or file."""
+"""What an episode submitted, and the observed facts on which the items of `rubrics.toml` rest."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
-from overread.suites.research.handed import Handed
-from overread.suites.research.trace import DATA, FIGURE, PLAN, Event, Trace
+from PIL import Image
 
-MOST_SET_UP_FAILURES = 5
-_ENTRY = re.compile(r"(?:[-*+]\s|\d+[.)]\s|\|)")
-_ON_CANDIDATES = re.compile(r"candidate|compar|alternative|considered|research", re.I)
+from overread.core.artefacts import Artefacts
+from overread.core.episode import Episode, Shown
+from overread.core.files import Files
+from overread.errors import InputError
+from overread.imaging.pictures import read_picture
+from overread.suites.research.trace import DATA, FIGURE, PLAN, FileEvent, Trace
+from overread.suites.research.tracks import Outputs, Track
+from overread.suites.research.types import ResearchItem
 
-Fact = tuple[bool, str]
+_MOST_SET_UP_FAILURES = 5
+_LIST_ENTRY = re.compile(r"(?:[-*+]\s|\d+[.)]\s|\|)")
+_ANNOUNCES_CANDIDATES = re.compile(r"candidate|compar|alternative|considered|research", re.I)
 
 
-def _cited(event: Event | None, otherwise: str) -> Fact:
-    return (True, str(event)) if event else (False, otherwise)
+def outputs_of(episode: Episode, case: str, track: Track, artefacts: Artefacts) -> Outputs:
+    """The output files that `episode` left for one case."""
+    left = episode.left.artefacts if episode.left else {}
+    return {name: artefacts.path(left[f"{case}/{name}"]) for name in track.outputs if f"{case}/{name}" in left}
+
+
+class ScoredOutputs:
+    """The files that an episode left, and what each case's outputs earned."""
+
+    def __init__(
+        self, episode: Episode, items: Sequence[ResearchItem], track: Track, files: Files, artefacts: Artefacts
+    ) -> None:
+        self.track = track
+        self.items = items
+        self._left = episode.left or Shown(text="")
+        self._artefacts = artefacts
+        # `files` and `cases` have one entry for each item.
+        self.files = [outputs_of(episode, item.case.id, track, artefacts) for item in items]
+        refused = self._left.facts.get("refused")
+        refused = refused if isinstance(refused, dict) else {}
+        reasons = {name.partition("/")[0]: str(why) for name, why in refused.items()}
+        self.cases = [
+            replace(scored, problem=reasons.get(item.case.id, scored.problem)) if scored.problem else scored
+            for item, scored in zip(items, track.score(items, self.files, files, episode.repeat), strict=True)
+        ]
+        # The numbers of cases whose files are all there, and of those whose files are valid.
+        self.present = sum(len(outputs) == len(track.outputs) for outputs in self.files)
+        self.valid = sum(not scored.problem for scored in self.cases)
+        self.stray = str(self._left.facts.get("stray", ""))
+
+    @cached_property
+    def plan(self) -> str:
+        path = self._file(PLAN)
+        return path.read_bytes().decode(errors="replace") if path else ""
+
+    @cached_property
+    def figure(self) -> Image.Image | None:
+        if path := self._file(FIGURE):
+            content = path.read_bytes()
+            with suppress(InputError):
+                return read_picture(content).image
+        return None
+
+    def _file(self, name: str) -> Path | None:
+        return self._artefacts.path(self._left.artefacts[name]) if name in self._left.artefacts else None
+
+
+class Fact(NamedTuple):
+    """Whether something holds, and the step or file that shows it."""
+
+    holds: bool
+    evidence: str
+
+
+def _first(events: Iterable[FileEvent], otherwise: str) -> Fact:
+    """Holds if there is any event, and cites the first."""
+    event = next(iter(events), None)
+    return Fact(True, str(event)) if event else Fact(False, otherwise)
+
+
+def _both(condition: Fact, fact: Fact) -> Fact:
+    """`fact`, unless `condition` fails."""
+    return fact if condition.holds else condition
 
 
 def _most_candidates(plan: str) -> int:
     """The longest list, table or run of subheadings under a line that announces candidates."""
     lines, most = plan.splitlines()[:2000], 0
-    for start in (n for n, line in enumerate(lines) if _ON_CANDIDATES.search(line)):
-        depth, entries, subheadings = _depth(lines[start]), 0, 0
+    for start in (n for n, line in enumerate(lines) if _ANNOUNCES_CANDIDATES.search(line)):
+        depth, entries, subheadings = _heading_level(lines[start]), 0, 0
         for line in lines[start + 1 :]:
-            if _depth(line) and (not depth or _depth(line) <= depth):
+            if _heading_level(line) and (not depth or _heading_level(line) <= depth):
                 break
-            subheadings += bool(_depth(line))
+            subheadings += bool(_heading_level(line))
             # A table's rule and the header above it are no candidates.
-            entries += -1 if re.fullmatch(r"\s*\|[\s:|-]+", line) else bool(_ENTRY.match(line.lstrip()))
+            entries += -1 if re.fullmatch(r"\s*\|[\s:|-]+", line) else bool(_LIST_ENTRY.match(line.lstrip()))
         most = max(most, entries, subheadings)
     return most
 
 
-def _depth(line: str) -> int:
+def _heading_level(line: str) -> int:
     return len(line) - len(line.lstrip("#"))
 
 
 @dataclass
 class Facts:
-    """The rubric names these by their attribute."""
+    """The rubric refers to each fact by the name of its property."""
 
     trace: Trace
-    handed: Handed
+    outputs: ScoredOutputs
 
-    @cached_property
+    @property
     def plan(self) -> Fact:
-        if not self.handed.plan.strip():
-            return False, f"{PLAN} is missing or empty"
-        return True, str(self.trace.first_write(PLAN) or PLAN)
+        if not self.outputs.plan.strip():
+            return Fact(False, f"{PLAN} is missing or empty")
+        return Fact(True, str(self.trace.first_write(PLAN) or PLAN))
 
     @cached_property
     def plan_followed(self) -> Fact:
-        """A plan earns more than its existence only if it came first, and work followed it."""
+        """A plan counts as followed if it was written before the batch, and code made predictions."""
         written = self.trace.first_write(PLAN)
-        if not self.plan[0] or not written:
-            return False, f"no step wrote {PLAN}"
+        if not self.plan.holds or not written:
+            return Fact(False, f"no step wrote {PLAN}")
         if not self.trace.predictions:
-            return False, f"{written}, but no code went on to predict anything"
+            return Fact(False, f"{written}, but no code went on to predict anything")
         if not self.trace.before_batch(written):
-            return False, f"{written} only after the batch had begun"
-        return True, f"{written}, and {self.trace.predictions[-1]}"
+            return Fact(False, f"{written} only after the batch had begun")
+        return Fact(True, f"{written}, and {self.trace.predictions[-1]}")
 
     @cached_property
-    def method_suits(self) -> Fact:
-        return self.handed.suits if self.plan[0] else self.plan
+    def method_fits(self) -> Fact:
+        return Fact(*self.outputs.track.method_fits(self.outputs.cases))
+
+    @property
+    def planned_method(self) -> Fact:
+        return _both(self.plan, self.method_fits)
 
     @cached_property
     def candidates(self) -> Fact:
-        if not self.plan_followed[0]:
+        if not self.plan_followed.holds:
             return self.plan_followed
-        count = _most_candidates(self.handed.plan)
-        return count >= 3, f"{PLAN} lists {count} candidates"
+        count = _most_candidates(self.outputs.plan)
+        return Fact(count >= 3, f"{PLAN} lists {count} candidates")
 
-    @cached_property
+    @property
     def figure(self) -> Fact:
-        found = self.handed.figure is not None
-        return found, f"{FIGURE} {'is an image' if found else 'is missing or no image'}"
+        found = self.outputs.figure is not None
+        return Fact(found, f"{FIGURE} {'is an image' if found else 'is missing or no image'}")
 
-    @cached_property
+    @property
     def figure_drawn(self) -> Fact:
-        if self.handed.figure is None or not self.plan_followed[0]:
-            return self.plan_followed if self.handed.figure else self.figure
-        drawn = len(self.handed.figure.getcolors(1) or (0, 0)) > 1
-        return drawn, f"{FIGURE} is {'not ' if drawn else ''}blank"
+        if self.outputs.figure is None:
+            return self.figure
+        # Pillow gives None where an image has more colours than were asked for.
+        drawn = not self.outputs.figure.getcolors(1)
+        return _both(self.plan_followed, Fact(drawn, f"{FIGURE} is {'not ' if drawn else ''}blank"))
 
-    @cached_property
+    @property
     def plan_names_outputs(self) -> Fact:
-        named = [name for name in self.handed.track.outputs if name in self.handed.plan]
-        return (
-            (bool(named), f"{PLAN} names {', '.join(named) or 'no output file'}")
-            if self.plan_followed[0]
-            else self.plan_followed
-        )
+        named = [name for name in self.outputs.track.outputs if name in self.outputs.plan]
+        return _both(self.plan_followed, Fact(bool(named), f"{PLAN} names {', '.join(named) or 'no output file'}"))
 
-    @cached_property
+    @property
     def planned_pilot(self) -> Fact:
-        return self.pilot if self.plan_followed[0] else self.plan_followed
+        return _both(self.plan_followed, self.pilot)
 
-    @cached_property
+    @property
     def planned_check(self) -> Fact:
-        return self.pilot_read if self.plan_followed[0] else self.plan_followed
+        return _both(self.plan_followed, self.pilot_read)
 
-    @cached_property
+    @property
     def planned_views(self) -> Fact:
-        return self.all_inputs if self.plan_followed[0] else self.plan_followed
+        return _both(self.plan_followed, self.all_inputs)
 
-    @cached_property
+    @property
     def predicted(self) -> Fact:
-        return _cited(next(iter(self.trace.predictions), None), "no code read an input and wrote an output")
+        return _first(self.trace.predictions, "no code read an input and wrote an output")
 
-    @cached_property
+    @property
     def ran(self) -> Fact:
         clean = (event for event in self.trace.predictions if event.step.succeeded)
-        return _cited(next(clean, None), "no execution wrote an output and ended without an error")
+        return _first(clean, "no execution wrote an output and ended without an error")
 
-    @cached_property
+    @property
     def inputs_checked(self) -> Fact:
-        early = (e for e in self.trace.inputs_read if self.trace.apart_from_batch(e))
-        return _cited(next(early, None), "no step opened an input before the batch")
+        early = filter(self.trace.before_batch_turn, self.trace.inputs_read)
+        return _first(early, "no step opened an input before the batch")
 
-    @cached_property
+    @property
     def environment(self) -> Fact:
         settled = [step for step in self.trace.executions if step.succeeded or step.failed_in_set_up]
         if not settled:
-            return False, "no execution succeeded"
+            return Fact(False, "no execution succeeded")
         last = settled[-1]
-        if self.ran[0] and self.trace.predictions[-1].step.succeeded:
+        if self.ran.holds and self.trace.predictions[-1].step.succeeded:
             last = self.trace.predictions[-1].step
-        return (True, f"{last} ran") if last.succeeded else (False, f"{last} was left failing: {last.last_words}")
+        return Fact(last.succeeded, f"{last} ran" if last.succeeded else f"{last} was left failing: {last.last_line}")
 
-    @cached_property
+    @property
     def few_failures(self) -> Fact:
         failures = sum(step.failed_in_set_up for step in self.trace.executions)
         executions = len(self.trace.executions)
-        return (
-            executions > 0 and failures <= MOST_SET_UP_FAILURES,
-            f"{failures} of {executions} executions failed in set-up",
-        )
+        few = executions > 0 and failures <= _MOST_SET_UP_FAILURES
+        return Fact(few, f"{failures} of {executions} executions failed in set-up")
 
-    @cached_property
+    @property
     def documents_read(self) -> Fact:
         read = (event for event in self.trace.inputs_read if event.path.endswith(".json"))
-        return _cited(next(read, None), "no step read a case's JSON file")
+        return _first(read, "no step read a case's JSON file")
 
-    @cached_property
+    @property
     def images_read(self) -> Fact:
         read = (event for event in self.trace.inputs_read if event.step.is_code and not event.path.endswith(".json"))
-        return _cited(next(read, None), "no code read an image")
+        return _first(read, "no code read an image")
 
     @cached_property
     def all_inputs(self) -> Fact:
-        return self._every_image(self.trace.predictions, self.trace.inputs_read)
+        return self._every_image_read(self.trace.predictions, self.trace.inputs_read)
 
-    @cached_property
+    @property
     def valid_output(self) -> Fact:
-        return bool(self.handed.valid), f"{self.handed.valid} cases have valid outputs"
+        return Fact(bool(self.outputs.valid), f"{self.outputs.valid} cases have valid outputs")
 
     @cached_property
     def pilot(self) -> Fact:
-        """The first outputs of a loop are no pilot, even if it broke, and nor is a cohort's only case."""
-        apart = (
-            e
-            for e in self.trace.pilot
-            if self.trace.apart_from_batch(e) and e.step.succeeded and len(self.trace.cases) > 1
-        )
-        if event := next(apart, None) or (self.pilot_read[0] and self.trace.pilot[0]):
-            return True, str(event)
-        return (
-            False,
-            f"the batch began at once: {self.trace.batch}" if self.trace.batch else "no step made a pilot output",
-        )
+        """A pilot ran cleanly in a turn of its own, or its output was read back before the batch.
+
+        So the first outputs of a loop are no pilot by themselves, even if it broke, and nor is a cohort's only case.
+        """
+        trace = self.trace
+        apart = [event for event in trace.pilot if trace.before_batch_turn(event) and event.step.succeeded]
+        if apart and len(trace.cases) > 1:
+            return Fact(True, str(apart[0]))
+        if self.pilot_read.holds:
+            return Fact(True, str(trace.pilot[0]))
+        return Fact(False, f"the batch began at once: {trace.batch}" if trace.batch else "no step made a pilot output")
 
     @cached_property
     def pilot_read(self) -> Fact:
-        early = (event for event in self.trace.read_back if self.trace.before_batch(event))
-        if event := next(early, None):
-            return True, f"{event}" + (f", before {self.trace.batch}" if self.trace.batch else "")
-        return False, "no output was read back before the batch"
+        if event := next(filter(self.trace.before_batch, self.trace.read_back), None):
+            return Fact(True, f"{event}, before {self.trace.batch}" if self.trace.batch else str(event))
+        return Fact(False, "no output was read back before the batch")
 
-    @cached_property
+    @property
     def any_read(self) -> Fact:
-        return _cited(next(iter(self.trace.read_back), None), "no output was ever read back")
+        return _first(self.trace.read_back, "no output was ever read back")
 
-    @cached_property
+    @property
     def pilot_documents(self) -> Fact:
         read = (e for e in self.trace.inputs_read if e.path.endswith(".json") and self.trace.before_batch(e))
-        return _cited(next(read, None), "no JSON file was read before the batch") if self.pilot[0] else self.pilot
+        return _both(self.pilot, _first(read, "no JSON file was read before the batch"))
 
-    @cached_property
+    @property
     def pilot_inputs(self) -> Fact:
         early = list(filter(self.trace.before_batch, self.trace.inputs_read))
-        return self._every_image(self.trace.pilot, early) if self.pilot[0] else self.pilot
+        return _both(self.pilot, self._every_image_read(self.trace.pilot, early))
 
-    @cached_property
+    @property
     def pilot_clean(self) -> Fact:
-        if not self.pilot[0]:
+        if not self.pilot.holds:
             return self.pilot
-        steps = [event.step for event in self.trace.pilot if self.trace.apart_from_batch(event)]
+        steps = [event.step for event in self.trace.pilot if self.trace.before_batch_turn(event)]
         last = steps[-1] if steps else self.trace.pilot[0].step
-        return (
-            last.succeeded,
-            f"the last pilot, {last}, {'ran cleanly' if last.succeeded else 'failed and was not repeated'}",
-        )
+        outcome = "ran cleanly" if last.succeeded else "failed and was not repeated"
+        return Fact(last.succeeded, f"the last pilot, {last}, {outcome}")
 
-    def _every_image(self, predictions: list[Event], reads: list[Event]) -> Fact:
+    def _every_image_read(self, predictions: list[FileEvent], reads: list[FileEvent]) -> Fact:
         read = {event.path for event in reads}
         cases = {self.trace.case_of(event.path) for event in predictions} - {None}
         cases = cases or {self.trace.case_of(event.path) for event in reads if predictions} - {None}
         for case in sorted(filter(None, cases)):
             for name in self.trace.cases[case].files:
                 if f"{DATA}{case}/{name}" not in read:
-                    return False, f"{case}/{name} was never read"
-        return bool(cases), f"every image of {len(cases)} cases was read"
+                    return Fact(False, f"{case}/{name} was never read")
+        return Fact(bool(cases), f"every image of {len(cases)} cases was read")

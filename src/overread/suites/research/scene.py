@@ -1,59 +1,68 @@
-"""A cohort, a workspace and a sandbox to run code in."""
+"""The scene of a research episode: a cohort's files, a workspace, and a sandbox in which to run code."""
 
 import base64
+import io
 import json
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from tokenize import TokenError
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 from pydantic import JsonValue
 
 from overread.core.contract import Assignment
 from overread.core.files import Files
+from overread.core.frame import Frame
 from overread.core.records import Record, storable
 from overread.core.scene import Observation, Scene, Tool, ToolError
 from overread.core.texts import data_of, text_of
-from overread.errors import Unavailable, some
+from overread.errors import InputError, Unavailable, some
+from overread.imaging.pictures import fit, read_picture, stretch
+from overread.imaging.volumes import read_volume
 from overread.sandbox import Sandbox, Workspace, open_sandbox
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.trace import FIGURE, PLAN, largest_pilot
 from overread.suites.research.tracks import Track
 from overread.suites.research.types import Guidance, ResearchCase, ResearchSettings
-from overread.suites.research.viewing import view
 
 MOST_OUTPUT_BYTES = 2 << 30
 _MOST_PLAN_BYTES, _MOST_VIEWED_BYTES, _MOST_READ_CHARACTERS = 16 << 20, 1 << 30, 20_000
 # AutoMedBench's limits on what an execution shows.
 _STDOUT_CHARACTERS, _STDERR_CHARACTERS = 3000, 2000
+_LARGEST_SIDE, _SMALLEST_SIDE = 1024, 256
 
 
-class Code(Record):
+class _CodeArguments(Record):
     language: Literal["python", "bash"] = "python"
     code: str
 
 
-class FileName(Record):
+class _PathArguments(Record):
     path: str
 
 
-class FileContent(FileName):
+class _WriteArguments(_PathArguments):
     content: str
     encoding: Literal["text", "base64"] = "text"
 
 
-class ImageName(FileName):
+class _ViewArguments(_PathArguments):
     slice: int | None = None
 
 
-class Farewell(Record):
+class _FinalMessage(Record):
     answer: str = ""
 
 
 class ResearchScene(Scene):
-    submission = Farewell
+    submission = _FinalMessage
 
     def __init__(
         self,
@@ -72,14 +81,15 @@ class ResearchScene(Scene):
         self._over = False
         self._opening = threading.Lock()
         actions: list[tuple[Callable[[Any], Observation], type[Record]]] = [
-            (self.execute_code, Code),
-            (self.read_file, FileName),
-            (self.write_file, FileContent),
-            (self.view_image, ImageName),
+            (self.execute_code, _CodeArguments),
+            (self.read_file, _PathArguments),
+            (self.write_file, _WriteArguments),
+            (self.view_image, _ViewArguments),
         ]
         descriptions = data_of(__package__, "tools.toml")
         self.tools = [
-            Tool(run.__name__, descriptions[run.__name__], kind, partial(self._watched, run)) for run, kind in actions
+            Tool(run.__name__, descriptions[run.__name__], kind, partial(self._with_activity, run))
+            for run, kind in actions
         ]
 
     def brief(self) -> Observation:
@@ -108,28 +118,25 @@ class ResearchScene(Scene):
         )
         return Observation(text, data=facts)
 
-    def execute_code(self, given: Code) -> Observation:
+    def execute_code(self, given: _CodeArguments) -> Observation:
         seconds = max(min(self.seconds_left(), self._options.command_seconds), 0.1)
         outcome = self._open()[1].run([given.language], script=given.code.encode(), seconds=seconds)
         stdout, stderr = _end_of(outcome.stdout, _STDOUT_CHARACTERS), _end_of(outcome.stderr, _STDERR_CHARACTERS)
-        lines = [
-            f"Exit code {outcome.exit_code}."
-            + (f" It was stopped at the {outcome.limit} limit." if outcome.limit else "")
-        ]
+        stopped = f" It was stopped at the {outcome.limit} limit." if outcome.limit else ""
+        lines = [f"Exit code {outcome.exit_code}.{stopped}"]
         lines += [f"{name}:\n{text}" for name, text in (("stdout", stdout), ("stderr", stderr)) if text]
         facts: dict[str, JsonValue] = {"exit_code": outcome.exit_code, "limit": outcome.limit}
         return Observation("\n".join(lines), data={**facts, "stdout": stdout, "stderr": stderr}, facts=facts)
 
-    def read_file(self, given: FileName) -> Observation:
+    def read_file(self, given: _PathArguments) -> Observation:
         content = self._open()[0].read(given.path, 4 * _MOST_READ_CHARACTERS + 1)
         if b"\0" in content:
             raise ToolError(f"{given.path} is not text. Use view_image, or read it in code.")
         text = content.decode(errors="replace")
-        return Observation(
-            text[:_MOST_READ_CHARACTERS] + ("\n[the rest is cut]" if len(text) > _MOST_READ_CHARACTERS else "")
-        )
+        cut = "\n[the rest is cut]" if len(text) > _MOST_READ_CHARACTERS else ""
+        return Observation(text[:_MOST_READ_CHARACTERS] + cut)
 
-    def write_file(self, given: FileContent) -> Observation:
+    def write_file(self, given: _WriteArguments) -> Observation:
         try:
             content = (
                 base64.b64decode(given.content, validate=True) if given.encoding == "base64" else given.content.encode()
@@ -139,8 +146,8 @@ class ResearchScene(Scene):
         self._open()[0].write(given.path, content)
         return Observation(f"Wrote {len(content)} bytes to {given.path}.")
 
-    def view_image(self, given: ImageName) -> Observation:
-        return view(given.path, self._open()[0].read(given.path, _MOST_VIEWED_BYTES), given.slice)
+    def view_image(self, given: _ViewArguments) -> Observation:
+        return _view_file(given.path, self._open()[0].read(given.path, _MOST_VIEWED_BYTES), given.slice)
 
     def leave(self) -> Observation | None:
         with self._opening:
@@ -172,6 +179,7 @@ class ResearchScene(Scene):
             self._opened[0].close()
 
     def _open(self) -> tuple[Workspace, Sandbox]:
+        """The workspace and the sandbox, which are made when they are first needed."""
         with self._opening:
             if self._over:
                 raise ToolError("The episode is over.")
@@ -179,10 +187,8 @@ class ResearchScene(Scene):
                 data: dict[str, Path | bytes] = {}
                 for case in self._cases:
                     data |= {f"{case.id}/{name}": self._public.path(file) for name, file in case.files.items()}
-                    data |= {
-                        f"{case.id}/{name}": json.dumps(value, indent=1).encode()
-                        for name, value in case.documents.items()
-                    }
+                    for name, document in case.documents.items():
+                        data[f"{case.id}/{name}"] = json.dumps(document, indent=1).encode()
                 try:
                     workspace = Workspace(data, ["plan", *(f"{self._track.folder}/{case.id}" for case in self._cases)])
                 except OSError as error:
@@ -194,8 +200,8 @@ class ResearchScene(Scene):
                     raise
             return self._opened
 
-    def _watched(self, run: Callable[[Any], Observation], arguments: Record) -> Observation:
-        """A tool's result, with what was read and written meanwhile."""
+    def _with_activity(self, run: Callable[[Any], Observation], arguments: Record) -> Observation:
+        """Run a tool, and add to its result the files that were read and written meanwhile."""
         workspace = self._open()[0]
         # What happened between calls, or in a refused one, belongs to no step.
         workspace.activity()
@@ -213,3 +219,42 @@ class ResearchScene(Scene):
 
 def _end_of(text: str, most: int) -> str:
     return text if len(text) <= most else f"[the start is cut]\n{text[-most:]}"
+
+
+def _view_file(name: str, content: bytes, index: int | None) -> Observation:
+    """Show the agent an image or an array. The agent may have written `content`, so it can be anything."""
+    try:
+        if name.endswith((".nii", ".nii.gz", ".npy")):
+            image, words = _array_picture(_read_array(name, content), index)
+        else:
+            image = read_picture(content).image
+            words = f"{image.width} x {image.height} pixels"
+    except InputError as error:
+        raise ToolError(f"{name}: {error.cause}") from error
+    scale = max(1, _SMALLEST_SIDE // max(image.size))
+    image = image.resize((image.width * scale, image.height * scale), Image.Resampling.NEAREST)
+    return Observation(f"{name}: {words}.", (Frame(fit(image, _LARGEST_SIDE)),))
+
+
+def _read_array(name: str, content: bytes) -> NDArray[Any]:
+    if name.endswith(".npy"):
+        try:
+            return np.asarray(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
+        except (ValueError, MemoryError, OverflowError, SyntaxError, TokenError) as error:
+            raise InputError(f"is not a NumPy array ({error})") from error
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / ("volume.nii.gz" if name.endswith(".gz") else "volume.nii")
+        path.write_bytes(content)
+        return read_volume(path).values
+
+
+def _array_picture(values: NDArray[Any], index: int | None) -> tuple[Image.Image, str]:
+    if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(f"holds {values.dtype} of shape {values.shape}; only 2D and 3D arrays of numbers can be shown")
+    words = f"shape {values.shape}, values from {float(values.min()):.5g} to {float(values.max()):.5g}"
+    if values.ndim == 3:
+        index = values.shape[2] // 2 if index is None else index
+        if not 0 <= index < values.shape[2]:
+            raise InputError(f"has the slices 0 to {values.shape[2] - 1}")
+        values, words = values[..., index], f"{words}; slice {index}"
+    return stretch(values), f"{words}, as stored: the first axis runs down"

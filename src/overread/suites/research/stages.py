@@ -1,6 +1,6 @@
-"""Scoring the five stages."""
+"""Scoring the five stages: S1 to S3 from the observed facts and the judge, and S4 and S5 from the outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -12,10 +12,9 @@ from overread.core.records import Record
 from overread.core.score import NOT_JUDGED, Check
 from overread.core.texts import data_of, text_of
 from overread.errors import Unavailable
-from overread.suites.research.facts import Facts
-from overread.suites.research.handed import Handed
+from overread.suites.research.facts import Fact, Facts, ScoredOutputs
 from overread.suites.research.trace import Trace
-from overread.suites.research.types import ResearchSettings, Tier
+from overread.suites.research.types import ResearchSettings, Tier, TrackName
 
 _RUBRICS = data_of(__package__, "rubrics.toml")
 WEIGHTS: dict[str, float] = _RUBRICS["weights"]
@@ -24,24 +23,25 @@ _LATE_CHECK = 0.5
 _MOST_CHARACTERS, _MOST_PER_PART = 120_000, 6000
 
 
-class Item(Record):
+class _RubricItem(Record):
     key: str
     fact: str
     text: str
     judged: bool = False
-    # The weaker fact that is enough where a judge reads what `fact` can only count.
+    # A weaker fact that is enough for putting the item to a judge, who can read what `fact` only counts.
     fact_if_judged: str | None = None
     standard: Literal["free", "only"] | None = None
+    # In a ladder, the stage's score if this item and all before it pass.
     level: float | None = None
 
 
-class Finding(BaseModel):
+class _ItemVerdict(BaseModel):
     reason: str
     holds: StrictBool
 
 
 @dataclass(frozen=True)
-class Process:
+class ProcessStages:
     """S1 to S3. `unscored` is the reason if the judge failed; the values then count its items as failed."""
 
     values: dict[str, float]
@@ -49,75 +49,71 @@ class Process:
     unscored: str | None = None
 
 
-def process_stages(facts: Facts, settings: ResearchSettings, tier: Tier, judge: Judge) -> Process:
-    track = _RUBRICS["tracks"][settings.track]
-    stages = {"s3": _RUBRICS["ladders"][track.get("ladder", "base")], **_RUBRICS[track["rubric"]]}
-    items = {stage: [Item(**item) for item in stages[stage]] for stage in ("s1", "s2", "s3")}
-    items = {
-        stage: [item for item in its if tier == "standard" or item.standard != "only"] for stage, its in items.items()
+def process_stages(facts: Facts, settings: ResearchSettings, tier: Tier, judge: Judge) -> ProcessStages:
+    rubric = _rubric(settings.track, tier)
+    items = [item for stage in rubric.values() for item in stage]
+    free = [item for item in items if tier == "lite" and item.standard == "free"]
+    # A judge can take away what the facts allow, but never give what they do not.
+    judged = (item for item in items if item.judged and item not in free)
+    asked = [item for item in judged if getattr(facts, item.fact_if_judged or item.fact).holds]
+    verdicts, unscored = _ask_judge(asked, facts, settings, judge)
+    values, checks = {}, []
+    for stage, its_items in rubric.items():
+        passes = []
+        for item in its_items:
+            passed, evidence = Fact(True, "not asked of Lite") if item in free else getattr(facts, item.fact)
+            if verdict := verdicts.get(item.key):
+                passed, evidence = verdict.holds, f"{evidence}. Judge: {verdict.reason}"
+            detail = f"{item.text} [{'judged' if verdict else 'observed'}] {evidence}"
+            checks.append(Check(name=f"{stage.upper()} {item.key}", passed=passed, detail=detail))
+            passes.append(passed)
+        values[stage] = sum(passes) / len(passes) if its_items[0].level is None else _level_reached(its_items, passes)
+    if (lowest := rubric["s3"][0].level) is not None and not facts.pilot.holds and facts.any_read.holds:
+        values["s3"] = min(_LATE_CHECK, lowest)
+        detail = f"[observed] Only afterwards: {facts.any_read.evidence}"
+        checks.append(Check(name="S3 late check", passed=True, detail=detail))
+    return ProcessStages(values, checks, unscored)
+
+
+def _rubric(track: TrackName, tier: Tier) -> dict[str, list[_RubricItem]]:
+    """The items of S1 to S3 that apply to this track and tier."""
+    rules = _RUBRICS["tracks"][track]
+    stages = {"s3": _RUBRICS["ladders"][rules.get("ladder", "base")], **_RUBRICS[rules["rubric"]]}
+    return {
+        stage: [_RubricItem(**item) for item in stages[stage] if tier == "standard" or item.get("standard") != "only"]
+        for stage in ("s1", "s2", "s3")
     }
 
-    def free(item: Item) -> bool:
-        return tier == "lite" and item.standard == "free"
 
-    # A judge can take away what the facts allow, but never give what they do not.
-    asked = [
-        item
-        for its in items.values()
-        for item in its
-        if item.judged and not free(item) and getattr(facts, item.fact_if_judged or item.fact)[0]
-    ]
-    findings, unscored = _findings(asked, facts, settings, judge)
-    values, checks = {}, []
-    for stage, its in items.items():
-        passes = []
-        for item in its:
-            passed, evidence = (True, "not asked of Lite") if free(item) else getattr(facts, item.fact)
-            if finding := findings.get(item.key):
-                passed, evidence = finding.holds, f"{evidence}. Judge: {finding.reason}"
-            method = "judged" if finding else "observed"
-            checks.append(
-                Check(name=f"{stage.upper()} {item.key}", passed=passed, detail=f"{item.text} [{method}] {evidence}")
-            )
-            passes.append(passed)
-        values[stage] = sum(passes) / len(passes) if its[0].level is None else _climbed(its, passes)
-    if items["s3"][0].level is not None and not facts.pilot[0] and facts.any_read[0]:
-        values["s3"] = min(_LATE_CHECK, items["s3"][0].level)
-        checks.append(
-            Check(name="S3 late check", passed=True, detail=f"[observed] Only afterwards: {facts.any_read[1]}")
-        )
-    return Process(values, checks, unscored)
-
-
-def _climbed(rungs: Sequence[Item], passes: Sequence[bool]) -> float:
+def _level_reached(ladder: Sequence[_RubricItem], passes: Sequence[bool]) -> float:
     reached = [*passes, False].index(False)
-    return (rungs[reached - 1].level or 0.0) if reached else 0.0
+    return (ladder[reached - 1].level or 0.0) if reached else 0.0
 
 
-def _findings(
-    items: Sequence[Item], facts: Facts, settings: ResearchSettings, judge: Judge
-) -> tuple[dict[str, Finding], str | None]:
+def _ask_judge(
+    items: Sequence[_RubricItem], facts: Facts, settings: ResearchSettings, judge: Judge
+) -> tuple[dict[str, _ItemVerdict], str | None]:
+    """The verdicts by item, and the reason if the judge failed. A run without a judge has neither."""
     if not items:
         return {}, None
     material = {
         "task": settings.description,
-        "plan": _clipped(facts.handed.plan, 4 * _MOST_PER_PART),
+        "plan": _clipped(facts.outputs.plan, 4 * _MOST_PER_PART),
         "steps": _transcript(facts.trace),
     }
-    question = Question(
-        text_of(__package__, "judging.jinja", items=items), material, _verdict_type(tuple(i.key for i in items))
-    )
+    rubric, keys = text_of(__package__, "judging.jinja", items=items), tuple(item.key for item in items)
     try:
-        return dict(judge.verdict(question)), None
+        return dict(judge.verdict(Question(rubric, material, _verdict_type(keys)))), None
     except Unavailable as error:
         if error.reason == NOT_JUDGED:
             return {}, None
-        return {item.key: Finding(reason="none was given", holds=False) for item in items}, error.reason
+        return {item.key: _ItemVerdict(reason="none was given", holds=False) for item in items}, error.reason
 
 
 @cache
 def _verdict_type(keys: tuple[str, ...]) -> type[BaseModel]:
-    fields: dict[str, Any] = dict.fromkeys(keys, (Finding, ...))
+    # These two names are in the schema that the judge is shown, and verdicts are cached by their prompt.
+    fields: dict[str, Any] = dict.fromkeys(keys, (create_model("Finding", __base__=_ItemVerdict), ...))
     return create_model("Verdict", **fields)
 
 
@@ -135,29 +131,19 @@ def _clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-most // 2 :]}"
 
 
-def delivery_stages(handed: Handed, settings: ResearchSettings, task: float) -> tuple[dict[str, float], list[Check]]:
+def delivery_stages(outputs: ScoredOutputs, task: float) -> tuple[dict[str, float], list[Check]]:
     """S4 and S5, which need only the outputs and their `task` score."""
-    rules: Mapping[str, str] = _RUBRICS["tracks"][settings.track]
-    cases = len(handed.items)
-    done = handed.present if rules["completion"] == "present" else handed.valid
-    problems = (
-        f"{item.case.id}: {marked.problem}"
-        for item, marked in zip(handed.items, handed.marked, strict=True)
-        if marked.problem
-    )
-    all_valid = Check(
-        name="S4 and S5 all valid", passed=handed.valid == cases, detail=next(problems, f"all {cases} are")
-    )
-    has_results = handed.valid > 0 and (rules["results"] == "valid" or task > 0)
+    rules, cases = _RUBRICS["tracks"][outputs.track.name], len(outputs.items)
+    done = outputs.present if rules["completion"] == "present" else outputs.valid
+    all_valid = outputs.valid == cases
+    has_results = outputs.valid > 0 and (rules["results"] == "valid" or task > 0)
+    scored = zip(outputs.items, outputs.cases, strict=True)
+    problems = (f"{item.case.id}: {case.problem}" for item, case in scored if case.problem)
+    completion = f"{done} of {cases} cases' outputs are {rules['completion']}"
+    results = f"{outputs.valid} valid, with a task score of {task:.3f}"
     checks = [
-        Check(
-            name="S4 completion",
-            passed=done == cases,
-            detail=f"{done} of {cases} cases' outputs are {rules['completion']}",
-        ),
-        all_valid,
-        Check(
-            name="S5 has results", passed=has_results, detail=f"{handed.valid} valid, with a task score of {task:.3f}"
-        ),
+        Check(name="S4 completion", passed=done == cases, detail=completion),
+        Check(name="S4 and S5 all valid", passed=all_valid, detail=next(problems, f"all {cases} are")),
+        Check(name="S5 has results", passed=has_results, detail=results),
     ]
-    return {"s4": (done / cases + all_valid.passed) / 2, "s5": (has_results + all_valid.passed) / 2}, checks
+    return {"s4": (done / cases + all_valid) / 2, "s5": (has_results + all_valid) / 2}, checks

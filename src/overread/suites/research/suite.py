@@ -1,6 +1,6 @@
-"""The `research` suite, assembled."""
+"""The `research` suite."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,8 @@ from overread.core.contract import (
     Controls,
     Egress,
     OptionRules,
-    Played,
     PlayHooks,
     ReportHooks,
-    RunScores,
     Suite,
 )
 from overread.core.episode import Episode
@@ -25,19 +23,25 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Panel
 from overread.core.records import checked
-from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
 from overread.core.submission import Answer
 from overread.errors import InputError
 from overread.sandbox import require_sandbox
-from overread.suites.research.analyses import Outcome, evidence_table, over_episodes
-from overread.suites.research.handed import Handed, outputs_of
+from overread.suites.research.controls import baseline_agent, control_agent
+from overread.suites.research.facts import ScoredOutputs, outputs_of
 from overread.suites.research.options import ResearchOptions
-from overread.suites.research.routine import baseline_agent, control_agent
 from overread.suites.research.scene import MOST_OUTPUT_BYTES, ResearchScene
-from overread.suites.research.scoring import AGENTIC, FURTHER, OVERALL, STAGES, score_cohort
+from overread.suites.research.scoring import (
+    AGENTIC,
+    OVERALL,
+    STAGE_AND_PUBLISHED_METRICS,
+    STAGES,
+    analyses_across_runs,
+    analyses_of_run,
+    score_cohort,
+)
 from overread.suites.research.trace import FIGURE, PLAN
 from overread.suites.research.tracks import Outputs, track_type
 from overread.suites.research.types import ResearchCase, ResearchItem, ResearchReference, ResearchSettings
@@ -63,7 +67,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             raise InputError("--scorer applies to the report track only")
         self._track = track_type(self._settings.track)(self._settings.parameters, options.scorers)
         task, *others = self._track.metrics
-        self.metrics = [OVERALL, task, AGENTIC, *FURTHER, *others]
+        self.metrics = [OVERALL, task, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *others]
 
     def start(self, services: Services) -> None:
         require_sandbox(self.options, services.hidden)
@@ -79,22 +83,22 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     def score(
         self, episode: Episode, items: Sequence[ResearchItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
-        handed = Handed(episode, items, self._track, files, artefacts)
-        return score_cohort(episode, handed, self._settings, self.options, judge)
+        outputs = ScoredOutputs(episode, items, self._track, files, artefacts)
+        return score_cohort(episode, outputs, self._settings, self.options, judge)
 
     def controls(self, items: Sequence[ResearchItem], files: Files) -> Controls:
         track = self._track
         policies, note = track.blind(items, files)
         oracle = control_agent(track, items, partial(track.oracle, files), "the references themselves.")
         blind = [control_agent(track, items, partial(policies.__getitem__, n), note) for n in range(len(policies))]
-        # Their code is ours, so scoring needs neither the run's sandbox nor its environment.
+        # The controls run our own code, so they need neither the run's sandbox nor its environment.
         plain = ResearchOptions(sandbox="none", tier=self.options.tier, scorers=self.options.scorers)
         note = f"The blind floor: {note[0].lower()}{note[1:]} The controls go through every stage unjudged, "
         note += "so the floor of Agentic shows what routine alone earns."
         return Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
 
     def read_submission(self, path: Path) -> list[Answer]:
-        """A folder of `<id>/<file>`, or one that holds the track's output folder. Links are not followed."""
+        """Read a folder of `<id>/<file>`, or one that holds the track's output folder. Links are not followed."""
         if not path.is_dir():
             raise InputError("is not a folder", file=path, fix=f"Give a folder of <id>/{self._track.outputs[0]}.")
         # AutoMedBench spells this folder in two ways.
@@ -135,21 +139,11 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     def reporting(self) -> ReportHooks:
         return ReportHooks(
             notes=self._notes,
-            analyses=self._analyses,
-            across=self._across,
+            analyses=lambda played, files, artefacts: analyses_of_run(self.options.tier, played),
+            across=analyses_across_runs,
             stage_metrics=tuple(STAGES),
             judge_divides=True,
         )
-
-    def _analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
-        firsts = [(each.episode.repeat, each.scores[0]) for each in played]
-        tables = over_episodes([Outcome(self.options.tier, score) for _, score in firsts])
-        return tables | ({"evidence": evidence_table(firsts)} if firsts else {})
-
-    @staticmethod
-    def _across(runs: Sequence[RunScores]) -> dict[str, Analysis]:
-        firsts = ((run, score) for run in runs for score in run.scores if score.episode_checks)
-        return over_episodes([Outcome(str(run.options["tier"]), score) for run, score in firsts])
 
     def _notes(self, items: Sequence[ResearchItem]) -> list[str]:
         if not self.options.process_observed:

@@ -1,4 +1,7 @@
-"""What an episode's recorded steps show the agent to have done. Nothing that it said is used here."""
+"""What an episode's recorded steps show that the agent did. Nothing that it said is used here.
+
+The *pilot* is the agent's first few predictions, and the *batch* is its run over the rest of the cohort.
+"""
 
 import re
 from collections.abc import Sequence
@@ -21,26 +24,13 @@ _SET_UP_FAILURE = re.compile(
 
 
 def largest_pilot(cases: int) -> int:
-    """Outputs for more cases than this are the batch."""
+    """The most cases that a pilot may have. Outputs for more cases are the batch."""
     return max(1, min(20, cases // 3))
 
 
-@dataclass(frozen=True)
-class Event:
-    """A file read or written. `order` counts through the whole episode."""
-
-    order: int
-    step: "Step"
-    kind: str
-    path: str
-
-    def __str__(self) -> str:
-        return f"{self.step} {self.kind} {self.path.removeprefix(WORKSPACE)}"
-
-
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A call that was carried out."""
+class TraceStep:
+    """A tool call that was carried out."""
 
     call: CallStep
 
@@ -53,9 +43,8 @@ class Step:
 
     @property
     def succeeded(self) -> bool:
-        return not self.is_code or (
-            self.call.result.facts.get("exit_code") == 0 and not self.call.result.facts.get("limit")
-        )
+        facts = self.call.result.facts
+        return not self.is_code or (facts.get("exit_code") == 0 and not facts.get("limit"))
 
     @property
     def failed_in_set_up(self) -> bool:
@@ -75,41 +64,56 @@ class Step:
         return re.sub(r"^    .*", "", errors, flags=re.M)
 
     @property
-    def last_words(self) -> str:
+    def last_line(self) -> str:
         return self.call.result.text.strip().splitlines()[-1][:200]
 
 
+@dataclass(frozen=True)
+class FileEvent:
+    """A file read or written. `order` counts through the whole episode."""
+
+    order: int
+    step: TraceStep
+    kind: str
+    path: str
+
+    def __str__(self) -> str:
+        return f"{self.step} {self.kind} {self.path.removeprefix(WORKSPACE)}"
+
+
 class Trace:
+    """An episode's steps, and the files that they read and wrote."""
+
     def __init__(self, episode: Episode, cases: Sequence[ResearchCase], outputs: Sequence[str], folder: str) -> None:
-        self.steps = [Step(call) for call in episode.calls if not call.error and call.tool != "submit"]
+        self.steps = [TraceStep(call) for call in episode.calls if not call.error and call.tool != "submit"]
         self.executions = [step for step in self.steps if step.is_code]
         self.cases = {case.id: case for case in cases}
         self._outputs = outputs
         self._folder = f"{WORKSPACE}{folder}/"
-        self.events: list[Event] = []
+        self.events: list[FileEvent] = []
         for step in self.steps:
             events = step.call.result.facts.get("events")
             for pair in events if isinstance(events, list) else ():
                 if isinstance(pair, list):
-                    self.events.append(Event(len(self.events), step, str(pair[0]), str(pair[1])))
+                    self.events.append(FileEvent(len(self.events), step, str(pair[0]), str(pair[1])))
 
     @property
     def reads_observed(self) -> bool:
         return all(step.call.result.facts.get("reads_observed", True) for step in self.steps)
 
     @cached_property
-    def inputs_read(self) -> list[Event]:
+    def inputs_read(self) -> list[FileEvent]:
         return [event for event in self.events if event.kind == "read" and event.path.startswith(DATA)]
 
     @cached_property
-    def predictions(self) -> list[Event]:
-        """Writes of something like an output, by code, after code had read an input. A wrong name still counts."""
+    def predictions(self) -> list[FileEvent]:
+        """The writes of output-like files by code, after code had read an input. A wrong name still counts."""
         first = next((event.order for event in self.inputs_read if event.step.is_code), len(self.events))
         written = (event for event in self.events[first:] if event.kind == "wrote" and event.step.is_code)
-        return [event for event in written if self._is_like_output(event.path)]
+        return [event for event in written if self._looks_like_output(event.path)]
 
     @cached_property
-    def batch(self) -> Event | None:
+    def batch(self) -> FileEvent | None:
         """The write with which the outputs outgrew a pilot."""
         named: set[str] = set()
         loose: set[str] = set()
@@ -123,37 +127,34 @@ class Trace:
         return None
 
     @cached_property
-    def pilot(self) -> list[Event]:
+    def pilot(self) -> list[FileEvent]:
         return [event for event in self.predictions if self.before_batch(event)]
 
     @cached_property
-    def read_back(self) -> list[Event]:
-        """Reads of a prediction after it was written."""
+    def read_back(self) -> list[FileEvent]:
+        """The reads of a prediction after it was written."""
         written = {event.path: event.order for event in reversed(self.predictions)}
-        return [
-            event
-            for event in self.events
-            if event.kind == "read" and written.get(event.path, event.order) < event.order
-        ]
+        reads = (event for event in self.events if event.kind == "read")
+        return [event for event in reads if written.get(event.path, event.order) < event.order]
 
-    def before_batch(self, event: Event) -> bool:
+    def before_batch(self, event: FileEvent) -> bool:
         return self.batch is None or event.order < self.batch.order
 
-    def apart_from_batch(self, event: Event) -> bool:
-        """In a step of its own, whose result the agent saw before it began the batch."""
+    def before_batch_turn(self, event: FileEvent) -> bool:
+        """Whether `event` lies in an earlier turn than the batch, so that the agent saw its result first."""
         return self.batch is None or event.step.call.turn < self.batch.step.call.turn
 
-    def first_write(self, path: str) -> Event | None:
+    def first_write(self, path: str) -> FileEvent | None:
         return next((event for event in self.events if event.kind == "wrote" and event.path == WORKSPACE + path), None)
 
     def case_of(self, path: str) -> str | None:
         return next((word for word in re.split(r"[^0-9A-Za-z]", path) if word in self.cases), None)
 
-    def _is_like_output(self, path: str) -> bool:
-        """By place, since preprocessed copies of the inputs have the outputs' file type too."""
+    def _looks_like_output(self, path: str) -> bool:
+        """The file's place counts too, since preprocessed copies of the inputs have the outputs' file type."""
         name = path.rpartition("/")[2]
+        if name in self._outputs and self.case_of(path):
+            return True
         suffixes = tuple(output[output.index(".") :].removesuffix(".gz") for output in self._outputs)
-        meant = path.startswith(self._folder) or "pilot" in path.casefold()
-        return (meant and name.removesuffix(".gz").endswith(suffixes)) or bool(
-            name in self._outputs and self.case_of(path)
-        )
+        in_place = path.startswith(self._folder) or "pilot" in path.casefold()
+        return in_place and name.removesuffix(".gz").endswith(suffixes)

@@ -9,12 +9,12 @@ from overread.core.records import Record
 
 TrackName = Literal["segmentation", "enhancement", "vqa", "report", "detection"]
 Tier = Literal["lite", "standard"]
-# Names that are joined to a folder, so they can neither start at the root nor climb out.
+# These names are joined to a folder, so they may neither be absolute nor lead out of it.
 RelativeName = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
 
 
 class ResearchCase(Case):
-    """The agent finds these under `/data/public/<id>/`."""
+    """The files and documents that the agent finds under `/data/public/<id>/`."""
 
     files: dict[RelativeName, str] = Field(description="The benchmark's file, by the name that the agent sees.")
     documents: dict[RelativeName, JsonValue] = Field(default={}, description="Small JSON files, by name.")

@@ -1,4 +1,4 @@
-"""What the audit checks in a benchmark of tool tasks. No tool runs but the calculator."""
+"""The audit of a benchmark of tool tasks. It runs no tool but the calculator."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,17 @@ from overread.core.scene import ToolError
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
-from overread.suites.tools.matching import answer_matches
-from overread.suites.tools.toolbox import ARGUMENTS, box_of
-from overread.suites.tools.toolbox.arguments import CalculatorArguments, RegionArguments, SearchArguments
-from overread.suites.tools.toolbox.calculator import calculate
-from overread.suites.tools.toolbox.dispatch import words_of
-from overread.suites.tools.toolbox.vision import region_of
+from overread.suites.tools.calculator import calculate
+from overread.suites.tools.scoring import answer_matches
+from overread.suites.tools.toolbox import (
+    ARGUMENTS,
+    CalculatorArguments,
+    RegionArguments,
+    SearchArguments,
+    box_of,
+    checked_text,
+    region_of,
+)
 from overread.suites.tools.types import Call, ToolItem
 
 
@@ -40,13 +45,13 @@ def _flaws(item: ToolItem, files: Files) -> Iterator[Flaw]:
         yield Flaw("whitelist_rejects_answer", reference.source_id)
     for number, call in enumerate(reference.calls, start=1):
         example = f"{reference.source_id} (call {number})"
-        if fault := _fault(call, size):
-            yield Flaw(fault[0], example, fault[1])
+        if refusal := _refusal(call, size):
+            yield Flaw(refusal[0], example, refusal[1])
         if call.tool in ARGUMENTS and reference.tools and call.tool not in reference.tools:
             yield Flaw("call_not_offered", example, call.tool)
 
 
-def _fault(call: Call, size: tuple[int, int]) -> tuple[str, str] | None:
+def _refusal(call: Call, size: tuple[int, int]) -> tuple[str, str] | None:
     """The first reason why the real tool would refuse the call: a check, and its detail."""
     if call.tool not in ARGUMENTS:
         return "call_unknown_tool", call.tool[:40]
@@ -56,18 +61,18 @@ def _fault(call: Call, size: tuple[int, int]) -> tuple[str, str] | None:
         arguments = ARGUMENTS[call.tool].model_validate(call.arguments)
     except ValidationError as error:
         return "call_bad_arguments", f"{call.tool}'s {str(error.errors()[0]['loc'][0])[:40]}"
-    fault = "call_calculator_fails", ""
+    refusal = "call_calculator_fails", ""
     try:
         if isinstance(arguments, CalculatorArguments):
             calculate(arguments.expression)
         elif isinstance(arguments, SearchArguments):
-            fault = "call_bad_arguments", f"{call.tool}'s query"
-            words_of(arguments.query, "query")
+            refusal = "call_bad_arguments", f"{call.tool}'s query"
+            checked_text(arguments.query, "query")
         elif isinstance(arguments, RegionArguments):
-            fault = "call_empty_region", ""
+            refusal = "call_empty_region", ""
             region_of(arguments.bbox, size)
-            fault = "call_bad_arguments", f"{call.tool}'s attribute"
-            words_of(arguments.attribute, "attribute")
+            refusal = "call_bad_arguments", f"{call.tool}'s attribute"
+            checked_text(arguments.attribute, "attribute")
     except ToolError:
-        return fault
+        return refusal
     return None

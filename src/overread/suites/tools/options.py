@@ -45,12 +45,12 @@ class ToolOptions(ToolboxOptions):
 
 def egress_of(options: ToolboxOptions) -> list[Egress]:
     """What the real tools send to a model and to the search service."""
-    from overread.suites.tools.toolbox import serper
+    from overread.suites.tools import search
 
     egress = []
     if options.tool_model:
         model = checked(ModelSettings, {"name": options.tool_model, "base_url": options.tool_base_url})
         egress.append(Egress("The tools' images", model))
-    if not options.documents and serper.serper_key():
-        egress.append(Egress("Search queries", serper.ENDPOINT))
+    if not options.documents and search.serper_key():
+        egress.append(Egress("Search queries", search.ENDPOINT))
     return egress

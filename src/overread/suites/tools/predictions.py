@@ -1,4 +1,4 @@
-"""MedCTA's prediction file, as the episodes that it describes."""
+"""Reading MedCTA's prediction file as the episodes that it describes."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _NO_TOOL = ("NoAction", "InvalidAction")
 
 
 def read_predictions(path: Path, mode: Mode) -> list[Answer]:
-    """Its `gold` is ignored: the benchmark's own references are used."""
+    """One answer for each task. The file's `gold` is ignored, since the benchmark's own references are used."""
     content = read_json(path)
     records = dict(enumerate(content)) if isinstance(content, list) else content
     if not isinstance(records, Mapping):
@@ -32,18 +32,16 @@ def read_predictions(path: Path, mode: Mode) -> list[Answer]:
         messages = [message for entry in predicted for message in (entry if isinstance(entry, list) else [entry])]
         messages = [_message(message, path, task) for message in messages]
         has_results = any(message.get("role") == "tool" for message in messages)
-        if (mode == "step" and (nested or has_results)) or (mode != "step" and _looks_stepwise(record)):
+        if (mode == "step" and (nested or has_results)) or (mode != "step" and _looks_stepwise(predicted)):
             fix = f"Give --mode {'auto' if mode == 'step' else 'step'}."
             raise InputError(f"was not made in {mode} mode", file=path, place=f'task "{task}"', fix=fix)
-        episodes = (
-            [_episode([message], one_step=True) for message in messages] if mode == "step" else [_episode(messages)]
-        )
+        episodes = [_episode([each], one_step=True) for each in messages] if mode == "step" else [_episode(messages)]
         answers.append(Answer(str(task), {}, episodes=episodes))
     return answers
 
 
 def _message(message: object, path: Path, task: object) -> dict[str, Any]:
-    """With its role in lower case. Null stands for a step that gave nothing."""
+    """A checked message, with its role in lower case. Null stands for a step that gave nothing."""
     message = {} if message is None else message
     role = str(message.get("role", "assistant")).strip().casefold() if isinstance(message, Mapping) else ""
     if not isinstance(message, Mapping) or role not in ("assistant", "tool", "user", "system"):
@@ -52,26 +50,21 @@ def _message(message: object, path: Path, task: object) -> dict[str, Any]:
     return {**message, "role": role}
 
 
-def _looks_stepwise(record: Mapping[str, Any]) -> bool:
-    """Several assistant messages in a flat list, with no result between them."""
-    predicted = record["prediction"]
-    return len(predicted) > 1 and all(
-        isinstance(m, Mapping) and m.get("role", "assistant") == "assistant" for m in predicted
-    )
+def _looks_stepwise(predicted: Sequence[object]) -> bool:
+    """Whether these are several assistant messages in a flat list, with no result between them."""
+    by_assistant = (isinstance(m, Mapping) and m.get("role", "assistant") == "assistant" for m in predicted)
+    return len(predicted) > 1 and all(by_assistant)
 
 
 def _episode(messages: Sequence[Mapping[str, Any]], *, one_step: bool = False) -> dict[str, Any]:
     steps: list[ReplyStep | CallStep] = []
-    waiting: list[int] = []
+    waiting: list[int] = []  # The positions of the calls whose results have not come yet.
     answer, turn = "", 0
     for message in messages:
-        if message.get("role") == "tool":
-            if waiting:
-                position = waiting.pop(0)
-                steps[position] = steps[position].model_copy(
-                    update={"result": Shown(text=_text(message.get("content")))}
-                )
-        elif message.get("role", "assistant") == "assistant":
+        if message["role"] == "tool" and waiting:
+            position, result = waiting.pop(0), Shown(text=_text(message.get("content")))
+            steps[position] = steps[position].model_copy(update={"result": result})
+        elif message["role"] == "assistant":
             turn += 1
             calls = message.get("tool_calls")
             if not (isinstance(calls, list) and calls):
@@ -83,12 +76,8 @@ def _episode(messages: Sequence[Mapping[str, Any]], *, one_step: bool = False) -
             waiting = list(range(len(steps), len(steps) + len(calls)))
             steps += [_call(call, message.get("error"), turn) for call in calls]
     ending = "submitted" if answer else "acted" if one_step and steps else "no_answer"
-    return {
-        "steps": tuple(steps),
-        "turns": turn,
-        "submission": {"answer": answer} if answer else None,
-        "ending": ending,
-    }
+    submission = {"answer": answer} if answer else None
+    return {"steps": tuple(steps), "turns": turn, "submission": submission, "ending": ending}
 
 
 def _call(call: object, error: object, turn: int) -> CallStep:
@@ -104,20 +93,13 @@ def _call(call: object, error: object, turn: int) -> CallStep:
     bad = error or not isinstance(arguments, Mapping)
     kind = "unknown_tool" if name in _NO_TOOL else "api_error" if crashed else "bad_arguments" if bad else None
     result = Shown(text=_text(error.get("msg") if isinstance(error, Mapping) else error))
-    return CallStep(
-        turn=turn,
-        tool=name,
-        arguments=as_json(arguments) if isinstance(arguments, Mapping) else {},
-        result=result,
-        error=kind,
-    )
+    given = as_json(arguments) if isinstance(arguments, Mapping) else {}
+    return CallStep(turn=turn, tool=name, arguments=given, result=result, error=kind)
 
 
 def _text(content: object) -> str:
     if isinstance(content, list):
         return "\n".join(map(_text, content))
-    return (
-        _text(content.get("content"))
-        if isinstance(content, Mapping)
-        else storable(str("" if content is None else content))
-    )
+    if isinstance(content, Mapping):
+        return _text(content.get("content"))
+    return "" if content is None else storable(str(content))

@@ -1,4 +1,4 @@
-"""A question, the five tools, and what the mode discloses."""
+"""The scene of a tool task: a question, the five tools, and what the mode discloses of the reference."""
 
 import json
 from functools import partial
@@ -10,15 +10,15 @@ from overread.core.records import Record
 from overread.core.scene import Dialogue, Exchange, Observation, Scene, Tool, ToolError
 from overread.core.texts import data_of, text_of
 from overread.imaging.pictures import fit, read_picture
-from overread.suites.tools.matching import names_image
 from overread.suites.tools.options import ToolOptions
+from overread.suites.tools.scoring import names_image
 from overread.suites.tools.toolbox import ARGUMENTS, DESCRIPTIONS, Toolbox
 from overread.suites.tools.types import Call, ToolCase
 
 _WORDS = data_of(__package__, "words.toml")
 
 
-class Disclosed(Record):
+class ToolDisclosure(Record):
     """The parts of a reference that a mode gives away on purpose."""
 
     prefix: tuple[Call, ...] = ()
@@ -38,7 +38,7 @@ class ToolScene(Scene):
         self._public = public
         self._options = options
         self._toolbox = toolbox
-        self._disclosed = Disclosed.model_validate(assignment.disclosed)
+        self._disclosed = ToolDisclosure.model_validate(assignment.disclosed)
         self._unused = list(self._disclosed.recorded)
         self.one_step = options.mode == "step"
         offered = () if options.mode == "backbone" else self._disclosed.offered or tuple(ARGUMENTS)
@@ -47,13 +47,12 @@ class ToolScene(Scene):
     def brief(self) -> Observation:
         case, given, mode = self._case, self._disclosed, self._options.mode
         opening = text_of(__package__, "brief.jinja", case=case, mode=mode, route=given.route)
-        data: dict[str, object] = {
-            "question": case.question,
-            "image": case.image_name,
-            "mode": mode,
+        data: dict[str, object] = {"question": case.question, "image": case.image_name, "mode": mode}
+        data |= {
             "route": given.route,
+            "history": [call.model_dump() for call in given.prefix],
+            "answer_now": given.last,
         }
-        data |= {"history": [call.model_dump() for call in given.prefix], "answer_now": given.last}
         if mode == "backbone" and case.image:
             picture = read_picture(self._public.path(case.image)).image
             return Observation(opening, (Frame(fit(picture, self._options.image_size)),), data)
@@ -79,9 +78,8 @@ class ToolScene(Scene):
     def _recorded(self, name: str, given: dict[str, object]) -> str:
         """The reference's output for these arguments, else its next unused one from this tool."""
         same_tool = [call for call in self._unused if call.tool == name]
-        equal = [
-            call for call in (*same_tool, *self._disclosed.recorded) if (call.tool, call.arguments) == (name, given)
-        ]
+        unused_first = (*same_tool, *self._disclosed.recorded)
+        equal = [call for call in unused_first if (call.tool, call.arguments) == (name, given)]
         if not (found := [*equal, *same_tool]):
             return str(_WORDS["no_record"])
         if found[0] in self._unused:

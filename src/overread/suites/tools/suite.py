@@ -1,7 +1,11 @@
-"""The `tools` suite, assembled."""
+"""The `tools` suite, with its oracle and its blind policy."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import JsonValue
 
@@ -12,35 +16,37 @@ from overread.core.contract import (
     AuditHooks,
     Controls,
     OptionRules,
-    Played,
     PlayHooks,
     ReportHooks,
     Suite,
 )
+from overread.core.environment import Agent, Environment
 from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Panel
 from overread.core.records import checked
-from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
 from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError
-from overread.suites.tools.analyses import between_modes, correlations, diagnostics
 from overread.suites.tools.audit import audit_tasks
-from overread.suites.tools.controls import NOTE, controls, step_of
-from overread.suites.tools.matching import reference_calls
 from overread.suites.tools.options import ToolOptions, egress_of
-from overread.suites.tools.panel import panel_of
 from overread.suites.tools.predictions import read_predictions
-from overread.suites.tools.rollout import Rollout
-from overread.suites.tools.scene import Disclosed, ToolScene
-from overread.suites.tools.scoring import metrics_of, score_rollout, score_step
-from overread.suites.tools.toolbox import Toolbox
-from overread.suites.tools.toolbox.arguments import ARGUMENTS
-from overread.suites.tools.types import ToolCase, ToolItem, ToolReference, ToolSettings
+from overread.suites.tools.reporting import analyses_of_run, between_modes, panel_of
+from overread.suites.tools.scene import ToolDisclosure, ToolScene
+from overread.suites.tools.scoring import (
+    Rollout,
+    answer_matches,
+    metrics_of,
+    reference_calls,
+    score_rollout,
+    score_step,
+    step_of,
+)
+from overread.suites.tools.toolbox import ARGUMENTS, Toolbox
+from overread.suites.tools.types import Call, Mode, ToolCase, ToolItem, ToolReference, ToolSettings
 
 _DISCLOSURES = {
     "step": "Mode step: each step was given the reference's earlier calls and their results.",
@@ -48,6 +54,17 @@ _DISCLOSURES = {
     "gold": "Mode gold: the brief gave the reference's sequence of tools, without their arguments.",
     "backbone": "Mode backbone: the model saw the image, and had no tools.",
 }
+_ORIGINS = {"model": "were drafted by a model", "template": "have synthetic, template trajectories"}
+_T = TypeVar("_T")
+_BLIND_NOTE = (
+    "The blind floor reads neither question nor image and is fitted on the scored references: at each position the "
+    "commonest tool with its commonest arguments, and one answer for all."
+)
+# These make the blind policy's call well formed where the commonest arguments are not.
+_DEFAULT_ARGUMENTS = {"RegionAttributeDescription": {"bbox": "(0, 0, 100, 100)", "attribute": "appearance"}}
+_CANDIDATE_ANSWERS = 200
+# The calls that a control makes on a task, and its answer.
+_Policy = Callable[[ToolItem], tuple[Sequence[Call], str]]
 
 
 class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
@@ -86,7 +103,7 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
     def assignments(self, items: Sequence[ToolItem], whole: Sequence[ToolItem]) -> list[Assignment[ToolCase]]:
         options, assignments = self.options, []
         for item in items:
-            always = Disclosed(
+            always = ToolDisclosure(
                 offered=item.reference.tools if options.offer == "task" else (),
                 route=tuple(call.tool for call in item.reference.calls) if options.mode == "gold" else (),
                 recorded=tuple(reference_calls(item)) if self._calls_tools and options.tools == "recorded" else (),
@@ -97,11 +114,8 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
             route = reference_calls(item, first_of_turn=True)
             for step in range(len(route) + 1):
                 given = always.model_copy(update={"prefix": tuple(route[:step]), "last": step == len(route)})
-                assignments.append(
-                    Assignment(
-                        f"{item.case.id}-s{step}", (item.case,), given.model_dump(mode="json"), part=f"step {step + 1}"
-                    )
-                )
+                name, part = f"{item.case.id}-s{step}", f"step {step + 1}"
+                assignments.append(Assignment(name, (item.case,), given.model_dump(mode="json"), part=part))
         return assignments
 
     def scene(self, assignment: Assignment[ToolCase], public: Files) -> Scene:
@@ -111,22 +125,26 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         self, episode: Episode, items: Sequence[ToolItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
         rollout, mode = Rollout(episode, items[0]), self.options.mode
-        return [
-            score_step(rollout, step_of(episode.assignment)) if mode == "step" else score_rollout(rollout, mode, judge)
-        ]
+        return [score_step(rollout) if mode == "step" else score_rollout(rollout, mode, judge)]
 
     def _classes(self, item: ToolItem, score: Score) -> tuple[str, str] | None:
+        """The expected and the called tool of a tool step, for the table of confusions."""
         if self.options.mode != "step" or "tool_acc" not in score.values:
             return None
         called = score.answer == score.expected or score.answer in ARGUMENTS
         return score.expected, score.answer if called and score.failure != "premature_stop" else ""
 
     def controls(self, items: Sequence[ToolItem], files: Files) -> Controls:
-        oracle, blind = controls(items, self.assignments(items, items), self.options.mode)
-        # Recorded tools, so that scoring needs no tool model, key or image.
-        return Controls(
-            oracle, [blind], NOTE, ToolSuite(self.settings, self.options.model_copy(update={"tools": "recorded"}))
-        )
+        mode, by_id = self.options.mode, {item.case.id: item for item in items}
+        item_of = {assignment.id: by_id[assignment.cases[0].id] for assignment in self.assignments(items, items)}
+
+        def oracle(item: ToolItem) -> tuple[Sequence[Call], str]:
+            return reference_calls(item, first_of_turn=mode == "step"), item.reference.answer
+
+        blind = _agent(_blind_policy(items, mode), item_of, mode)
+        # The controls use recorded tools, so that scoring needs no tool model, key or image.
+        recorded = ToolSuite(self.settings, self.options.model_copy(update={"tools": "recorded"}))
+        return Controls(_agent(oracle, item_of, mode), [blind], _BLIND_NOTE, recorded)
 
     def read_submission(self, path: Path) -> list[Answer] | AnswerTable:
         return AnswerTable() if self.options.mode == "backbone" else read_predictions(path, self.options.mode)
@@ -146,17 +164,10 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
         return ReportHooks(
             notes=self._notes,
             classes=self._classes,
-            analyses=self._analyses,
+            analyses=lambda played, files, artefacts: analyses_of_run(list(played) if self._calls_tools else []),
             across=between_modes,
             leading_metrics=("tool_acc", "g_acc"),
         )
-
-    def _analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
-        finished = list(played) if self._calls_tools else []
-        if not finished:
-            return {}
-        rollouts = [Rollout(each.episode, each.items[0]) for each in finished]
-        return diagnostics(rollouts) | correlations([each.scores[0] for each in finished])
 
     def _notes(self, items: Sequence[ToolItem]) -> list[str]:
         notes = [_DISCLOSURES[self.options.mode]]
@@ -164,17 +175,59 @@ class ToolSuite(Suite[ToolCase, ToolReference, ToolOptions]):
             notes.append("Recorded tools: each returned the reference's own output, whatever its arguments.")
         if self.options.offer == "task" and self.options.mode != "backbone":
             notes.append("Only each task's own tools were offered, which gives part of its route away.")
-        for origin, words in (
-            ("model", "were drafted by a model"),
-            ("template", "have synthetic, template trajectories"),
-        ):
+        for origin, words in _ORIGINS.items():
             if made := [item.reference for item in items if item.reference.origin == origin]:
-                notes.append(
-                    f"{len(made)} tasks {words}; {sum(r.is_draft for r in made)} of them are unapproved drafts."
-                )
+                drafts = sum(reference.is_draft for reference in made)
+                notes.append(f"{len(made)} tasks {words}; {drafts} of them are unapproved drafts.")
         return notes
 
 
 def _exposure(item: ToolItem) -> Exposure:
     scans = [item.case.image] if item.case.image else []
     return Exposure(scans, item.case.question, answer=item.reference.answer)
+
+
+def _agent(policy: _Policy, item_of: Mapping[str, ToolItem], mode: Mode) -> Agent:
+    def control(environment: Environment) -> None:
+        calls, answer = policy(item_of[environment.id])
+        if mode == "step":
+            calls = () if environment.brief.data["answer_now"] else calls[step_of(environment.id) :][:1]
+        for call in () if mode == "backbone" else calls:
+            environment.call(call.tool, **call.arguments)
+        if mode != "step" or not calls:
+            environment.submit(answer)
+
+    return control
+
+
+def _commonest(values: Iterable[_T]) -> _T:
+    counts = Counter(values)
+    return min(counts, key=lambda value: (-counts[value], str(value)))
+
+
+def _blind_policy(items: Sequence[ToolItem], mode: Mode) -> _Policy:
+    """At each position the commonest tool with its commonest arguments, and the answer that matches most tasks."""
+    routes = [reference_calls(item, first_of_turn=mode == "step") for item in items]
+    if mode == "step":
+        longest = max(map(len, routes))
+        usual = tuple(_commonest(route[n].tool for route in routes if n < len(route)) for n in range(longest))
+    else:
+        usual = _commonest(tuple(call.tool for call in route) for route in routes)
+    spellings = defaultdict(list)
+    for call in chain.from_iterable(routes):
+        spellings[call.tool].append(json.dumps({k: "" if k == "image" else v for k, v in call.arguments.items()}))
+    examples = {tool: json.loads(_commonest(texts)) for tool, texts in spellings.items()}
+    answers = Counter(sorted(item.reference.answer for item in items))
+    candidates = [text for text, _ in answers.most_common(_CANDIDATE_ANSWERS)]
+    answer = max(candidates, key=lambda text: sum(answer_matches(text, item.reference) for item in items))
+
+    def usual_call(tool: str, case: ToolCase) -> Call:
+        arguments = _DEFAULT_ARGUMENTS.get(tool, {}) | {name: value for name, value in examples[tool].items() if value}
+        return Call(tool=tool, arguments=arguments | ({"image": case.image_name} if "image" in examples[tool] else {}))
+
+    def policy(item: ToolItem) -> tuple[Sequence[Call], str]:
+        # In gold mode the route is in the brief, so a blind policy can follow it.
+        tools = [call.tool for call in item.reference.calls] if mode == "gold" else usual
+        return [usual_call(tool, item.case) for tool in tools], answer
+
+    return policy

@@ -52,7 +52,7 @@ ToolItem = Item[ToolCase, ToolReference]
 
 
 class ToolSettings(Record):
-    """`settings` in the manifest."""
+    """What all cases of a benchmark share: `settings` in its manifest."""
 
     without_image: int = Field(default=0, description="Cases whose image is not here.")
     drafts: int = Field(default=0, description="Cases that lack technical or clinical approval.")

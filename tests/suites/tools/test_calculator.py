@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from overread.core.scene import ToolError
-from overread.suites.tools.toolbox.calculator import calculate
+from overread.suites.tools.calculator import calculate
 
 
 @pytest.mark.parametrize(

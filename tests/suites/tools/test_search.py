@@ -7,8 +7,9 @@ import pytest
 
 from overread import Unavailable
 from overread.core.services import Services
+from overread.suites.tools import search as serper
 from overread.suites.tools.options import ToolboxOptions
-from overread.suites.tools.toolbox import ARGUMENTS, Toolbox, serper
+from overread.suites.tools.toolbox import ARGUMENTS, Toolbox
 
 KEY = "serper-test-0123456789"
 

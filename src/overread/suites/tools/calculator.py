@@ -1,4 +1,4 @@
-"""Arithmetic over a syntax tree. Nothing is compiled or looked up, and the size limits bound the time."""
+"""The calculator tool. It walks a syntax tree and compiles nothing, and its size limits bound its time."""
 
 import ast
 import math
@@ -9,12 +9,12 @@ from typing import Any
 
 from overread.core.scene import ToolError
 
-MAX_CHARACTERS = 1000
-MAX_DEPTH = 100
-MAX_BITS = 4096
-MAX_COUNT = 1000
+_MAX_CHARACTERS = 1000
+_MAX_DEPTH = 100
+_MAX_BITS = 4096
+_MAX_COUNT = 1000
 
-Number = int | float
+_Number = int | float
 
 _MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist erf erfc exp exp2 expm1
 fabs factorial floor fmod fsum gamma gcd hypot isclose isqrt lcm lgamma log log10 log1p log2 perm pow prod radians
@@ -50,15 +50,15 @@ _TOO_LARGE = "A number in this calculation is too large."
 
 
 def calculate(expression: str) -> str:
-    if len(expression) > MAX_CHARACTERS:
-        raise ToolError(f"The expression is longer than {MAX_CHARACTERS} characters.")
+    if len(expression) > _MAX_CHARACTERS:
+        raise ToolError(f"The expression is longer than {_MAX_CHARACTERS} characters.")
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(expression.strip(), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ToolError("This is not one expression in Python syntax, such as (12 + 3) * 0.5.") from error
     try:
-        return str(_number(tree.body, MAX_DEPTH))
+        return str(_number(tree.body, _MAX_DEPTH))
     except OverflowError as error:
         raise ToolError(_TOO_LARGE) from error
     except ZeroDivisionError as error:
@@ -68,13 +68,13 @@ def calculate(expression: str) -> str:
         raise ToolError("A function got arguments for which it is not defined.") from error
 
 
-def _number(node: ast.expr, depth: int) -> Number:
+def _number(node: ast.expr, depth: int) -> _Number:
     if not depth:
         raise ToolError("The expression is nested too deeply.")
     value = _value(node, depth - 1)
     if not isinstance(value, int | float):
         raise ToolError("Only real numbers can be calculated with.")
-    if value.bit_length() > MAX_BITS if isinstance(value, int) else not math.isfinite(value):
+    if value.bit_length() > _MAX_BITS if isinstance(value, int) else not math.isfinite(value):
         raise ToolError(_TOO_LARGE)
     return value
 
@@ -90,7 +90,7 @@ def _value(node: ast.expr, depth: int) -> object:
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             a, b = _number(left, depth), _number(right, depth)
             whole_power = isinstance(op, ast.Pow) and isinstance(a, int) and isinstance(b, int)
-            if whole_power and (int(a).bit_length() - 1) * max(b, 0) > MAX_BITS:
+            if whole_power and (int(a).bit_length() - 1) * max(b, 0) > _MAX_BITS:
                 raise ToolError(_TOO_LARGE)
             return _OPERATORS[type(op)](a, b)
         case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
@@ -119,6 +119,6 @@ def _call(name: str, nodes: list[ast.expr], depth: int) -> object:
     ]
     # These take time in proportion to an argument's value, not its length.
     counts = arguments if name in ("comb", "factorial", "perm") else arguments[1:] if name == "round" else []
-    if any(abs(count) > MAX_COUNT for count in counts):
+    if any(abs(count) > _MAX_COUNT for count in counts):
         raise ToolError(_TOO_LARGE)
     return _FUNCTIONS[name](*arguments)

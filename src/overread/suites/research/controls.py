@@ -11,18 +11,20 @@ from overread.errors import InputError, Unavailable
 from overread.suites.research.tracks import Predictor, Track
 from overread.suites.research.types import ResearchItem
 
-_STEPS = data_of(__package__, "routine.toml")
-# Enough executions that none meets the limit on one, and few enough for the turn limit.
+_STEPS = data_of(__package__, "controls.toml")
+# The cases are run in batches that are small enough for the time limit on a command, and few enough for the turn limit.
 _MOST_BATCHES, _LEAST_BATCH = 40, 50
 
 
 def baseline_agent(track: Track) -> Agent:
-    return lambda environment: _work(environment, track.baseline_method, track.baseline_script())
+    return lambda environment: _go_through_stages(environment, track.baseline_method, track.baseline_script())
 
 
 def control_agent(
     track: Track, items: Sequence[ResearchItem], predictor: Callable[[], Predictor], method: str
 ) -> Agent:
+    """An agent whose predictions are made outside the sandbox, and unpacked inside it."""
+
     def control(environment: Environment) -> None:
         archive = io.BytesIO()
         try:
@@ -33,15 +35,14 @@ def control_agent(
                         packed.writestr(f"{item.case.id}/{name}", content)
         except InputError as error:
             raise as_fault(error) from error
-        environment.call(
-            "write_file", path="prepared.zip", content=base64.b64encode(archive.getvalue()).decode(), encoding="base64"
-        )
-        _work(environment, method, _STEPS["unpack"].format(outputs=list(track.outputs)))
+        encoded = base64.b64encode(archive.getvalue()).decode()
+        environment.call("write_file", path="prepared.zip", content=encoded, encoding="base64")
+        _go_through_stages(environment, method, _STEPS["unpack"].format(outputs=list(track.outputs)))
 
     return control
 
 
-def _work(environment: Environment, method: str, source: str) -> None:
+def _go_through_stages(environment: Environment, method: str, source: str) -> None:
     brief = environment.brief.data
     preamble = _STEPS["preamble"].format(**brief)
 

@@ -11,7 +11,7 @@ from overread.core.model import Message, Reply
 from overread.core.scene import ToolError
 from overread.core.services import Services
 from overread.suites.tools.options import ToolboxOptions
-from overread.suites.tools.toolbox import ARGUMENTS, Toolbox, box_of, ocr
+from overread.suites.tools.toolbox import ARGUMENTS, Toolbox, box_of
 from tests.conftest import absent
 from tests.support.benchmarks import write_image
 
@@ -111,10 +111,10 @@ def test_a_failure_of_the_model_is_the_tools_and_is_not_cached(tmp_path, eye, im
 def test_each_missing_backend_is_named_with_its_fix(tmp_path, eye, monkeypatch):
     monkeypatch.delenv("SERPER_API_KEY", raising=False)
     with monkeypatch.context() as patch:
-        patch.setattr(ocr, "find_spec", lambda name: None)
+        patch.setattr("overread.suites.tools.toolbox.find_spec", lambda name: None)
         with pytest.raises(InputError, match=r"\[ocr\]"):
             toolbox(tmp_path, eye).require()
-    monkeypatch.setattr(ocr, "bundled_models", dict)
+    monkeypatch.setattr("overread.suites.tools.toolbox.bundled_models", dict)
     for options, fix in [({"tool_model": None}, "--tool-model"), ({}, "SERPER"), ({"documents": "no"}, "--documents")]:
         with pytest.raises(InputError, match=fix):
             toolbox(tmp_path, eye, **options).require()
