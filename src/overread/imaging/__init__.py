@@ -1,1 +1,1 @@
-"""Reading and rendering medical images. Every coordinate carries its frame."""
+"""Reads and renders medical images. A coordinate's name says which frame of reference it is in."""

@@ -1,4 +1,7 @@
-"""Where voxels are. All positions are RAS millimetres: +r is the patient's right, +a the front, +s the head."""
+"""Points, and the grids that place voxels in the patient.
+
+Positions in a volume are RAS millimetres: +r is the patient's right, +a the front and +s the head.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,12 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
-
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""From DICOM's and ITK's frame to ours, and back: it is its own inverse."""
-
 Box = tuple[slice, slice, slice]
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Converts DICOM's and ITK's coordinates to ours. It is its own inverse."""
 FLIP = np.diag(LPS_TO_RAS)[:3]
 """Multiplies points from LPS to RAS, and back."""
 
@@ -68,14 +69,14 @@ class Grid:
         """RAS positions of (fractional) indices; both are [..., 3]."""
         even = np.array(indices, dtype=np.float64)
         if self.slice_positions is not None:
-            even[..., 2] = _along(even[..., 2], np.arange(self.shape[2]), self.slice_positions)
+            even[..., 2] = _interpolate(even[..., 2], np.arange(self.shape[2]), self.slice_positions)
         return np.asarray(even @ self.affine_ras[:3, :3].T + self.affine_ras[:3, 3], dtype=np.float64)
 
     def index_of(self, points_ras: ArrayLike) -> Floats:
         """Fractional indices of RAS positions, which may lie outside the array; both are [..., 3]."""
         indices = np.asarray(points_ras, dtype=np.float64) @ self._inverse[:3, :3].T + self._inverse[:3, 3]
         if self.slice_positions is not None:
-            indices[..., 2] = _along(indices[..., 2], self.slice_positions, np.arange(self.shape[2]))
+            indices[..., 2] = _interpolate(indices[..., 2], self.slice_positions, np.arange(self.shape[2]))
         return np.asarray(indices, dtype=np.float64)
 
     def nearest_voxels(self, points_ras: ArrayLike) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
@@ -91,7 +92,7 @@ class Grid:
     @cached_property
     def bounds_ras(self) -> Floats:
         """The lowest and highest r, a and s that the voxels cover, as [2, 3]."""
-        corners = self.ras_of(list(product(*((-0.5, size - 0.5) for size in self.shape))))
+        corners = grid_corners(self, margin=0.5)
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
     @property
@@ -99,10 +100,10 @@ class Grid:
         """The volume of one voxel in each slice k."""
         edges = np.linspace(-0.5, self.shape[2] - 0.5, self.shape[2] + 1, dtype=np.float64)
         if self.slice_positions is not None:
-            edges = _along(edges, np.arange(self.shape[2]), self.slice_positions)
+            edges = _interpolate(edges, np.arange(self.shape[2]), self.slice_positions)
         return np.asarray(abs(np.linalg.det(self.affine_ras[:3, :3])) * np.diff(edges) / 1000, dtype=np.float64)
 
-    def cropped(self, box: tuple[slice, slice, slice]) -> "Grid":
+    def cropped(self, box: Box) -> "Grid":
         """The grid of `array[box]`."""
         (i, j, k), stops = [part.start for part in box], [part.stop for part in box]
         affine = self.affine_ras.copy()
@@ -118,7 +119,7 @@ class Grid:
         return bool(np.abs(self.ras_of(edges) - other.ras_of(edges)).max() <= tolerance_mm)
 
 
-def _along(values: Floats, known: NDArray[Any], mapped: NDArray[Any]) -> Floats:
+def _interpolate(values: Floats, known: NDArray[Any], mapped: NDArray[Any]) -> Floats:
     """Piecewise-linear interpolation that carries on beyond both ends at the last step's slope."""
     if len(known) < 2:
         return values
@@ -147,10 +148,25 @@ def box_around(points_ras: Floats, grid: Grid) -> Box:
 
 
 def slice_centres(grid: Grid, box: Box) -> Iterator[tuple[tuple[slice, slice, int], Floats]]:
-    """Slice by slice, to bound memory: where it is in the array, and its voxels' RAS centres as [i, j, 3]."""
+    """For each slice of the box, its place in the array and its voxels' RAS centres [i, j, 3]. This bounds memory."""
     i, j = np.mgrid[box[0], box[1]]
     for k in range(box[2].start, box[2].stop if i.size else 0):
         yield (box[0], box[1], k), grid.ras_of(np.stack([i, j, np.full_like(i, k)], axis=-1))
+
+
+def occupied_box(inside: NDArray[np.bool_]) -> Box | None:
+    """The smallest box that holds every true voxel, or None if there is none."""
+    spans = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    if not spans[0].size:
+        return None
+    i, j, k = (slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+    return i, j, k
+
+
+def with_margin(box: Box, grid: Grid) -> Box:
+    """The box with one more voxel on each side. That keeps the thickness of its end slices where spacing is uneven."""
+    i, j, k = (slice(max(s.start - 1, 0), min(s.stop + 1, size)) for s, size in zip(box, grid.shape, strict=True))
+    return i, j, k
 
 
 def whole_box(grid: Grid) -> Box:
@@ -170,7 +186,7 @@ def axis_aligned_grid(bounds_ras: Floats, pitch_mm: ArrayLike, *, least: int = 1
 
 
 def pitch_for(grid: Grid, most_voxels: int) -> float:
-    """The finest cubic voxel worth having: no finer than the grid's own, and no more than `most_voxels` of them."""
+    """The side of a cubic voxel that is no finer than the grid's own, and gives at most `most_voxels` voxels."""
     low, high = grid.bounds_ras
     return max(min(grid.spacing_mm), float(np.cbrt(np.prod(high - low) / most_voxels)))
 
@@ -178,7 +194,7 @@ def pitch_for(grid: Grid, most_voxels: int) -> float:
 def sample_on_grid(
     grid: Grid, value_at: Callable[[Floats], NDArray[Any]], dtype: DTypeLike = np.float32
 ) -> NDArray[Any]:
-    """An array on `grid` of a function of RAS positions."""
+    """An array on `grid` that holds `value_at` of each voxel's RAS position."""
     values = np.empty(grid.shape, dtype=dtype)
     for where, points in slice_centres(grid, whole_box(grid)):
         values[where] = value_at(points)

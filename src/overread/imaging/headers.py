@@ -1,4 +1,4 @@
-"""The words in an image file's header, whatever its format. No pixel is decoded."""
+"""Extracts the text in an image file's header, whatever its format. No pixel is decoded."""
 
 import re
 import warnings
@@ -25,14 +25,14 @@ _EXIF_TEXTS = frozenset(
     {"ImageDescription", "DocumentName", "PageName", "UserComment", "Artist", "CameraOwnerName", "BodySerialNumber"}
     | {"XPTitle", "XPComment", "XPAuthor", "XPKeywords", "XPSubject"}
 )
-# MetaImage's fields of layout, whose values ("True", "RAI") are nobody's words.
+# MetaImage's fields that describe the layout. Their values ("True", "RAI") are not free text.
 _LAYOUT = re.compile(r"ObjectType|NDims|DimSize|Offset|(Binary|Compressed|Element|Transform|Center|Anatomical)\w+")
 _STOCK_COMMENT = re.compile(r"Complete NRRD|https?://teem|This NRRD file|on \d{4}-")
 
 
 @dataclass(frozen=True)
 class HeaderWords:
-    """`fields` are names with their texts, and a name may recur. `attached` names a slide's photographs."""
+    """A header's text. `fields` pairs names, which may recur, with texts. `attached` names a slide's photographs."""
 
     fields: tuple[Field, ...] = ()
     attached: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class HeaderWords:
 
 
 def header_words(path: Path, keywords: Collection[str]) -> HeaderWords:
-    """Of DICOM, the attributes in `keywords` at any depth. Of other formats, all free text."""
+    """Read a DICOM file's attributes in `keywords`, at any depth, or all the free text of another format."""
     try:
         with warnings.catch_warnings(action="ignore"):
             found = _read(path, keywords)
@@ -113,7 +113,7 @@ def _metaimage(path: Path) -> Iterator[Field]:
 
 
 def _png(path: Path) -> Iterator[Field]:
-    """Text may follow the pixels, and Pillow's own route to it decodes them."""
+    """Walk the chunks by hand: text may follow the pixels, and Pillow would decode them to reach it."""
     from PIL.PngImagePlugin import PngStream
 
     with path.open("rb") as file:

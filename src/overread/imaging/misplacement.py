@@ -1,4 +1,4 @@
-"""Signs that a region does not lie where it was drawn. Each is judged on a fixed sample of the region's points."""
+"""Detects a region that does not lie where it was drawn, from a fixed sample of its points."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,17 +19,17 @@ Bools = NDArray[np.bool_]
 _POINTS, _FEWEST_POINTS = 2000, 30
 _THUMBNAIL, _COARSE = 1024, 128
 _AIR_HU = -900
-# Of the range of values: below this an MR or PET voxel is background.
+# An MR or PET voxel below this share of the range of values is background.
 _BACKGROUND = 0.02
 _BLACK, _GLASS, _GLASS_CHROMA = 3, 210, 10
 _NEARLY_ALL = 0.9
 # A mirror image must stand out from its surroundings this well, and this much better than the region does.
-_PLAIN, _CLEARER = 0.8, 0.5
+_LEAST_CONTRAST, _LEAST_GAIN = 0.8, 0.5
 
 
 @dataclass(frozen=True)
-class _Scan:
-    """Each function takes points as [n, axes]. `values` is NaN beyond the scan."""
+class _Sampler:
+    """Reads an image at points [n, axes]. `values` is NaN beyond the image, and each mirror flips the points."""
 
     values: Callable[[Floats], NDArray[Any]]
     blank: Callable[[Floats], Bools]
@@ -37,7 +37,7 @@ class _Scan:
 
 
 def misplaced_mask(mask: Mask, volume: Volume) -> Misplacement | None:
-    """For a mask that is not empty. Air is blank only outside the body, so lungs and bowel are not."""
+    """How a non-empty mask is misplaced, if it is. Air is blank only outside the body, so lungs and bowel are not."""
     grid, flat = volume.grid, np.flatnonzero(mask.inside)
     chosen = np.random.default_rng(0).choice(flat, min(len(flat), _POINTS), replace=False)
     points = mask.grid.ras_of(np.column_stack(np.unravel_index(chosen, mask.inside.shape)))
@@ -60,11 +60,11 @@ def misplaced_mask(mask: Mask, volume: Volume) -> Misplacement | None:
         return lambda at: grid.ras_of(np.where(axes, last - grid.index_of(at), grid.index_of(at)))
 
     flips = [flipping(axes) for axes in product((False, True), repeat=3) if any(axes)]
-    return _judged(points, mask.contains, _Scan(values, blank, [lambda at: at * FLIP, *flips]))
+    return _misplacement(points, mask.contains, _Sampler(values, blank, [lambda at: at * FLIP, *flips]))
 
 
 def misplaced_outline(outline: Outline, slide: Slide) -> Misplacement | None:
-    """For an outline that is not empty. Blank is glass or black that reaches the edge of the scanned area."""
+    """How a non-empty outline is misplaced, if it is. Blank is glass or black that reaches the scanned area's edge."""
     import shapely
 
     corner, extent = np.array(slide.bounds[:2]), np.array(slide.bounds[2:])
@@ -84,8 +84,8 @@ def misplaced_outline(outline: Outline, slide: Slide) -> Misplacement | None:
         return lambda at: np.where(axes, 2 * corner + extent - at, at)
 
     mirrors = [*map(flipping, ((True, False), (False, True), (True, True))), lambda at: at[:, ::-1]]
-    scan = _Scan(lambda at: read(grey, at), lambda at: read(empty, at) == 1, mirrors)
-    return _judged(_points_in(outline), lambda at: np.asarray(shapely.contains_xy(outline.shape, *at.T)), scan)
+    scan = _Sampler(lambda at: read(grey, at), lambda at: read(empty, at) == 1, mirrors)
+    return _misplacement(_points_in(outline), lambda at: np.asarray(shapely.contains_xy(outline.shape, *at.T)), scan)
 
 
 def _points_in(outline: Outline) -> Floats:
@@ -106,7 +106,7 @@ def _reaching_edge(empty: Bools) -> Bools:
     return np.asarray(labels[1:-1, 1:-1] == labels[0, 0])
 
 
-def _judged(points: Floats, contains: Callable[[Floats], Bools], scan: _Scan) -> Misplacement | None:
+def _misplacement(points: Floats, contains: Callable[[Floats], Bools], scan: _Sampler) -> Misplacement | None:
     def fits(at: Floats) -> bool:
         return bool((~np.isnan(scan.values(at)) & ~scan.blank(at)).mean() >= _NEARLY_ALL)
 
@@ -121,7 +121,7 @@ def _judged(points: Floats, contains: Callable[[Floats], Bools], scan: _Scan) ->
     around = moved[~contains(moved)]
     own = _contrast(scan.values(points), scan.values(around))
     there = (_contrast(scan.values(mirror(points)), scan.values(mirror(around))) for mirror in fitting)
-    if any(contrast > _PLAIN and contrast - own > _CLEARER for contrast in there):
+    if any(contrast > _LEAST_CONTRAST and contrast - own > _LEAST_GAIN for contrast in there):
         return "mirrored"
     return "blank" if scan.blank(points).mean() > 0.5 else None
 

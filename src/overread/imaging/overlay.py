@@ -1,4 +1,4 @@
-"""The lettering on a frame. It is yellow, so that it cannot be taken for anything in a grey image."""
+"""Draws labels and scale bars on a frame. They are yellow, so that they cannot be taken for part of a grey image."""
 
 import math
 from functools import cache

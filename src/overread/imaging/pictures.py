@@ -32,7 +32,7 @@ _SHRINK = "Crop or downsample it."
 
 @dataclass(frozen=True)
 class DecodedPicture:
-    """A grey ("L") or "RGB" image, and what was done to the stored pixels to get it."""
+    """A grey ("L") or "RGB" image. `turned` and `stretched` say whether it was set upright or scaled to eight bits."""
 
     image: Image.Image
     suffix: str
@@ -82,7 +82,7 @@ def _decode(stored: Image.Image, file: Path | None) -> DecodedPicture:
 
 
 def stretch(image: Image.Image | NDArray[Any]) -> Image.Image:
-    """Eight-bit grey, from the lowest finite value to the highest."""
+    """Scale to eight-bit grey, from the lowest finite value to the highest."""
     values = np.asarray(image, dtype=np.float64)
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)

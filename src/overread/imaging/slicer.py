@@ -25,11 +25,11 @@ _MOST_STEPS = 2_000_000
 # All of Slicer's scenes share one event broker, which has no lock of its own.
 _lock = threading.Lock()
 _nodes: "weakref.WeakKeyDictionary[Volume, list[Any]]" = weakref.WeakKeyDictionary()
-_orphans: deque[list[Any]] = deque()
+_unused_nodes: deque[list[Any]] = deque()
 
 
 def require_slicer() -> None:
-    """Refuse, with the remedy, if Slicer cannot be loaded."""
+    """Raise an error that says what to install, if Slicer cannot be loaded."""
     # An unrelated package is also called "slicer".
     if find_spec("slicer_core") is None:
         raise missing_extra("3D Slicer's slices", "slicer")
@@ -42,25 +42,25 @@ def require_slicer() -> None:
 
 def draw_slice(volume: Volume, view: SliceView, window: Window) -> Grey:
     """Slicer's linear reslice and its window/level, as [y, x]. Outside the volume, and at NaN, it is black."""
-    with _stage() as stage:
+    with _locked_scene() as scene:
         if volume not in _nodes:
-            _nodes[volume] = nodes = stage.add(volume)
-            weakref.finalize(volume, _orphaned, nodes).atexit = False
-        return stage.draw(_nodes[volume], view, window)
+            _nodes[volume] = nodes = scene.add(volume)
+            weakref.finalize(volume, _release, nodes).atexit = False
+        return scene.draw(_nodes[volume], view, window)
 
 
 def ras_of(view: SliceView, screen: ArrayLike) -> Floats:
-    """`view.ras_of(screen)` as Slicer's slice node has it."""
+    """What `view.ras_of(screen)` gives, worked out by Slicer's slice node, so that the two can be compared."""
     x, y = np.moveaxis(np.asarray(screen, dtype=np.float64), -1, 0)
-    with _stage() as stage:
-        xy_to_ras = stage.aim(view)
+    with _locked_scene() as scene:
+        xy_to_ras = scene.set_view(view)
     # Slicer counts rows upwards, and a whole number is a pixel's centre.
     positions = np.stack([x - 0.5, view.size - 0.5 - y], axis=-1)
     return np.asarray(positions @ xy_to_ras[:3, :2].T + xy_to_ras[:3, 3], dtype=np.float64)
 
 
-class _Stage:
-    """A scene with one slice view."""
+class _SliceScene:
+    """A Slicer scene with one slice view."""
 
     def __init__(self) -> None:
         require_slicer()
@@ -76,11 +76,11 @@ class _Stage:
 
     def add(self, volume: Volume) -> list[Any]:
         """The volume's node, its display node and, for uneven slices, its transform."""
-        helpers = []
+        transforms = []
         if volume.grid.slice_positions is not None and volume.grid.shape[2] > 1:
-            evening = self._evening(volume.grid, volume.grid.slice_positions)
-            helpers.append(self.scene.AddNewNodeByClass("vtkMRMLGridTransformNode"))
-            helpers[0].SetAndObserveTransformFromParent(evening)
+            to_even = self._to_even_spacing(volume.grid, volume.grid.slice_positions)
+            transforms.append(self.scene.AddNewNodeByClass("vtkMRMLGridTransformNode"))
+            transforms[0].SetAndObserveTransformFromParent(to_even)
         display = self.scene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")
         display.AutoWindowLevelOff()
         display.InterpolateOn()
@@ -90,9 +90,9 @@ class _Stage:
         # With whole numbers, Slicer would round what it interpolates, and the window's ends too.
         node.SetAndObserveImageData(_image(np.asfortranarray(volume.values, dtype=np.float32)))
         node.SetAndObserveDisplayNodeID(display.GetID())
-        for transform in helpers:
+        for transform in transforms:
             node.SetAndObserveTransformNodeID(transform.GetID())
-        return [node, display, *helpers]
+        return [node, display, *transforms]
 
     def remove(self, nodes: list[Any]) -> None:
         composite = self._logic.GetSliceCompositeNode()
@@ -103,7 +103,7 @@ class _Stage:
         while nodes:
             self.scene.RemoveNode(nodes.pop())
 
-    def aim(self, view: SliceView) -> Floats:
+    def set_view(self, view: SliceView) -> Floats:
         """Set the slice node to the view, and return its XYToRAS."""
         centre, field = np.array(view.centre_ras, dtype=np.float64), view.size * view.mm_per_pixel
         across, down, _ = AXES[view.plane]
@@ -122,8 +122,8 @@ class _Stage:
         node, display, *_ = nodes
         display.SetWindowLevel(window.width, window.level)
         self._logic.GetSliceCompositeNode().SetBackgroundVolumeID(node.GetID())
-        self.aim(view)
-        self._unsnap()
+        self.set_view(view)
+        self._use_exact_transform()
         pipeline = self._logic.GetImageDataConnection().GetProducer()
         pipeline.Update()
         rgba = _pixels(pipeline.GetOutputDataObject(0), view.size)
@@ -132,7 +132,7 @@ class _Stage:
         shown = (rgba[..., 3] > 0) & ~np.isnan(values[..., 0])
         return np.where(shown, rgba[..., 0], 0).astype(np.uint8)
 
-    def _unsnap(self) -> None:
+    def _use_exact_transform(self) -> None:
         """Reslice by Slicer's exact transform.
 
         For speed it drops any tilt below a thousandth of a voxel per voxel. Across thick slices that moves the
@@ -144,7 +144,7 @@ class _Stage:
         if self._slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(layer.GetXYToIJKTransform(), exact):
             layer.GetReslice().SetResliceTransform(exact)
 
-    def _evening(self, grid: Grid, positions: Floats) -> Any:
+    def _to_even_spacing(self, grid: Grid, positions: Floats) -> Any:
         """The transform from true positions to where evenly spaced slices would have them.
 
         Slicer's DICOM loader also keeps uneven slices as they are, under a grid transform.
@@ -170,29 +170,29 @@ class _Stage:
         return transform
 
 
-_the_stage = cache(_Stage)
+_shared_scene = cache(_SliceScene)
 
 
 @contextmanager
-def _stage() -> Iterator[_Stage]:
+def _locked_scene() -> Iterator[_SliceScene]:
     try:
         with _lock:
-            yield _the_stage()
+            yield _shared_scene()
     finally:
-        _clear_orphans()
+        _remove_unused_nodes()
 
 
-def _orphaned(nodes: list[Any]) -> None:
-    _orphans.append(nodes)
-    _clear_orphans()
+def _release(nodes: list[Any]) -> None:
+    _unused_nodes.append(nodes)
+    _remove_unused_nodes()
 
 
-def _clear_orphans() -> None:
+def _remove_unused_nodes() -> None:
     # A volume can be collected in the middle of a draw, so this never waits: the lock's holder clears up after.
-    while _orphans and _lock.acquire(blocking=False):
+    while _unused_nodes and _lock.acquire(blocking=False):
         try:
-            if _orphans:
-                _the_stage().remove(_orphans.popleft())
+            if _unused_nodes:
+                _shared_scene().remove(_unused_nodes.popleft())
         finally:
             _lock.release()
 

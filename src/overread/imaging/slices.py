@@ -28,7 +28,7 @@ Singles = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class SliceView:
-    """A square of `size` pixels around `centre_ras`."""
+    """The part of a plane that is shown: a square of `size` pixels around `centre_ras`."""
 
     plane: Plane
     centre_ras: tuple[float, float, float]
@@ -97,7 +97,7 @@ class Window:
 
 
 def automatic_window(volume: Volume) -> Window:
-    """From percentiles of the values above the background, on a lattice that is the same for any storage order."""
+    """A window from percentiles of the values above the background. It is the same for any storage order."""
     low, high = volume.grid.bounds_ras
     steps = (np.arange(48) + 0.37) / 48
     lattice = low + np.stack(np.meshgrid(steps, steps, steps), axis=-1) * (high - low)
@@ -119,7 +119,7 @@ Slicer = Callable[[Volume, SliceView, Window], Grey]
 
 
 def draw_slice(volume: Volume, view: SliceView, window: Window) -> Grey:
-    """Linear interpolation."""
+    """Draw a windowed slice [y, x] by linear interpolation."""
     with np.errstate(over="ignore", invalid="ignore"):
         quick = _draw_aligned(volume, view, window)
     return window.grey(volume.sample(view.pixels_ras()), inverted=volume.inverted) if quick is None else quick
@@ -144,17 +144,17 @@ def _draw_aligned(volume: Volume, view: SliceView, window: Window) -> Grey | Non
     if not (rows.size and columns.size and inside[0, through]):
         return grey
     depth, ys, xs = (
-        Taps.at(indices[places, axis], grid.shape[axis])
+        _Taps.at(indices[places, axis], grid.shape[axis])
         for places, axis in ((rows[:1], through), (rows, down), (columns, across))
     )
-    plane, largest = plane_of(volume.values.transpose(through, down, across), depth, ys, xs)
+    plane, largest = _blend_through(volume.values.transpose(through, down, across), depth, ys, xs)
     gain = (-255 if volume.inverted else 255) / window.width
     doubt = _ROUNDING * ((largest + abs(window.level)) * abs(gain) + 255)
     if not (doubt < 0.1 and max(largest, window.width) < 1e30 and window.width > 1e-30):
         return None
     plane *= np.float32(gain)
     plane += np.float32(128 - window.level * gain - doubt)
-    levels = stretched(plane, ys, xs)
+    levels = _resample_plane(plane, ys, xs)
     lower = levels.clip(0.5, 255.5, out=levels).astype(np.uint8)
     levels += np.float32(2 * doubt)
     y, x = np.divmod(np.flatnonzero(lower != levels.astype(np.uint8)), columns.size)
@@ -174,8 +174,8 @@ def fused(base: Grey, overlay: Grey, opacity: float) -> NDArray[np.uint8]:
     return np.asarray(np.rint(base[..., None] * (1 - weight) + colour * weight), dtype=np.uint8)
 
 
-class Taps(NamedTuple):
-    """For each position on an axis: the voxels on either side, counted from `span.start`, and the second's weight."""
+class _Taps(NamedTuple):
+    """Linear interpolation along one axis: each position's two voxels, from `span.start`, and the second's weight."""
 
     span: slice
     first: NDArray[np.intp]
@@ -183,7 +183,7 @@ class Taps(NamedTuple):
     weight: Singles
 
     @classmethod
-    def at(cls, indices: Floats, size: int) -> "Taps":
+    def at(cls, indices: Floats, size: int) -> "_Taps":
         within = np.minimum(np.maximum(indices, 0), size - 1)
         first = within.astype(np.intp)
         second, start = np.minimum(first + 1, size - 1), int(first.min())
@@ -191,8 +191,8 @@ class Taps(NamedTuple):
         return cls(span, first - start, second - start, (within - first).astype(np.float32))
 
 
-def plane_of(values: NDArray[Any], through: Taps, down: Taps, across: Taps) -> tuple[Singles, float]:
-    """The plane at one position `through` values [through, down, across], and the largest magnitude that went into it.
+def _blend_through(values: NDArray[Any], through: _Taps, down: _Taps, across: _Taps) -> tuple[Singles, float]:
+    """Interpolate one plane of `values` [through, down, across], and give the largest magnitude that went into it.
 
     The magnitude bounds the rounding error. It is not finite if any of the voxels is not.
     """
@@ -205,15 +205,15 @@ def plane_of(values: NDArray[Any], through: Taps, down: Taps, across: Taps) -> t
     return _blend(slab[0].astype(np.float32), slab[-1].astype(np.float32), through.weight), largest
 
 
-def stretched(plane: Singles, down: Taps, across: Taps) -> Singles:
-    """The plane [down, across] at every pair of positions."""
+def _resample_plane(plane: Singles, down: _Taps, across: _Taps) -> Singles:
+    """Interpolate the plane [down, across] at every pair of positions."""
     # Whole rows are quicker to gather than columns, so columns are gathered while there are fewest rows.
     if len(plane) <= len(down.first):
-        return _along(_along(plane, across, 1), down, 0)
-    return _along(_along(plane, down, 0), across, 1)
+        return _blend_along(_blend_along(plane, across, 1), down, 0)
+    return _blend_along(_blend_along(plane, down, 0), across, 1)
 
 
-def _along(plane: Singles, taps: Taps, axis: int) -> Singles:
+def _blend_along(plane: Singles, taps: _Taps, axis: int) -> Singles:
     first, second = (plane.take(voxels, axis, mode="wrap") for voxels in (taps.first, taps.second))
     return _blend(first, second, taps.weight if axis else taps.weight[:, None])
 

@@ -1,6 +1,7 @@
-"""A three-dimensional image with its geometry."""
+"""A three-dimensional image, and a region of one. Both carry their grid, so storage order does not matter."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from overread.imaging.geometry import Floats, Grid, PointRAS
+from overread.imaging.geometry import (
+    Floats,
+    Grid,
+    PointRAS,
+    box_around,
+    grid_corners,
+    occupied_box,
+    slice_centres,
+    with_margin,
+)
+
+FIRST_VOXEL = (slice(0, 1), slice(0, 1), slice(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +68,27 @@ class Mask:
 
     def tight(self) -> "Mask":
         """The same region, cropped to one voxel around it."""
-        spans = [np.flatnonzero(self.inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        i, j, k = (
-            slice(max(int(span[0]) - 1, 0), min(int(span[-1]) + 2, size)) if span.size else slice(0, 1)
-            for span, size in zip(spans, self.grid.shape, strict=True)
-        )
-        return Mask(self.inside[i, j, k].copy(), self.grid.cropped((i, j, k)), self.names, self.warnings)
+        occupied = occupied_box(self.inside)
+        box = with_margin(occupied, self.grid) if occupied else FIRST_VOXEL
+        return Mask(self.inside[box].copy(), self.grid.cropped(box), self.names, self.warnings)
+
+    def voxels_in_slice(self, k: int) -> NDArray[np.intp]:
+        """The indices [n, 3] of the voxels that are inside in slice `k`."""
+        return np.insert(np.argwhere(self.inside[:, :, k]), 2, k, axis=1)
+
+    def voxels_of(self, grid: Grid) -> Iterator[NDArray[np.intp]]:
+        """The voxels of another grid whose centres are inside, as batches of indices [n, 3].
+
+        A region too small to hold any centre gets the voxels that it lies in.
+        """
+        found = False
+        for (i, j, k), points in slice_centres(grid, box_around(grid_corners(self.grid, margin=0.5), grid)):
+            voxels = np.insert(np.argwhere(self.contains(points)), 2, 0, axis=1) + np.array([i.start, j.start, k])
+            found = found or len(voxels) > 0
+            yield voxels
+        if not found:
+            nearest, within = grid.nearest_voxels(self.points_ras)
+            yield np.unique(nearest[within], axis=0)
 
     @cached_property
     def points_ras(self) -> Floats:
@@ -88,7 +115,7 @@ class Mask:
         return np.asarray(within & self.inside[tuple(held)])
 
     def distance_mm(self, point: PointRAS) -> float:
-        """From `point` to the nearest centre of a voxel inside."""
+        """The distance from `point` to the nearest centre of a voxel inside."""
         return float(np.linalg.norm(self.points_ras - point, axis=1).min())
 
     def lesions(self) -> list["Mask"]:
@@ -97,10 +124,9 @@ class Mask:
 
         labels, _ = ndimage.label(self.inside, structure=np.ones((3, 3, 3)))
         parts = []
-        for label, box in enumerate(ndimage.find_objects(labels), start=1):
-            # One voxel of margin keeps the thickness of the outermost slices where spacing is uneven.
-            i, j, k = (slice(max(s.start - 1, 0), min(s.stop + 1, n)) for s, n in zip(box, labels.shape, strict=True))
-            parts.append(Mask(labels[i, j, k] == label, self.grid.cropped((i, j, k)), self.names))
+        for label, occupied in enumerate(ndimage.find_objects(labels), start=1):
+            box = with_margin(occupied, self.grid)
+            parts.append(Mask(labels[box] == label, self.grid.cropped(box), self.names))
         return sorted(parts, key=lambda part: (-round(part.volume_ml, 6), *np.round(part.centroid, 2)))
 
     def deepest_point(self) -> PointRAS:
@@ -113,7 +139,7 @@ class Mask:
         return PointRAS(*ordered[len(ordered) // 2].tolist())
 
     def to_bytes(self) -> bytes:
-        """As a NumPy archive, which unlike NIfTI keeps uneven slices and shear exactly."""
+        """The mask as a NumPy archive, which unlike NIfTI keeps uneven slices and shear exactly."""
         buffer = io.BytesIO()
         positions = np.empty(0) if self.grid.slice_positions is None else self.grid.slice_positions
         inside = np.ascontiguousarray(self.inside)

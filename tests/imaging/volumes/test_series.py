@@ -33,6 +33,15 @@ def test_generated_transfer_syntaxes_keep_negative_values(tmp_path, syntax):
     assert np.array_equal(read_volume(save_all(datasets, tmp_path)).values, numbered() - 50)
 
 
+def test_jpeg_ls_of_seven_bits_is_decoded_although_gdcm_refuses_it(tmp_path):
+    values = (np.indices((32, 32, 3)).sum(axis=0) + 60).astype(np.uint8)
+    datasets = slices(values, modality="MR")
+    for dataset in datasets:
+        dataset.BitsStored, dataset.HighBit = 7, 6
+        dataset.compress(uid.JPEGLSLossless)
+    assert np.array_equal(read_volume(save_all(datasets, tmp_path)).values, values)
+
+
 @pytest.mark.parametrize("multi_frame", [False, True])
 @pytest.mark.parametrize(("slopes", "dtype"), [([1, 2, 3, 4, 5, 6], "i2"), ([1, 0.5, 2, 0.25, 1, 900], "f4")])
 def test_each_slice_has_its_own_rescale(tmp_path, multi_frame, slopes, dtype):

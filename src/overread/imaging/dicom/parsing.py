@@ -1,4 +1,4 @@
-"""DICOM files: finding and grouping them, and reading two-dimensional ones. pydicom loads on first use."""
+"""Recognises and parses DICOM files, reads their attributes as plain text and numbers, and sorts them into series."""
 
 from __future__ import annotations
 
@@ -31,14 +31,15 @@ _DICOMDIR = "1.2.840.10008.1.3.10"
 
 @cache
 def dictionary_entry(keyword: str) -> tuple[BaseTag, str]:
-    """The tag and VR, which pydicom would find anew at each use."""
+    """A keyword's tag and value representation (VR). It is cached, since pydicom looks them up at each use."""
     from pydicom.datadict import dictionary_VR
     from pydicom.tag import Tag
 
     return Tag(keyword), dictionary_VR(keyword)
 
 
-def _values(dataset: Dataset, keyword: str) -> Sequence[Any]:
+def items(dataset: Dataset, keyword: str) -> Sequence[Any]:
+    """An attribute's values, or a sequence's items. There are none when it is absent or empty."""
     tag, vr = dictionary_entry(keyword)
     element = dataset.get_item(tag)
     if element is None:
@@ -61,12 +62,12 @@ def _values(dataset: Dataset, keyword: str) -> Sequence[Any]:
 
 def text(dataset: Dataset, keyword: str) -> str:
     """The value, with a backslash between its parts. Empty when absent."""
-    return "\\".join(str(part).strip() for part in _values(dataset, keyword))
+    return "\\".join(str(part).strip() for part in items(dataset, keyword))
 
 
 def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     """The finite numbers of an attribute. There are none when it is absent or empty."""
-    parts = _values(dataset, keyword)
+    parts = items(dataset, keyword)
     try:
         parsed = tuple(map(float, parts))
     except (TypeError, ValueError):
@@ -84,15 +85,11 @@ def first_item(dataset: Dataset, keyword: str) -> Dataset | None:
     return next(iter(items(dataset, keyword)), None)
 
 
-def items(dataset: Dataset, keyword: str) -> Sequence[Dataset]:
-    return _values(dataset, keyword)
-
-
 def frame_count(dataset: Dataset) -> int:
     return max(int(number(dataset, "NumberOfFrames", 1)), 1)
 
 
-def sop_class(dataset: Dataset) -> str:
+def _sop_class(dataset: Dataset) -> str:
     return text(dataset, "SOPClassUID") or text(getattr(dataset, "file_meta", dataset), "MediaStorageSOPClassUID")
 
 
@@ -100,7 +97,7 @@ def sop_class_name(dataset: Dataset) -> str:
     from pydicom.config import IGNORE
     from pydicom.uid import UID
 
-    return UID(sop_class(dataset), validation_mode=IGNORE).name
+    return UID(_sop_class(dataset), validation_mode=IGNORE).name
 
 
 def is_image(dataset: Dataset) -> bool:
@@ -162,12 +159,12 @@ def starts_as_dicom(start: bytes) -> bool:
 
 
 def read_header(path: Path) -> Dataset:
-    """Everything that precedes the pixels."""
+    """Read everything that precedes the pixels."""
     return _read(path, pixels=False)
 
 
 def read_dataset(path: Path) -> Dataset:
-    """The whole file, with its pixels still encoded. A file that ends inside an element is refused."""
+    """Read the whole file, with its pixels still encoded. A file that ends inside an element is refused."""
     dataset = _read(path, pixels=True)
     with naming_file(path):
         if is_image(dataset) and not any(keyword in dataset for keyword in PIXEL_KEYWORDS):
@@ -193,14 +190,14 @@ def _read(path: Path, *, pixels: bool) -> Dataset:
         raise InputError(f"is corrupt or cut short ({error})", file=path, fix=COPY_AGAIN) from error
     dataset.filename, dataset.buffer = str(path), None
     with naming_file(path):
-        if _ends_early(dataset) or not sop_class(dataset):
+        if _ends_early(dataset) or not _sop_class(dataset):
             raise InputError("is cut short: it ends before its DICOM data set does", fix=COPY_AGAIN)
     _infer_transfer_syntax(dataset)
     return dataset
 
 
 def _ends_early(dataset: Dataset) -> bool:
-    """pydicom keeps whatever part of the last element it could read, without complaint."""
+    """Whether the last element is cut short. pydicom keeps whatever part it could read, without complaint."""
     if not len(dataset):
         return True
     *_, last = dataset.values()
@@ -223,10 +220,8 @@ class DicomSeries:
 
     uid: str
     modality: str
-    sop_class: str
     description: str
     patient_id: str
-    study_uid: str
     frame_of_reference: str
     files: tuple[Path, ...]
     header: Dataset
@@ -239,7 +234,7 @@ class DicomSeries:
 
 @dataclass(frozen=True)
 class Scan:
-    """The series in a folder, and each file that belongs to none, with the reason."""
+    """The result of `scan`: a folder's series, and each file that belongs to none, with the reason."""
 
     series: list[DicomSeries]
     skipped: list[tuple[Path, str]]
@@ -269,7 +264,7 @@ def scan_files(paths: list[Path]) -> Scan:
 
 
 def is_directory_record(dataset: Dataset) -> bool:
-    return sop_class(dataset) == _DICOMDIR
+    return _sop_class(dataset) == _DICOMDIR
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -299,10 +294,8 @@ def _series(header: Dataset, files: list[Path]) -> DicomSeries:
     return DicomSeries(
         uid=text(header, "SeriesInstanceUID"),
         modality=text(header, "Modality"),
-        sop_class=sop_class(header),
         description=text(header, "SeriesDescription"),
         patient_id=text(header, "PatientID"),
-        study_uid=text(header, "StudyInstanceUID"),
         frame_of_reference=_frame_of_reference(header),
         files=tuple(files),
         header=header,

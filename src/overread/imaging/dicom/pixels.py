@@ -1,4 +1,4 @@
-"""Decoding stored pixel values, and the look-up tables that apply to them."""
+"""Decodes DICOM pixels: as stored values, and as the picture that a viewer would show of a single frame."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from overread.errors import InputError
 from overread.imaging.dicom.parsing import (
@@ -27,6 +26,7 @@ from overread.imaging.dicom.parsing import (
 from overread.imaging.geometry import Floats
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from pydicom import Dataset
 
 
@@ -63,7 +63,7 @@ def stored_values(dataset: Dataset) -> NDArray[Any]:
 
 
 def _unpack(dataset: Dataset, shape: tuple[int, int, int], bits: int) -> NDArray[Any]:
-    """The usual case, several times faster than pydicom's general decoder."""
+    """Decode uncompressed little-endian grey pixels, several times faster than pydicom's general decoder."""
     content = dataset.get_item("PixelData").value or b""
     count, size = shape[0] * shape[1] * shape[2], bits // 8
     # Less than a row is padding. More means that the stated size is wrong, which would skew the image.
@@ -119,8 +119,10 @@ def look_up(
     return entries[indices], max(2**bits - 1, int(entries.max()))
 
 
-def read_dicom_picture(path: Path) -> Image.Image:
-    """An eight-bit "L" or "RGB" image with one pixel per stored pixel: x is the column and y the row."""
+def read_dicom_picture(path: Path) -> Image:
+    """Read a single frame as an eight-bit "L" or "RGB" image, in which x is the column and y the row."""
+
+    from PIL.Image import fromarray
 
     dataset = read_dataset(path)
     with naming_file(path):
@@ -135,7 +137,7 @@ def read_dicom_picture(path: Path) -> Image.Image:
         stored = stored_values(dataset)[0]
         grey = text(dataset, "PhotometricInterpretation") in GREY and stored.ndim == 2
         shown = _grey(stored, dataset) if grey else _colour(stored, dataset)
-    return Image.fromarray(np.rint(np.clip(shown, 0, 1) * 255).astype(np.uint8))
+    return fromarray(np.rint(np.clip(shown, 0, 1) * 255).astype(np.uint8))
 
 
 def _grey(stored: NDArray[Any], dataset: Dataset) -> Floats:
@@ -169,7 +171,7 @@ def _values_of_interest(values: Floats, stored: NDArray[Any], dataset: Dataset) 
 
 
 def _window(from_centre: Floats, width: float, function: str) -> Floats:
-    """The three functions of DICOM PS3.3, C.11.2.1."""
+    """Apply one of the three window functions of DICOM PS3.3, C.11.2.1."""
     if function == "SIGMOID":
         return np.asarray((1 + np.tanh(2 * from_centre / width)) / 2)
     if function == "LINEAR_EXACT" or width < 1:

@@ -1,10 +1,13 @@
-"""Putting frames in order, and finding the one grid that they all lie on."""
+"""Turns the files of one DICOM series into ordered frames on one grid. No slice is left out without a warning.
+
+A frame's position is in DICOM's own LPS millimetres, and the grid is in RAS.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,8 +51,8 @@ _ROUNDING_MM = 0.101
 _SAME_POSITION_MM = 0.005
 _SAME_COSINE = 1e-3
 _SAME_SPACING = 1e-4
-_SPLIT = "Put the slices of one volume in a folder of their own."
-_DIMENSIONS = (
+_SPLIT_FIX = "Put the slices of one volume in a folder of their own."
+_TIME_AND_ECHO_KEYWORDS = (
     "EchoTime",
     "EchoNumbers",
     "TemporalPositionIdentifier",
@@ -86,7 +89,7 @@ def has_geometry(dataset: Dataset) -> bool:
     return _is_tomogram(dataset) or all(_plane(dataset, 0))
 
 
-def frames_of(path: Path, dataset: Dataset) -> list[DicomFrame]:
+def _frames_of(path: Path, dataset: Dataset) -> list[DicomFrame]:
     """The frames of a grey image, in stored order."""
     frame_size(dataset)
     kind = text(dataset, "PhotometricInterpretation")
@@ -153,7 +156,7 @@ def _tomogram(path: Path, dataset: Dataset) -> list[DicomFrame]:
 
 
 def _unplaced(path: Path, dataset: Dataset) -> list[DicomFrame]:
-    """A CT or MR stack that has lost its functional groups. Any other run of frames may well be a film."""
+    """Stack the frames of CT or MR that has lost its functional groups. Other modalities' frames may be a film."""
     count, step = frame_count(dataset), number(dataset, "SpacingBetweenSlices", 0)
     if text(dataset, "Modality") not in ("CT", "MR") or step <= 0 or any(_plane(dataset, 0)):
         cause = f"holds {count} frames without a position for each, as a film or a set of projections does"
@@ -173,9 +176,8 @@ def stack_of(paths: Sequence[Path], *, ignore_others: bool) -> Stack:
     frames = []
     for path, dataset in images.items():
         with naming_file(path):
-            frames += frames_of(path, dataset)
-    stacked = _stack(frames)
-    return replace(stacked, warnings=(*warnings, *stacked.warnings))
+            frames += _frames_of(path, dataset)
+    return _stack(frames, warnings)
 
 
 def _dicom_files(paths: list[Path], warnings: list[str]) -> list[Path]:
@@ -186,7 +188,7 @@ def _dicom_files(paths: list[Path], warnings: list[str]) -> list[Path]:
         named = path.suffix.lower() in _SUFFIXES
         bare = not path.suffix[1:2].isalpha()
         start = first_bytes(path) if named or bare or path.exists() else b""
-        # The stump of a slice is kept, so that reading it says what is wrong.
+        # A truncated slice is kept, so that reading it says what is wrong.
         if starts_as_dicom(start) or (named and len(start) < PREAMBLE_BYTES):
             kept.append(path)
         elif named or (bare and not start.strip(b"\0")):
@@ -250,20 +252,23 @@ class Stack:
     grid: Grid
     warnings: tuple[str, ...]
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(frame.path for frame in self.frames))
+
 
 def listed(names: Iterable[object], most: int = 6) -> str:
     every = [str(name) for name in names]
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
-def _stack(frames: Sequence[DicomFrame]) -> Stack:
+def _stack(frames: Sequence[DicomFrame], warnings: list[str]) -> Stack:
     _require_alike(frames)
     normal = _normal(frames[0])
     ordered = sorted(frames, key=lambda frame: float(normal @ frame.position_lps))
     first = ordered[0]
     offsets = np.array([frame.position_lps for frame in ordered]) - first.position_lps
     _require_distinct(ordered, offsets @ normal)
-    warnings: list[str] = []
     if len(ordered) == 1:
         step, positions = normal * _thickness(first, warnings), None
     else:
@@ -290,19 +295,19 @@ def _normal(frame: DicomFrame) -> Floats:
 def _require_alike(frames: Sequence[DicomFrame]) -> None:
     orientations, spacings = [frame.orientation_lps for frame in frames], [frame.spacing_mm[::-1] for frame in frames]
     if np.ptp(orientations, axis=0).max() > _SAME_COSINE:
-        raise _mixed("orientations", frames, [tuple(round(x, 3) + 0.0 for x in each) for each in orientations])
+        raise _mismatch_error("orientations", frames, [tuple(round(x, 3) + 0.0 for x in each) for each in orientations])
     if len(set(sizes := [frame_size(frame.dataset) for frame in frames])) > 1:
-        raise _mixed("sizes", frames, [f"{columns} x {rows}" for rows, columns in sizes])
+        raise _mismatch_error("sizes", frames, [f"{columns} x {rows}" for rows, columns in sizes])
     if (np.ptp(spacings, axis=0) / spacings[0]).max() > _SAME_SPACING:
-        raise _mixed("pixel spacings", frames, spacings)
+        raise _mismatch_error("pixel spacings", frames, spacings)
     for keyword in ("FrameOfReferenceUID", "Modality", "PhotometricInterpretation"):
         if len(set(values := [text(frame.dataset, keyword) for frame in frames])) > 1:
-            raise _mixed(f"values of {keyword}", frames, values)
+            raise _mismatch_error(f"values of {keyword}", frames, values)
 
 
-def _mixed(what: str, frames: Sequence[DicomFrame], values: Sequence[object]) -> InputError:
+def _mismatch_error(what: str, frames: Sequence[DicomFrame], values: Sequence[object]) -> InputError:
     groups = (f"{value} in {count} (such as {frames[values.index(value)]})" for value, count in Counter(values).items())
-    return InputError(f"its slices have different {what}: {listed(groups)}", fix=_SPLIT)
+    return InputError(f"its slices have different {what}: {listed(groups)}", fix=_SPLIT_FIX)
 
 
 def _require_distinct(frames: list[DicomFrame], heights: Floats) -> None:
@@ -310,12 +315,12 @@ def _require_distinct(frames: list[DicomFrame], heights: Floats) -> None:
     if not repeats.size:
         return
     together = [frames[k] for k in np.flatnonzero(np.abs(heights - heights[repeats[0]]) < _SAME_POSITION_MM)]
-    differing = [key for key in _DIMENSIONS if len({text(frame.dataset, key) for frame in together}) > 1]
+    differing = [key for key in _TIME_AND_ECHO_KEYWORDS if len({text(frame.dataset, key) for frame in together}) > 1]
     cause = (
         f"has {len(frames)} slices at only {len(frames) - repeats.size} positions, as several time points or echoes "
         f"do: {listed(together)} share a position" + (f" and differ in {listed(differing)}" if differing else "")
     )
-    raise InputError(cause, fix=_SPLIT)
+    raise InputError(cause, fix=_SPLIT_FIX)
 
 
 def _thickness(frame: DicomFrame, warnings: list[str]) -> float:
@@ -329,19 +334,19 @@ def _direction(frames: list[DicomFrame], offsets: Floats, normal: Floats, warnin
     """The move from slice to slice for each millimetre along the normal: the normal itself, unless tilted."""
     heights, pixel = offsets @ normal, min(frames[0].spacing_mm)
 
-    def strays(direction: Floats) -> Floats:
+    def sideways_errors(direction: Floats) -> Floats:
         return np.asarray(np.linalg.norm(offsets - np.outer(heights, direction), axis=1))
 
     # Rounding should not turn a square grid into a sheared one, which many programs refuse.
-    if strays(normal).max() <= min(_ROUNDING_MM, pixel) / 10:
+    if sideways_errors(normal).max() <= min(_ROUNDING_MM, pixel) / 10:
         return normal
     direction = np.asarray(offsets[-1] / heights[-1])
-    off, tolerance = strays(direction), min(_ROUNDING_MM * 2**0.5, pixel / 2)
+    off, tolerance = sideways_errors(direction), min(_ROUNDING_MM * 2**0.5, pixel / 2)
     if off.max() > tolerance:
-        culprits = listed(frames[k] for k in np.argsort(-off) if off[k] > tolerance)
-        cause = f"its slices do not lie along one line: {culprits} (up to {off.max():.2f} mm to the side)"
-        raise InputError(cause, fix=_SPLIT)
-    if strays(normal).max() > tolerance:
+        off_line = listed(frames[k] for k in np.argsort(-off) if off[k] > tolerance)
+        cause = f"its slices do not lie along one line: {off_line} (up to {off.max():.2f} mm to the side)"
+        raise InputError(cause, fix=_SPLIT_FIX)
+    if sideways_errors(normal).max() > tolerance:
         tilt = np.degrees(np.arctan(np.linalg.norm(direction - normal)))
         warnings.append(f"The slices are tilted by {tilt:.1f} degrees against their stack; the grid is sheared to fit.")
     return direction

@@ -1,4 +1,4 @@
-"""Annotations of volumes (label maps, RTSTRUCT, DICOM SEG, Slicer markups), read as regions in RAS millimetres."""
+"""Reads annotations of volumes (label maps, RTSTRUCT, DICOM SEG, Slicer markups) as regions in RAS millimetres."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.dicom.parsing import is_dicom, read_dataset, read_header
-from overread.imaging.geometry import Floats, PointRAS, box_around, grid_corners, slice_centres
+from overread.imaging.dicom.parsing import is_dicom, naming_file, read_dataset, read_header
+from overread.imaging.geometry import PointRAS
 from overread.imaging.masks.dicom import frames_of_reference, read_rtstruct, read_seg
 from overread.imaging.masks.label_map import read_label_map
 from overread.imaging.masks.markups import SlicerMarkup, read_markup_regions, read_markups
@@ -40,7 +40,7 @@ def read_mask(path: Path, image: Volume, *, roi: str | None = None) -> Mask:
     file = mask_file(path)
     modality = _modality(file)
     if modality in ("RTSTRUCT", "SEG"):
-        with _damage_reported(file, modality):
+        with _reporting_damage(file, modality):
             mask = (read_rtstruct if modality == "RTSTRUCT" else read_seg)(read_dataset(file), image, roi, file)
     elif file.suffix.lower() == ".json":
         mask = read_markup_regions(file, image, roi)
@@ -55,7 +55,7 @@ def referenced_series(path: Path) -> set[str]:
     modality = _modality(file)
     if modality not in ("SEG", "RTSTRUCT"):
         return set()
-    with _damage_reported(file, modality):
+    with _reporting_damage(file, modality):
         dataset = read_dataset(file)
         references = list(dataset.get("ReferencedSeriesSequence") or ())
         for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ():
@@ -72,7 +72,7 @@ def mask_frame_of_reference(path: Path) -> str | None:
         return str(read_header(file).get("FrameOfReferenceUID") or "") or None
     if modality != "RTSTRUCT":
         return None
-    with _damage_reported(file, modality):
+    with _reporting_damage(file, modality):
         frames = set(frames_of_reference(read_dataset(file)).values())
     return frames.pop() if len(frames) == 1 else None
 
@@ -104,20 +104,18 @@ def _modality(file: Path) -> str:
 
 
 @contextmanager
-def _damage_reported(file: Path, modality: str) -> Iterator[None]:
-    """pydicom parses an element when it is first used, so damage can surface anywhere in a reader."""
+def _reporting_damage(file: Path, modality: str) -> Iterator[None]:
+    """Turn parsing errors into `InputError`. pydicom parses an element at its first use, anywhere in a reader."""
     try:
-        yield
-    except InputError as error:
-        error.file = error.file or file
-        raise
+        with naming_file(file):
+            yield
     except (AttributeError, KeyError, IndexError, TypeError, ValueError, EOFError, OSError, RuntimeError) as error:
         raise InputError(f"the {modality} is incomplete or corrupt ({error})", file=file) from error
 
 
 @dataclass(frozen=True)
 class RegionStatistics:
-    """An empty region has no centroid, and one that holds no finite value has no `min`, `median` or `max`."""
+    """A region's size, place and values. An empty one has no centroid, and one without finite values no range."""
 
     volume_ml: float
     centroid_ras_mm: PointRAS | None
@@ -127,24 +125,16 @@ class RegionStatistics:
 
 
 def region_statistics(mask: Mask, image: Volume) -> RegionStatistics:
-    """Volume and centroid are the mask's own. Values are those of the image's voxels whose centres it holds.
+    """Measure the mask's own volume and centroid, and the values of the image's voxels whose centres it holds.
 
     Nothing is interpolated. A region too small to hold a centre takes the voxels that it lies in.
     """
     if not mask.inside.any():
         return RegionStatistics(0.0, None, None, None, None)
-    values = _values(mask, image)
+    parts = [image.values[tuple(voxels.T)] for voxels in mask.voxels_of(image.grid)]
+    values = np.concatenate(parts).astype(np.float64)
     values = values[np.isfinite(values)]
     if not values.size:
         return RegionStatistics(mask.volume_ml, mask.centroid, None, None, None)
     low, middle, high = float(values.min()), float(np.median(values)), float(values.max())
     return RegionStatistics(mask.volume_ml, mask.centroid, low, middle, high)
-
-
-def _values(mask: Mask, image: Volume) -> Floats:
-    box = box_around(grid_corners(mask.grid, margin=0.5), image.grid)
-    parts = [image.values[where][mask.contains(points)] for where, points in slice_centres(image.grid, box)]
-    if any(part.size for part in parts):
-        return np.concatenate(parts).astype(np.float64)
-    voxels, inside = image.grid.nearest_voxels(mask.points_ras)
-    return np.asarray(image.values[tuple(np.unique(voxels[inside], axis=0).T)], dtype=np.float64)

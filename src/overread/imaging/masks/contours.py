@@ -1,4 +1,4 @@
-"""Closed planar contours, rasterised on an image's grid by voxel centres."""
+"""Rasterises closed planar contours on an image's grid by voxel centres, and joins structures into one mask."""
 
 from __future__ import annotations
 
@@ -53,32 +53,33 @@ def contour_structure(name: str, contours: Sequence[Floats], *, xor: bool = Fals
 
 
 def mask_of_structures(
-    drawings: Sequence[DrawnStructure], grid: Grid, file: Path, warnings: Sequence[str] = ()
+    structures: Sequence[DrawnStructure], grid: Grid, file: Path, warnings: Sequence[str] = ()
 ) -> Mask:
+    """Rasterise the structures and join them, with a warning for whatever the grid could not hold."""
     inside, notes = np.zeros(grid.shape, dtype=bool), list(warnings)
-    for drawing in drawings:
+    for structure in structures:
         try:
-            raster = drawing.rasterise(grid)
+            raster = structure.rasterise(grid)
         except InputError as error:
-            raise InputError(error.cause, file=file, place=f'structure "{drawing.name}"', fix=error.fix) from error
+            raise InputError(error.cause, file=file, place=f'structure "{structure.name}"', fix=error.fix) from error
         problems = [*raster.warnings, *_keep_small_parts(raster, grid)]
         if not raster.inside.any():
             problems.append("covers none of the image")
-        elif not in_grid(drawing.outline, grid, slack=_EDGE_VOXELS - 1e-3).all():
+        elif not in_grid(structure.outline, grid, slack=_EDGE_VOXELS - 1e-3).all():
             problems.append("lies partly outside the image, and is cut off there")
-        notes += [f'"{drawing.name}" {problem}.' for problem in problems]
+        notes += [f'"{structure.name}" {problem}.' for problem in problems]
         inside |= raster.inside
     if not inside.any():
-        outlines = [drawing.outline for drawing in drawings]
+        outlines = [structure.outline for structure in structures]
         if any(in_grid(outline, grid).any() for outline in outlines):
             raise InputError("encloses no voxel of its image", file=file, fix="Compare them with `overread info`.")
         raise no_overlap_error(outlines, grid, file)
-    return Mask(inside, grid, tuple(dict.fromkeys(drawing.name for drawing in drawings)), tuple(notes))
+    return Mask(inside, grid, tuple(dict.fromkeys(structure.name for structure in structures)), tuple(notes))
 
 
 def _keep_small_parts(raster: Raster, grid: Grid) -> list[str]:
-    """A lesion that falls between voxel centres would vanish, so it gets the voxel that it lies in."""
-    voxels, held = grid.nearest_voxels(raster.specks)
+    """Give a part that falls between voxel centres the voxel that it lies in, so that no lesion vanishes."""
+    voxels, held = grid.nearest_voxels(raster.part_points)
     around = np.clip(voxels[held, None] + _AROUND, 0, np.array(grid.shape) - 1)
     lost = voxels[held][~raster.inside[tuple(np.moveaxis(around, -1, 0))].any(axis=1)]
     raster.inside[tuple(lost.T)] = True
@@ -86,26 +87,24 @@ def _keep_small_parts(raster: Raster, grid: Grid) -> list[str]:
 
 
 class Raster(NamedTuple):
-    """`specks` are RAS points [n, 3], one in each part of the contours, to tell whether any part was lost."""
+    """A rasterised structure. `part_points` [n, 3] holds a RAS point in each part, to tell whether one was lost."""
 
     inside: NDArray[np.bool_]
-    specks: Floats
+    part_points: Floats
     warnings: list[str]
 
 
 def rasterise(contours: Sequence[Floats], grid: Grid, *, xor: bool = False) -> Raster:
-    """One structure's contours, each [n, 3] in RAS. A voxel centre on an outline is inside."""
+    """Rasterise one structure's contours, each [n, 3] in RAS. A voxel centre on an outline is inside."""
     indices = [grid.index_of(contour) for contour in contours]
     axis = next((axis for axis in (2, 1, 0) if _on_slices(indices, axis, grid)), None)
-    if axis is None:
-        return _between_slices(contours, grid, xor)
-    if _skips_slices(indices, axis, grid):
+    if axis is None or _skips_slices(indices, axis, grid):
         return _between_slices(contours, grid, xor)
     return _slice_by_slice(indices, axis, grid, xor)
 
 
 def _skips_slices(indices: Sequence[Floats], axis: int, grid: Grid) -> bool:
-    """Three planes or more, one above the other but never on adjacent slices, come from a coarser series."""
+    """Whether the contours come from a coarser series: three or more stacked planes, never on adjacent slices."""
     planes: dict[int, list[Floats]] = {}
     for points in indices:
         planes.setdefault(round(points[:, axis].mean()), []).append(np.delete(points, axis, axis=1))
@@ -120,7 +119,7 @@ def _skips_slices(indices: Sequence[Floats], axis: int, grid: Grid) -> bool:
 
 
 def _on_slices(indices: Sequence[Floats], axis: int, grid: Grid) -> bool:
-    """Beyond the ends of an uneven series nobody knows where slices would be, so there only direction counts."""
+    """Whether each contour lies on a slice along `axis`. Beyond an uneven series' ends, it need only be parallel."""
     for points in indices:
         along = points[:, axis]
         unknown = axis == 2 and grid.slice_positions is not None and not -1 < along.mean() < grid.shape[2]
@@ -138,13 +137,13 @@ def _slice_by_slice(indices: Sequence[Floats], axis: int, grid: Grid, xor: bool)
         # Outlines traced from a mask run through voxel centres, which rounding must not push in or out.
         ring = np.rint(ring) if np.abs(ring - np.rint(ring)).max() < _ON_CENTRE else ring
         rings.setdefault(round(points[:, axis].mean()), []).append(ring)
-    regions = {number: enclosed(rings[number], xor=xor) for number in sorted(rings)}
+    regions = {number: _enclosed(rings[number], xor=xor) for number in sorted(rings)}
     inside = np.zeros(grid.shape, dtype=bool)
-    stack, specks = np.moveaxis(inside, axis, 0), [np.empty((0, 3))]
+    stack, part_points = np.moveaxis(inside, axis, 0), [np.empty((0, 3))]
     for number, region in regions.items():
         if shapely.is_empty(region):
             continue
-        specks.append(np.insert(_specks(region), axis, number, axis=1))
+        part_points.append(np.insert(_part_points(region), axis, number, axis=1))
         if 0 <= number < len(stack):
             bounds = shapely.bounds(region).reshape(2, 2)
             low, high = np.clip([np.ceil(bounds[0]), np.floor(bounds[1]) + 1], 0, stack.shape[1:]).astype(int)
@@ -158,11 +157,11 @@ def _slice_by_slice(indices: Sequence[Floats], axis: int, grid: Grid, xor: bool)
         if (second - first == 2 or {first, second} <= lone) and shapely.intersects(regions[first], regions[second])
     )
     warnings = [f"has no contour on {skipped} of the slices between others; they are left empty"] if skipped else []
-    return Raster(inside, grid.ras_of(np.concatenate(specks)), warnings)
+    return Raster(inside, grid.ras_of(np.concatenate(part_points)), warnings)
 
 
 def _between_slices(contours: Sequence[Floats], grid: Grid, xor: bool) -> Raster:
-    """Each plane stands for a slab, and a voxel takes the contours of the slab that holds its centre."""
+    """Rasterise contours that are off the slices. Each plane stands for a slab, which holds some voxels' centres."""
     import shapely
 
     axes = _plane_axes(contours)
@@ -176,7 +175,8 @@ def _between_slices(contours: Sequence[Floats], grid: Grid, xor: bool) -> Raster
         raise InputError(cause, fix="Give the series that it was drawn on.")
     lower, upper = slab_bounds(heights, lone_mm=float(np.abs(axes[2] @ grid.affine_ras[:3, :3]).max()))
     regions = [
-        enclosed([local[n][:, :2] for n in np.flatnonzero(plane_of == plane)], xor=xor) for plane in range(len(heights))
+        _enclosed([local[n][:, :2] for n in np.flatnonzero(plane_of == plane)], xor=xor)
+        for plane in range(len(heights))
     ]
     shapely.prepare(regions)
     every = np.concatenate(local)
@@ -189,10 +189,12 @@ def _between_slices(contours: Sequence[Floats], grid: Grid, xor: bool) -> Raster
         for plane in np.unique(slab[slab >= 0]):
             here = slab == plane
             inside[where][here] = shapely.intersects_xy(regions[plane], u[here], v[here])
-    specks = [np.insert(_specks(region), 2, height, axis=1) for region, height in zip(regions, heights, strict=True)]
+    part_points = [
+        np.insert(_part_points(region), 2, height, axis=1) for region, height in zip(regions, heights, strict=True)
+    ]
     thickness = np.median(upper - lower)
     warning = f"was not drawn on each of this image's slices; each contour is taken as a slab {thickness:.1f} mm thick"
-    return Raster(inside, np.concatenate(specks) @ axes, [warning])
+    return Raster(inside, np.concatenate(part_points) @ axes, [warning])
 
 
 def _plane_axes(contours: Sequence[Floats]) -> Floats:
@@ -202,17 +204,17 @@ def _plane_axes(contours: Sequence[Floats]) -> Floats:
     return np.array([first, second, normal * np.sign(normal[np.abs(normal).argmax()])])
 
 
-def _specks(region: object) -> Floats:
+def _part_points(region: object) -> Floats:
     import shapely
 
     parts = shapely.get_parts(np.array([region]))
     return np.asarray(shapely.get_coordinates(shapely.point_on_surface(parts)), dtype=np.float64)
 
 
-def enclosed(rings: Sequence[Floats], *, xor: bool) -> Geometry:
-    """A contour inside another is a hole, and one inside a hole an island. Each ring is [n, 2].
+def _enclosed(rings: Sequence[Floats], *, xor: bool) -> Geometry:
+    """The area that rings [n, 2] in one plane enclose. A ring inside another is a hole, and one in a hole an island.
 
-    Contours that merely overlap or repeat are joined, unless `xor`, where every overlap cancels.
+    Rings that merely overlap or repeat are joined, unless `xor`, where every overlap cancels.
     """
     import shapely
 
@@ -237,7 +239,7 @@ def enclosed(rings: Sequence[Floats], *, xor: bool) -> Geometry:
 
 
 def _filled(ring: Floats) -> Geometry:
-    """Keyholes and figures of eight are not valid polygons; mending them leaves lines over, which have no area."""
+    """A ring's area. Repairing a keyhole or a figure of eight leaves stray lines, which are dropped."""
     import shapely
 
     mended = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.Polygon(ring))))

@@ -1,11 +1,14 @@
-"""DICOM RT structure sets. They are matched by frame of reference and position: SOP references are often stale."""
+"""Reads DICOM's two kinds of annotation: RT structure sets, and segmentations (binary, fractional or label map).
+
+They are matched to an image by frame of reference and position, since their SOP references are often stale.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +44,7 @@ _TOLERANCE = 0.1
 
 
 def frames_of_reference(dataset: Dataset) -> dict[int | None, str | None]:
-    """By ROI number; under None, the file's own if it has no ROI."""
+    """Each ROI number's frame of reference. A structure set without ROIs gives its own, under the key None."""
     listed = {item.get("FrameOfReferenceUID") for item in dataset.get("ReferencedFrameOfReferenceSequence") or []}
     shared = listed.pop() if len(listed) == 1 else dataset.get("FrameOfReferenceUID")
     frames: dict[int | None, str | None] = {
@@ -132,7 +135,7 @@ def read_seg(dataset: Dataset, image: Volume, roi: str | None, file: Path) -> Ma
     chosen = choose_structures(list(names.values()), roi, file=file)
     if not chosen:
         return empty_mask(image, *warnings)
-    grid, slice_of, grid_warnings = frame_grid(dataset, image.grid)
+    grid, slice_of, grid_warnings = _frame_grid(dataset, image.grid)
     inside = np.zeros(grid.shape, dtype=bool, order="F")
     for frame, number, pixels in _parts(dataset, []):
         if names[number] in chosen:
@@ -154,7 +157,7 @@ def _parts(dataset: Dataset, warnings: list[str]) -> Iterator[tuple[int, int, ND
     if kind not in ("BINARY", "FRACTIONAL"):
         raise InputError(f"its SegmentationType is {kind}, where BINARY, FRACTIONAL or LABELMAP is expected")
     full = int(dataset.MaximumFractionalValue) if kind == "FRACTIONAL" else 1
-    numbers = frame_values(dataset, "SegmentIdentificationSequence", "ReferencedSegmentNumber")
+    numbers = _frame_values(dataset, "SegmentIdentificationSequence", "ReferencedSegmentNumber")
     only = segments[0].SegmentNumber if len(segments := dataset.get("SegmentSequence") or []) == 1 else None
     for frame, pixels in enumerate(_frames(dataset)):
         if (number := numbers[frame] or only) is None:
@@ -166,7 +169,7 @@ def _parts(dataset: Dataset, warnings: list[str]) -> Iterator[tuple[int, int, ND
 
 
 def _background(dataset: Dataset) -> list[int]:
-    """A label map describes every value that it holds, so zero may be a structure (PS3.3, C.8.20.2.3.3)."""
+    """The values that mean background. A label map describes each value, so zero may be a structure (C.8.20.2.3.3)."""
     if (padding := dataset.get("PixelPaddingValue")) is not None:
         return [int(padding)]
     described = {
@@ -199,15 +202,7 @@ def _frames(dataset: Dataset) -> Iterator[NDArray[Any]]:
         yield bits[skip : skip + size].reshape(shape)
 
 
-class FrameGrid(NamedTuple):
-    """Frame n, transposed, is slice `slice_of[n]` of `grid`."""
-
-    grid: Grid
-    slice_of: NDArray[np.intp]
-    warnings: tuple[str, ...]
-
-
-def frame_values(dataset: Dataset, macro: str, keyword: str) -> list[Any]:
+def _frame_values(dataset: Dataset, macro: str, keyword: str) -> list[Any]:
     """An attribute of each frame, from its own functional group or the shared one. None where neither has it."""
 
     def look(group: Dataset) -> Any:
@@ -221,7 +216,8 @@ def frame_values(dataset: Dataset, macro: str, keyword: str) -> list[Any]:
     return [shared if (own := look(group)) is None else own for group in frames] if frames else [shared] * count
 
 
-def frame_grid(dataset: Dataset, image: Grid) -> FrameGrid:
+def _frame_grid(dataset: Dataset, image: Grid) -> tuple[Grid, NDArray[np.intp], tuple[str, ...]]:
+    """A SEG's grid, the slice k of each frame, and warnings. Empty frames are often omitted, so slices are inferred."""
     origins = _numbers(dataset, "PlanePositionSequence", "ImagePositionPatient") * FLIP
     directions = _constant(dataset, "PlaneOrientationSequence", "ImageOrientationPatient").reshape(2, 3) * FLIP
     steps = directions * _constant(dataset, "PixelMeasuresSequence", "PixelSpacing")[::-1, None]
@@ -252,7 +248,7 @@ def frame_grid(dataset: Dataset, image: Grid) -> FrameGrid:
     positions = (slices - slices[0]) / step
     even = np.abs(positions - np.arange(len(slices))).max() < 1e-3
     shape = (int(dataset.Columns), int(dataset.Rows), len(slices))
-    return FrameGrid(Grid(shape, affine, None if even else positions), slice_of, warnings)
+    return Grid(shape, affine, None if even else positions), slice_of, warnings
 
 
 def _image_slices(heights: Floats, normal: Floats, image: Grid, stated_mm: float | None) -> Floats | None:
@@ -267,7 +263,7 @@ def _image_slices(heights: Floats, normal: Floats, image: Grid, stated_mm: float
     nearest = np.abs(heights[:, None] - slices[1:-1]).argmin(axis=1) + 1
     if np.abs(slices[nearest] - heights).max() > _TOLERANCE * np.diff(slices).min():
         return None
-    # Frames of a coarser or finer series can land on this one's slices too; their stated spacing gives them away.
+    # Frames of a coarser or finer series can land on this one's slices too, but they state another spacing.
     touching = (np.diff(nearest) == 1).any()
     if not touching and stated_mm and not np.isclose(stated_mm, np.diff(slices)[nearest], rtol=0.25).any():
         return None
@@ -298,7 +294,7 @@ def _own_slices(heights: Floats, spacing: float | None, thickness: float | None)
 
 
 def _numbers(dataset: Dataset, macro: str, keyword: str) -> Floats:
-    values = frame_values(dataset, macro, keyword)
+    values = _frame_values(dataset, macro, keyword)
     if any(value is None for value in values) or not np.isfinite(numbers := np.array(values, dtype=np.float64)).all():
         raise InputError(f"has frames without {keyword}, which cannot be placed in the patient")
     return numbers
@@ -312,5 +308,5 @@ def _constant(dataset: Dataset, macro: str, keyword: str) -> Floats:
 
 
 def _measure(dataset: Dataset, keyword: str) -> float | None:
-    value = frame_values(dataset, "PixelMeasuresSequence", keyword)[0]
+    value = _frame_values(dataset, "PixelMeasuresSequence", keyword)[0]
     return (abs(float(value)) or None) if value else None

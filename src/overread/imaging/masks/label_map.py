@@ -16,7 +16,7 @@ from overread.imaging.volumes import read_volume
 
 # A header's 32-bit scale factor leaves whole numbers slightly off.
 _ROUNDING = 1e-3
-# With this many values or fewer, even a noisy model output is taken at its word.
+# A volume with this many values or fewer is read as labels, however noisy it is.
 _FEW_LABELS = 16
 
 
@@ -69,7 +69,7 @@ def _labels(values: NDArray[Any], file: Path) -> tuple[NDArray[Any], list[int]]:
 
 
 def _varies_like_an_image(values: NDArray[Any], present: NDArray[Any]) -> bool:
-    """A label's voxels mostly touch their own kind; a shade's mostly touch other shades. Background is left out."""
+    """Whether most values' voxels touch other values more than their own, as in an image. Background is left out."""
     alike, touching = np.zeros(present.size), np.zeros(present.size)
     for axis in range(3):
         along = np.moveaxis(values, axis, 0)
@@ -100,7 +100,7 @@ def _nrrd_fields(file: Path) -> dict[str, str]:
 
 
 def _segments(fields: dict[str, str]) -> list[_Structure]:
-    """Before Slicer 4.11 each segment had a layer of its own, with the value 1, and the header said neither."""
+    """The segments in a Slicer header. Before 4.11 it stated no layer or value: each had its own layer, and 1."""
     segments = []
     for key, name in fields.items():
         if match := re.fullmatch(r"Segment(\d+)_Name", key):
@@ -112,7 +112,7 @@ def _segments(fields: dict[str, str]) -> list[_Structure]:
 
 
 def _layers(file: Path) -> tuple[list[NDArray[Any]], Grid]:
-    """Slicer stores segments that overlap as components of one volume."""
+    """Read the layers in which Slicer stores overlapping segments, as components of one volume."""
     import SimpleITK
 
     try:

@@ -1,4 +1,4 @@
-"""3D Slicer's `.mrk.json` files."""
+"""Reads 3D Slicer's `.mrk.json` files, and makes masks of their boxes and closed curves."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +21,7 @@ _ON_FACE_MM = 1e-4
 
 
 class RoiBox(NamedTuple):
-    """The columns of `axes_ras` are the directions of the three sides in `size_mm`."""
+    """A box in any orientation. The columns of `axes_ras` are the directions of the three sides in `size_mm`."""
 
     centre_ras: Floats
     axes_ras: Floats
@@ -36,7 +36,7 @@ class RoiBox(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SlicerMarkup:
-    """`type` is Slicer's: "Fiducial", "Line", "ClosedCurve", "ROI" and so on. `labels` name the points."""
+    """One markup. `type` is Slicer's own, such as "Fiducial", "ClosedCurve" or "ROI". `labels` name the points."""
 
     name: str
     type: str

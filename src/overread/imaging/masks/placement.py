@@ -1,4 +1,4 @@
-"""Whether an annotation belongs to an image: its frame of reference, and where it lies."""
+"""Places an annotation on its image: its frame of reference, its overlap, and the thickness of its planes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.geometry import FLIP, Floats, Grid, grid_corners, in_grid
-from overread.imaging.volume import Mask, Volume
+from overread.imaging.volume import FIRST_VOXEL, Mask, Volume
 
 THICKEST_SLICE_MM = 10.5
 """Planes further apart than the thickest clinical slices belong to separate lesions."""
@@ -18,8 +18,7 @@ SAME_PLANE_MM = 0.05
 
 
 def empty_mask(image: Volume, *warnings: str) -> Mask:
-    corner = image.grid.cropped((slice(0, 1), slice(0, 1), slice(0, 1)))
-    return Mask(np.zeros((1, 1, 1), dtype=bool), corner, (), warnings)
+    return Mask(np.zeros((1, 1, 1), dtype=bool), image.grid.cropped(FIRST_VOXEL), (), warnings)
 
 
 def require_same_frame(frame: str | None, image: Volume, file: Path) -> None:
@@ -29,7 +28,7 @@ def require_same_frame(frame: str | None, image: Volume, file: Path) -> None:
 
 
 def check_overlap(mask: Mask, image: Volume, file: Path) -> Mask:
-    """A mask on its own grid, cropped: refused if it misses the image, and with a warning if part of it does."""
+    """Crop a mask on its own grid. It is refused if it misses the image, and gets a warning if part of it does."""
     mask = mask.tight()
     if not mask.inside.any() or in_grid(grid_corners(mask.grid, margin=0), image.grid).all():
         return mask
@@ -58,7 +57,7 @@ def no_overlap_error(batches: Iterable[Floats], grid: Grid, file: Path) -> Input
 
 def _slices(mask: Mask) -> Iterator[Floats]:
     for k in np.flatnonzero(mask.inside.any(axis=(0, 1))):
-        yield mask.grid.ras_of(np.insert(np.argwhere(mask.inside[:, :, k]), 2, k, axis=1))
+        yield mask.grid.ras_of(mask.voxels_in_slice(int(k)))
 
 
 def distinct_planes(heights: Floats, tolerance: float = SAME_PLANE_MM) -> tuple[Floats, NDArray[np.intp]]:

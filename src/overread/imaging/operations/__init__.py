@@ -1,4 +1,8 @@
-"""Segmentation, registration and measurement, as pure functions in world space."""
+"""Segmentation, registration and measurement as pure functions, and `isolated`, which runs one in its own process.
+
+That process can be stopped, and computes on one thread: sums split over threads differ in their last digits with the
+number of threads, and an optimiser magnifies that.
+"""
 
 import os
 import pickle
@@ -21,7 +25,7 @@ _THREAD_SETTINGS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 # The limit counts processor time, so that a busy machine costs the agent nothing. These bound the wait itself.
-_PATIENCE, _LEAST_WAIT_SECONDS = 20, 60
+_WAIT_FACTOR, _LEAST_WAIT_SECONDS = 20, 60
 
 
 class OperationError(Exception):
@@ -29,7 +33,7 @@ class OperationError(Exception):
 
 
 def isolated(work: Callable[[], T], *, seconds: float) -> T:
-    """The result of `work`, which must be picklable, such as a `partial` of a module's function."""
+    """Run `work` for at most `seconds` of processor time. It must be picklable, such as a `partial` of a function."""
     settings = dict.fromkeys(_THREAD_SETTINGS, "1") | {
         "PYTHONPATH": os.pathsep.join(entry or "." for entry in sys.path),
         "PYTHONHASHSEED": "0",
@@ -60,10 +64,10 @@ def isolated(work: Callable[[], T], *, seconds: float) -> T:
 
 
 def serve(seconds: float) -> None:
-    """The child's side. Unhandled, the timers' signals end it even within compiled code, or once orphaned."""
+    """Do the work in the child process. The timers' signals end it even in compiled code, or if its parent died."""
     for timer in (signal.SIGALRM, signal.SIGPROF):
         signal.signal(timer, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_REAL, max(_PATIENCE * seconds, _LEAST_WAIT_SECONDS))
+    signal.setitimer(signal.ITIMER_REAL, max(_WAIT_FACTOR * seconds, _LEAST_WAIT_SECONDS))
     with os.fdopen(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # What a library prints must not mix with the reply.
         work = pickle.load(sys.stdin.buffer)

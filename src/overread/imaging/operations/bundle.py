@@ -1,4 +1,7 @@
-"""A MONAI bundle's folder, read as data. Nothing here runs its code."""
+"""Reads a MONAI bundle's folder as data, and runs its inference workflow.
+
+`read_bundle` runs none of the bundle's code. `infer` imports it, so call that through `isolated`.
+"""
 
 import hashlib
 import sys
@@ -26,7 +29,7 @@ _MOST_VOXELS = 100_000_000
 
 @dataclass(frozen=True)
 class Bundle:
-    """`keys` are those of its inference configuration; `labels` and `channels` come from its metadata."""
+    """A bundle. `keys` are those of its inference configuration; `labels` and `channels` come from its metadata."""
 
     root: Path
     config: Path
@@ -38,7 +41,7 @@ class Bundle:
 
     @property
     def takes_prompts(self) -> bool:
-        """As VISTA3D does, in `input_dict`."""
+        """Whether it takes labels and points in `input_dict`, as VISTA3D does."""
         return "input_dict" in self.keys
 
 
@@ -54,7 +57,7 @@ def read_bundle(folder: Path) -> Bundle:
         raise InputError("has no place for an input or an output", file=config, fix=fix)
     outputs, inputs = (_channels(metadata, side) for side in ("outputs", "inputs"))
     labels = {number: name for number, name in outputs.items() if number}
-    files = sorted(path for path in root.rglob("*") if path.is_file() and _counts(path.relative_to(root)))
+    files = sorted(path for path in root.rglob("*") if path.is_file() and _is_hashed(path.relative_to(root)))
     digest = _digest(root, tuple((path, path.stat().st_size, path.stat().st_mtime_ns) for path in files))
     task = str(metadata.get("task") or metadata.get("name") or "")
     return Bundle(root, config, keys, task, labels, tuple(inputs.values()) or ("image",), digest)
@@ -76,13 +79,13 @@ def _channels(metadata: dict[str, Any], side: str) -> dict[int, str]:
         return {}
 
 
-def _counts(relative: Path) -> bool:
+def _is_hashed(relative: Path) -> bool:
     return not any(part.startswith(".") or part == "__pycache__" for part in relative.parts)
 
 
 @lru_cache(maxsize=4)
 def _digest(root: Path, files: tuple[tuple[Path, int, int], ...]) -> str:
-    """Of the files' names and contents. Their sizes and times spare hashing the weights for every episode."""
+    """Hash the files' names and contents. Sizes and times are in the cache's key, so weights are hashed only once."""
     digest = hashlib.sha256()
     for path, _, _ in files:
         with path.open("rb") as file:
@@ -99,7 +102,7 @@ class Prompts:
 
 
 def infer(bundle: Bundle, channels: Sequence[Volume], prompts: Prompts, scratch: Path) -> tuple[Mask, dict[int, float]]:
-    """The union of the labels asked for, or of all, and the millilitres of each."""
+    """Run the bundle. Gives the union of the labels asked for, or of all, and the millilitres of each."""
     grid = _storable(channels[0].grid)
     for point in (*prompts.inside, *prompts.outside):
         if not channels[0].grid.nearest_voxels(point)[1]:

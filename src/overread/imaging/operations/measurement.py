@@ -1,4 +1,4 @@
-"""RANO's two perpendicular diameters of a lesion."""
+"""Measurements of a volume: RANO's diameters of lesions, the values in a mask, and maximum intensity projections."""
 
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,6 @@ from overread.imaging.geometry import (
     Grid,
     PointRAS,
     axis_aligned_grid,
-    box_around,
-    grid_corners,
     slice_centres,
     whole_box,
 )
@@ -31,7 +29,7 @@ _MOST_SIDE = 1024
 
 @dataclass(frozen=True)
 class Diameters:
-    """On the slice where their product is greatest. `ends_ras` holds the two ends of each, as [2, 2, 3]."""
+    """Two perpendicular diameters, on the slice where their product is greatest. `ends_ras` is [2, 2, 3]."""
 
     longest_mm: float
     perpendicular_mm: float
@@ -44,7 +42,7 @@ class Diameters:
 
 @dataclass(frozen=True)
 class MeasuredLesion:
-    """`diameters` is None for a lesion so thin that no slice cuts it."""
+    """One lesion's size and place. `diameters` is None for a lesion so thin that no slice cuts it."""
 
     volume_ml: float
     centroid_ras: tuple[float, ...]
@@ -55,11 +53,11 @@ class MeasuredLesion:
 def measure_lesions(mask: Mask, plane: Plane, most: int) -> tuple[list[MeasuredLesion], int]:
     """The largest lesions of a mask, and how many it has."""
     parts, count = largest_lesions(mask, most)
-    return [_measured(part, plane) for part in parts], count
+    return [_measure_lesion(part, plane) for part in parts], count
 
 
-def _measured(lesion: Mask, plane: Plane) -> MeasuredLesion:
-    """The edge is where the interpolated mask is one half: voxels' corners would lengthen every diagonal."""
+def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
+    """Measure to where the interpolated mask is one half, since voxels' corners would lengthen every diagonal."""
     from scipy import ndimage
 
     across, down, normal = AXES[plane]
@@ -84,7 +82,7 @@ def _measured(lesion: Mask, plane: Plane) -> MeasuredLesion:
 
 
 def _slice_positions(lesion: Mask, plane: Plane) -> Floats:
-    """Those of the stored slices where they lie in the plane, else one slice's step apart through the centroid."""
+    """Where to cut: at the stored slices if they lie in the plane, else a slice's step apart through the centroid."""
     normal, step = AXES[plane][2], slice_step_mm(lesion.grid, plane)
     stored = np.unique(np.round(lesion.points_ras[:, normal], 3))
     if np.sort(np.abs(lesion.grid.affine_ras[normal, :3]))[1] * max(lesion.grid.shape) < step / 100:
@@ -116,7 +114,7 @@ def _diameters(points: Floats, axes: tuple[int, int], pitch: float) -> Diameters
 
 @dataclass(frozen=True)
 class Uptake:
-    """`volume_ml` is that of the image's voxels that were read. `peak` is None if no ball fits in the image."""
+    """The values in a mask; on PET, the SUVs. `volume_ml` is of the voxels read. `peak` is None if no ball fits."""
 
     min: float
     mean: float
@@ -127,11 +125,11 @@ class Uptake:
 
 
 def uptake(mask: Mask, image: Volume) -> Uptake:
-    """Over the image's voxels whose centres the mask holds, weighted by their volume and never interpolated.
+    """Measure the image's voxels whose centres the mask holds, weighted by their volume and never interpolated.
 
     The peak is the highest mean of a 1 ml ball centred on one of them. The ball may reach beyond the mask.
     """
-    voxels = _voxels(mask, image)
+    voxels = np.concatenate([part.astype(np.int32) for part in mask.voxels_of(image.grid)])
     voxels = voxels[np.isfinite(image.values[tuple(voxels.T)])]
     if not len(voxels):
         raise OperationError("The series has no values within the mask.")
@@ -144,19 +142,6 @@ def uptake(mask: Mask, image: Volume) -> Uptake:
         max_at=PointRAS(*image.grid.ras_of(voxels[values.argmax()]).tolist()),
         volume_ml=float(weights.sum()),
     )
-
-
-def _voxels(mask: Mask, image: Volume) -> NDArray[np.int32]:
-    """A mask too small to hold a centre takes the voxels that it lies in."""
-    box = box_around(grid_corners(mask.grid, margin=0.5), image.grid)
-    found = [
-        (np.insert(np.argwhere(mask.contains(points)), 2, 0, axis=1) + np.array([i.start, j.start, k])).astype(np.int32)
-        for (i, j, k), points in slice_centres(image.grid, box)
-    ]
-    if any(len(part) for part in found):
-        return np.concatenate(found)
-    nearest, inside = image.grid.nearest_voxels(mask.points_ras)
-    return np.unique(nearest[inside], axis=0).astype(np.int32)
 
 
 def _peak(image: Volume, voxels: NDArray[np.int32]) -> float | None:
@@ -178,7 +163,7 @@ def _peak(image: Volume, voxels: NDArray[np.int32]) -> float | None:
 
 
 def _ball() -> Floats:
-    """Points spread evenly but on no lattice, whose planes would beat against the voxels' faces."""
+    """Points that fill a 1 ml ball evenly. They lie on no lattice, which would alias with the voxels' faces."""
     from scipy.stats.qmc import Halton
 
     cube = (Halton(3, scramble=False).random(_BALL_SAMPLES) * 2 - 1) * PEAK_RADIUS_MM
@@ -190,13 +175,13 @@ def project(volume: Volume, plane: Plane, start_mm: float, end_mm: float) -> Vol
     normal = AXES[plane][2]
     along = np.abs(volume.grid.affine_ras[:3, :3]) > 1e-6
     aligned = (along.sum(axis=0) == 1).all()
-    projected = (_aligned if aligned else _oblique)(volume, normal, start_mm - 1e-3, end_mm + 1e-3)
+    projected = (_project_aligned if aligned else _project_oblique)(volume, normal, start_mm - 1e-3, end_mm + 1e-3)
     if projected is None or not np.isfinite(projected.values).any():
         raise OperationError("No voxel's centre lies in that slab. Make it thicker.")
     return projected
 
 
-def _aligned(volume: Volume, normal: int, start: float, end: float) -> Volume | None:
+def _project_aligned(volume: Volume, normal: int, start: float, end: float) -> Volume | None:
     axis = int(np.abs(volume.grid.affine_ras[normal, :3]).argmax())
     positions = volume.grid.ras_of(np.outer(np.arange(volume.grid.shape[axis]), np.eye(3)[axis]))[:, normal]
     held = np.flatnonzero((positions >= start) & (positions <= end)).tolist()
@@ -208,8 +193,8 @@ def _aligned(volume: Volume, normal: int, start: float, end: float) -> Volume | 
     return replace(volume, values=values, grid=volume.grid.cropped((first[0], first[1], first[2])))
 
 
-def _oblique(volume: Volume, normal: int, start: float, end: float) -> Volume | None:
-    """Rays leave no pixel empty, but can pass a small hot voxel. So each voxel also marks the pixel under it."""
+def _project_oblique(volume: Volume, normal: int, start: float, end: float) -> Volume | None:
+    """Cast a ray for each pixel. A ray can miss a small hot voxel, so each voxel also marks the pixel under it."""
     bounds = volume.grid.bounds_ras.copy()
     bounds[:, normal] = np.clip((start, end), *bounds[:, normal])
     if bounds[0, normal] >= bounds[1, normal]:

@@ -1,7 +1,7 @@
-"""Rigid, affine and B-spline registration by Mattes mutual information.
+"""Registers volumes by Mattes mutual information, resamples through the result, and measures their agreement.
 
-ITK cannot hold sheared or unevenly spaced grids, so it gets both volumes on upright grids, whose coordinates it
-takes as they are: here, RAS. The result is the same every time only on one thread, as in `isolation.isolated`.
+ITK cannot hold sheared or unevenly spaced grids, so it gets both volumes on axis-aligned grids, whose coordinates it
+takes as they are: here, RAS. The result is the same every time only on one thread, as in `isolated`.
 """
 
 import io
@@ -12,7 +12,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from overread.imaging.geometry import Floats, Grid, axis_aligned_grid, extent_ml, lattice, pitch_for, sample_on_grid
+from overread.imaging.geometry import (
+    Floats,
+    Grid,
+    axis_aligned_grid,
+    extent_ml,
+    lattice,
+    occupied_box,
+    pitch_for,
+    sample_on_grid,
+)
 from overread.imaging.operations import OperationError
 from overread.imaging.volume import Mask, Volume
 
@@ -33,7 +42,7 @@ _LEAST_OVERLAP = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """From RAS positions in the fixed image to those in the moving one: `matrix @ (p + displacement(p))`.
+    """Maps RAS positions in the fixed image to those in the moving one: `matrix @ (p + displacement(p))`.
 
     `displacement` is in millimetres, as [3, i, j, k] on `grid`.
     """
@@ -72,7 +81,7 @@ class Transform:
         return bool((np.linalg.det(np.moveaxis(slopes, (0, 1), (-2, -1)) + np.eye(3)) <= 0).any())
 
     def to_bytes(self) -> bytes:
-        """As a NumPy archive."""
+        """The transform as a NumPy archive."""
         buffer = io.BytesIO()
         if self.displacement is None or self.grid is None:
             np.savez_compressed(buffer, matrix=self.matrix)
@@ -86,12 +95,10 @@ class Transform:
 def resample(moving: Volume, onto: Grid, transform: Transform, *, linear: bool = True) -> Volume:
     """`moving` on the part of `onto` that it reaches. Voxels that it does not reach are NaN."""
     values = sample_on_grid(onto, lambda points: moving.sample(transform.to_moving(points), linear=linear))
-    reached = np.isfinite(values)
-    spans = [np.flatnonzero(reached.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    if not spans[0].size:
+    box = occupied_box(np.isfinite(values))
+    if box is None:
         raise OperationError("The two do not overlap, so the result would be empty.")
-    i, j, k = (slice(int(span[0]), int(span[-1]) + 1) for span in spans)
-    return replace(moving, values=values[i, j, k].copy(), grid=onto.cropped((i, j, k)), frame_of_reference=None)
+    return replace(moving, values=values[box].copy(), grid=onto.cropped(box), frame_of_reference=None)
 
 
 def resample_mask(moving: Mask, onto: Grid, transform: Transform) -> Mask:
@@ -100,7 +107,10 @@ def resample_mask(moving: Mask, onto: Grid, transform: Transform) -> Mask:
 
 @dataclass(frozen=True)
 class Similarity:
-    """`nmi` is (H(a) + H(b)) / H(a, b): 1 for unrelated images, 2 for equal ones. `overlap` is of the smaller."""
+    """How alike two volumes are. `overlap` is the share of the smaller one that both cover.
+
+    `nmi` is the normalised mutual information, (H(a) + H(b)) / H(a, b): 1 for unrelated images and 2 for equal ones.
+    """
 
     nmi: float
     correlation: float
@@ -116,8 +126,8 @@ class Fusion:
     better_shift_mm: tuple[float, ...] | None
 
 
-def similarity(fixed: Volume, moving: Volume, transform: Transform) -> Similarity | None:
-    """None where the two barely overlap."""
+def _similarity(fixed: Volume, moving: Volume, transform: Transform) -> Similarity | None:
+    """Compare two volumes through a transform. None where they barely overlap."""
     points = _shared_points(fixed, moving, transform)
     first, second = fixed.sample(points), moving.sample(transform.to_moving(points))
     both = np.isfinite(first) & np.isfinite(second)
@@ -132,8 +142,8 @@ def similarity(fixed: Volume, moving: Volume, transform: Transform) -> Similarit
 
 
 def check_fusion(first: Volume, second: Volume) -> Fusion:
-    """NMI has no absolute scale across modalities, so it is also held against shifts of two voxels."""
-    found = similarity(first, second, Transform.identity())
+    """Compare two volumes as they lie. NMI has no absolute scale, so shifts of two voxels are tried as well."""
+    found = _similarity(first, second, Transform.identity())
     if found is None:
         raise OperationError("The two series barely overlap.")
     step = 2 * max(float(np.median(volume.grid.spacing_mm)) for volume in (first, second))
@@ -149,7 +159,7 @@ def check_fusion(first: Volume, second: Volume) -> Fusion:
 
 
 def dice(first: Mask, second: Mask) -> float | None:
-    """By volume, on any two grids of one frame of reference. None if both are empty."""
+    """The Dice coefficient by volume, of masks on any two grids in one frame of reference. None if both are empty."""
     total = first.volume_ml + second.volume_ml
     if not total:
         return None
@@ -157,7 +167,7 @@ def dice(first: Mask, second: Mask) -> float | None:
     parts = (-1 / 3, 0, 1 / 3) if finer.inside.sum() <= _SUBDIVIDED_UP_TO_VOXELS else (0,)
     offsets, shared = list(product(parts, repeat=3)), 0.0
     for k, voxel_ml in enumerate(finer.grid.voxel_ml):
-        voxels = np.insert(np.argwhere(finer.inside[:, :, k]), 2, k, axis=1)
+        voxels = finer.voxels_in_slice(k)
         shared += voxel_ml * sum(coarser.contains(finer.grid.ras_of(voxels + step)).sum() for step in offsets)
     return min(1.0, float(2 * shared / len(offsets) / total))
 
@@ -186,7 +196,7 @@ def _nmi(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
 
 @dataclass(frozen=True)
 class Registration:
-    """`before` is None where the headers put the two apart."""
+    """A transform, and the similarity without and with it. `before` is None if the volumes did not overlap."""
 
     transform: Transform
     before: Similarity | None
@@ -202,7 +212,7 @@ class _Prepared:
 
 
 def register(fixed: Volume, moving: Volume, method: Method) -> Registration:
-    """Starts from the headers, from the centres of the boxes and from those of mass, and refines the best."""
+    """Align `moving` to `fixed`. The best of three starts is refined: as placed, by box centres and by mass centres."""
     import SimpleITK as sitk
 
     first, second = _prepared(fixed), _prepared(moving)
@@ -212,8 +222,9 @@ def register(fixed: Volume, moving: Volume, method: Method) -> Registration:
     for shift in dict.fromkeys(tuple(np.round(shift, 3).tolist()) for shift in shifts):
         start = sitk.Euler3DTransform(centre.tolist(), 0, 0, 0, shift)
         if _optimise(first, second, start, (4, 2)):
-            score = similarity(first.volume, second.volume, Transform(_matrix(start)))
-            fits += [(score.nmi, start)] if score and score.overlap >= _LEAST_OVERLAP else []
+            score = _similarity(first.volume, second.volume, Transform(_matrix(start)))
+            if score and score.overlap >= _LEAST_OVERLAP:
+                fits.append((score.nmi, start))
     failure = OperationError("The registration found no position in which the two series overlap enough.")
     if not fits:
         raise failure
@@ -225,10 +236,10 @@ def register(fixed: Volume, moving: Volume, method: Method) -> Registration:
         if not _optimise(first, second, found, (2, 1)):
             raise failure
     transform = _deformed(first, second, found) if method == "deformable" else Transform(_matrix(found))
-    after = similarity(fixed, moving, transform)
+    after = _similarity(fixed, moving, transform)
     if after is None:
         raise failure
-    return Registration(transform, similarity(fixed, moving, Transform.identity()), after)
+    return Registration(transform, _similarity(fixed, moving, Transform.identity()), after)
 
 
 def _prepared(volume: Volume) -> _Prepared:

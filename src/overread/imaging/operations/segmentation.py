@@ -1,4 +1,4 @@
-"""Masks from thresholds, over a whole volume or grown from a seed."""
+"""Segments by threshold: a whole volume, a region grown from a seed, or the stained tissue on a slide."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.imaging.geometry import Box, Floats, PointPx, PointRAS, box_around, sample_on_grid
+from overread.imaging.geometry import Box, Floats, PointPx, PointRAS, box_around, sample_on_grid, with_margin
 from overread.imaging.operations import OperationError
 from overread.imaging.slides import open_slide
 from overread.imaging.volume import Mask, Volume
@@ -18,14 +18,14 @@ _ROUNDING_MM = 1e-3
 _LABELLED_UP_TO_VOXELS = 16_000_000
 
 _SIDE = 2048
-# Otsu's threshold always splits: the noise of an empty slide, or pale from dark tissue on a full one.
+# These bound Otsu's threshold, which would split even an empty slide's noise, or a full slide's pale and dark tissue.
 _LEAST_CHROMA, _MOST_CHROMA = 10, 25
 _SPECK_PIXELS = 25
 
 
 @dataclass(frozen=True)
 class GrownRegion:
-    """`confined` means that the radius stopped the region, and not its contrast."""
+    """A region and the limits that were used. `confined` means that the radius stopped it, and not its contrast."""
 
     mask: Mask
     lower: float | None
@@ -92,17 +92,17 @@ def grow(
         return np.asarray(labels == labels[start])
 
     if fraction_of_max is not None:
-        # The maximum is that of the seed's own hill, so that a hotter organ within the radius does not set it.
+        # The maximum is sought only uphill of the seed, so that a hotter organ within the radius does not set it.
         lower = fraction_of_max * float(values[joined(values[start], None)].max())
     elif lower is None and upper is None:
-        split = otsu(values[ball & np.isfinite(values)])
+        split = _otsu(values[ball & np.isfinite(values)])
         lower, upper = (split, None) if values[start] >= split else (None, split)
     inside = joined(lower, upper)
     confined = (ndimage.binary_dilation(inside) & ~ball & _between(values, lower, upper)).any()
     return GrownRegion(Mask(inside, grid).tight(), lower, upper, bool(confined))
 
 
-def otsu(values: NDArray[Any]) -> float:
+def _otsu(values: NDArray[Any]) -> float:
     """The threshold that best separates two classes. Where a gap lies between them, its middle."""
     if values.min() == values.max():
         return float(values.min())
@@ -165,18 +165,17 @@ def _between(values: NDArray[Any], lower: float | None, upper: float | None) -> 
 
 
 def _box(volume: Volume, low: Floats, high: Floats) -> Box:
-    """With a voxel to spare, which keeps the thickness of uneven slices and shows what lies just outside."""
+    """The voxels between two RAS corners, and one more on each side, which shows what lies just outside."""
     low, high = np.maximum(low, volume.grid.bounds_ras[0]), np.minimum(high, volume.grid.bounds_ras[1])
     box = box_around(np.array(list(product(*zip(low, high, strict=True)))), volume.grid)
     if (low > high).any() or any(part.start >= part.stop for part in box):
         raise OperationError("The box lies outside the series.")
-    i, j, k = (slice(max(p.start - 1, 0), min(p.stop + 1, n)) for p, n in zip(box, volume.grid.shape, strict=True))
-    return i, j, k
+    return with_margin(box, volume.grid)
 
 
 @dataclass(frozen=True)
 class TissuePiece:
-    """In level-0 pixels. `box` is left, top, right, bottom."""
+    """One connected piece of tissue, in level-0 pixels. `box` is left, top, right, bottom."""
 
     area_px: float
     box: tuple[int, int, int, int]
@@ -185,7 +184,7 @@ class TissuePiece:
 
 @dataclass(frozen=True, eq=False)
 class Tissue:
-    """`inside` [y, x] covers `bounds` (x, y, width, height). `pieces` are the largest few of `count`."""
+    """A slide's tissue. `inside` [y, x] covers `bounds` (x, y, width, height). `pieces` are the largest of `count`."""
 
     inside: NDArray[np.bool_]
     bounds: tuple[int, int, int, int]
@@ -194,7 +193,7 @@ class Tissue:
     microns_per_pixel: float | None
 
     def contains(self, xs: Floats, ys: Floats) -> NDArray[np.bool_]:
-        """For each row at `ys` and column at `xs`, in level-0 pixels."""
+        """Whether there is tissue at each row `ys` and column `xs`, in level-0 pixels."""
         (x, y, width, height), (rows, columns) = self.bounds, self.inside.shape
         across = np.clip(np.floor((xs - x) / width * columns), -1, columns).astype(np.intp)
         down = np.clip(np.floor((ys - y) / height * rows), -1, rows).astype(np.intp)
@@ -202,7 +201,7 @@ class Tissue:
 
 
 def detect_tissue(path: Path, most: int) -> Tissue:
-    """By colour on a thumbnail: glass, shadows and a scanner's black padding are all grey, and stain is not."""
+    """Find tissue by colour on a thumbnail: glass, shadows and a scanner's padding are grey, and stain is not."""
     from scipy import ndimage
 
     with open_slide(path) as slide:
@@ -211,7 +210,7 @@ def detect_tissue(path: Path, most: int) -> Tissue:
         size = max(1, round(width / shrink)), max(1, round(height / shrink))
         pixels, microns = np.asarray(slide.render(x, y, width, height, size)), slide.microns_per_pixel
     chroma = ndimage.median_filter(np.ptp(pixels, axis=2), size=5)
-    stained = chroma > np.clip(otsu(chroma), _LEAST_CHROMA, _MOST_CHROMA)
+    stained = chroma > np.clip(_otsu(chroma), _LEAST_CHROMA, _MOST_CHROMA)
     labels, _ = ndimage.label(stained, structure=np.ones((3, 3)))
     areas = np.bincount(labels.ravel())
     areas[0] = 0

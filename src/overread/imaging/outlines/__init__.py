@@ -1,4 +1,4 @@
-"""Annotations of slides and 2D images, as polygons in level-0 pixels."""
+"""Reads annotations of slides and 2D images as polygons in level-0 pixels. Shapely loads on first use."""
 
 import json
 import math
@@ -49,7 +49,7 @@ class Outline:
         return PointPx(centre.x, centre.y)
 
     def contains(self, point: PointPx) -> bool:
-        """Left and top edges are inside, right and bottom edges are not, as for a pixel."""
+        """Whether the point is inside. As for a pixel, left and top edges are inside, and right and bottom are not."""
         import shapely
 
         from overread.imaging.outlines.drawings import winding_number
@@ -63,7 +63,7 @@ class Outline:
         return sum(winding_number(shapely.get_coordinates(ring), x, y) for ring in rings) % 2 == 1
 
     def distance_px(self, point: PointPx) -> float:
-        """To the nearest part: zero inside, and infinite if the outline is empty."""
+        """The distance to the nearest part: zero inside, and infinite if the outline is empty."""
         import shapely
 
         if self.shape.is_empty or not np.isfinite(point).all():
@@ -92,7 +92,7 @@ class Outline:
             raise ValueError("an empty outline has no point inside it")
 
     def to_bytes(self) -> bytes:
-        """As JSON. The shape is WKB, which keeps every bit, with its parts and vertices in a fixed order."""
+        """The outline as JSON. The shape is WKB, which keeps every bit, with parts and vertices in a fixed order."""
         import shapely
 
         shape = shapely.to_wkb(shapely.normalize(self.shape), hex=True, byte_order=1, output_dimension=2)
@@ -144,6 +144,9 @@ def read_outline(path: Path, slide: Slide | None, *, roi: str | None = None) -> 
 
 
 def _read(path: Path, slide: Slide | None) -> "tuple[dict[str, Area], list[str]]":
+    from overread.imaging.outlines.drawings import read_asap, read_geojson
+    from overread.imaging.outlines.raster import read_raster
+
     suffix, start = path.suffix.lower(), first_bytes(path).lstrip(_BEFORE_TEXT)[:1]
     if suffix in (".qpdata", ".qpproj"):
         fix = (
@@ -152,15 +155,9 @@ def _read(path: Path, slide: Slide | None) -> "tuple[dict[str, Area], list[str]]
         )
         raise InputError("is in QuPath's own format, which only QuPath reads", file=path, fix=fix)
     if start == b"<" or (suffix == ".xml" and start not in (b"{", b"[")):
-        from overread.imaging.outlines.drawings import read_asap
-
         return read_asap(path).finish()
     if start in (b"{", b"[") or suffix in (".json", ".geojson"):
-        from overread.imaging.outlines.drawings import read_geojson
-
         return read_geojson(path, slide.bounds[:2] if slide else (0, 0)).finish()
-    from overread.imaging.outlines.raster import read_raster
-
     return read_raster(path, slide)
 
 

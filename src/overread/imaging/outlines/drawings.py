@@ -1,4 +1,7 @@
-"""From drawn rings to valid areas, gathered by class."""
+"""Reads drawn annotations of slides into valid areas, gathered by class.
+
+ASAP's XML counts level-0 pixels of the whole image. QuPath's GeoJSON counts them from the scanned area's corner.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -40,7 +43,7 @@ _GEOJSON_WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _EXPORT = "In QuPath, use File > Export objects as GeoJSON."
 
 
-def is_exclusion(name: str) -> bool:
+def _is_exclusion(name: str) -> bool:
     return name.casefold() in ("exclusion", "exclusions")
 
 
@@ -100,16 +103,16 @@ class SlideDrawing:
             self._areas[name].append(area)
 
     def finish(self) -> tuple[dict[str, Area], list[str]]:
-        """Each class less the exclusions, and warnings."""
+        """The area of each class without the exclusions, and the warnings."""
         warnings = list(dict.fromkeys(self.warnings))
         if self._repaired:
             warnings.append(f"Polygons that cross themselves are repaired ({self._repaired}).")
         for name, count in self._without_area.items():
             warnings.append(f'Dots and lines in "{name}" have no area, and are left out ({count}).')
-        excluded = united(area for name, areas in self._areas.items() if is_exclusion(name) for area in areas)
+        excluded = united(area for name, areas in self._areas.items() if _is_exclusion(name) for area in areas)
         structures = {}
         for name, areas in self._areas.items():
-            if not is_exclusion(name):
+            if not _is_exclusion(name):
                 structures[name] = area_of(united(areas).difference(excluded))
                 if lost := int(shapely.covers(excluded, areas).sum()):
                     warnings.append(f'Polygons of "{name}" that lie wholly in an exclusion are left out ({lost}).')
@@ -153,7 +156,7 @@ def _asap_group(annotation: Element, parents: dict[str, str]) -> str:
     name = ancestor = _attribute(annotation, "PartOfGroup")
     for _ in parents:
         ancestor = parents.get(ancestor, "")
-        if is_exclusion(ancestor):
+        if _is_exclusion(ancestor):
             return ancestor
     return UNCLASSIFIED if name in ("", "None") else name
 
@@ -188,7 +191,7 @@ def _asap_ring(annotation: Element, decimal_points: bool) -> Ring:
 
 
 def _asap_number(point: Element, attribute: str, decimal_points: bool) -> float:
-    """ASAP writes numbers in the computer's locale, so the decimal mark may be a comma."""
+    """Read a coordinate. ASAP writes numbers in the computer's locale, so the decimal mark may be a comma."""
     text = _attribute(point, attribute)
     if not text:
         raise InputError(f"a coordinate has no {attribute}")
@@ -289,7 +292,7 @@ def _list(value: object, key: str) -> list[object]:
 
 
 def _class_name(properties: Mapping[str, object]) -> str:
-    """A derived class is named as QuPath shows it, as in "Tumor: Positive"."""
+    """An object's class. A derived class is named as QuPath shows it, as in "Tumor: Positive"."""
     stated = properties.get("classification")
     if isinstance(stated, dict):
         stated = stated.get("name") or stated.get("names")

@@ -1,4 +1,4 @@
-"""Raster masks as structures, one for each label."""
+"""Reads a raster mask block by block, and traces each label into polygons that cover exactly its pixels."""
 
 import warnings
 from collections import defaultdict
@@ -15,11 +15,12 @@ from shapely import Polygon, affinity
 
 from overread.errors import InputError
 from overread.imaging.cache import LRUCache
+from overread.imaging.dicom.parsing import naming_file
 from overread.imaging.dicom.pixels import MAX_PIXELS
 from overread.imaging.outlines.drawings import Area, area_of, united
 from overread.imaging.slides import Slide
 from overread.imaging.slides.files import first_bytes, is_tiff
-from overread.imaging.slides.slide import CACHE_BYTES
+from overread.imaging.slides.slide import CACHE_BYTES, Size
 
 if TYPE_CHECKING:
     from overread.imaging.slides.tiff import Tiles
@@ -48,13 +49,9 @@ class Block(NamedTuple):
     labels: Labels | int
 
 
-class MaskFile(NamedTuple):
-    size: tuple[int, int]
-    blocks: Iterator[Block]
-
-
 @contextmanager
-def open_mask(path: Path) -> Iterator[MaskFile]:
+def _open_mask(path: Path) -> Iterator[tuple[Size, Iterator[Block]]]:
+    """The width and height of a mask file, and its blocks, which are read as they are used."""
     head = first_bytes(path)
     if is_tiff(head):
         with _open_tiff(path) as mask:
@@ -62,17 +59,17 @@ def open_mask(path: Path) -> Iterator[MaskFile]:
     else:
         labels = _picture_labels(path, head)
         height, width = labels.shape
-        yield MaskFile((width, height), _bands(width, height, lambda y, rows: labels[y : y + rows]))
+        yield (width, height), _bands(width, height, lambda y, rows: labels[y : y + rows])
 
 
 def _bands(width: int, height: int, read: Callable[[int, int], Labels]) -> Iterator[Block]:
     step = max(1, _BAND_PIXELS // width)
     for y in range(0, height, step):
         rows = min(step, height - y)
-        yield Block(0, y, width, rows, _simplest(read(y, rows)))
+        yield Block(0, y, width, rows, _single_label_if_uniform(read(y, rows)))
 
 
-def _simplest(labels: Labels) -> Labels | int:
+def _single_label_if_uniform(labels: Labels) -> Labels | int:
     return int(labels.flat[0]) if labels.min() == labels.max() else labels
 
 
@@ -107,7 +104,7 @@ def _image_labels(image: Image.Image, depth: int) -> Labels:
     if image.mode == "P":
         image.apply_transparency()
         colours = np.array(image.getpalette("RGBA"), dtype=np.uint8).reshape(-1, 4)
-        return np.asarray(palette_labels(colours, np.unique(values))[values])
+        return np.asarray(_palette_labels(colours, np.unique(values))[values])
     if image.mode == "1":
         return np.asarray(np.asarray(image.convert("L")) // 255)
     if image.mode == "L" and depth < 8:
@@ -115,7 +112,7 @@ def _image_labels(image: Image.Image, depth: int) -> Labels:
         return np.asarray(values // (255 // (2**depth - 1)))
     if image.mode in ("LA", "RGBA") and _drawn_in_alpha([values]):
         return values[..., -1]
-    return labels_of(np.atleast_3d(values))
+    return _labels_of(np.atleast_3d(values))
 
 
 def _drawn_in_alpha(parts: Iterable[NDArray[Any]]) -> bool:
@@ -129,7 +126,7 @@ def _drawn_in_alpha(parts: Iterable[NDArray[Any]]) -> bool:
 
 
 @contextmanager
-def _open_tiff(path: Path) -> Iterator[MaskFile]:
+def _open_tiff(path: Path) -> Iterator[tuple[Size, Iterator[Block]]]:
     from tifffile import COMPRESSION, PHOTOMETRIC
 
     from overread.imaging.slides.tiff import Tiles, has_plain_colours, open_tiff, palette_of, pyramid_of
@@ -143,16 +140,16 @@ def _open_tiff(path: Path) -> Iterator[MaskFile]:
         if page.tags.valueof("Orientation", 1) != 1:
             raise InputError("has an orientation tag, which programs apply differently", fix="Save it upright.")
         tiles = Tiles(page, path, LRUCache(CACHE_BYTES))
-        blocks = _tiff_blocks(tiles, labels_of)
+        blocks = _tiff_blocks(tiles, _labels_of)
         if page.photometric == PHOTOMETRIC.PALETTE:
             used = np.unique(np.concatenate([np.unique(block.labels) for block in blocks]))
-            table = palette_labels(palette_of(page), used)
-            blocks = _tiff_blocks(tiles, lambda samples: table[labels_of(samples).astype(np.intp)])
+            table = _palette_labels(palette_of(page), used)
+            blocks = _tiff_blocks(tiles, lambda samples: table[_labels_of(samples).astype(np.intp)])
         elif page.samplesperpixel in (2, 4):
             places = ((column, row) for row, column in np.ndindex(tiles.rows, tiles.columns))
             if _drawn_in_alpha(tiles.decode(tiles.encoded(*place), *place) for place in places):
-                blocks = _tiff_blocks(tiles, lambda samples: labels_of(samples[..., -1:]))
-        yield MaskFile((tiles.width, tiles.height), blocks)
+                blocks = _tiff_blocks(tiles, lambda samples: _labels_of(samples[..., -1:]))
+        yield (tiles.width, tiles.height), blocks
 
 
 def _tiff_blocks(tiles: "Tiles", label: Callable[[NDArray[Any]], Labels]) -> Iterator[Block]:
@@ -167,18 +164,18 @@ def _tiff_blocks(tiles: "Tiles", label: Callable[[NDArray[Any]], Labels]) -> Ite
         key = (encoded, width, height)
         labels: Labels | int | None = uniform.get(key)
         if labels is None:
-            labels = _simplest(label(tiles.decode(encoded, column, row)))
+            labels = _single_label_if_uniform(label(tiles.decode(encoded, column, row)))
             if isinstance(labels, int):
                 uniform.put(key, labels, sum(map(len, encoded)))
         yield Block(x, y, width, height, labels)
 
 
-def label_name(label: int) -> str:
+def _label_name(label: int) -> str:
     return f"#{label - _COLOUR:06x}" if _COLOUR <= label < 2 * _COLOUR else str(label)
 
 
-def labels_of(samples: NDArray[Any]) -> Labels:
-    """From grey or RGB samples [y, x, sample], with or without alpha. Transparent pixels are background."""
+def _labels_of(samples: NDArray[Any]) -> Labels:
+    """The labels of grey or RGB samples [y, x, sample], with or without alpha. Transparent pixels are background."""
     if samples.dtype.kind == "f":
         if not ((samples == np.rint(samples)) & (np.abs(samples) < _COLOUR)).all():
             raise InputError("holds values that are not whole numbers", fix="Threshold it, and save it as 0 and 1.")
@@ -197,7 +194,7 @@ def labels_of(samples: NDArray[Any]) -> Labels:
     return np.where(grey, first, colours)
 
 
-def palette_labels(colours: NDArray[np.uint8], used: NDArray[Any]) -> Labels:
+def _palette_labels(colours: NDArray[np.uint8], used: NDArray[Any]) -> Labels:
     """The label of each index of an RGB or RGBA palette, given the indices that the mask uses.
 
     That is the index itself, unless an image editor ordered the palette: then index 0 has a colour, the black
@@ -205,18 +202,15 @@ def palette_labels(colours: NDArray[np.uint8], used: NDArray[Any]) -> Labels:
     """
     if used.max() >= len(colours):
         return np.arange(int(used.max()) + 1)
-    shown = labels_of(colours[np.newaxis])[0]
+    shown = _labels_of(colours[np.newaxis])[0]
     return shown if shown[0] != 0 and (shown[used.astype(np.intp)] == 0).any() else np.arange(len(colours))
 
 
 def read_raster(path: Path, slide: Slide | None) -> tuple[dict[str, Area], list[str]]:
     """Each label's area in level-0 pixels, and warnings."""
-    try:
-        with open_mask(path) as mask:
-            scale = _scale(mask.size, slide) if slide else 1
-            areas = _trace_labels(mask.blocks)
-    except InputError as error:
-        raise InputError(error.cause, file=path, place=error.place, fix=error.fix) from error
+    with naming_file(path), _open_mask(path) as (size, blocks):
+        scale = _scale(size, slide) if slide else 1
+        areas = _trace_labels(blocks)
     if slide is None or scale == 1:
         return areas, []
     # A size that was rounded up overhangs the slide.
@@ -256,11 +250,11 @@ def _trace_labels(blocks: Iterable[Block]) -> dict[str, Area]:
                 pieces[label].append(shapely.box(x, y, x + width, y + height))
             else:
                 pieces[label] += trace(labels == label, x, y)
-    return {label_name(label): united(pieces[label]) for label in sorted(pieces)}
+    return {_label_name(label): united(pieces[label]) for label in sorted(pieces)}
 
 
 def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The blocks, with neighbours in a row that one label fills made into one."""
+    """The blocks, with neighbours in a row joined into one where the same label fills them."""
     held = None
     for block in blocks:
         if held and held.y == block.y and isinstance(held.labels, int) and np.array_equal(held.labels, block.labels):

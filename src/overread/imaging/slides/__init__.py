@@ -1,4 +1,4 @@
-"""Whole slides and plain 2D images, browsed in level-0 pixels without being loaded whole."""
+"""Opens whole slides and plain 2D images, to be browsed in level-0 pixels without being loaded whole."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -28,9 +28,11 @@ _SLOW_PIXELS = 200_000_000
 def open_slide(path: Path) -> Slide:
     """Open a whole slide, or a plain 2D image as a slide of one level."""
     head = first_bytes(path)
-    from overread.imaging.slides.vendor import open_vendor_slide, vendor_of
+    from openslide import OpenSlide
 
-    vendor, suffix = vendor_of(path), path.suffix.lower()
+    from overread.imaging.slides.vendor import open_vendor_slide
+
+    vendor, suffix = OpenSlide.detect_format(path), path.suffix.lower()
     if vendor not in (None, _GENERIC):
         # NDPI bends TIFF's offsets to pass 4 GB, so its tiles are checked only when they are read.
         if is_tiff(head) and vendor != "hamamatsu":
@@ -41,7 +43,7 @@ def open_slide(path: Path) -> Slide:
     elif is_tiff(head):
         slide = _open_tiff(path, generic=vendor == _GENERIC)
     elif suffix in VENDOR_SUFFIXES or is_dicom_slide(path):
-        raise _unknown(path)
+        raise _unknown_slide_error(path)
     else:
         slide = _open_picture(path)
     coarsest = slide._source.levels[-1]
@@ -51,7 +53,7 @@ def open_slide(path: Path) -> Slide:
     return slide
 
 
-def _unknown(path: Path) -> InputError:
+def _unknown_slide_error(path: Path) -> InputError:
     if path.suffix.lower() == ".mrxs":
         fix = f'A MIRAX slide needs the folder "{path.stem}" beside it, with Slidedat.ini and the .dat files.'
     else:
@@ -67,7 +69,7 @@ def _open_tiff(path: Path, *, generic: bool) -> Slide:
     try:
         # These formats overlap or scatter their tiles, so reading one as plain TIFF would misplace tissue.
         if path.suffix.lower() in VENDOR_SUFFIXES - {".svs"} and not generic:
-            raise _unknown(path)
+            raise _unknown_slide_error(path)
         pages, warnings = pyramid_of(tiff, path)
         base, sizes = pages[0], [(page.imagewidth, page.imagelength) for page in pages]
         if not base.is_tiled and len(tiff.pages) == len(pages) == 1 and sizes[0][0] * sizes[0][1] <= MAX_PIXELS:
@@ -91,7 +93,7 @@ def _open_tiff(path: Path, *, generic: bool) -> Slide:
 
 def _open_picture(path: Path) -> Slide:
     if path.stat().st_size > MAX_PICTURE_BYTES:
-        raise _unknown(path)
+        raise _unknown_slide_error(path)
     picture = read_picture(path)
     warnings = []
     if picture.turned:

@@ -1,4 +1,9 @@
-"""An open slide."""
+"""An open slide, and how a rectangle of it is rendered with memory that depends only on the output's size.
+
+The best level is read block by block. Each block is averaged into cells of a whole number of pixels, so that under
+three cells remain for each output pixel, and one resampling with a fractional box does the rest. Threads share the
+work, since Pillow and OpenSlide let other threads run.
+"""
 
 import math
 import os
@@ -53,6 +58,8 @@ class Level(NamedTuple):
 
 
 class PixelSource(Protocol):
+    """What the reader of each kind of slide file provides: levels, and blocks of their pixels."""
+
     levels: tuple[Level, ...]
     background: Colour
 
@@ -111,7 +118,7 @@ class Slide:
 
     @property
     def magnification(self) -> float | None:
-        """That of level 0: the objective's power where the file states it, else what the pixel size implies."""
+        """Level 0's magnification: the objective's power where the file states it, else what the pixel size implies."""
         if self.objective_power or not self.microns_per_pixel:
             return self.objective_power
         return _POWER_AT_ONE_MICRON / self.microns_per_pixel
@@ -121,7 +128,20 @@ class Slide:
 
         Position (u, v) of the image is level-0 position (x + u * width / size[0], y + v * height / size[1]).
         """
-        return render(self._source, x, y, width, height, size)
+        if not all(map(math.isfinite, (x, y, width, height))) or min(*size, width, height) <= 0:
+            raise ValueError(f"cannot render {width} x {height} pixels at ({x}, {y}) as {size[0]} x {size[1]}")
+        source, step_x, step_y = self._source, width / size[0], height / size[1]
+        index = best_level(source.levels, step_x, step_y)
+        base, level = source.levels[0], source.levels[index]
+        across = _span(x, step_x, size[0], base.width, level.width, level.scale_x)
+        down = _span(y, step_y, size[1], base.height, level.height, level.scale_y)
+        image = Image.new("RGB", size, source.background)
+        if across and down:
+            method = Image.Resampling.LANCZOS if min(step_x, step_y) > 1 else Image.Resampling.BICUBIC
+            box = (across.start, down.start, across.stop, down.stop)
+            shown = resized(_cells(source, index, across, down), (len(across.pixels), len(down.pixels)), method, box)
+            image.paste(shown, (across.pixels.start, down.pixels.start))
+        return image
 
     def close(self) -> None:
         self._source.close()
@@ -143,7 +163,7 @@ def positive(value: object) -> float | None:
 
 
 def pixel_microns(across: float | None, down: float | None) -> tuple[float | None, list[str]]:
-    """One size for both axes, or None, and warnings."""
+    """The size of a square pixel from its stated sides, or None if they are unusable, and warnings."""
     if not across or across > MAX_MICRONS:
         return None, ["The slide states no usable pixel size, so distances are in pixels."]
     down = down or across
@@ -154,15 +174,15 @@ def pixel_microns(across: float | None, down: float | None) -> tuple[float | Non
 
 @dataclass(frozen=True)
 class _Span:
-    """One axis of a rendering."""
+    """Which output pixels a rendering fills along one axis, and which part of the level it reads for them."""
 
-    pixels: range  # of the image, whose centres lie on the slide
-    cell: int  # pixels of the level in one cell
-    extent: int  # pixels of the level in all
-    cells: range  # those to read
-    before: int  # copies of the first cell that lie beyond the level
+    pixels: range  # The output pixels whose centres lie on the slide.
+    cell: int  # How many pixels of the level are averaged into one cell.
+    extent: int  # The level's length in pixels.
+    cells: range  # The cells to read.
+    before: int  # How often the first and the last cell are repeated, to reach beyond the level's edges.
     after: int
-    start: float  # where `pixels` start and stop, in cells from the first copy
+    start: float  # Where `pixels` start and stop, in cells from the first repeat.
     stop: float
 
     def blocks(self, block: int) -> Iterator[tuple[int, int, int]]:
@@ -171,23 +191,6 @@ class _Span:
         for first in self.cells[::stride]:
             stop = min(min(first + stride, self.cells.stop) * self.cell, self.extent)
             yield first - self.cells.start, first * self.cell, stop - first * self.cell
-
-
-def render(source: PixelSource, x: float, y: float, width: float, height: float, size: Size) -> Image.Image:
-    if not all(map(math.isfinite, (x, y, width, height))) or min(*size, width, height) <= 0:
-        raise ValueError(f"cannot render {width} x {height} pixels at ({x}, {y}) as {size[0]} x {size[1]}")
-    step_x, step_y = width / size[0], height / size[1]
-    index = best_level(source.levels, step_x, step_y)
-    base, level = source.levels[0], source.levels[index]
-    across = _span(x, step_x, size[0], base.width, level.width, level.scale_x)
-    down = _span(y, step_y, size[1], base.height, level.height, level.scale_y)
-    image = Image.new("RGB", size, source.background)
-    if across and down:
-        method = Image.Resampling.LANCZOS if min(step_x, step_y) > 1 else Image.Resampling.BICUBIC
-        box = (across.start, down.start, across.stop, down.stop)
-        shown = resized(_cells(source, index, across, down), (len(across.pixels), len(down.pixels)), method, box)
-        image.paste(shown, (across.pixels.start, down.pixels.start))
-    return image
 
 
 def best_level(levels: Sequence[Level], step_x: float, step_y: float) -> int:
@@ -236,12 +239,12 @@ def _cells(source: PixelSource, index: int, across: _Span, down: _Span) -> Image
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits no threads."""
+    """The thread pool. Each process has its own, since a forked child inherits no threads."""
     return ThreadPoolExecutor(max(_THREADS - 1, 1), "overread-slide")
 
 
 def map_in_threads(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
-    """`work` on each item. The caller does whatever the pool has not begun, so a busy pool never holds it up."""
+    """Apply `work` to each item. The caller does whatever the pool has not begun, so a busy pool never delays it."""
     if _THREADS == 1 or len(items) < 2:
         return [work(item) for item in items]
     futures = [_pool(os.getpid()).submit(work, item) for item in items[1:]]
@@ -259,7 +262,7 @@ def map_in_threads(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
 def resized(
     image: Image.Image, size: Size, method: Image.Resampling, box: tuple[float, float, float, float]
 ) -> Image.Image:
-    """The very pixels of `image.resize`: its pass along the rows is split by rows, and the other by columns."""
+    """`image.resize` on several threads, with identical pixels: one pass is split by rows and the other by columns."""
     if _THREADS == 1 or min(*size, *image.size) < _LEAST_SIDE:
         return image.resize(size, method, box)
     (width, height), (left, top, right, bottom) = size, box

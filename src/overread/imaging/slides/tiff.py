@@ -1,4 +1,8 @@
-"""The structure of a TIFF file: whether it is whole, which pages form its pyramid, and its pixel size."""
+"""Checks a TIFF file's structure, finds its pyramid and pixel size, and reads it tile by tile.
+
+It draws the slides that OpenSlide misreads or rejects: pyramids in SubIFDs, and grey, palette or deep samples. A strip
+is treated as a tile as wide as the page.
+"""
 
 import math
 import re
@@ -22,7 +26,7 @@ from overread.imaging.slides.slide import BLACK, CACHE_BYTES, WHITE, flattened, 
 _NOT_TISSUE = re.compile(r"\b(label|macro|overview|thumbnail)\b", re.IGNORECASE)
 _MICRONS_IN = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _MICRONS_IN_TAG = {RESUNIT.INCH: 25_400.0, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1.0}
-_AGAIN = "Copy or download it again."
+_COPY_AGAIN = "Copy or download it again."
 _REDUCED = 1
 
 Samples = NDArray[Any]
@@ -37,19 +41,19 @@ _SAMPLED_TILES_A_SIDE = 8
 
 
 @contextmanager
-def tiff_faults(path: Path, cause: str = "the TIFF is corrupt or cut short", place: str = "") -> Iterator[None]:
-    """tifffile and its codecs meet damage with errors of many types; each becomes an InputError."""
+def _reporting_damage(path: Path, cause: str = "the TIFF is corrupt or cut short", place: str = "") -> Iterator[None]:
+    """Turn the many types of error that tifffile and its codecs raise on a damaged file into `InputError`."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{cause} ({error})", file=path, place=place, fix=_AGAIN) from error
+        raise InputError(f"{cause} ({error})", file=path, place=place, fix=_COPY_AGAIN) from error
 
 
 def open_tiff(path: Path) -> TiffFile:
     """Open a TIFF, having checked that all its pages and tiles lie within the file."""
-    with tiff_faults(path):
+    with _reporting_damage(path):
         tiff = TiffFile(path)
         try:
             tiff.filehandle.set_lock(True)  # Threads share the file's read position.
@@ -65,11 +69,13 @@ def _check_whole(tiff: TiffFile, path: Path) -> None:
 
     def require(end: int) -> None:
         if end > size:
-            raise InputError(f"the file is cut short: it has {size:,} bytes of at least {end:,}", file=path, fix=_AGAIN)
+            raise InputError(
+                f"the file is cut short: it has {size:,} bytes of at least {end:,}", file=path, fix=_COPY_AGAIN
+            )
 
     pages = _top_pages(tiff)
     if not pages or tiff.pages.next_page_offset is None:
-        raise InputError("the file is cut short: it holds no image", file=path, fix=_AGAIN)
+        raise InputError("the file is cut short: it holds no image", file=path, fix=_COPY_AGAIN)
     # tifffile stops quietly at a page that is missing, which would pass for a pyramid with fewer levels.
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     require(struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0] + 1)
@@ -93,11 +99,11 @@ def _area(page: TiffPage) -> int:
 
 def pyramid_of(tiff: TiffFile, path: Path) -> tuple[list[TiffPage], list[str]]:
     """The largest image and its reductions, without labels and macro images, and warnings."""
-    with tiff_faults(path):
+    with _reporting_damage(path):
         pages = _top_pages(tiff)
         base = max(pages, key=lambda page: (page.is_tiled, _area(page)))
         if not _area(base):
-            raise InputError("the image has no pixels", file=path, fix=_AGAIN)
+            raise InputError("the image has no pixels", file=path, fix=_COPY_AGAIN)
         _check_one_plane(tiff, pages, base, path)
         # In OME-TIFF, the other pages are other images.
         beside = [] if tiff.is_ome else [page for page in pages if _may_be_level(page, base)]
@@ -174,7 +180,7 @@ class Tiles:
         self.width, self.height = page.imagewidth, page.imagelength
         self.tile_width = page.tilewidth if page.is_tiled else self.width
         self.tile_height = page.tilelength if page.is_tiled else min(page.rowsperstrip, self.height)
-        with tiff_faults(path):
+        with _reporting_damage(path):
             if page.dtype is None or page.dtype.kind not in "buif":
                 raise InputError("its pixels are of an unsupported type", file=path)
             self._dtype = page.dtype
@@ -198,7 +204,7 @@ class Tiles:
     def encoded(self, column: int, row: int) -> tuple[bytes, ...]:
         """A tile as the file holds it, in one piece for each plane of samples."""
         file, pieces = self.page.parent.filehandle, []
-        with file.lock, tiff_faults(self._path):
+        with file.lock, _reporting_damage(self._path):
             for index in self._indices(column, row):
                 offset = self.page.dataoffsets[index]
                 count = self.page.databytecounts[index] if offset else 0
@@ -211,7 +217,7 @@ class Tiles:
     def decode(self, encoded: tuple[bytes, ...], column: int, row: int) -> Samples:
         x, y, width, height = self.extent(column, row)
         shape, planes = (height, width, self.page.shaped[-1]), []
-        with tiff_faults(self._path, "a tile is corrupt or unsupported", f"tile at ({x}, {y})"):
+        with _reporting_damage(self._path, "a tile is corrupt or unsupported", f"tile at ({x}, {y})"):
             for index, piece in zip(self._indices(column, row), encoded, strict=True):
                 # The JPEG decoder fills what is missing with grey, and says nothing.
                 if piece and self.page.compression == COMPRESSION.JPEG and _JPEG_END not in piece:
@@ -310,7 +316,7 @@ class TiffSource:
         return low, high if high > low else low + 1
 
     def _sampled(self) -> Iterator[Samples]:
-        """Tiles of the coarsest level for their reach, and of level 0 for the peaks that averaging flattens."""
+        """Sample tiles of the coarsest level, which cover most, and of level 0, whose peaks are not averaged away."""
         for tiles in dict.fromkeys((self._tiles[-1], self._tiles[0])):
             columns = min(tiles.columns, _SAMPLED_TILES_A_SIDE)
             rows = min(tiles.rows, _SAMPLED_TILES_A_SIDE**2 // columns)

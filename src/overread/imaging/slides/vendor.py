@@ -1,4 +1,4 @@
-"""Slides that OpenSlide reads."""
+"""Reads the slide formats that OpenSlide supports."""
 
 import math
 import re
@@ -32,23 +32,16 @@ _GRIDDED = ("aperio", "generic-tiff")
 _TILE_SIDES = range(128, 1025)
 
 
-def vendor_of(path: Path) -> str | None:
-    return openslide.OpenSlide.detect_format(path)
-
-
 def open_vendor_slide(path: Path) -> Slide:
     source = VendorSource(path)
     stated = source.properties
     microns, warnings = pixel_microns(positive(stated.get("openslide.mpp-x")), positive(stated.get("openslide.mpp-y")))
     width, height = source.levels[0][:2]
     x, y = int(stated.get("openslide.bounds-x", 0)), int(stated.get("openslide.bounds-y", 0))
-    bounds = (
-        x,
-        y,
-        int(stated.get("openslide.bounds-width", width - x)),
-        int(stated.get("openslide.bounds-height", height - y)),
-    )
-    return Slide(source, bounds, microns, positive(stated.get("openslide.objective-power")), warnings=tuple(warnings))
+    scanned_width = int(stated.get("openslide.bounds-width", width - x))
+    scanned_height = int(stated.get("openslide.bounds-height", height - y))
+    power = positive(stated.get("openslide.objective-power"))
+    return Slide(source, (x, y, scanned_width, scanned_height), microns, power, warnings=tuple(warnings))
 
 
 class VendorSource:
@@ -89,7 +82,7 @@ class VendorSource:
         return self._region(level, x, y, width, height)
 
     def _from_tiles(self, level: int, x: int, y: int, size: Size, tile: Size) -> Image.Image:
-        """OpenSlide keeps decoded tiles too, but paints and converts them again for every read, on one core."""
+        """Assemble a block from cached tiles. OpenSlide's own cache paints and converts them again for every read."""
 
         def fetch(corner: tuple[int, int]) -> Image.Image:
             pixels = self._region(level, *corner, *tile)

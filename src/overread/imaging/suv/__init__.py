@@ -1,4 +1,8 @@
-"""From the values in a PET series to body-weight standardised uptake values (SUV)."""
+"""Converts the values of a PET series to body-weight standardised uptake values (SUV).
+
+SUV = activity concentration x body weight / the dose that is left at the moment that the values refer to. An SUV of
+another type is converted by its measure of body size (DICOM PS3.3, PET Series Module, SUV Type).
+"""
 
 from __future__ import annotations
 
@@ -81,35 +85,37 @@ class SuvFactors:
 
 
 def suv_factors(datasets: Sequence[Dataset]) -> SuvFactors:
-    """What turns one PET series' rescaled values (stored x RescaleSlope + RescaleIntercept) into body-weight SUV.
+    """Find the factors from a PET series' rescaled values (stored x RescaleSlope + RescaleIntercept) to SUV.
 
-    Give every slice of the series, in any order, since the start of the scan is found from all of them.
-    Raises `InputError`, naming the attribute, where the headers do not settle the answer.
+    Give every slice of the series, in any order, since the start of the scan is found from all of them. Raises
+    `InputError`, naming the attribute, where the headers do not settle the answer.
     """
     warnings: list[str] = []
     headers = headers_of(datasets, warnings)
     if not headers:
         raise suv_error("the series has no slices", fix="")
-    quantities = [quantity_of(header) for header in headers]
+    quantities = [_quantity_of(header) for header in headers]
     factors = np.array([quantity.scale for quantity in quantities])
-    if _shared(quantities, "Units or SUVType", lambda quantity: quantity.kind) == ACTIVITY:
+    if _same_in_all(quantities, "Units or SUVType", lambda quantity: quantity.kind) == ACTIVITY:
         factors *= _from_activity(headers)
     else:
-        factors *= _shared(headers, "PatientWeight or PatientSize", lambda h: to_body_weight(h, quantities[0].kind))
+        factors *= _same_in_all(
+            headers, "PatientWeight or PatientSize", lambda h: _to_body_weight(h, quantities[0].kind)
+        )
     return SuvFactors(factors, tuple(warnings))
 
 
 def _from_activity(headers: Sequence[PetHeader]) -> Floats:
-    weight = _shared(headers, "PatientWeight", weight_kg)
-    dose = _shared(headers, "RadionuclideTotalDose", lambda header: dose_bq(header, weight))
+    weight = _same_in_all(headers, "PatientWeight", _weight_kg)
+    dose = _same_in_all(headers, "RadionuclideTotalDose", lambda header: dose_bq(header, weight))
     return np.asarray(weight * 1000 / dose * 2 ** _half_lives_elapsed(headers), dtype=np.float64)
 
 
 def _half_lives_elapsed(headers: Sequence[PetHeader]) -> Floats:
-    correction = _shared(headers, "DecayCorrection", _decay_correction)
+    correction = _same_in_all(headers, "DecayCorrection", _decay_correction)
     if correction == "ADMIN":
         return np.zeros(len(headers))
-    half_life = _shared(headers, "RadionuclideHalfLife", half_life_s)
+    half_life = _same_in_all(headers, "RadionuclideHalfLife", half_life_s)
     for keyword in ("RadiopharmaceuticalStartDateTime", "RadiopharmaceuticalStartTime"):
         if len({tracer_of(header).text(keyword) for header in headers}) > 1:
             raise suv_error(f"the slices differ in {keyword}")
@@ -131,7 +137,7 @@ def _decay_correction(header: PetHeader) -> str:
     return stated
 
 
-def _shared(sources: Sequence[_Source], name: str, read: Callable[[_Source], _Fact]) -> _Fact:
+def _same_in_all(sources: Sequence[_Source], name: str, read: Callable[[_Source], _Fact]) -> _Fact:
     facts = {read(source) for source in sources}
     if len(facts) > 1:
         raise suv_error(f"the slices differ in {name}")
@@ -139,17 +145,17 @@ def _shared(sources: Sequence[_Source], name: str, read: Callable[[_Source], _Fa
 
 
 class Quantity(NamedTuple):
-    """Rescaled values times `scale` are in `kind`: `ACTIVITY` (Bq/ml), or a term of SUVType."""
+    """What a slice measures. Its rescaled values times `scale` are in `kind`: `ACTIVITY` (Bq/ml), or an SUVType."""
 
     kind: str
     scale: float = 1.0
 
 
-def quantity_of(header: PetHeader) -> Quantity:
+def _quantity_of(header: PetHeader) -> Quantity:
     _require_attenuation_correction(header)
     units, suv_type = header.text("Units"), header.text("SUVType")
     if not units and header.value("RealWorldValueMappingSequence"):
-        return _mapped(header)
+        return _from_value_mapping(header)
     units = units or header.text("RescaleType")
     if units == "BQML":
         return Quantity(ACTIVITY)
@@ -159,7 +165,7 @@ def quantity_of(header: PetHeader) -> Quantity:
             raise suv_error(f"Units {units} contradicts SUVType {suv_type}")
         return Quantity(kind)
     if units in ("CNTS", "CPS"):
-        return (_philips(header) if units == "CNTS" else None) or _calibrated_counts(header, units)
+        return (_from_philips_factors(header) if units == "CNTS" else None) or _calibrated_counts(header, units)
     if units in _NOT_UPTAKE:
         raise suv_error(f"Units is {units} ({_NOT_UPTAKE[units]})", _OTHER_SERIES)
     raise suv_error("Units is missing" if units in ("", "US") else f'Units is "{units}", which DICOM does not define')
@@ -174,8 +180,8 @@ def _require_attenuation_correction(header: PetHeader) -> None:
         header.warn("CorrectedImage is missing, so the series is taken to be corrected for attenuation.")
 
 
-def _philips(header: PetHeader) -> Quantity | None:
-    """Philips writes zero for a factor that it could not work out."""
+def _from_philips_factors(header: PetHeader) -> Quantity | None:
+    """Use Philips' private scale factors, if it has any. It writes zero for one that it could not work out."""
     suv, activity = (
         as_number(header.private(*_PHILIPS, element) or 0, f"Philips' scale factor (7053,10{element:02X})")
         for element in (0x00, 0x09)
@@ -192,7 +198,7 @@ def _philips(header: PetHeader) -> Quantity | None:
 
 
 def _calibrated_counts(header: PetHeader, units: str) -> Quantity:
-    """Once calibrated against a dose calibrator, one count per second in a voxel is one becquerel in it."""
+    """Convert counts. Once calibrated against a dose calibrator, a count per second in a voxel is one becquerel."""
     if "PHILIPS" in header.text("Manufacturer"):
         raise suv_error(f"Units is {units}, without Philips' scale factors (7053,1000) and (7053,1009)")
     if "DCAL" not in header.terms("CorrectedImage"):
@@ -210,8 +216,8 @@ def _calibrated_counts(header: PetHeader, units: str) -> Quantity:
     return Quantity(ACTIVITY, 1 / (voxel_ml * seconds))
 
 
-def _mapped(header: PetHeader) -> Quantity:
-    """A real-world value mapping starts from stored values, so the rescale that was applied is divided out."""
+def _from_value_mapping(header: PetHeader) -> Quantity:
+    """Use the real-world value mapping. It starts from stored values, so the rescale is divided out."""
     mappings = {}
     for item in header.value("RealWorldValueMappingSequence"):
         for code in map(header.within, item.get("MeasurementUnitsCodeSequence") or []):
@@ -233,7 +239,7 @@ def _mapped(header: PetHeader) -> Quantity:
     return Quantity(_CODES[known], scale)
 
 
-def weight_kg(header: PetHeader) -> float:
+def _weight_kg(header: PetHeader) -> float:
     stated = header.positive("PatientWeight")
     if stated <= _HEAVIEST_KG:
         return stated
@@ -243,13 +249,13 @@ def weight_kg(header: PetHeader) -> float:
     return stated / 1000
 
 
-def to_body_weight(header: PetHeader, suv_type: str) -> float:
+def _to_body_weight(header: PetHeader, suv_type: str) -> float:
     """The multiplier from an SUV of this type to body-weight SUV."""
     if suv_type == "BW":
         return 1.0
     if suv_type != "BSA" and suv_type not in _MASSES:
         raise suv_error(f'SUVType is "{suv_type}", which DICOM does not define')
-    weight, height = weight_kg(header), _height_cm(header)
+    weight, height = _weight_kg(header), _height_cm(header)
     if suv_type == "BSA":
         du_bois_cm2 = 71.84 * weight**0.425 * height**0.725
         return float(weight * 1000 / du_bois_cm2)

@@ -1,4 +1,7 @@
-"""One slice's attributes, wherever a classic, enhanced or legacy-converted PET file keeps them."""
+"""Reads one slice's attributes, wherever a classic, enhanced or legacy-converted PET file keeps them.
+
+Dates and times are naive date-times on the scanner's own clock.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ def suv_error(cause: str, fix: str = _FIX) -> InputError:
 
 @dataclass(frozen=True)
 class PetHeader:
-    """`scopes` are searched in order. Assumptions made while reading are added to `warnings`.
+    """One slice's attributes, sought in each of `scopes` in turn. Assumptions made are added to `warnings`.
 
     The slices of a series share `converted`, so that bytes which they all repeat are parsed once.
     """
@@ -51,7 +54,7 @@ class PetHeader:
             self.warnings.append(message)
 
     def value(self, keyword: str) -> Any:
-        """None where the attribute is absent or empty."""
+        """An attribute's value, or None where it is absent or empty."""
         if keyword not in self._found:
             try:
                 self._found[keyword] = self._search(keyword)
@@ -204,7 +207,7 @@ def _time(text: str, name: str) -> timedelta:
 
 @lru_cache(maxsize=16)
 def _date(text: str) -> datetime | None:
-    """None also for placeholders such as 00000000 and 00010101."""
+    """Parse a date. None if it is invalid, or a placeholder such as 00000000 or 00010101."""
     try:
         date = datetime.strptime(re.sub(r"[.-]", "", text), "%Y%m%d")
     except ValueError:

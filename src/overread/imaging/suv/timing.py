@@ -1,4 +1,4 @@
-"""What was injected, and when."""
+"""What decay correction needs: the injection's dose and time, and the moment whose activity each slice shows."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from overread.imaging.suv.header import (
 
 _DATE_TIME, _TIME = "RadiopharmaceuticalStartDateTime", "RadiopharmaceuticalStartTime"
 
-# Half-lives between injection and scan. Less is believed of a date that we supplied than of one that was stated.
+# The most half-lives between injection and scan: for a stated date, for an inferred one, and without a warning.
 _MOST_STATED, _MOST_INFERRED, _MOST_USUAL = 10, 6, 4
 # A dynamic scan starts before the injection. For other scans this allows only for clocks that differ.
 _LEAD_DYNAMIC, _LEAD_STATIC = timedelta(hours=1), timedelta(minutes=5)
@@ -82,31 +82,45 @@ def injected_at(header: PetHeader, scan: datetime, half_life: float) -> datetime
         raise suv_error(f"{_TIME} and the time of the scan are both 00:00:00, as if blanked by an anonymiser")
     dynamic = "DYNAMIC" in header.terms("SeriesType") + header.terms("ImageType")
     lead = min(_LEAD_DYNAMIC if dynamic else _LEAD_STATIC, timedelta(seconds=_MOST_USUAL * half_life))
-
-    def believable(injection: datetime, half_lives: int) -> bool:
-        return -lead.total_seconds() <= (scan - injection).total_seconds() <= half_lives * half_life
-
-    if stated and scan.year > UNDATED.year and believable(stated, _MOST_STATED):
+    if stated and scan.year > UNDATED.year and _fits_scan(stated, scan, lead, _MOST_STATED * half_life):
         injection = stated
         if half_life > DAY.total_seconds() and stated.date() == scan.date():
             header.warn(f"This long-lived tracer was scanned on the day of {_DATE_TIME}; were the dates replaced?")
-        if time is not None and not agree(nearest_day(midnight(stated) + time, stated), stated, half_life):
+        if time is not None and not _agree(nearest_day(midnight(stated) + time, stated), stated, half_life):
             header.warn(f"{_TIME} differs from {_DATE_TIME}; the latter, {stated:%H:%M:%S}, is used.")
     else:
-        problem = f"{_DATE_TIME} ({stated:%Y-%m-%d %H:%M}) does not fit the scan's date" if stated else ""
-        if DAY.total_seconds() < _MOST_INFERRED * half_life:
-            reason = f"with a half-life of {half_life / 3600:.1f} hours the day of injection cannot be inferred"
-            raise suv_error(f"{problem or f'{_DATE_TIME} is missing'}, and {reason}")
-        injection = midnight(scan) + time if time is not None else stated or scan
-        injection += (scan + lead - injection) // DAY * DAY
-        if not believable(injection, _MOST_INFERRED):
-            name = _DATE_TIME if time is None else _TIME
-            raise suv_error(f"{name} is {injection:%H:%M:%S}, which does not fit a scan at {scan:%H:%M:%S}")
-        if problem or injection.date() != scan.date():
-            minutes = (scan - injection).total_seconds() / 60
-            problem = problem or f"{_TIME} has no date"
-            header.warn(f"{problem}; the injection is put {minutes:.0f} minutes before the scan.")
+        injection = _on_inferred_day(header, stated, time, scan, lead, half_life)
     _warn_if_unusual(header, (scan - injection).total_seconds(), half_life, dynamic=dynamic)
+    return injection
+
+
+def _fits_scan(injection: datetime, scan: datetime, lead: timedelta, most_seconds: float) -> bool:
+    """Whether the scan starts at most `lead` before the injection, and at most `most_seconds` after it."""
+    return -lead.total_seconds() <= (scan - injection).total_seconds() <= most_seconds
+
+
+def _on_inferred_day(
+    header: PetHeader,
+    stated: datetime | None,
+    time: timedelta | None,
+    scan: datetime,
+    lead: timedelta,
+    half_life: float,
+) -> datetime:
+    """The injection's time of day, put on the last day that fits the scan. For a date that is missing or wrong."""
+    problem = f"{_DATE_TIME} ({stated:%Y-%m-%d %H:%M}) does not fit the scan's date" if stated else ""
+    if DAY.total_seconds() < _MOST_INFERRED * half_life:
+        reason = f"with a half-life of {half_life / 3600:.1f} hours the day of injection cannot be inferred"
+        raise suv_error(f"{problem or f'{_DATE_TIME} is missing'}, and {reason}")
+    injection = midnight(scan) + time if time is not None else stated or scan
+    injection += (scan + lead - injection) // DAY * DAY
+    if not _fits_scan(injection, scan, lead, _MOST_INFERRED * half_life):
+        name = _DATE_TIME if time is None else _TIME
+        raise suv_error(f"{name} is {injection:%H:%M:%S}, which does not fit a scan at {scan:%H:%M:%S}")
+    if problem or injection.date() != scan.date():
+        minutes = (scan - injection).total_seconds() / 60
+        problem = problem or f"{_TIME} has no date"
+        header.warn(f"{problem}; the injection is put {minutes:.0f} minutes before the scan.")
     return injection
 
 
@@ -132,12 +146,12 @@ def _warn_if_unusual(header: PetHeader, uptake_s: float, half_life: float, *, dy
         header.warn(f"The scan does not start after the injection; check {_TIME}.")
 
 
-def agree(first: datetime, second: datetime, half_life_s: float) -> bool:
+def _agree(first: datetime, second: datetime, half_life_s: float) -> bool:
     return abs(first - second).total_seconds() * math.log(2) / half_life_s < _AGREEMENT
 
 
 def corrected_to(headers: Sequence[PetHeader], half_life_s: float) -> list[datetime]:
-    """For `DecayCorrection` START, and enhanced PET that is decay-corrected."""
+    """The moment that each slice is decay-corrected to, for `DecayCorrection` START and for enhanced PET."""
     keyword = "DecayCorrectionDateTime"
     stated = [date_time(header, header.text(keyword), keyword) for header in headers]
     if all(stated):
@@ -145,7 +159,7 @@ def corrected_to(headers: Sequence[PetHeader], half_life_s: float) -> list[datet
     if not headers[0].text("DecayCorrection"):
         raise suv_error(f"DecayCorrected is YES, but {keyword} is missing")
     starts = _acquisition_starts(headers)
-    series = _series_start(headers)
+    series = min(filter(None, (moment(header, "Series") for header in headers)), default=None)
     private = _private_times(headers, min(starts, default=series), half_life_s)
     return private or [_scan_start(headers, series, starts, half_life_s)] * len(headers)
 
@@ -161,16 +175,16 @@ def measured_at(headers: Sequence[PetHeader], half_life_s: float) -> list[dateti
     offsets = _frame_offsets(headers)
     if len(set(starts)) == 1 and len(set(offsets)) > 1:
         headers[0].warn("All slices have one AcquisitionTime, so each bed position is timed by FrameReferenceTime.")
-        if not _offsets_mark_starts(headers[0], offsets):
-            return [start + offset for start, offset in zip(starts, offsets, strict=True)]
         starts = [start + offset for start, offset in zip(starts, offsets, strict=True)]
+        if not _offsets_mark_starts(headers[0], offsets):
+            return starts
     return [start + _to_average(header, half_life_s) for header, start in zip(headers, starts, strict=True)]
 
 
 def _scan_start(
     headers: Sequence[PetHeader], series: datetime | None, starts: list[datetime], half_life_s: float
 ) -> datetime:
-    """By the standard it is the series' time, but post-processing overwrites that, so the frames must agree."""
+    """The scan's start. By the standard it is SeriesTime, but post-processing overwrites that, so it is checked."""
     warn = headers[0].warn
     if not starts:
         if series is None:
@@ -185,14 +199,14 @@ def _scan_start(
     # No scan lasts half a day: an earlier series time is on a date that was shifted or rewritten.
     usable = series if series and timedelta(0) <= first - series < DAY / 2 else None
     estimates = _starts_from_frames(headers, starts, half_life_s)
-    if estimates and agree(min(estimates), max(estimates), half_life_s):
+    if estimates and _agree(min(estimates), max(estimates), half_life_s):
         start = first + timedelta(seconds=median((estimate - first).total_seconds() for estimate in estimates))
-        if usable and agree(usable, start, half_life_s):
+        if usable and _agree(usable, start, half_life_s):
             return usable
         warn(f"SeriesTime is not the start of the scan; {start:%H:%M:%S} was worked out from FrameReferenceTime.")
         return start
     if usable:
-        if not agree(usable, first, half_life_s):
+        if not _agree(usable, first, half_life_s):
             warn(f"SeriesTime is taken as the start of the scan, though the first AcquisitionTime is {first:%H:%M:%S}.")
         return usable
     if estimates and len(set(starts)) > 1:
@@ -214,7 +228,7 @@ def _starts_from_frames(headers: Sequence[PetHeader], starts: list[datetime], ha
 
 
 def _offsets_mark_starts(header: PetHeader, offsets: list[timedelta]) -> bool:
-    """GE counts FrameReferenceTime to a frame's start. Others count to its average, which is never zero."""
+    """Whether FrameReferenceTime counts to a frame's start, as GE's does, and not to its average, which is never 0."""
     return bool(re.match(r"GE(MS)?(?![A-Z])", header.text("Manufacturer"))) or not min(offsets)
 
 
@@ -225,19 +239,15 @@ def _frame_offsets(headers: Sequence[PetHeader]) -> list[timedelta]:
 
 
 def _to_average(header: PetHeader, half_life_s: float) -> timedelta:
-    """From a frame's start to the moment when the decaying activity equals its mean over the frame."""
+    """The time from a frame's start to the moment when the decaying activity equals its mean over the frame."""
     keyword = "FrameAcquisitionDuration" if header.number("FrameAcquisitionDuration") else "ActualFrameDuration"
     rate = math.log(2) / half_life_s
     decay = rate * header.positive(keyword) / 1000
     return timedelta(seconds=math.log(decay / -math.expm1(-decay)) / rate)
 
 
-def _series_start(headers: Sequence[PetHeader]) -> datetime | None:
-    return min(filter(None, (moment(header, "Series") for header in headers)), default=None)
-
-
 def _acquisition_starts(headers: Sequence[PetHeader]) -> list[datetime]:
-    """Empty unless every slice has one. A scan that crosses midnight under one date is put back together."""
+    """When each slice began, or nothing unless all say. A scan that crosses midnight under one date is corrected."""
     keyword = "FrameAcquisitionDateTime"
     found = [date_time(header, header.text(keyword), keyword) or moment(header, "Acquisition") for header in headers]
     starts = list(filter(None, found))
@@ -258,7 +268,7 @@ def _private_times(headers: Sequence[PetHeader], first: datetime | None, half_li
             return times
         # Anonymisers shift the public dates and overlook private ones.
         times = [nearest_day(time, first) for time in times]
-        if not agree(min(times), first, half_life_s):
+        if not _agree(min(times), first, half_life_s):
             used = f"{min(times):%H:%M:%S}"
             headers[0].warn(f"{name}, {used}, is used as the start of the scan; the slices begin at {first:%H:%M:%S}.")
         return times

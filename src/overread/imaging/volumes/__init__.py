@@ -1,10 +1,8 @@
-"""Reading volumes from NIfTI, NRRD, MetaImage and DICOM, into real-world values on a grid in RAS millimetres."""
+"""Reads volumes from NIfTI, NRRD, MetaImage and DICOM, as real-world values on a grid in RAS millimetres."""
 
-import gc
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -65,42 +63,24 @@ def read_volume(source: Path | Sequence[Path]) -> Volume:
 
 
 def read_volume_and_files(source: Path | Sequence[Path]) -> tuple[Volume, tuple[Path, ...]]:
-    """`read_volume` and `volume_files` in one pass. A DICOM series is kept for as long as its files are unchanged."""
+    """`read_volume` and `volume_files` in one pass. A DICOM series is cached while its files are unchanged."""
     paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
     if not paths:
         raise InputError("no files were given for the volume")
-    with naming_file(_common(paths)):
+    common = paths[0] if len(paths) == 1 else Path(os.path.commonpath([path.absolute() for path in paths]))
+    with naming_file(common):
         before = _state(paths)
-        if before is None or (kept := SERIES_CACHE.get(before)) is None:
-            with _uncollected():
-                found = _series_or_file(paths)
+        if before is not None and (cached := SERIES_CACHE.get(before)):
+            volume, files = cached
+        else:
+            found = _locate(paths)
             if isinstance(found, Path):
-                return _checked(_reader(found)(found)), _with_data(found)
-            kept = found
+                read = next(reader for suffix, reader in _READERS.items() if found.name.lower().endswith(suffix))
+                return _checked(read(found)), _with_data(found)
+            volume, files = _checked(read_series(found)), found.files
             if before is not None and _state(paths) == before:
-                SERIES_CACHE.put(before, kept, kept[0].values.nbytes + _BYTES_PER_FILE * len(before))
-        return _lent(kept[0]), kept[1]
-
-
-def _series_or_file(paths: list[Path]) -> tuple[Volume, tuple[Path, ...]] | Path:
-    found = _locate(paths)
-    return (_checked(read_series(found)), _files(found)) if isinstance(found, Stack) else found
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Searching a series' short-lived header objects for cycles takes a third of the time of reading it.
-
-    Only the thread that paused the collector resumes it, so overlapping reads cannot keep it off.
-    """
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+                SERIES_CACHE.put(before, (volume, files), volume.values.nbytes + _BYTES_PER_FILE * len(before))
+        return _read_only_view(volume), files
 
 
 def _state(paths: list[Path]) -> tuple[object, ...] | None:
@@ -108,15 +88,11 @@ def _state(paths: list[Path]) -> tuple[object, ...] | None:
     return file_states([paths[0], *files_under(paths[0])] if len(paths) == 1 and paths[0].is_dir() else paths)
 
 
-def _lent(volume: Volume) -> Volume:
-    """A volume through which the kept one cannot be changed."""
+def _read_only_view(volume: Volume) -> Volume:
+    """A volume that shares the cached one's values, and through which it cannot be changed."""
     if isinstance(owner := volume.values.base, np.ndarray):
         owner.flags.writeable = False
     return replace(volume, values=volume.values.view(), grid=deepcopy(volume.grid))
-
-
-def _files(stack: Stack) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(frame.path for frame in stack.frames))
 
 
 def volume_files(source: Path) -> tuple[Path, ...]:
@@ -124,23 +100,15 @@ def volume_files(source: Path) -> tuple[Path, ...]:
     with naming_file(source):
         found = _locate([source])
         if isinstance(found, Stack):
-            return _files(found)
+            return found.files
         for file in (files := _with_data(found)):
             require_content(file)
         return files
 
 
-def _reader(path: Path) -> Callable[[Path], Volume]:
-    return next(reader for suffix, reader in _READERS.items() if path.name.lower().endswith(suffix))
-
-
 def _with_data(path: Path) -> tuple[Path, ...]:
     read_header = _HEADERS.get(path.suffix.lower())
     return (path, *read_header(path).detached) if read_header else (path,)
-
-
-def _common(paths: list[Path]) -> Path:
-    return paths[0] if len(paths) == 1 else Path(os.path.commonpath([path.absolute() for path in paths]))
 
 
 def _locate(paths: list[Path]) -> Stack | Path:
@@ -174,7 +142,7 @@ def _checked(volume: Volume) -> Volume:
 
 
 def read_series(stack: Stack) -> Volume:
-    """Values indexed [column, row, slice]: HU for CT and body-weight SUV for PET."""
+    """Decode a DICOM series, indexed [column, row, slice], into HU for CT and body-weight SUV for PET."""
     spatial_shape(stack.grid.shape)
     first, warnings = stack.frames[0], list(stack.warnings)
     modality, units = text(first.dataset, "Modality"), None

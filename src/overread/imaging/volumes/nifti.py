@@ -1,4 +1,7 @@
-"""NIfTI-1 and NIfTI-2 single files, whose world frame is RAS."""
+"""Reads and writes single-file NIfTI-1 and NIfTI-2, whose coordinates are RAS.
+
+NIfTI cannot hold unevenly spaced slices, so those are written to and read from a NumPy archive of our own.
+"""
 
 import gzip
 import io
@@ -36,7 +39,7 @@ _MEMBERS = ("format", "values", "affine_ras", "slice_positions")
 
 def read_nifti(path: Path) -> Volume:
     warnings: list[str] = []
-    with opened(path, "gzip" if first_bytes(path, 2) == b"\x1f\x8b" else "") as stream:
+    with opened(path, _compression(path)) as stream:
         header = _header(stream, path)
         if not 1 <= header["dim"][0] <= 7:
             raise InputError(f"is corrupt: it claims {header['dim'][0]} dimensions")
@@ -56,10 +59,14 @@ def read_nifti(path: Path) -> Volume:
 
 def nifti_texts(path: Path) -> dict[str, str]:
     """The header's fields of free text."""
-    with opened(path, "gzip" if first_bytes(path, 2) == b"\x1f\x8b" else "") as stream:
+    with opened(path, _compression(path)) as stream:
         header = _header(stream, path)
     names = (name for name in ("descrip", "aux_file", "intent_name", "db_name") if name in header)
     return {name: header[name].item().decode(errors="replace") for name in names}
+
+
+def _compression(path: Path) -> str:
+    return "gzip" if first_bytes(path, 2) == b"\x1f\x8b" else ""
 
 
 def _header(stream: io.BufferedIOBase, path: Path) -> Any:
@@ -136,7 +143,7 @@ def stripped(volume: Volume) -> tuple[bytes, str]:
     from nibabel.nifti2 import Nifti2Image
 
     if volume.grid.slice_positions is not None:
-        return archive_bytes(volume), ".npz"
+        return _archive_bytes(volume), ".npz"
     values, affine = compact(volume.values), volume.grid.affine_ras + 0.0
     kind: Any = Nifti1Image if max(values.shape) < 2**15 else Nifti2Image
     image = kind(values, affine, dtype=values.dtype)
@@ -151,7 +158,7 @@ def stripped(volume: Volume) -> tuple[bytes, str]:
     return buffer.getvalue(), ".nii.gz"
 
 
-def archive_bytes(volume: Volume) -> bytes:
+def _archive_bytes(volume: Volume) -> bytes:
     positions = np.empty(0) if volume.grid.slice_positions is None else volume.grid.slice_positions
     arrays = (
         np.array(1, "<i4"),

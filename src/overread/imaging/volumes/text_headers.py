@@ -1,4 +1,7 @@
-"""What NRRD and MetaImage share: a header of text lines, and voxels that may lie in other files."""
+"""Reads NRRD and MetaImage, which have a header of text lines and voxels that may lie in other files.
+
+NRRD names its frame of reference in `space`. MetaImage (.mha, .mhd) is in LPS, by ITK's convention.
+"""
 
 import math
 import re
@@ -22,7 +25,7 @@ _MOST_FILES = 100_000
 
 @dataclass(frozen=True)
 class TextHeader:
-    """Fields by lower-case name. The voxels are in `detached`, or else in `path` from byte `end` on."""
+    """A header's fields, by lower-case name. The voxels are in `detached`, or else in `path` from byte `end` on."""
 
     path: Path
     fields: dict[str, str]
@@ -51,7 +54,7 @@ def lines_of(path: Path) -> Iterator[tuple[str, int]]:
             yield line.decode(errors="surrogateescape").strip(), stream.tell()
 
 
-def data_files(path: Path, stated: str, rest: Iterator[tuple[str, int]]) -> tuple[Path, ...]:
+def _data_files(path: Path, stated: str, rest: Iterator[tuple[str, int]]) -> tuple[Path, ...]:
     """The files that a header names: one, a LIST on the remaining lines, or a numbered run."""
     if re.fullmatch(r"LIST(\s+\dD?)?", stated):
         names = [line for line, _ in rest if line]
@@ -65,7 +68,7 @@ def data_files(path: Path, stated: str, rest: Iterator[tuple[str, int]]) -> tupl
     return tuple(path.parent / name for name in names)
 
 
-def read_data(
+def _read_data(
     header: TextHeader,
     dtype: np.dtype[Any],
     shape: tuple[int, int, int],
@@ -157,7 +160,7 @@ def nrrd_header(path: Path) -> TextHeader:
             name = _NRRD_SYNONYMS.get(field[1].lower(), field[1].lower())
             fields[name] = field[2].strip()
             if name == "data file":
-                detached = data_files(path, fields[name], lines)
+                detached = _data_files(path, fields[name], lines)
     if not detached:
         raise InputError("is cut short: it ends inside its header", fix=COPY_AGAIN)
     return TextHeader(path, fields, 0, detached)
@@ -178,7 +181,7 @@ def read_nrrd(path: Path) -> Volume:
     if encoding is None:
         raise InputError(f'has the encoding "{stated}", which is not supported', fix="Save it as raw or gzip.")
     skip, lines = header.whole("byte skip", 0), header.whole("line skip", 0)
-    values = read_data(header, _nrrd_dtype(header, encoding), shape, encoding, skip=skip, lines=lines)
+    values = _read_data(header, _nrrd_dtype(header, encoding), shape, encoding, skip=skip, lines=lines)
     return Volume(values, Grid(shape, affine), warnings=warnings)
 
 
@@ -245,7 +248,7 @@ def metaimage_header(path: Path) -> TextHeader:
         elif line and not fields and not line.startswith(("#", "//")):
             raise InputError("is not a MetaImage file, or is cut short")
         if name == "ElementDataFile":
-            return TextHeader(path, fields, end, () if value.upper() == "LOCAL" else data_files(path, value, lines))
+            return TextHeader(path, fields, end, () if value.upper() == "LOCAL" else _data_files(path, value, lines))
     raise InputError("is cut short: its header ends before ElementDataFile", fix=COPY_AGAIN)
 
 
@@ -268,11 +271,11 @@ def read_metaimage(path: Path) -> Volume:
     if skip > 0 and not header.detached:
         skip = max(skip - header.end, 0)
     affine, warnings = _metaimage_affine(header, dimensions)
-    return Volume(read_data(header, dtype, shape, encoding, skip=skip), Grid(shape, affine), warnings=warnings)
+    return Volume(_read_data(header, dtype, shape, encoding, skip=skip), Grid(shape, affine), warnings=warnings)
 
 
 def _metaimage_affine(header: TextHeader, dimensions: int) -> tuple[Floats, tuple[str, ...]]:
-    """AnatomicalOrientation plays no part, as in ITK."""
+    """The affine to RAS, and warnings. As in ITK, AnatomicalOrientation plays no part."""
     spacing = "elementspacing" if "elementspacing" in header.fields else "elementsize"
     if dimensions < 3 or spacing not in header.fields:
         cause = "is 2D" if dimensions < 3 else "has no ElementSpacing"

@@ -1,4 +1,7 @@
-"""The rules for shapes and value types that every format shares."""
+"""What the readers of all formats share: rules for shapes and value types, and reading voxels from a stream.
+
+Exactly as many voxels are read as the header promises. ITK is not used, since it fills a short file with zeros.
+"""
 
 import bz2
 import gzip
@@ -134,7 +137,7 @@ def read_text_voxels(stream: io.BufferedIOBase, dtype: np.dtype[Any], count: int
 
 
 def require_end(stream: io.BufferedIOBase, path: Path) -> None:
-    """Spare data means a wrong size or type in the header, and so a skewed image."""
+    """Refuse data after the voxels. It means a wrong size or type in the header, and so a skewed image."""
     if stream.read(_CHUNK).strip(b"\r\n"):
         raise InputError(
             "holds more data than its header describes", file=path, fix="Check the header's size and type."
