@@ -22,7 +22,7 @@ class DraftRejected(Exception):
 
 
 def parse_reply(kind: type[R], reply: str) -> R:
-    """The outermost braces' content, so that a code fence or a greeting does no harm."""
+    """The JSON object in the reply, as `kind`. Text around it, such as a code fence, is ignored."""
     text = storable(strip_reasoning(reply))
     try:
         return kind.model_validate_json(json_source(text))

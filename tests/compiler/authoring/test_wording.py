@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 from overread.compiler.asking import DraftRejected
-from overread.compiler.authoring.drafts import SourceQuestion, check_query
+from overread.compiler.authoring.drafts import OriginalQuestion, check_query
 from overread.suites.qa.types import QACase, QAReference
 
 
 def seed(answer, question="What is it?", options=()):
     kind = "choice" if options else "yes_no" if answer in ("yes", "no") else "open"
     case = QACase(id="c", type=kind, question=question, images=(), options=options)
-    return SourceQuestion(case, QAReference(id="c", source_id="s", group="g", task="t", answer=answer), Path())
+    return OriginalQuestion(case, QAReference(id="c", source_id="s", group="g", task="t", answer=answer), Path())
 
 
 @pytest.mark.parametrize(

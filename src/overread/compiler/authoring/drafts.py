@@ -46,7 +46,7 @@ _TOOL_NAMES = [re.sub(r"(?<=[a-z])(?=[A-Z])", "[ _-]?", name) for name in ARGUME
 
 
 @dataclass(frozen=True)
-class SourceQuestion:
+class OriginalQuestion:
     """A question about one image, with its answer."""
 
     case: QACase
@@ -58,6 +58,7 @@ class SourceQuestion:
         return self.case.images[0].size
 
 
+# The names and docstrings of these two records are sent to the model in their schema.
 class Step(Record):
     thought: str = Field(max_length=1000, description="Why this call is needed.")
     tool: str
@@ -79,7 +80,7 @@ class DraftingModel:
     ask: Ask
     cache: ResultCache
 
-    def draft(self, original: SourceQuestion, toolbox: Toolbox) -> tuple[str, tuple[Turn, ...]]:
+    def draft(self, original: OriginalQuestion, toolbox: Toolbox) -> tuple[str, tuple[Turn, ...]]:
         """A query and its _run_steps trajectory. Raises the last `DraftRejected` when the repairs are used up."""
         frame = Frame(fit(read_picture(original.image).image, _LONGEST_SIDE))
         messages = [Message("user", _request(original), frames=(frame,))]
@@ -100,7 +101,7 @@ class DraftingModel:
         return self.ask(messages).message.text
 
 
-def _request(original: SourceQuestion) -> str:
+def _request(original: OriginalQuestion) -> str:
     return text_of(
         __package__,
         "draft.jinja",
@@ -115,7 +116,7 @@ def _request(original: SourceQuestion) -> str:
     )
 
 
-def _template_draft(original: SourceQuestion) -> _TaskDraft:
+def _template_draft(original: OriginalQuestion) -> _TaskDraft:
     """The source's question unchanged, with tool calls that suit its words. No clinician chose these calls."""
     templates, question = data_of(__package__, "templates.toml"), original.case.question
     routes = _matching({rule["pattern"]: rule["routes"] for rule in templates["rules"]}, question)
@@ -146,7 +147,7 @@ def _matching(by_pattern: Mapping[str, Any], question: str) -> Any:
     raise DraftRejected("the question fits no template")
 
 
-def _run_steps(draft: _TaskDraft, original: SourceQuestion, toolbox: Toolbox) -> tuple[Turn, ...]:
+def _run_steps(draft: _TaskDraft, original: OriginalQuestion, toolbox: Toolbox) -> tuple[Turn, ...]:
     """The draft's steps with the real tools' results. Raises `DraftRejected`, if possible before any tool runs."""
     check_query(draft.query, original)
     calls = [(step.tool, _arguments(step, f"step {n}", original)) for n, step in enumerate(draft.steps, start=1)]
@@ -165,7 +166,7 @@ def _run_steps(draft: _TaskDraft, original: SourceQuestion, toolbox: Toolbox) ->
     return tuple(turns)
 
 
-def _arguments(step: Step, place: str, original: SourceQuestion) -> Record:
+def _arguments(step: Step, place: str, original: OriginalQuestion) -> Record:
     if step.tool not in ARGUMENTS:
         raise DraftRejected("a step names an unknown tool", f'{place}: "{step.tool[:80]}"')
     try:
@@ -185,7 +186,7 @@ def _arguments(step: Step, place: str, original: SourceQuestion) -> Record:
     return arguments
 
 
-def check_query(query: str, original: SourceQuestion) -> None:
+def check_query(query: str, original: OriginalQuestion) -> None:
     """Raises `DraftRejected` if the query hints at a tool, at the order of steps or at the answer."""
     words = data_of(__package__, "words.toml")
     if found := _first_match(_TOOL_NAMES + words["tool_hints"], query):
@@ -206,7 +207,7 @@ def _mentions(text: str, phrase: str) -> bool:
     return bool(wanted) and f" {wanted} " in f" {said} "
 
 
-def _answer_in(query: str, original: SourceQuestion) -> str:
+def _answer_in(query: str, original: OriginalQuestion) -> str:
     answer, options = original.reference.answer, original.case.options
     if not _mentions(query, answer):
         return ""
@@ -227,14 +228,14 @@ def write_drafts(
     source: Benchmark, writer: BenchmarkWriter, toolbox: Toolbox, *, model: DraftingModel | None, limit: int | None
 ) -> Description:
     """Draft a task from each of the first `limit` eligible items. Raises `Unavailable` when a server fails."""
-    originals: list[SourceQuestion] = []
+    originals: list[OriginalQuestion] = []
     for item in source.items(QACase, QAReference):
         if len(originals) == limit:
             break
         if reason := _ineligible(item):
             writer.leave_out(item.reference.source_id, reason)
         else:
-            originals.append(SourceQuestion(item.case, item.reference, source.files.path(item.case.images[0].file)))
+            originals.append(OriginalQuestion(item.case, item.reference, source.files.path(item.case.images[0].file)))
     with ThreadPoolExecutor(_THREADS) as pool:
         outcomes = pool.map(lambda original: _attempt(original, toolbox, model), originals)
         try:
@@ -275,7 +276,7 @@ def _ineligible(item: QAItem) -> str:
 
 
 def _attempt(
-    original: SourceQuestion, toolbox: Toolbox, model: DraftingModel | None
+    original: OriginalQuestion, toolbox: Toolbox, model: DraftingModel | None
 ) -> tuple[str, tuple[Turn, ...]] | DraftRejected:
     try:
         if model:
@@ -290,13 +291,13 @@ def _attempt(
         return DraftRejected("a model or tool fails on it", error.reason)
 
 
-def _case(original: SourceQuestion, query: str, image: str) -> ToolCase:
+def _case(original: OriginalQuestion, query: str, image: str) -> ToolCase:
     ending = data_of(__package__, "words.toml")["endings"].get(original.case.type, "")
     question = f"{query.strip()} {ending.format(options='; '.join(original.case.options))}".strip()
     return ToolCase(id=original.case.id, question=question, image_name=_IMAGE_NAME, image=image)
 
 
-def _reference(original: SourceQuestion, turns: tuple[Turn, ...], *, by_model: bool) -> ToolReference:
+def _reference(original: OriginalQuestion, turns: tuple[Turn, ...], *, by_model: bool) -> ToolReference:
     answer = original.reference.answer
     # Without the wrong options as a blacklist, an answer that lists them all would be right.
     options = ("yes", "no") if original.case.type == "yes_no" else original.case.options
