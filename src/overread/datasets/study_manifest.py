@@ -33,7 +33,7 @@ from overread.tables import Row, open_table
 log = logging.getLogger(__name__)
 
 _ROLES = ("id", "label", "patient", "mask", "roi", "mask_series", "split")
-_IMAGE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|dcm|svs|ndpi|mrxs|scn|tiff?|png|jpe?g)$", re.I)
+IMAGE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|dcm|svs|ndpi|mrxs|scn|tiff?|png|jpe?g)$", re.I)
 # A header like these holds the answer, and its files must not be shown to the agent.
 ANNOTATION = re.compile(
     r"mask|seg|contour|annotation|outline|label|truth|rtstruct|(^|[\W_])(gt|[gcp]tv|[rv]oi)($|[\W_\d])|^(lesion|tumou?r)s?$",
@@ -117,7 +117,7 @@ def _series_columns(columns: Columns, rows: Sequence[Row], base: Path, private: 
         text = row.value(column)
         if not isinstance(text, str) or not re.search(r"\w", text):
             return False
-        return bool(_IMAGE_FILE.search(text.strip())) or _is_there(row, column, base)
+        return bool(IMAGE_FILE.search(text.strip())) or _is_there(row, column, base)
 
     def holds_paths(column: str) -> bool:
         cells = Counter(row.text(column) for row in rows if is_path(row, column))

@@ -33,7 +33,8 @@ def read_delimited(path: Path, text: str, *, expect: Sequence[str], warnings: Se
     lines: list[GridRow] = []
     strip = trimmer(text)
     for number, raw in _split_rows(path, text, delimiter):
-        cells = list(map(strip, raw))
+        # The garbage collector stops scanning a tuple of strings, which saves much time on a long table.
+        cells = tuple(map(strip, raw))
         if any(cells):
             lines.append(GridRow(number, cells))
             if len(sample) < SAMPLE_ROWS:

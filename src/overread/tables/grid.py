@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from overread.errors import InputError
 from overread.tables.cells import cell_text, column_letter, count_expected, quote, tidy, trim
-from overread.tables.table import RowData, Table, place_in
+from overread.tables.table import Table, place_in
 
 _HEADER_SEARCH_ROWS = 50
 # Rows from below the deepest possible header are needed too, to show how wide the table is.
@@ -64,19 +64,18 @@ def grid_table(
     columns = [unnamed.get(index) or name or "" for index, name in enumerate(names)]
     _refuse_duplicates(path, columns, place_in(sheet, f"row {header.number}"))
 
-    records: list[RowData] = []
-    repeats = []
-    for number, cells in body:
-        # Joining files end to end repeats the header. In a single column it could be a value.
-        if cells == header.cells and len(filled(header)) > 1:
-            repeats.append(number)
-        else:
-            records.append((f"row {number}", None, dict(zip(columns, cells, strict=False))))
+    # Joining files end to end repeats the header. In a single column it could be a value.
+    repeats = {number for number, cells in body if cells == header.cells and len(filled(header)) > 1}
+    rows = (
+        (f"row {number}", None, dict(zip(columns, cells, strict=False)))
+        for number, cells in body
+        if number not in repeats
+    )
     if repeats:
-        notes.append(f"rows that repeat the header are skipped ({len(repeats)}, from row {repeats[0]}).")
+        notes.append(f"rows that repeat the header are skipped ({len(repeats)}, from row {min(repeats)}).")
     where = ", ".join(filter(None, (str(path), place_in(sheet))))
     warnings = [*warnings, *(f"{where}: {note}" for note in notes)]
-    return Table(path, filter(None, columns), records, warnings=warnings, sheet=sheet, delimiter=delimiter)
+    return Table(path, filter(None, columns), rows, warnings=warnings, sheet=sheet, delimiter=delimiter)
 
 
 def _short_rows(header: GridRow, body: Sequence[GridRow]) -> list[str]:

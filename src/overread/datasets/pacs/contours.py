@@ -22,7 +22,7 @@ MASK_MODALITIES = ("RTSTRUCT", "SEG")
 
 
 @dataclass(frozen=True, eq=False)
-class MaskFile:
+class ExportedMask:
     """One mask file. `references` are the UIDs of the series that it names."""
 
     path: Path
@@ -47,9 +47,9 @@ class MaskFile:
         return frozenset(name.casefold() for name in chosen)
 
 
-def masks_by_study(studies: Sequence[ExportedStudy], notes: DraftNotes) -> dict[ExportedStudy, list[MaskFile]]:
+def masks_by_study(studies: Sequence[ExportedStudy], notes: DraftNotes) -> dict[ExportedStudy, list[ExportedMask]]:
     """The masks among one patient's studies, under the study whose images they were drawn on."""
-    placed: dict[ExportedStudy, list[MaskFile]] = defaultdict(list)
+    placed: dict[ExportedStudy, list[ExportedMask]] = defaultdict(list)
     for mask in _masks(studies, notes):
         images = [(study, series) for study in studies for series in study.series if series.is_image]
         fitting = [pair for pair in images if mask.refers_to(pair[1])]
@@ -65,10 +65,10 @@ def masks_by_study(studies: Sequence[ExportedStudy], notes: DraftNotes) -> dict[
 
 
 def choose_mask(
-    case: str, masks: Sequence[MaskFile], kept: Mapping[str, ExportedSeries], roi: str | None, notes: DraftNotes
+    case: str, masks: Sequence[ExportedMask], kept: Mapping[str, ExportedSeries], roi: str | None, notes: DraftNotes
 ) -> tuple[Path, str] | None:
     """The study's mask and the name of the series that it was drawn on. Each choice or doubt goes into `notes`."""
-    drawn_on: dict[MaskFile, list[str]] = {}
+    drawn_on: dict[ExportedMask, list[str]] = {}
     for mask in masks:
         columns = [name for name, series in kept.items() if mask.refers_to(series)]
         if columns := columns or [name for name, series in kept.items() if series.frame in mask.frames]:
@@ -96,8 +96,12 @@ def choose_mask(
 
 
 def _choose_among(
-    case: str, masks: Sequence[MaskFile], drawn_on: Mapping[MaskFile, list[str]], roi: str | None, notes: DraftNotes
-) -> MaskFile | None:
+    case: str,
+    masks: Sequence[ExportedMask],
+    drawn_on: Mapping[ExportedMask, list[str]],
+    roi: str | None,
+    notes: DraftNotes,
+) -> ExportedMask | None:
     """The one of a study's several masks that `roi` singles out, or the first of equivalent ones; else None."""
     fitting = [mask for mask in masks if mask.selected(roi)]
     alike = len({mask.selected(roi) for mask in fitting}) == 1
@@ -117,8 +121,8 @@ def _choose_among(
     return chosen
 
 
-def _masks(studies: Sequence[ExportedStudy], notes: DraftNotes) -> list[MaskFile]:
-    found: dict[str, MaskFile] = {}
+def _masks(studies: Sequence[ExportedStudy], notes: DraftNotes) -> list[ExportedMask]:
+    found: dict[str, ExportedMask] = {}
     for series in (each for study in studies for each in study.series if each.modality in MASK_MODALITIES):
         for path in series.files:
             try:
@@ -132,7 +136,7 @@ def _masks(studies: Sequence[ExportedStudy], notes: DraftNotes) -> list[MaskFile
     return list(found.values())
 
 
-def _read_mask(path: Path, series: ExportedSeries) -> MaskFile:
+def _read_mask(path: Path, series: ExportedSeries) -> ExportedMask:
     dataset = read_dataset(path)
     references = list(items(dataset, "ReferencedSeriesSequence"))
     if series.modality == "SEG":
@@ -148,7 +152,7 @@ def _read_mask(path: Path, series: ExportedSeries) -> MaskFile:
     if not names:
         raise InputError("outlines nothing")
     uids = {text(reference, "SeriesInstanceUID") for reference in references}
-    return MaskFile(path, series, tuple(dict.fromkeys(names)), frozenset(frames - {""}), frozenset(uids - {""}))
+    return ExportedMask(path, series, tuple(dict.fromkeys(names)), frozenset(frames - {""}), frozenset(uids - {""}))
 
 
 def _drawn_names(dataset: Dataset) -> list[str]:

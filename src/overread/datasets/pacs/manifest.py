@@ -28,6 +28,7 @@ from overread.datasets.pacs.export import (
     series_words,
 )
 from overread.datasets.pacs.labels import DicomOptions, StudyLabel, labels_of, open_labels
+from overread.datasets.study_manifest import IMAGE_FILE
 from overread.errors import InputError
 from overread.imaging.dicom.stack import listed
 from overread.tables import csv_text, resolve_path
@@ -220,7 +221,7 @@ def _private_columns(cases: Sequence[ManifestRow], base: Path, notes: DraftNotes
 
 
 def _is_path(cell: str, base: Path) -> bool:
-    if cell.lower().endswith(tuple(series_words()["image_suffixes"])):
+    if IMAGE_FILE.search(cell):
         return True
     try:
         return bool(cell) and resolve_path(cell, base).exists()
