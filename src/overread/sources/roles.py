@@ -225,7 +225,7 @@ _PATIENT_EVIDENCE: dict[str, Callable[[Sequence[str]], bool]] = {
 
 def _is_patient_header(header: str, kind: str) -> bool:
     words = vocabulary("patient")
-    core = re.sub(rf"^({words['qualifier']}) | ({words['qualifier']})$", "", header_words(header))
+    core = re.sub(rf"^({words['before']}) | ({words['after']})$", "", header_words(header))
     return any(re.fullmatch(words[kind], text) for text in (header_words(header), core))
 
 
@@ -274,7 +274,8 @@ def _names(cells: Sequence[str]) -> list[str]:
 
 def _cells(table: Table, columns: Iterable[str]) -> dict[str, list[str]]:
     """Each column's cells as text. A list or an object counts as blank."""
-    nested = list | tuple | dict | bytes
-    return {
-        name: ["" if isinstance(row.value(name), nested) else row.text(name) for row in table.rows] for name in columns
-    }
+
+    def text(row: Row, name: str) -> str:
+        return "" if isinstance(row.value(name), list | tuple | dict | bytes) else row.text(name)
+
+    return {name: [text(row, name) for row in table.rows] for name in columns}
