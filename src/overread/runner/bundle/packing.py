@@ -51,7 +51,7 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
             episode = folder.episode(planned)
             if episode.fault and episode.fault.reason == NOT_RUN:
                 continue
-            episode = masker.episode(withhold_references(plan, planned, episode))
+            episode = masker.episode(_withhold_references(plan, planned, episode))
             members |= _files(plan, folder, episode, pixels=pixels)
             members[f"episodes/{planned.id}.json"] = path = Path(scratch, planned.id)
             path.write_bytes(folder.secrets.mask(episode.model_dump_json()).encode())
@@ -111,7 +111,7 @@ def pack_public_half(benchmark: Benchmark, target: Path, *, pixels: bool) -> int
     return len(entries)
 
 
-def withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -> Episode:
+def _withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -> Episode:
     """Blank the brief and the tool results through which the run's mode showed the agent a reference."""
     if not any(planned.assignment.disclosed.values()):
         return episode
@@ -120,11 +120,11 @@ def withhold_references(plan: Plan, planned: PlannedEpisode, episode: Episode) -
 
 
 def restore_references(plan: Plan, planned: PlannedEpisode, episode: Episode, recorder: Recorder) -> Episode:
-    """Rebuild from the owner's benchmark what `withhold_references` blanks, whatever the bundle has there."""
+    """Rebuild from the owner's benchmark what `_withhold_references` blanks, whatever the bundle has there."""
     if not any(planned.assignment.disclosed.values()):
         return episode
     referee = plan.referee(planned, Budget(), recorder)
-    blank = withhold_references(plan, planned, episode)
+    blank = _withhold_references(plan, planned, episode)
     brief, steps = blank.brief, list(blank.steps)
     with suppress(EpisodeOver):
         brief = brief and referee.brief().record
