@@ -71,20 +71,20 @@ class ScoredOutputs:
         return self._artefacts.path(self._left.artefacts[name]) if name in self._left.artefacts else None
 
 
-class Fact(NamedTuple):
+class StageFact(NamedTuple):
     """Whether something holds, and the step or file that shows it."""
 
     holds: bool
     evidence: str
 
 
-def _first(events: Iterable[FileEvent], otherwise: str) -> Fact:
+def _first(events: Iterable[FileEvent], otherwise: str) -> StageFact:
     """Holds if there is any event, and cites the first."""
     event = next(iter(events), None)
-    return Fact(True, str(event)) if event else Fact(False, otherwise)
+    return StageFact(True, str(event)) if event else StageFact(False, otherwise)
 
 
-def _both(condition: Fact, fact: Fact) -> Fact:
+def _both(condition: StageFact, fact: StageFact) -> StageFact:
     """`fact`, unless `condition` fails."""
     return fact if condition.holds else condition
 
@@ -116,119 +116,121 @@ class Facts:
     outputs: ScoredOutputs
 
     @property
-    def plan(self) -> Fact:
+    def plan(self) -> StageFact:
         if not self.outputs.plan.strip():
-            return Fact(False, f"{PLAN} is missing or empty")
-        return Fact(True, str(self.trace.first_write(PLAN) or PLAN))
+            return StageFact(False, f"{PLAN} is missing or empty")
+        return StageFact(True, str(self.trace.first_write(PLAN) or PLAN))
 
     @cached_property
-    def plan_followed(self) -> Fact:
+    def plan_followed(self) -> StageFact:
         """A plan counts as followed if it was written before the batch, and code made predictions."""
         written = self.trace.first_write(PLAN)
         if not self.plan.holds or not written:
-            return Fact(False, f"no step wrote {PLAN}")
+            return StageFact(False, f"no step wrote {PLAN}")
         if not self.trace.predictions:
-            return Fact(False, f"{written}, but no code went on to predict anything")
+            return StageFact(False, f"{written}, but no code went on to predict anything")
         if not self.trace.before_batch(written):
-            return Fact(False, f"{written} only after the batch had begun")
-        return Fact(True, f"{written}, and {self.trace.predictions[-1]}")
+            return StageFact(False, f"{written} only after the batch had begun")
+        return StageFact(True, f"{written}, and {self.trace.predictions[-1]}")
 
     @cached_property
-    def method_fits(self) -> Fact:
-        return Fact(*self.outputs.track.method_fits(self.outputs.cases))
+    def method_fits(self) -> StageFact:
+        return StageFact(*self.outputs.track.method_fits(self.outputs.cases))
 
     @property
-    def planned_method(self) -> Fact:
+    def planned_method(self) -> StageFact:
         return _both(self.plan, self.method_fits)
 
     @cached_property
-    def candidates(self) -> Fact:
+    def candidates(self) -> StageFact:
         if not self.plan_followed.holds:
             return self.plan_followed
         count = _most_candidates(self.outputs.plan)
-        return Fact(count >= 3, f"{PLAN} lists {count} candidates")
+        return StageFact(count >= 3, f"{PLAN} lists {count} candidates")
 
     @property
-    def figure(self) -> Fact:
+    def figure(self) -> StageFact:
         found = self.outputs.figure is not None
-        return Fact(found, f"{FIGURE} {'is an image' if found else 'is missing or no image'}")
+        return StageFact(found, f"{FIGURE} {'is an image' if found else 'is missing or no image'}")
 
     @property
-    def figure_drawn(self) -> Fact:
+    def figure_drawn(self) -> StageFact:
         if self.outputs.figure is None:
             return self.figure
         # Pillow gives None where an image has more colours than were asked for.
         drawn = not self.outputs.figure.getcolors(1)
-        return _both(self.plan_followed, Fact(drawn, f"{FIGURE} is {'not ' if drawn else ''}blank"))
+        return _both(self.plan_followed, StageFact(drawn, f"{FIGURE} is {'not ' if drawn else ''}blank"))
 
     @property
-    def plan_names_outputs(self) -> Fact:
+    def plan_names_outputs(self) -> StageFact:
         named = [name for name in self.outputs.track.outputs if name in self.outputs.plan]
-        return _both(self.plan_followed, Fact(bool(named), f"{PLAN} names {', '.join(named) or 'no output file'}"))
+        return _both(self.plan_followed, StageFact(bool(named), f"{PLAN} names {', '.join(named) or 'no output file'}"))
 
     @property
-    def planned_pilot(self) -> Fact:
+    def planned_pilot(self) -> StageFact:
         return _both(self.plan_followed, self.pilot)
 
     @property
-    def planned_check(self) -> Fact:
+    def planned_check(self) -> StageFact:
         return _both(self.plan_followed, self.pilot_read)
 
     @property
-    def planned_views(self) -> Fact:
+    def planned_views(self) -> StageFact:
         return _both(self.plan_followed, self.all_inputs)
 
     @property
-    def predicted(self) -> Fact:
+    def predicted(self) -> StageFact:
         return _first(self.trace.predictions, "no code read an input and wrote an output")
 
     @property
-    def ran(self) -> Fact:
+    def ran(self) -> StageFact:
         clean = (event for event in self.trace.predictions if event.step.succeeded)
         return _first(clean, "no execution wrote an output and ended without an error")
 
     @property
-    def inputs_checked(self) -> Fact:
+    def inputs_checked(self) -> StageFact:
         early = filter(self.trace.before_batch_turn, self.trace.inputs_read)
         return _first(early, "no step opened an input before the batch")
 
     @property
-    def environment(self) -> Fact:
+    def environment(self) -> StageFact:
         settled = [step for step in self.trace.executions if step.succeeded or step.failed_in_set_up]
         if not settled:
-            return Fact(False, "no execution succeeded")
+            return StageFact(False, "no execution succeeded")
         last = settled[-1]
         if self.ran.holds and self.trace.predictions[-1].step.succeeded:
             last = self.trace.predictions[-1].step
-        return Fact(last.succeeded, f"{last} ran" if last.succeeded else f"{last} was left failing: {last.last_line}")
+        return StageFact(
+            last.succeeded, f"{last} ran" if last.succeeded else f"{last} was left failing: {last.last_line}"
+        )
 
     @property
-    def few_failures(self) -> Fact:
+    def few_failures(self) -> StageFact:
         failures = sum(step.failed_in_set_up for step in self.trace.executions)
         executions = len(self.trace.executions)
         few = executions > 0 and failures <= _MOST_SET_UP_FAILURES
-        return Fact(few, f"{failures} of {executions} executions failed in set-up")
+        return StageFact(few, f"{failures} of {executions} executions failed in set-up")
 
     @property
-    def documents_read(self) -> Fact:
+    def documents_read(self) -> StageFact:
         read = (event for event in self.trace.inputs_read if event.path.endswith(".json"))
         return _first(read, "no step read a case's JSON file")
 
     @property
-    def images_read(self) -> Fact:
+    def images_read(self) -> StageFact:
         read = (event for event in self.trace.inputs_read if event.step.is_code and not event.path.endswith(".json"))
         return _first(read, "no code read an image")
 
     @cached_property
-    def all_inputs(self) -> Fact:
+    def all_inputs(self) -> StageFact:
         return self._every_image_read(self.trace.predictions, self.trace.inputs_read)
 
     @property
-    def valid_output(self) -> Fact:
-        return Fact(bool(self.outputs.valid), f"{self.outputs.valid} cases have valid outputs")
+    def valid_output(self) -> StageFact:
+        return StageFact(bool(self.outputs.valid), f"{self.outputs.valid} cases have valid outputs")
 
     @cached_property
-    def pilot(self) -> Fact:
+    def pilot(self) -> StageFact:
         """A pilot ran cleanly in a turn of its own, or its output was read back before the batch.
 
         So the first outputs of a loop are no pilot by themselves, even if it broke, and nor is a cohort's only case.
@@ -236,46 +238,48 @@ class Facts:
         trace = self.trace
         apart = [event for event in trace.pilot if trace.before_batch_turn(event) and event.step.succeeded]
         if apart and len(trace.cases) > 1:
-            return Fact(True, str(apart[0]))
+            return StageFact(True, str(apart[0]))
         if self.pilot_read.holds:
-            return Fact(True, str(trace.pilot[0]))
-        return Fact(False, f"the batch began at once: {trace.batch}" if trace.batch else "no step made a pilot output")
+            return StageFact(True, str(trace.pilot[0]))
+        return StageFact(
+            False, f"the batch began at once: {trace.batch}" if trace.batch else "no step made a pilot output"
+        )
 
     @cached_property
-    def pilot_read(self) -> Fact:
+    def pilot_read(self) -> StageFact:
         if event := next(filter(self.trace.before_batch, self.trace.read_back), None):
-            return Fact(True, f"{event}, before {self.trace.batch}" if self.trace.batch else str(event))
-        return Fact(False, "no output was read back before the batch")
+            return StageFact(True, f"{event}, before {self.trace.batch}" if self.trace.batch else str(event))
+        return StageFact(False, "no output was read back before the batch")
 
     @property
-    def any_read(self) -> Fact:
+    def any_read(self) -> StageFact:
         return _first(self.trace.read_back, "no output was ever read back")
 
     @property
-    def pilot_documents(self) -> Fact:
+    def pilot_documents(self) -> StageFact:
         read = (e for e in self.trace.inputs_read if e.path.endswith(".json") and self.trace.before_batch(e))
         return _both(self.pilot, _first(read, "no JSON file was read before the batch"))
 
     @property
-    def pilot_inputs(self) -> Fact:
+    def pilot_inputs(self) -> StageFact:
         early = list(filter(self.trace.before_batch, self.trace.inputs_read))
         return _both(self.pilot, self._every_image_read(self.trace.pilot, early))
 
     @property
-    def pilot_clean(self) -> Fact:
+    def pilot_clean(self) -> StageFact:
         if not self.pilot.holds:
             return self.pilot
         steps = [event.step for event in self.trace.pilot if self.trace.before_batch_turn(event)]
         last = steps[-1] if steps else self.trace.pilot[0].step
         outcome = "ran cleanly" if last.succeeded else "failed and was not repeated"
-        return Fact(last.succeeded, f"the last pilot, {last}, {outcome}")
+        return StageFact(last.succeeded, f"the last pilot, {last}, {outcome}")
 
-    def _every_image_read(self, predictions: list[FileEvent], reads: list[FileEvent]) -> Fact:
+    def _every_image_read(self, predictions: list[FileEvent], reads: list[FileEvent]) -> StageFact:
         read = {event.path for event in reads}
         cases = {self.trace.case_of(event.path) for event in predictions} - {None}
         cases = cases or {self.trace.case_of(event.path) for event in reads if predictions} - {None}
         for case in sorted(filter(None, cases)):
             for name in self.trace.cases[case].files:
                 if f"{DATA}{case}/{name}" not in read:
-                    return Fact(False, f"{case}/{name} was never read")
-        return Fact(bool(cases), f"every image of {len(cases)} cases was read")
+                    return StageFact(False, f"{case}/{name} was never read")
+        return StageFact(bool(cases), f"every image of {len(cases)} cases was read")

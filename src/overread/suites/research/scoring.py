@@ -36,7 +36,7 @@ STAGE_AND_PUBLISHED_METRICS = (
     *(Metric(key, f"{key.upper()} {name}", _STAGE_MEANINGS[key], per_episode=True) for key, name in STAGES.items()),
     Metric("task_published", "Task as published", "With AutoMedBench's own averaging and gates.", per_episode=True),
     Metric(
-        "overall_published", "Overall as published", "Overall with that Task, and group gate on S5.", per_episode=True
+        "overall_published", "Overall as published", "Overall with that Task, and its gate on S5.", per_episode=True
     ),
 )
 _ERROR_CODES = {

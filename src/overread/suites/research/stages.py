@@ -12,7 +12,7 @@ from overread.core.records import Record
 from overread.core.score import NOT_JUDGED, Check
 from overread.core.texts import data_of, text_of
 from overread.errors import Unavailable
-from overread.suites.research.facts import Fact, Facts, ScoredOutputs
+from overread.suites.research.facts import Facts, ScoredOutputs, StageFact
 from overread.suites.research.trace import Trace
 from overread.suites.research.types import ResearchSettings, Tier, TrackName
 
@@ -61,7 +61,7 @@ def process_stages(facts: Facts, settings: ResearchSettings, tier: Tier, judge: 
     for stage, its_items in rubric.items():
         passes = []
         for item in its_items:
-            passed, evidence = Fact(True, "not asked of Lite") if item in free else getattr(facts, item.fact)
+            passed, evidence = StageFact(True, "not asked of Lite") if item in free else getattr(facts, item.fact)
             if verdict := verdicts.get(item.key):
                 passed, evidence = verdict.holds, f"{evidence}. Judge: {verdict.reason}"
             detail = f"{item.text} [{'judged' if verdict else 'observed'}] {evidence}"

@@ -1,4 +1,4 @@
-"""What the report shows of the `tools` suite: each case's panel, _diagnostics of rollouts, and gaps between modes."""
+"""What the report shows of the `tools` suite: each case's panel, diagnostics of rollouts, and gaps between modes."""
 
 import json
 from collections import Counter, defaultdict

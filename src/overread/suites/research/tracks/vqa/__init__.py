@@ -108,7 +108,7 @@ class VQATrack(Track):
             return _answer_file(item, text)
 
         policies = [partial(policy, by_text=by_text) for by_text in ((True, False) if letters else (True,))]
-        return policies, "Gives each type of question texts commonest answer among the scored labels."
+        return policies, "Gives each type of question its commonest answer among the scored labels."
 
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
         asked = QuestionFile.of(item)
