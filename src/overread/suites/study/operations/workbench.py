@@ -23,7 +23,7 @@ from overread.suites.study.viewer.screen import match_name
 SECONDS = 120.0
 MOST_BYTES = 2 << 30
 
-F = TypeVar("F", bound="Fact")
+F = TypeVar("F", bound="LayerFact")
 T = TypeVar("T")
 Kind = Literal["volumes", "slides"]
 
@@ -65,7 +65,7 @@ def point_text(point: Any) -> str:
     return f"[{', '.join(f'{value:.1f}' for value in rounded(point, 1))}]"
 
 
-class Fact(Record):
+class LayerFact(Record):
     """What a call records under `key` about a layer that it made."""
 
     key: ClassVar[str]
@@ -74,7 +74,7 @@ class Fact(Record):
         return {self.key: self.model_dump(mode="json")}
 
 
-class MadeMask(Fact):
+class MadeMask(LayerFact):
     """A new mask, which is stored as the call's artefact with the name `layer`."""
 
     key = "mask"
@@ -86,7 +86,7 @@ class MadeMask(Fact):
     seeds: int = 0
 
 
-class MadeTransform(Fact):
+class MadeTransform(LayerFact):
     key = "transform"
     layer: str
     method: str
@@ -97,7 +97,7 @@ class MadeTransform(Fact):
     landmarks_ras: list[list[float]] = Field(description="Where a lattice over `base` lands in `origin`.")
 
 
-class MadeSeries(Fact):
+class MadeSeries(LayerFact):
     key = "resampled"
     layer: str
     origin: str
