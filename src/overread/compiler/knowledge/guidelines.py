@@ -130,9 +130,9 @@ class Guidelines:
         if own := _modality_names(requirement.modalities):
             every = _modality_names(vocabulary().modalities)
             # The nearest text that names any modality decides.
-            named = mentioned(passage.heading, every) or mentioned(passage.text, every)
-            named = named or list(self._named(passage.source, every))
-            if named and set(named).isdisjoint(own):
+            nearby = mentioned(passage.heading, every) or mentioned(passage.text, every)
+            named = set(nearby) or self._named(passage.source, every)
+            if named and named.isdisjoint(own):
                 return True
         regions = [(term.phrase, *term.names) for term in vocabulary().terms if term.kind == "region"]
         every = tuple(name for names in regions for name in names)

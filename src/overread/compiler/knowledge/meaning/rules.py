@@ -122,7 +122,9 @@ class _YesNoHeader:
 
     def __init__(self, header: Header) -> None:
         self.header = header
-        self.term, place = header.term if header.term and header.term[0].kind != "region" else (None, range(0))
+        named = header.term if header.term and header.term[0].kind != "region" else None
+        self.term = named[0] if named else None
+        place = named[1] if named else range(0)
         self.match = header.visible if header.visible and self._prefers(header.visible, place) else None
         outside = header.words_outside(self.match.place if self.match else place)
         self.other_words = [word for word in outside if not word.isdigit()]
