@@ -57,15 +57,16 @@ def judge_settings(name: str | None, base_url: str | None) -> "overread.ModelSet
 
 
 def model_settings(values: dict[str, Any]) -> "overread.ModelSettings | None":
+    from overread.core.model import ModelSettings
     from overread.core.options import fields_of, key_and_value
 
     if "name" not in values:
-        for field in fields_of(overread.ModelSettings):
+        for field in fields_of(ModelSettings):
             if field.name in values:
                 raise InputError(f"{field.flag} needs --model")
         return None
     pairs = (key_and_value(pair, "--model-arg") for pair in values.get("arguments", ()))
-    settings: overread.ModelSettings = _record(
+    settings: ModelSettings = _record(
         "ModelSettings", values | {"arguments": {key: _literal(text) for key, text in pairs}}
     )
     return settings
