@@ -50,8 +50,6 @@ def test_several_images_arrive_in_order_with_their_exact_pixels(tmp_path, server
         (Says("Yes", finish="content_filter"), "refusal"),
         (Says(None, extra={"refusal": "No."}), "refusal"),
         (Fails(400, code="content_policy_violation"), "refusal"),
-        (Fails(400, code="context_length_exceeded"), "context_limit"),
-        (Fails(400, "This model's maximum context length is 4096 tokens."), "context_limit"),
         (Says("<think>The lung fields", finish="length"), "truncated"),
         (Says("\ud83d"), "unparseable"),
     ],

@@ -108,12 +108,12 @@ def test_react_plays_within_the_budget(tmp_path, server, evaluate, turns, strict
 
 def test_a_servers_failure_is_unscored_and_only_that_case_is_played_again(tmp_path, server, evaluate):
     bench = yes_no_benchmark(tmp_path, 4)
-    said = ["yes", "yes", Fails(500), Fails(400, "The prompt is too long.")]
+    said = ["yes", "yes", Fails(500), Says(finish="content_filter")]
     server.script = lambda request: said[number_of(request.text)]
     log = evaluate(overread.inspect_task(bench, out=tmp_path / "run"))
     results = results_of(tmp_path)
     assert means_of(log)["accuracy"] == pytest.approx(1 / 3) == results.metrics["accuracy"].value
-    assert (results.unscored, results.failures) == ({"server_error": 1}, {"context_limit": 1})
+    assert (results.unscored, results.failures) == ({"server_error": 1}, {"refusal": 1})
     said[2], asked = "yes", len(server.requests)
     arguments = {"benchmark": str(bench), "out": str(tmp_path / "run")}
     log = evaluate("overread/benchmark", task_args=arguments)
@@ -185,3 +185,25 @@ def test_a_cancelled_evaluation_leaves_its_cases_to_be_played(tmp_path, server, 
     assert episodes_of(tmp_path / "run")[0]["fault"]["reason"] == "interrupted"
     evaluate(overread.inspect_task(bench, out=tmp_path / "run"), solver=generate())
     assert results_of(tmp_path).metrics["accuracy"].value == 1
+
+
+def test_only_replies_that_end_normally_count(tmp_path, server, evaluate):
+    said = [Says("yes", "eos_token"), Says("no", "abort"), Fails(400, "The prompt is too long."), Fails(413)]
+    server.script = lambda request: said[number_of(request.text)]
+    evaluate(overread.inspect_task(yes_no_benchmark(tmp_path, 4), out=tmp_path / "run"))
+    results = results_of(tmp_path)
+    assert results.unscored == {"unfinished_reply": 1, "context_too_small": 1, "request_too_large": 1}
+    assert results.metrics["accuracy"].value == 1
+
+
+@pytest.mark.parametrize(
+    ("third", "failures", "unscored"),
+    [
+        (Fails(400, code="context_length_exceeded"), {"context_limit": 1}, {}),
+        (Says(ANSWER, tokens=(2000, 10)), {}, {"history_cut": 1}),
+    ],
+)
+def test_a_full_context_is_the_agents_unless_the_server_hides_it(tmp_path, server, evaluate, third, failures, unscored):
+    script(server, Says(calls=[JUMP], tokens=(2000, 10)), Says(calls=[JUMP], tokens=(3000, 10)), third)
+    evaluate(overread.inspect_task(one_study(tmp_path), out=tmp_path / "run"))
+    assert (results_of(tmp_path).failures, results_of(tmp_path).unscored) == (failures, unscored)

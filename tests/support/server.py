@@ -18,6 +18,7 @@ class Says:
     finish: str = "stop"
     calls: list = field(default_factory=list)
     extra: dict = field(default_factory=dict)
+    tokens: tuple[int, int] = (100, 10)
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Fails:
 class Request:
     def __init__(self, body):
         self.body = body
-        self.messages = body["messages"]
+        self.messages = body.get("messages", [])
         contents = [message.get("content") or "" for message in self.messages]
         parts = [p for c in contents for p in ([{"type": "text", "text": c}] if isinstance(c, str) else c)]
         self.text = "\n".join(part["text"] for part in parts if part["type"] == "text")
@@ -39,7 +40,7 @@ class Request:
 
 
 class Server(ThreadingHTTPServer):
-    """Set `script` to a function from a `Request` to text, `Says` or `Fails`. Each reply uses 100 + 10 tokens."""
+    """Set `script` to a function from a `Request` to text, `Says` or `Fails`. A pair is a raw status and body."""
 
     request_queue_size = 128
 
@@ -60,6 +61,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         said = self.server.script(request)
         said = Says(said) if isinstance(said, str) else said
+        if isinstance(said, tuple):
+            self._send(*said)
+            return
         if isinstance(said, Fails):
             self._send(said.status, {"error": {"message": said.message, "code": said.code}})
             return
@@ -74,7 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
                 for n, (name, arguments) in enumerate(said.calls)
             ]
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if said.calls else said.finish}
-        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        read, written = said.tokens
+        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
         body = {"id": "1", "object": "chat.completion", "created": 0, "model": "scripted"}
         self._send(200, body | {"choices": [choice], "usage": usage})
 

@@ -4,15 +4,48 @@ import re
 from collections.abc import Iterator
 
 from overread.agents.endpoints import Secrets
+from overread.core.episode import Usage
 from overread.core.model import ModelSettings
+from overread.core.texts import data_of
 from overread.errors import InputError, Unavailable
 
-CONTEXT_LIMIT = "context_limit"
+# An overflow is unscored, unless the driver finds that the agent filled the context itself.
+OVERFLOW = "context_too_small"
+NO_CREDIT = "no_credit"
+TOOLS_DROPPED = "the server does not show the tools to the model: a request has as many tokens with them as without"
 _MOST_CHARACTERS = 500
 _NO_SUCH_MODEL = re.compile(r"model.{0,120}(not.found|does not exist)|(invalid|unknown).model", re.I)
-_TOO_LONG = re.compile(r"context.(length|window|size)|maximum model length|prompt is too long", re.I)
+TOO_LONG = re.compile(
+    r"context.(length|window|size|limit)|maximum (model|prompt) length|(prompt|input) is too long|input.length"
+    r"|maximum number of tokens|input tokens exceeded|model token limit|max_tokens must be at least",
+    re.I,
+)
+# Gemini words a passing rate limit as "exceeded your current quota", so that is no sign of an empty balance.
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|credit|balance|funds)|credit balance|credits are depleted|billing.(hard.limit|not.active)",
+    re.I,
+)
+_ABOUT_KEY = re.compile(r"api.?key", re.I)
 _ABOUT_ACCESS = re.compile(r"key|token|credential|auth|permission|access", re.I)
 _RICH_MARKUP = re.compile(r"\[/?(bold|blue|red|green)[^\]]*\]")
+
+
+class ReplyFault(Unavailable):
+    """A reply that does not count, but was paid for."""
+
+    def __init__(self, reason: str, detail: str = "", usage: Usage | None = None) -> None:
+        super().__init__(reason, detail)
+        self.usage = usage or Usage()
+
+
+def cure_for(reason: str) -> str:
+    """What the user can do about a fault. It is empty for one that may pass by itself."""
+    return str(data_of(__package__, "cures.toml").get(reason, ""))
+
+
+def shortened(settings: ModelSettings, text: str) -> str:
+    """A server's words as one short line. Keys are masked first, since a key that is cut would not be found."""
+    return Secrets(settings).mask(" ".join(text.split()))[:_MOST_CHARACTERS]
 
 
 def cannot_open(settings: ModelSettings, error: Exception) -> InputError:
@@ -39,20 +72,28 @@ def fault_of(settings: ModelSettings, error: Exception, *, has_replied: bool) ->
     status = _status(answered)
     # Inspect's outer errors quote the whole request, so the innermost one with a message says most.
     said = answered or next((cause for cause in reversed(chain) if str(cause)), error)
-    detail = Secrets(settings).mask(" ".join(f"{type(said).__name__}: {said}".split()))[:_MOST_CHARACTERS]
-    if not has_replied and (status == 401 or (status == 403 and _ABOUT_ACCESS.search(str(said)))):
+    words = f"{type(said).__name__}: {str(said) or getattr(said, 'message', '')}"
+    detail = shortened(settings, words)
+    # A client's message may leave out the error's code, which its body has.
+    words += f" {getattr(said, 'body', '')}"
+    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(words)):
+        return Unavailable(NO_CREDIT, detail)
+    about_key = {400: _ABOUT_KEY, 403: _ABOUT_ACCESS}.get(status)
+    if not has_replied and (status == 401 or (about_key and about_key.search(str(said)))):
         return InputError(f'the server refuses the key for "{settings.name}" ({detail})', fix="Check the API key.")
     if not has_replied and (status == 404 or (status == 400 and _NO_SUCH_MODEL.search(detail))):
         fix = "Check the model's name, and that --base-url ends as the server expects (usually in /v1)."
         return InputError(f'the server does not know the model "{settings.name}" ({detail})', fix=fix)
-    return Unavailable(_reason(status, detail, chain), detail)
+    return Unavailable(_reason(status, words, chain), detail)
 
 
-def _reason(status: int, detail: str, chain: list[BaseException]) -> str:
+def _reason(status: int, words: str, chain: list[BaseException]) -> str:
     """The reason that is recorded for one failed request. `status` is 0 if the server gave none."""
     kinds = " ".join(type(cause).__name__ for cause in chain)
-    if status == 400 and _TOO_LONG.search(detail):
-        return CONTEXT_LIMIT
+    if status == 413:
+        return "request_too_large"
+    if status == 400 and TOO_LONG.search(words):
+        return OVERFLOW
     if status == 429:
         return "rate_limit"
     if status == 408 or (not status and "Timeout" in kinds):
@@ -69,5 +110,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _status(error: BaseException | None) -> int:
-    codes = (getattr(error, name, None) for name in ("status_code", "code"))
+    codes = [getattr(error, name, None) for name in ("status_code", "code")]
+    # OpenRouter's errors and Bedrock's keep the status in a dictionary.
+    if isinstance(response := getattr(error, "response", None), dict):
+        codes += [response.get("code"), response.get("ResponseMetadata", {}).get("HTTPStatusCode")]
     return next((code for code in codes if isinstance(code, int) and 400 <= code < 600), 0)

@@ -34,8 +34,9 @@ from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
 from overread.core.model import Message, Reply
 from overread.core.scene import Observation, Tool
+from overread.metrics.answers import strip_reasoning
 
-_STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal", "model_length": "context_limit"}
+_STOPS: dict[str, Stop] = {"max_tokens": "truncated", "content_filter": "refusal"}
 # Random, so that no text holds it. Hexadecimal digits are also valid base64.
 _PREFIX = secrets.token_hex(16)
 _PLACEHOLDER = re.compile(f"{_PREFIX}([0-9a-f]{{64}})".encode())
@@ -43,16 +44,25 @@ _request: ContextVar[tuple[dict[str, Frame], set[str]]] = ContextVar("frames, an
 
 
 def reply_of(output: ModelOutput, price: tuple[float, float] | None = None) -> Reply:
-    """Inspect's output as a reply, without its tool calls. `price` is per million input and output tokens."""
+    """Inspect's output as a reply, without its tool calls. `price` is per million input and output tokens.
+
+    It does not check that the reply counts: `check_ending` does.
+    """
     message = output.message
     parts = [] if isinstance(message.content, str) else message.content
     reasoning = [(p.summary if p.redacted else p.reasoning) or "" for p in parts if isinstance(p, ContentReasoning)]
     refused = any(isinstance(part, ContentText) and part.refusal for part in parts)
+    usage = _usage(output.usage, price) if output.usage else Usage()
+    # Reasoning may be hidden, so that only a count above the length of the reply reveals it.
+    hidden = usage.output_tokens > len(message.text) + len(str(message.tool_calls or ""))
+    reasoned = reasoning or hidden or strip_reasoning(message.text).strip() != message.text.strip()
     return Reply(
         Message("assistant", message.text),
         reasoning="\n".join(reasoning),
         stop="refusal" if refused else _STOPS.get(output.stop_reason, "complete"),
-        usage=_usage(output.usage, price) if output.usage else Usage(),
+        usage=usage,
+        prompt_tokens=output.input_context_tokens or usage.input_tokens,
+        reasoning_tokens=(output.usage and output.usage.reasoning_tokens) or (usage.output_tokens if reasoned else 0),
     )
 
 

@@ -14,7 +14,8 @@ from inspect_ai.model import GenerateConfig, ModelAPI, ModelOutput, ModelUsage, 
 from openai import DefaultAsyncHttpxClient
 
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
-from overread.agents.faults import CONTEXT_LIMIT, cannot_open, fault_of
+from overread.agents.faults import cannot_open, fault_of
+from overread.agents.inspect_endings import check_replies
 from overread.agents.inspect_messages import chat_message, reply_of, sending, tool_info, with_images
 from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
@@ -63,6 +64,7 @@ class InspectModel:
             raise
         except Exception as error:
             raise cannot_open(settings, error) from error
+        check_replies(self._model.api, settings)
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
         conversation = [chat_message(message, placeholders=self._own_client) for message in messages]
@@ -72,16 +74,12 @@ class InspectModel:
         try:
             with sending(frames) as unsent:
                 output = await self._model.generate(conversation, offered)
+        except Unavailable:
+            raise
         except Exception as error:
-            fault = fault_of(self._settings, error, has_replied=self._has_replied)
-            if isinstance(fault, Unavailable) and fault.reason == CONTEXT_LIMIT:
-                return Reply(Message("assistant", fault.detail), stop="context_limit")
-            raise fault from error
+            raise fault_of(self._settings, error, has_replied=self._has_replied) from error
         if unsent:  # A reply to a placeholder must never be scored.
             raise Unavailable("harness_error", f"{len(unsent)} of the images did not reach the request")
-        # A server that aborts a request may still answer 200, with no content and a finish reason of its own.
-        if output.empty or (output.stop_reason == "unknown" and not (output.completion or output.message.tool_calls)):
-            raise Unavailable("server_error", output.error or "the server's response holds no reply")
         self._has_replied = True
         elapsed = time.monotonic() - began
         said = output.message

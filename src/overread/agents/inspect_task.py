@@ -14,7 +14,7 @@ from inspect_ai.agent import Agent, as_solver
 from inspect_ai.dataset import Sample
 from inspect_ai.event import ErrorEvent, Event, ModelEvent, SampleLimitEvent, ToolEvent
 from inspect_ai.log import EvalSpec, transcript
-from inspect_ai.model import ChatMessageUser, ModelOutput
+from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import Tool as InspectTool
@@ -24,11 +24,13 @@ from pydantic import JsonValue
 
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents import Episodes
-from overread.agents.faults import CONTEXT_LIMIT, fault_of
+from overread.agents.faults import fault_of
+from overread.agents.inspect_endings import check_ending
 from overread.agents.inspect_messages import content_of, reply_of
+from overread.agents.token_counts import ConversationSize
 from overread.core.environment import SUBMIT, EpisodeOver, Referee
 from overread.core.episode import Ending
-from overread.core.model import ModelSettings
+from overread.core.model import ModelSettings, Reply
 from overread.core.scene import Tool
 from overread.core.texts import text_of
 from overread.errors import InputError, Unavailable
@@ -234,6 +236,8 @@ class _SolverEpisode:
         self._model_error: ModelEvent | None = None
         self._crash: ErrorEvent | None = None
         self._calling = asyncio.Lock()
+        self._size = ConversationSize()
+        self._conversation: list[object] = []
 
     def tools(self, *, submit: bool) -> list[ToolDef]:
         return [self._offered(tool) for name, tool in self.referee.tools.items() if submit or name != SUBMIT]
@@ -284,8 +288,8 @@ class _SolverEpisode:
     def _record(self, event: Event) -> None:
         if isinstance(event, ModelEvent):
             self._model_error = event if event.error else None
-            if not event.error and not event.output.empty:
-                self._replied(event.output)
+            if not event.error:
+                self._replied(event)
         elif isinstance(event, ToolEvent) and event.error and event.error.type == "parsing":
             if self._take_requested(event.function):
                 self.referee.refuse(event.function, event.arguments, "bad_arguments", event.error.message)
@@ -297,14 +301,31 @@ class _SolverEpisode:
         elif isinstance(event, ErrorEvent):
             self._crash = event
 
-    def _replied(self, output: ModelOutput) -> None:
-        message = output.message
-        if output.stop_reason == "unknown" and not (message.text or message.tool_calls):
-            self.referee.abandon(Unavailable("server_error", output.error or "the server's response holds no reply"))
+    def _replied(self, event: ModelEvent) -> None:
+        try:
+            check_ending(event.output, event.call, event.config.max_tokens, ModelSettings(name=event.model))
+            reply, message = reply_of(event.output), event.output.message
+            self._check_history(event, reply)
+        except Unavailable as fault:
+            if not event.output.empty:
+                self.referee.paid_for(reply_of(event.output).usage)
+            self._end_for(fault, event)
+            return
         self._limit, self._requested, self._said = None, list(message.tool_calls or ()), message.text
         self._reply = None if self._requested else message.text
         self.referee.begin_turn()
-        self.referee.replied(reply_of(output))
+        self.referee.replied(reply)
+
+    def _check_history(self, event: ModelEvent, reply: Reply) -> None:
+        said = [(message.text, len(message.content)) for message in event.input]
+        conversation = [event.model, [tool.name for tool in event.tools], *said]
+        # A solver may shorten its conversation or hold several, and only one that has just grown can be compared.
+        if conversation[: len(self._conversation)] != self._conversation:
+            self._size = ConversationSize()
+        self._conversation = conversation
+        self._size.add(reply, (message.text for message in event.input if message.role != "assistant"))
+        if self._size.counts_vary and (shortfall := self._size.shortfall()):
+            raise Unavailable("history_cut", shortfall)
 
     def conclude(self, completion: str) -> None:
         """End the episode once the solver has returned, with `completion` as its output."""
@@ -340,17 +361,22 @@ class _SolverEpisode:
             self.referee.end("agent_error", self._crash.error.traceback)
 
     def _blame_server(self, event: ModelEvent) -> None:
-        fault = fault_of(ModelSettings(name=event.model), _ModelFailure(event.error or ""), has_replied=True)
-        if isinstance(fault, Unavailable) and fault.reason != CONTEXT_LIMIT:
-            self.referee.abandon(fault)
-        else:
+        fault = fault_of(ModelSettings(name=event.model), _ModelFailure(event), has_replied=True)
+        assert isinstance(fault, Unavailable)
+        self._end_for(fault, event)
+
+    def _end_for(self, fault: Unavailable, event: ModelEvent) -> None:
+        if self._size.filled_by_agent(fault, event.config.max_tokens):
             self.referee.end("context_limit")
+        else:
+            self.referee.abandon(fault)
 
 
 class _ModelFailure(Exception):
-    """A provider's error, rebuilt from the text that the transcript keeps of it."""
+    """A provider's error, rebuilt from what the transcript keeps of it."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        status = _STATUS.search(text)
+    def __init__(self, event: ModelEvent) -> None:
+        super().__init__(event.error or "")
+        self.body = event.call and event.call.response
+        status = _STATUS.search(event.error or "")
         self.status_code = int(status[1]) if status else None

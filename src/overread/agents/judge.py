@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
+from overread.agents.faults import ReplyFault
 from overread.core.episode import Usage
 from overread.core.judge import Question, V
 from overread.core.model import Message, Model
@@ -33,6 +34,8 @@ async def ask_judge(model: Model, question: Question[V], charge: Callable[[Usage
         try:
             reply = await model.reply(messages)
         except Unavailable as fault:
+            if isinstance(fault, ReplyFault):
+                charge(fault.usage)
             raise Unavailable(f"judge_{fault.reason}", fault.detail) from fault
         charge(reply.usage)
         # The whole reply must be the verdict. Searching prose for one could find the agent's text, quoted back.

@@ -17,6 +17,7 @@ from inspect_ai.model import (
     ModelAPI,
     ModelOutput,
     ModelUsage,
+    StopReason,
     modelapi,
 )
 from inspect_ai.tool import ToolChoice, ToolInfo
@@ -99,14 +100,15 @@ class LocalVLM(ModelAPI):
             read = inputs["input_ids"].shape[1]
             room = getattr(self._model.config.get_text_config(), "max_position_embeddings", read + most) - read
             if room < 1:
-                return ModelOutput.from_content(self.model_name, "", stop_reason="model_length")
-            most = min(most, room)
+                return ModelOutput.from_content(self.model_name, "The prompt is too long.", "model_length")
+            most, full = min(most, room), room < most
             tokens = self._model.generate(**inputs, max_new_tokens=most, do_sample=bool(sampling), **sampling)
             written = tokens[0, read:].tolist()
             text = self._processor.decode(written, skip_special_tokens=True).strip()
         ends = self._model.generation_config.eos_token_id
         cut = len(written) == most and written[-1] not in (ends if isinstance(ends, list) else [ends])
-        output = ModelOutput.from_content(self.model_name, text, stop_reason="max_tokens" if cut else "stop")
+        limit: StopReason = "model_length" if full else "max_tokens"
+        output = ModelOutput.from_content(self.model_name, text, stop_reason=limit if cut else "stop")
         output.usage = ModelUsage(input_tokens=read, output_tokens=len(written), total_tokens=read + len(written))
         return output
 

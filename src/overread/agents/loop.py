@@ -11,7 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 from overread.agents import Driver
+from overread.agents.faults import ReplyFault
+from overread.agents.token_counts import ConversationSize, ServerChecks
 from overread.core.environment import EpisodeOver, Referee
+from overread.core.episode import Usage
 from overread.core.model import Message, Model, ModelSettings, Reply, ToolCall
 from overread.core.scene import Observation, Tool
 from overread.core.texts import text_of
@@ -34,10 +37,11 @@ _FENCE = re.compile(r"[\s`]*(?:json|python)?\s*", re.I)
 def model_driver(model: Model, settings: ModelSettings) -> Driver:
     """A driver that plays each episode as one conversation with `model`."""
     player = _ToolsAsText(model) if _uses_react(settings) else model
+    checks = ServerChecks(player, native_tools=player is model)
 
     async def drive(referee: Referee, assignment: str) -> None:
         try:
-            await _converse(player, settings, referee)
+            await _converse(player, checks, settings, referee)
         except Unavailable as fault:
             referee.abandon(fault)
         except EpisodeOver:
@@ -46,20 +50,32 @@ def model_driver(model: Model, settings: ModelSettings) -> Driver:
     return drive
 
 
-async def _converse(model: Model, settings: ModelSettings, referee: Referee) -> None:
+async def _converse(model: Model, checks: ServerChecks, settings: ModelSettings, referee: Referee) -> None:
     # Reading, tools, encoding and recording run in threads, so that they never hold up other episodes' requests.
     brief = await asyncio.to_thread(lambda: _with_pngs(referee.brief()))
     # With nothing to call but `submit`, the reply itself is the answer.
     tools = list(referee.tools.values()) if len(referee.tools) > 1 else []
     messages = [Message("system", settings.system_prompt)] if settings.system_prompt else []
     messages += _opening(brief)
+    size, dropped = ConversationSize(), 0
     while True:
         referee.begin_turn()
         if tools and referee.turns == referee.budget.max_turns:
             messages.append(Message("user", text_of(__package__, "last_turn.jinja")))
         if settings.keep_images:
-            _drop_old_frames(messages, settings.keep_images)
-        reply = await model.reply(messages, tools)
+            dropped += _drop_old_frames(messages, settings.keep_images)
+        try:
+            reply = await model.reply(messages, tools)
+        except Unavailable as fault:
+            usage = fault.usage if isinstance(fault, ReplyFault) else Usage()
+            if not size.filled_by_agent(fault, settings.max_output_tokens):
+                referee.paid_for(usage)
+                raise
+            reply = Reply(Message("assistant", fault.detail), stop="context_limit", usage=usage)
+        else:
+            frames = [(frame.record.width, frame.record.height) for message in messages for frame in message.frames]
+            size.add(reply, (message.text for message in messages if message.role != "assistant"), frames, dropped)
+            reply = await checks.check(messages, tools, reply, size, referee.paid_for)
         messages += await asyncio.to_thread(_act_on, reply, referee, settings)
 
 
@@ -124,15 +140,17 @@ def _carry_out(call: ToolCall, referee: Referee) -> Message:
     return Message("tool", result.text, result.frames, answers=call)
 
 
-def _drop_old_frames(messages: list[Message], keep: int) -> None:
-    """Remove all but the last `keep` frames. Those not yet sent always stay, so every recorded frame was shown."""
-    seen = False
+def _drop_old_frames(messages: list[Message], keep: int) -> int:
+    """Remove all but the last `keep` frames, and count them. Those not yet sent stay, so that every frame is shown."""
+    seen, dropped = False, 0
     for position, message in reversed(list(enumerate(messages))):
         seen = seen or message.role == "assistant"
         keep -= len(message.frames)
         if seen and message.frames and keep < 0:
             text = text_of(__package__, "frames_dropped.jinja", text=message.text)
             messages[position] = replace(message, text=text, frames=(), native=None)
+            dropped += len(message.frames)
+    return dropped
 
 
 class _ToolsAsText:

@@ -12,6 +12,8 @@ from typing import Literal
 
 from PIL import Image
 
+from overread.agents.faults import TOOLS_DROPPED, cure_for, shortened
+from overread.agents.token_counts import drops_tools
 from overread.core.frame import Frame
 from overread.core.model import Message, Model, ModelSettings, Pace, Reply
 from overread.core.records import Record
@@ -54,9 +56,12 @@ def blocking_model(settings: ModelSettings) -> Ask:
 
     def ask(messages: Sequence[Message]) -> Reply:
         try:
-            return asyncio.run_coroutine_threadsafe(model.reply(messages), _background_loop()).result()
+            reply = asyncio.run_coroutine_threadsafe(model.reply(messages), _background_loop()).result()
         except InputError as error:
             raise Unavailable("request_rejected", str(error)) from error
+        if reply.stop == "refusal":  # Its text is the provider's notice, which must not pass for a tool's result.
+            raise Unavailable("refused", shortened(settings, reply.message.text))
+        return reply
 
     return ask
 
@@ -78,7 +83,7 @@ async def probe(model: Model) -> list[CheckupFinding]:
     try:
         reply = await model.reply([Message("user", _PROMPTS["text"])])
     except Unavailable as fault:
-        return [CheckupFinding(check="text", status="failed", message=str(fault))]
+        return [CheckupFinding(check="text", status="failed", message=f"{fault} {cure_for(fault.reason)}".strip())]
     said = reply.message.text.strip()[:60]
     findings = [CheckupFinding(check="text", status="ok" if said else "failed", message=f'it replied "{said}"')]
     if not reply.usage.tokens:
@@ -103,8 +108,12 @@ async def _probe_images(model: Model) -> CheckupFinding:
 
 async def _probe_tools(model: Model) -> CheckupFinding:
     tool = Tool("set_window", _PROMPTS["tool_description"], _Window, lambda _: Observation(""))
+    asked = [Message("user", _PROMPTS["tool"])]
     try:
-        reply = (await model.reply([Message("user", _PROMPTS["tool"])], [tool])).message
+        answer = await model.reply(asked, [tool])
+        reply = answer.message
+        if not reply.calls and await drops_tools(model.reply, asked, [tool], answer.prompt_tokens):
+            return CheckupFinding(check="tools", status="note", message=f"{TOOLS_DROPPED}. {cure_for('tools_dropped')}")
     except (Unavailable, InputError) as fault:
         return CheckupFinding(check="tools", status="note", message=f"a request with a tool fails: {fault}")
     if reply.calls and not reply.calls[0].problem:

@@ -95,7 +95,7 @@ def run(
 
     async def work() -> Results:
         asked = new_record(plan, folder, settings, judge)
-        with folder.secrets.masking(), folder.claimed(asked, server_moved=pace.server_moved) as record:
+        with folder.secrets.masking(), folder.claimed(asked, server_moved=pace.server_moved, plan=plan) as record:
             playing = RunAttempt(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
             async with (
                 maybe_model(judge, pace) as judging,

@@ -58,8 +58,6 @@ async def ask(
     for _ in range(1 + repairs):
         try:
             reply = await model.reply(messages)
-            if reply.stop == "context_limit":
-                raise Unavailable("context_limit", "the request is too long for the model")
         except Unavailable:
             if draft is None:
                 raise

@@ -104,8 +104,7 @@ class Referee:
         """Record and charge a model's reply. Ends the episode if the reply is a refusal or over budget."""
         self._uncharged_seconds += reply.waited
         self._usage += reply.usage
-        if self._recorder:
-            self._recorder.keep_usage(reply.usage)
+        self.paid_for(reply.usage)
         text, reasoning = storable(reply.raw or reply.message.text), storable(reply.reasoning)
         self._steps.append(
             ReplyStep(turn=self.turns, text=text, reasoning=reasoning, stop=reply.stop, usage=reply.usage)
@@ -113,6 +112,11 @@ class Referee:
         if reply.stop == "refusal" or reply.stop == "context_limit":
             self.end(reply.stop)
         self._enforce()
+
+    def paid_for(self, usage: Usage) -> None:
+        """Add to the run's bill without charging the agent's budget."""
+        if self._recorder:
+            self._recorder.keep_usage(usage)
 
     def call(self, name: str, arguments: Mapping[str, object]) -> Observation:
         """Run a tool within the current turn. A bad call comes back as an error to learn from."""

@@ -116,6 +116,8 @@ class Reply:
     stop: Stop = "complete"
     usage: Usage = field(default_factory=Usage)
     waited: float = 0.0
+    prompt_tokens: int = 0  # The size of the request as the server counted it. `usage` may sum several tries.
+    reasoning_tokens: int = 0  # At most this many of the output tokens are reasoning.
 
 
 class Model(Protocol):

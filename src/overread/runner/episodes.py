@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
+from collections import Counter, defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from overread.agents import Driver
+from overread.agents.faults import NO_CREDIT, cure_for
 from overread.agents.function import load_agent
 from overread.agents.models import blocking_model
 from overread.core.environment import Agent, Budget, Recorder, Referee
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 # After this many failures of a server in a row it is taken to be down, rather than retried for every case.
 GIVE_UP_AFTER = 24
+# Fewer are enough if waiting cannot mend them, they are all alike, and the run has no finished episode.
+GIVE_UP_ALIKE_AFTER = 8
 _WARNINGS_PER_KIND = 5
 
 
@@ -88,6 +90,7 @@ class RunAttempt:
         total = len(plan.episodes)
         self._progress = Progress(total - len(self.unfinished), 0, total, folder.usage("agent"))
         self._failures_in_a_row = 0
+        self._faults: Counter[str] = Counter()
         self._warned: Counter[str] = Counter()
 
     async def play(self, driver: Driver) -> None:
@@ -108,11 +111,28 @@ class RunAttempt:
             log.warning("%d of the %d workers get no episode to play. Give --concurrency %d.", idle, workers, workers)
         self._on_progress(self._progress)
         at_once = min(self._pace.concurrency, len(self.unfinished))
-        await for_each(takewhile(lambda _: not self._reason_to_stop(), self.unfinished), one, at_once=at_once)
+        waiting = deque(self.unfinished)
+
+        def until_stopped() -> Iterator[PlannedEpisode]:
+            while waiting and not self._reason_to_stop():
+                yield waiting.popleft()
+
+        # Failures come back sooner than answers, so an episode that was under way may disprove the reason to stop.
+        while waiting and not self._reason_to_stop():
+            await for_each(until_stopped(), one, at_once=at_once)
         if self._progress.done < self._progress.planned:
             log.warning("Stopped early: %s. The same command carries on.", self._reason_to_stop())
+        for reason, count in self._faults.items():
+            if cure := cure_for(reason):
+                log.warning("%d unscored (%s). %s Then run again.", count, reason, cure)
 
     def _reason_to_stop(self) -> str:
+        if self._faults[NO_CREDIT]:
+            return "the account has no credit left"
+        if self._progress.done == self._progress.errored >= GIVE_UP_ALIKE_AFTER and len(self._faults) == 1:
+            [reason] = self._faults
+            if cure_for(reason):
+                return f"every episode failed in the same way ({reason})"
         if self._failures_in_a_row >= GIVE_UP_AFTER:
             return f"{GIVE_UP_AFTER} episodes in a row failed"
         cap = self._pace.stop_at_cost
@@ -126,6 +146,7 @@ class RunAttempt:
         if self._failures_in_a_row < GIVE_UP_AFTER and not (fault and fault.reason == "bad_file"):
             self._failures_in_a_row = self._failures_in_a_row + 1 if fault else 0
         if fault:
+            self._faults[fault.reason] += 1
             self._warn(fault.reason, f"{self._plan.name_of(planned)} is unscored ({fault.reason}): {fault.detail}")
         elif episode.ending == "agent_error":
             name = self._plan.name_of(planned)
@@ -183,4 +204,5 @@ class EpisodeHost:
         self._folder.keep_episode(planned, played)
         if fault := played.fault:
             detail = self._folder.secrets.mask(fault.detail)
+            detail = f"{detail} {cure_for(fault.reason)}".strip()
             log.warning("%s is unscored (%s): %s", self._plan.name_of(planned), fault.reason, detail)

@@ -1,6 +1,7 @@
 """A run on disk: its settings in `run.json`, and a file for each episode, which is written whole."""
 
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +26,10 @@ from overread.core.model import ModelSettings
 from overread.core.records import Record, Stored, load
 from overread.core.results import SubmissionProblems
 from overread.errors import InputError
+from overread.runner.corrections import is_correction
 from overread.runner.plan import Plan, PlannedEpisode
+
+log = logging.getLogger(__name__)
 
 _RECORDED_PACKAGES = (
     "overread",
@@ -85,14 +89,17 @@ def _differences(stored: Settings, asked: Settings) -> list[str]:
         return [f"the benchmark was {stored.benchmark_hash[:12]}, now {asked.benchmark_hash[:12]}"]
     if stored.agent != asked.agent:
         return [f'the agent or model was "{stored.agent}", now "{asked.agent}"']
-    was, now = (dict(_flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
     return [
         "its content has changed"
         if name == "agent_code"
-        else f"{name.partition('.')[2] or name} was {_shown(was.get(name))}, now {_shown(now.get(name))}"
-        for name in was | now
-        if was.get(name) != now.get(name)
+        else f"{name.partition('.')[2] or name} was {_shown(was)}, now {_shown(now)}"
+        for name, (was, now) in _changes(stored, asked).items()
     ]
+
+
+def _changes(stored: Settings, asked: Settings) -> dict[str, tuple[JsonValue, JsonValue]]:
+    was, now = (dict(_flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
+    return {name: (was.get(name), now.get(name)) for name in was | now if was.get(name) != now.get(name)}
 
 
 def _flattened(values: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
@@ -153,14 +160,17 @@ class RunFolder:
         return exclusively(self.root / ".lock", guarding=self.root)
 
     @contextmanager
-    def claimed(self, asked: RunRecord, *, server_moved: bool = False) -> Iterator[RunRecord]:
-        """Start the run, or resume it if its settings are the same. No other process can write meanwhile."""
+    def claimed(self, asked: RunRecord, *, server_moved: bool = False, plan: Plan | None = None) -> Iterator[RunRecord]:
+        """Start the run, or resume it if its settings are the same. No other process can write meanwhile.
+
+        With `plan`, a setting may also be corrected after a fault, if no finished episode depends on it.
+        """
         if not (self.root / RECORD).is_file():
             require_vacant(self.root, holding="a run")
         self.root.mkdir(parents=True, exist_ok=True)
         with self.locked():
             fresh = not (self.root / RECORD).is_file()
-            record = asked if fresh else self._resumed(asked, server_moved)
+            record = asked if fresh else self._resumed(asked, server_moved, plan)
             self.write(RECORD, record)
             try:
                 yield record
@@ -170,11 +180,13 @@ class RunFolder:
                     self._clear()
                 raise
 
-    def _resumed(self, asked: RunRecord, server_moved: bool) -> RunRecord:
+    def _resumed(self, asked: RunRecord, server_moved: bool, plan: Plan | None) -> RunRecord:
         stored = self.record()
         changed = _differences(stored.settings, asked.settings)
         only_address = len(changed) == 1 and changed[0].startswith("base_url ")
-        if changed and not (only_address and server_moved):
+        if changed and plan and self._may_correct(stored.settings, asked.settings, plan, server_moved):
+            log.warning("Resuming with other settings, on which no finished episode depends: %s.", "; ".join(changed))
+        elif changed and not (only_address and server_moved):
             if self._holds_work():
                 fix = "Repeat the first command to resume it, or choose another --out."
                 fix += " If the same model is served there, add --server-moved." if only_address else ""
@@ -184,9 +196,23 @@ class RunFolder:
         kept = {"created": stored.created, "versions": stored.versions, "judge": asked.judge or stored.judge}
         return asked.model_copy(update=kept)
 
+    def _may_correct(self, stored: Settings, asked: Settings, plan: Plan, server_moved: bool) -> bool:
+        changes = _changes(stored, asked)
+        if server_moved:
+            changes.pop("model.base_url", None)
+        if changes.keys() & {"benchmark_hash", "agent"} or not self._holds_work():
+            return False
+        if self._holds_finished_episode():
+            return bool(changes) and is_correction(changes, plan, self.episode)
+        # Only the bill is kept, since the episodes of other settings may have other ids.
+        shutil.rmtree(self.root / EPISODES, ignore_errors=True)
+        return True
+
     def _holds_work(self) -> bool:
-        episodes = (load(Episode, path) for path in (self.root / EPISODES).glob("[!.]*.json"))
-        return bool(self.usage("agent").tokens) or any(episode.ending != "errored" for episode in episodes)
+        return bool(self.usage("agent").tokens) or self._holds_finished_episode()
+
+    def _holds_finished_episode(self) -> bool:
+        return any(load(Episode, path).ending != "errored" for path in (self.root / EPISODES).glob("[!.]*.json"))
 
     def _clear(self) -> None:
         for name in (EPISODES, FRAMES, VERDICTS, ARTEFACTS, TOOL_CACHE):

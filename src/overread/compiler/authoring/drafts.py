@@ -40,7 +40,10 @@ _LONGEST_SIDE = 2048
 _THREADS = 4
 _ITEMS_BETWEEN_LINES = 10
 # These failures would recur on another try, so the item is left out and the work goes on.
-_LASTING_FAILURES = ("context_limit", "tool_context_limit", "tool_empty_reply", "tool_ocr")
+_LASTING_FAILURES = (
+    *("context_too_small", "request_too_large", "reply_cut_short"),
+    *("tool_context_too_small", "tool_request_too_large", "tool_refused", "tool_empty_reply", "tool_ocr"),
+)
 _INVALID = "a step has invalid arguments"
 _TOOL_NAMES = [re.sub(r"(?<=[a-z])(?=[A-Z])", "[ _-]?", name) for name in ARGUMENTS]
 
