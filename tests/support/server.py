@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible server on loopback."""
+"""A scripted OpenAI-compatible server on loopback. It also sends plain text as Responses and as Anthropic."""
 
 import json
 import threading
@@ -19,6 +19,7 @@ class Says:
     calls: list = field(default_factory=list)
     extra: dict = field(default_factory=dict)
     tokens: tuple[int, int] = (100, 10)
+    model: str = "scripted"
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Request:
         parts = [p for c in contents for p in ([{"type": "text", "text": c}] if isinstance(c, str) else c)]
         self.text = "\n".join(part["text"] for part in parts if part["type"] == "text")
         self.images = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+        self.images += [f"base64,{part['source']['data']}" for part in parts if part["type"] == "image"]
         self.turn = 1 + sum(message["role"] == "assistant" for message in self.messages)
 
 
@@ -55,6 +57,26 @@ class Server(ThreadingHTTPServer):
         return ModelSettings(**{"name": MODEL, "base_url": self.url, **settings})
 
 
+def _in_another_api(path, said):
+    body = {"id": "1", "model": said.model, "usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}}
+    message = {"id": "1", "type": "message", "role": "assistant"}
+    if not path.endswith("/responses"):
+        return body | message | {"content": [{"type": "text", "text": said.text}], "stop_reason": "end_turn"}
+    content = [{"type": "output_text", "text": said.text, "annotations": []}]
+    return body | {"status": "completed", "tools": [], "output": [message | {"content": content}]}
+
+
+def _anthropic_events(body):
+    events = [
+        {"type": "message_start", "message": body | {"content": [], "stop_reason": None}},
+        {"type": "content_block_start", "index": 0, "content_block": body["content"][0]},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": body["usage"]},
+        {"type": "message_stop"},
+    ]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -66,6 +88,10 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if isinstance(said, Fails):
             self._send(said.status, {"error": {"message": said.message, "code": said.code}})
+            return
+        if not self.path.endswith("/completions"):
+            body = _in_another_api(self.path, said)
+            self._send(200, _anthropic_events(body) if request.body.get("stream") else body)
             return
         message = {"role": "assistant", "content": said.text, **said.extra}
         if said.calls:
@@ -80,14 +106,15 @@ class _Handler(BaseHTTPRequestHandler):
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if said.calls else said.finish}
         read, written = said.tokens
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-        body = {"id": "1", "object": "chat.completion", "created": 0, "model": "scripted"}
+        body = {"id": "1", "object": "chat.completion", "created": 0, "model": said.model}
         self._send(200, body | {"choices": [choice], "usage": usage})
 
     def _send(self, status, body):
-        content = json.dumps(body).encode()
+        streamed = isinstance(body, bytes)
+        content = body if streamed else json.dumps(body).encode()
         with suppress(ConnectionError):
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
             self.send_header("Content-Length", str(len(content)))
             # The OpenAI client would otherwise retry on its own, and hide what Overread does.
             self.send_header("x-should-retry", "false")

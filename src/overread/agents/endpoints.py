@@ -1,4 +1,4 @@
-"""A model's endpoint: the keys that open it, and the machine that it runs on.
+"""A model's endpoint: the keys that open it, the images that it takes, and the machine that it runs on.
 
 Servers echo keys in their error messages, so keys are masked in everything that a run stores or prints.
 """
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from ipaddress import ip_address
 from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
+from overread.core.image_limits import ImageLimits
 from overread.core.model import ModelSettings
 from overread.core.texts import data_of
 from overread.errors import InputError
@@ -69,6 +70,16 @@ def _secret_values(values: Mapping[str, object]) -> Iterator[str]:
             yield from _secret_values(value)
         elif isinstance(value, str) and _SECRET_NAME.search(name):
             yield value.removeprefix("Bearer ")
+
+
+def image_limits(model: ModelSettings | None) -> ImageLimits | None:
+    """The limits that the model's frames must fit. An agent that is no model has none."""
+    if model is None:
+        return None
+    known = data_of(__package__, "image_limits.toml")
+    own = (limits for pattern, limits in known["models"].items() if re.search(pattern, model.name, re.I))
+    scale = model.max_image_mb * 1e6 / known["any"]["image_bytes"] if model.max_image_mb else 1
+    return ImageLimits(**{name: round(size * scale) for name, size in known["any"].items()}, **next(own, {}))
 
 
 def remote_host(model: ModelSettings, environment: Mapping[str, str]) -> str | None:

@@ -30,6 +30,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.tool import ToolCall, ToolInfo, ToolParams
 
+from overread.agents.inspect_requests import SENT
 from overread.core.episode import Stop, Usage
 from overread.core.frame import Frame
 from overread.core.model import Message, Reply
@@ -58,6 +59,8 @@ def reply_of(output: ModelOutput, price: tuple[float, float] | None = None) -> R
     reasoned = reasoning or hidden or strip_reasoning(message.text).strip() != message.text.strip()
     return Reply(
         Message("assistant", message.text),
+        served=output.model or None,
+        sent=(output.metadata or {}).get(SENT, {}),
         reasoning="\n".join(reasoning),
         stop="refusal" if refused else _STOPS.get(output.stop_reason, "complete"),
         usage=usage,

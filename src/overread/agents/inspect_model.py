@@ -17,6 +17,7 @@ import overread.agents.local_vlm  # noqa: F401  (registers the provider)
 from overread.agents.faults import cannot_open, fault_of
 from overread.agents.inspect_endings import check_replies
 from overread.agents.inspect_messages import chat_message, reply_of, sending, tool_info, with_images
+from overread.agents.inspect_requests import allow_optional_arguments, watch_requests
 from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.errors import InputError, Unavailable
@@ -25,8 +26,6 @@ _PROVIDER_DEFAULTS: dict[str, dict[str, Any]] = {
     # Without a base URL, Inspect starts these servers itself, on every network interface.
     "vllm": {"host": "127.0.0.1"},
     "sglang": {"host": "127.0.0.1"},
-    # Strict schemas forbid optional arguments, which our tools have.
-    "openai-api": {"strict_tools": False},
 }
 
 
@@ -65,6 +64,8 @@ class InspectModel:
         except Exception as error:
             raise cannot_open(settings, error) from error
         check_replies(self._model.api, settings)
+        allow_optional_arguments(self._model)
+        watch_requests(self._model, settings)
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
         conversation = [chat_message(message, placeholders=self._own_client) for message in messages]

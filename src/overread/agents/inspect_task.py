@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from inspect_ai import Task, task
@@ -14,7 +14,7 @@ from inspect_ai.agent import Agent, as_solver
 from inspect_ai.dataset import Sample
 from inspect_ai.event import ErrorEvent, Event, ModelEvent, SampleLimitEvent, ToolEvent
 from inspect_ai.log import EvalSpec, transcript
-from inspect_ai.model import ChatMessageUser
+from inspect_ai.model import ChatMessageUser, get_model
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import Tool as InspectTool
@@ -27,6 +27,7 @@ from overread.agents import Episodes
 from overread.agents.faults import fault_of
 from overread.agents.inspect_endings import check_ending
 from overread.agents.inspect_messages import content_of, reply_of
+from overread.agents.inspect_requests import allow_optional_arguments, settings_in
 from overread.agents.token_counts import ConversationSize
 from overread.core.environment import SUBMIT, EpisodeOver, Referee
 from overread.core.episode import Ending
@@ -185,6 +186,7 @@ class _SampleHooks:
         return await self._run.conclude()
 
     async def open(self, state: TaskState) -> TaskState:
+        allow_optional_arguments(get_model())
         episode = str(state.sample_id)
         episodes = self._holding.setdefault(episode, ExitStack()).enter_context(self._run.held())
         if self._run.finished(episode):
@@ -314,7 +316,7 @@ class _SolverEpisode:
         self._limit, self._requested, self._said = None, list(message.tool_calls or ()), message.text
         self._reply = None if self._requested else message.text
         self.referee.begin_turn()
-        self.referee.replied(reply)
+        self.referee.replied(replace(reply, sent=settings_in(event.call)))
 
     def _check_history(self, event: ModelEvent, reply: Reply) -> None:
         said = [(message.text, len(message.content)) for message in event.input]

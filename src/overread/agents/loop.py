@@ -62,8 +62,8 @@ async def _converse(model: Model, checks: ServerChecks, settings: ModelSettings,
         referee.begin_turn()
         if tools and referee.turns == referee.budget.max_turns:
             messages.append(Message("user", text_of(__package__, "last_turn.jinja")))
-        if settings.keep_images:
-            dropped += _drop_old_frames(messages, settings.keep_images)
+        room = referee.fitter.room_for([frame for message in messages for frame in message.frames])
+        dropped += _drop_old_frames(messages, min(room, settings.keep_images or room))
         try:
             reply = await model.reply(messages, tools)
         except Unavailable as fault:
@@ -76,7 +76,7 @@ async def _converse(model: Model, checks: ServerChecks, settings: ModelSettings,
             frames = [(frame.record.width, frame.record.height) for message in messages for frame in message.frames]
             size.add(reply, (message.text for message in messages if message.role != "assistant"), frames, dropped)
             reply = await checks.check(messages, tools, reply, size, referee.paid_for)
-        messages += await asyncio.to_thread(_act_on, reply, referee, settings)
+        messages += await asyncio.to_thread(_act_on, replace(reply, frames_dropped=dropped), referee, settings)
 
 
 def _act_on(reply: Reply, referee: Referee, settings: ModelSettings) -> list[Message]:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from pydantic import JsonValue
 
-from overread.agents.endpoints import Secrets, without_secrets
+from overread.agents.endpoints import Secrets, image_limits, without_secrets
 from overread.agents.inspect_task import AgentMaker, LoggedScore, Task, register, task_of
 from overread.api import egress
 from overread.api.arguments import PathLike, as_path, model_settings
@@ -113,11 +113,12 @@ class _Run:
             "agent": self._settings.agent or f"{model.name} in Inspect" + (f" ({solver})" if solver else ""),
             "agent_code": hashlib.sha256(identity.encode()).hexdigest()[:12],
             "model": without_secrets(model),
+            "image_limits": image_limits(model),
         }
         self._folder.secrets = Secrets(model, self._judge)
         asked = new_record(self._plan, self._folder, self._settings.model_copy(update=update), self._judge)
-        with self._folder.claimed(asked):
-            self._record = asked
+        with self._folder.claimed(asked) as record:
+            self._record, self._plan.image_limits = asked, record.settings.image_limits
 
     @contextmanager
     def held(self) -> Iterator[EpisodeHost]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 
-from overread.agents.endpoints import Secrets, without_secrets
+from overread.agents.endpoints import Secrets, image_limits, without_secrets
 from overread.agents.function import agent_code, agent_name, function_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
@@ -90,12 +90,15 @@ def run(
     )
     function = agent if callable(agent) else named_agent(agent, plan) if agent else None
     code = agent_code(function) if function and agent not in CONTROL_AGENTS else None
-    settings = settings.model_copy(update={"agent_code": code, "model": without_secrets(model)})
+    settings = settings.model_copy(
+        update={"agent_code": code, "model": without_secrets(model), "image_limits": image_limits(model)}
+    )
     player = agent_for_workers(agent, model, folder.secrets) if pace.distributed else None
 
     async def work() -> Results:
         asked = new_record(plan, folder, settings, judge)
         with folder.secrets.masking(), folder.claimed(asked, server_moved=pace.server_moved, plan=plan) as record:
+            plan.image_limits = record.settings.image_limits
             playing = RunAttempt(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
             async with (
                 maybe_model(judge, pace) as judging,

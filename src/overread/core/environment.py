@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Protocol
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError
@@ -12,6 +13,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from overread.core.artefacts import Artefacts
 from overread.core.episode import CallStep, Ending, Episode, Fault, ReplyStep, Usage
 from overread.core.frame import Frame
+from overread.core.image_limits import FrameFitter
 from overread.core.model import Reply
 from overread.core.records import Record, problems, storable
 from overread.core.scene import Observation, Scene, Tool, ToolError
@@ -56,8 +58,12 @@ class Referee:
     An agent never gets the referee, only an `Environment` that wraps it.
     """
 
-    def __init__(self, scene: Scene, budget: Budget, recorder: Recorder | None = None) -> None:
+    def __init__(
+        self, scene: Scene, budget: Budget, recorder: Recorder | None = None, fitter: FrameFitter | None = None
+    ) -> None:
         self.budget = budget
+        self.fitter = fitter or FrameFitter()
+        vars(scene)["fit_frames"] = self.fitter.fit  # A plugin's scene may be a frozen dataclass.
         submit = Tool(SUBMIT, text_of(__package__, "submit.jinja"), scene.submission, self._submit_by_tool)
         self.tools = {tool.name: tool for tool in (*scene.tools, submit)}
         self.turns = 0
@@ -88,7 +94,7 @@ class Referee:
         if self._brief is None:
             began = time.monotonic()
             with self._harness():
-                self._brief = self._stored(self._scene.brief())
+                self._brief = self._stored(self._fitted(self._scene.brief()))
             self._uncharged_seconds += time.monotonic() - began
         return self._brief
 
@@ -98,6 +104,7 @@ class Referee:
             self.end("turn_limit")
             raise EpisodeOver
         self.turns += 1
+        self.fitter.begin_turn()
         self._calls_this_turn = 0
 
     def replied(self, reply: Reply) -> None:
@@ -107,7 +114,16 @@ class Referee:
         self.paid_for(reply.usage)
         text, reasoning = storable(reply.raw or reply.message.text), storable(reply.reasoning)
         self._steps.append(
-            ReplyStep(turn=self.turns, text=text, reasoning=reasoning, stop=reply.stop, usage=reply.usage)
+            ReplyStep(
+                turn=self.turns,
+                text=text,
+                reasoning=reasoning,
+                stop=reply.stop,
+                usage=reply.usage,
+                served=reply.served and storable(reply.served),
+                sent=dict(reply.sent),
+                frames_dropped=reply.frames_dropped,
+            )
         )
         if reply.stop == "refusal" or reply.stop == "context_limit":
             self.end(reply.stop)
@@ -136,7 +152,7 @@ class Referee:
             return self.refuse(name, plain, "bad_arguments", f"{problems(error)}. {name} takes: {expected}.")
         with self._harness():
             try:
-                observation = self._stored(tool.run(checked))
+                observation = self._stored(self._fitted(tool.run(checked), MAX_CALLS_PER_TURN - self._calls_this_turn))
             except ToolError as error:
                 return self.refuse(name, plain, "tool_error", str(error))
         self._record_call(CallStep(turn=self.turns, tool=name, arguments=plain, result=observation.record))
@@ -213,6 +229,11 @@ class Referee:
                 self.end(ending)
         if self.over:
             raise EpisodeOver
+
+    def _fitted(self, observation: Observation, calls_left: int = 0) -> Observation:
+        if not (self._scene.frames_may_shrink and self.fitter.limits):
+            return observation
+        return replace(observation, frames=self.fitter.fit(observation.frames, calls_left))
 
     def _stored(self, observation: Observation) -> Observation:
         if self._recorder:

@@ -64,6 +64,9 @@ class ReplyStep(Record):
     reasoning: str = ""
     stop: Stop = "complete"
     usage: Usage = Usage()
+    served: str | None = Field(default=None, description="The model's version, as the server named it.")
+    sent: dict[str, JsonValue] = Field(default={}, description="Settings as the request held them. Null is none.")
+    frames_dropped: int = Field(default=0, description="Earlier frames that the request left out.")
 
 
 class CallStep(Record):
@@ -107,6 +110,12 @@ class Episode(Stored):
     @property
     def calls(self) -> list[CallStep]:
         return [step for step in self.steps if isinstance(step, CallStep)]
+
+    @property
+    def frames(self) -> list[FrameRecord]:
+        """The frames of the brief, and then those of each call."""
+        shown = (self.brief, *(call.result for call in self.calls))
+        return [frame for each in shown if each for frame in each.frames]
 
     @property
     def truncated(self) -> bool:

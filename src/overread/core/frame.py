@@ -15,6 +15,8 @@ from overread.core.records import Record
 
 _PNG_COLOUR_TYPES = {"L": 0, "RGB": 2}
 _PNG_FILTER_UP = 2
+# The key in a frame's view that holds its width and height before it was shrunk for a model.
+DRAWN_SIZE = "drawn_size"
 
 
 class FrameRecord(Record):
@@ -24,6 +26,14 @@ class FrameRecord(Record):
     width: int
     height: int
     view: dict[str, JsonValue] = Field(default={}, description="What part of the case the frame shows.")
+
+    @property
+    def drawn_size(self) -> tuple[int, int]:
+        """The width and height at which the suite drew the frame, and to which pixels in `view` refer."""
+        match self.view.get(DRAWN_SIZE):
+            case [int(width), int(height)] if width > 0 and height > 0:
+                return width, height
+        return self.width, self.height
 
 
 class Frame:
@@ -37,6 +47,15 @@ class Frame:
     def image(self) -> Image.Image:
         """A copy, so that an agent drawing on it cannot change the record."""
         return self._image.copy()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._image.size
+
+    @property
+    def sent_bytes(self) -> int:
+        """The length of `png` in base64."""
+        return 4 * -(-len(self.png) // 3)
 
     @cached_property
     def png(self) -> bytes:

@@ -33,6 +33,9 @@ class ModelSettings(Record):
         default=None, description="How tools are called. By default react, which is text, for local-vlm only."
     )
     keep_images: int | None = Field(default=None, ge=1, description="Send only this many of the latest frames.")
+    max_image_mb: float | None = Field(
+        default=None, ge=0.1, description="Shrink an image above this size (5). A request holds six times as much."
+    )
     price: Annotated[tuple[NonNegativeFloat, NonNegativeFloat] | None, Flag(metavar="IN,OUT", separator=",")] = Field(
         default=None, description="The price of a million input tokens and of a million output tokens."
     )
@@ -46,6 +49,20 @@ class ModelSettings(Record):
         if url and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
             raise ValueError("must start with http:// or https:// and name a host")
         return url and url.rstrip("/")
+
+
+def unsent_settings(asked: ModelSettings, sent: Mapping[str, JsonValue]) -> list[str]:
+    """A sentence for each setting that the user chose, and that the requests did not hold as chosen."""
+    return [
+        f"--{name.replace('_', '-')} {chosen} was not sent. "
+        + (
+            "The requests held none, so the provider's default applied."
+            if value is None
+            else f"The requests held {value}."
+        )
+        for name, value in sent.items()
+        if name in ModelSettings.model_fields and (chosen := getattr(asked, name)) not in (None, value)
+    ]
 
 
 class Pace(Record):
@@ -118,6 +135,9 @@ class Reply:
     waited: float = 0.0
     prompt_tokens: int = 0  # The size of the request as the server counted it. `usage` may sum several tries.
     reasoning_tokens: int = 0  # At most this many of the output tokens are reasoning.
+    served: str | None = None  # These three are explained in `ReplyStep`.
+    sent: Mapping[str, JsonValue] = field(default_factory=dict)
+    frames_dropped: int = 0
 
 
 class Model(Protocol):

@@ -58,6 +58,17 @@ class Analysis(Record):
     rows: tuple[tuple[str | int | float | None, ...], ...]
 
 
+class Delivery(Record):
+    """What the model was really sent, and what replied. All counts are of finished episodes."""
+
+    served: dict[str, int] = Field(default={}, description="The model's versions, as the server named them.")
+    sent: dict[str, JsonValue] = Field(
+        default={}, description="Settings as the requests held them: null for none, and a list if they varied."
+    )
+    frames_shrunk: int = Field(default=0, description="Episodes with a frame that was shrunk for the model.")
+    frames_dropped: int = Field(default=0, description="Episodes in which a request left out earlier frames.")
+
+
 class Results(Stored):
     """The figures of a run. They hold no times or paths, so an interrupted run and an unbroken one are equal."""
 
@@ -78,6 +89,7 @@ class Results(Stored):
     unscored: dict[str, int] = Field(default={}, description="Cases with an unscored metric, by reason.")
     usage: Usage = Field(default=Usage(), description="The agent's, over all attempts.")
     judge_usage: Usage = Usage()
+    delivery: Delivery | None = None
     submission: SubmissionProblems | None = None
     analyses: dict[str, Analysis] = {}
     notes: tuple[str, ...] = ()

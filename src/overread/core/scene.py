@@ -123,6 +123,10 @@ class Scene(ABC):
     needs_marked_answer: bool = False
     # The referee sets this, so that a slow tool can stop when the episode's time does.
     seconds_left: Callable[[], float] = staticmethod(lambda: math.inf)
+    # No text and no argument counts in a frame's pixels, so the referee may shrink any frame to suit a model.
+    frames_may_shrink: bool = False
+    # The referee sets this. A scene whose text does depend on a frame's size passes each frame through it, once.
+    fit_frames: Callable[[Sequence[Frame]], tuple[Frame, ...]] = staticmethod(tuple)
 
     @abstractmethod
     def brief(self) -> Observation:

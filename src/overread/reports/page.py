@@ -53,7 +53,7 @@ def _cross_run_tables(runs: Sequence[StoredRun]) -> list[Analysis]:
             groups = {case: item.reference.group for case, item in run.plan.items.items()}
             tasks = {case: item.reference.task for case, item in run.plan.items.items()}
             settings = run.record.settings
-            model = settings.model and settings.model.model_dump(exclude={"base_url", "price"})
+            model = run.model_settings("base_url", "price", "image_limits")
             conditions = {"judge": results.judge, "model settings": model, "budget": settings.budget}
             scores = [row.score for row in run.rows if not row.fault]
             by_suite[run.plan.suite.name].append(
@@ -78,7 +78,7 @@ def _section(run: StoredRun) -> dict[str, Any]:
         return [MetricLine(m, estimates[m.key], controls.blind.get(m.key), controls.oracle.get(m.key)) for m in metrics]
 
     settings, manifest = record.settings, plan.benchmark.manifest
-    model = settings.model.model_dump(exclude_defaults=True, exclude={"name"}) if settings.model else {}
+    model = run.model_settings("name")
     chosen = {
         **model,
         **settings.options,

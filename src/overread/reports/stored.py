@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.records import each_line, load
-from overread.core.results import Results, TaskResults
+from overread.core.results import Delivery, Results, TaskResults
 from overread.errors import InputError
 from overread.runner.aggregation import case_metrics, case_value
 from overread.runner.folder import RESULTS, SCORES, RunFolder, RunRecord
@@ -41,6 +41,17 @@ class StoredRun:
     def rows(self) -> list[ScoreRow]:
         """A row for each case and episode, in the order of the plan."""
         return list(map(SharedValues().compact, each_line(ScoreRow, self._result_file(SCORES))))
+
+    def model_settings(self, *left_out: str) -> dict[str, Any]:
+        """The model's settings as they were really sent, with its version and limits. Unset ones are None."""
+        settings, delivery = self.record.settings, self.results.delivery or Delivery()
+        if settings.model is None:
+            return {}
+        asked = settings.model.model_dump() | {"arguments": settings.model.arguments or None}
+        sent = {name: value for name, value in delivery.sent.items() if name in asked}
+        limits = settings.image_limits if delivery.frames_shrunk or delivery.frames_dropped else None
+        found = asked | sent | {"served": ", ".join(delivery.served) or None, "image_limits": limits and str(limits)}
+        return {name: value for name, value in found.items() if name not in left_out}
 
     @property
     def pass_word(self) -> str:

@@ -82,6 +82,7 @@ def tallies(results: Results) -> dict[str, str]:
     episodes, submission = results.episodes, results.submission
     lines = {
         "Episodes": f"{episodes.finished:,} of {episodes.planned:,} finished",
+        "Served as": ", ".join(results.delivery.served) if results.delivery else "",
         "Failures": counts(results.failures),
         "Truncated replies": f"{results.truncated:,}" if results.truncated else "",
         "Unscored": counts(results.unscored),

@@ -22,6 +22,7 @@ from overread.core.disk import exclusively, require_vacant, write_atomically
 from overread.core.environment import Budget
 from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
+from overread.core.image_limits import ImageLimits
 from overread.core.model import ModelSettings
 from overread.core.records import Record, Stored, load
 from overread.core.results import SubmissionProblems
@@ -62,6 +63,7 @@ class Settings(Record):
     budget: Budget = Budget()
     limit: int | None = Field(default=None, ge=1)
     repeats: int = Field(default=1, ge=1)
+    image_limits: ImageLimits | None = Field(default=None, description="The model's, when the run began.")
 
 
 class BundleOrigin(Record):
@@ -151,7 +153,9 @@ class RunFolder:
             benchmark = Benchmark(path, or_public_half=or_public_half)
             if benchmark.manifest.digest == record.settings.benchmark_hash:
                 settings = record.settings
-                return Plan(benchmark, settings.options, limit=settings.limit, repeats=settings.repeats)
+                plan = Plan(benchmark, settings.options, limit=settings.limit, repeats=settings.repeats)
+                plan.image_limits = settings.image_limits
+                return plan
         if candidates:
             raise InputError(f"was made on another benchmark than {candidates[-1]}", file=self.root, fix=fix)
         raise InputError(f"its benchmark is no longer at {known[-1]}", file=self.root, fix=fix)
@@ -182,6 +186,10 @@ class RunFolder:
 
     def _resumed(self, asked: RunRecord, server_moved: bool, plan: Plan | None) -> RunRecord:
         stored = self.record()
+        if stored.settings.image_limits != asked.settings.image_limits and self._holds_finished_episode():
+            # The known limits change between releases, and one score must not mix two sizes of frame.
+            settings = asked.settings.model_copy(update={"image_limits": stored.settings.image_limits})
+            asked = asked.model_copy(update={"settings": settings})
         changed = _differences(stored.settings, asked.settings)
         only_address = len(changed) == 1 and changed[0].startswith("base_url ")
         if changed and plan and self._may_correct(stored.settings, asked.settings, plan, server_moved):
@@ -203,6 +211,7 @@ class RunFolder:
         if changes.keys() & {"benchmark_hash", "agent"} or not self._holds_work():
             return False
         if self._holds_finished_episode():
+            plan.image_limits = stored.image_limits
             return bool(changes) and is_correction(changes, plan, self.episode)
         # Only the bill is kept, since the episodes of other settings may have other ids.
         shutil.rmtree(self.root / EPISODES, ignore_errors=True)

@@ -10,6 +10,7 @@ from overread.core.benchmark import Benchmark
 from overread.core.contract import AnyItem, AnySuite, Assignment, Controls
 from overread.core.environment import Budget, Recorder, Referee
 from overread.core.episode import Episode
+from overread.core.image_limits import FrameFitter, ImageLimits
 from overread.core.options import read_options
 from overread.core.plugins import load_plugin
 
@@ -46,6 +47,8 @@ class Plan:
             PlannedEpisode(assignment, repeat) for repeat in range(repeats) for assignment in self.assignments
         ]
         self.public = benchmark.files.public()
+        # Set from a run's settings, once it is known whether the run is new or resumed.
+        self.image_limits: ImageLimits | None = None
 
     @cached_property
     def by_id(self) -> dict[str, PlannedEpisode]:
@@ -66,12 +69,20 @@ class Plan:
 
     def _with_suite(self, suite: AnySuite | None) -> "Plan":
         plan = copy(self)
-        plan.suite = suite or self.suite
+        plan.suite, plan.image_limits = suite or self.suite, None
         return plan
 
-    def referee(self, planned: PlannedEpisode, budget: Budget, recorder: Recorder | None = None) -> Referee:
+    def referee(
+        self,
+        planned: PlannedEpisode,
+        budget: Budget,
+        recorder: Recorder | None = None,
+        *,
+        replaying: Episode | None = None,
+    ) -> Referee:
         """Set up the episode's scene. The caller closes it by calling the referee's `episode`."""
-        return Referee(self.suite.scene(planned.assignment, self.public), budget, recorder)
+        fitter = FrameFitter(self.image_limits, replaying.frames if replaying else None)
+        return Referee(self.suite.scene(planned.assignment, self.public), budget, recorder, fitter)
 
     def items_of(self, planned: PlannedEpisode) -> list[AnyItem]:
         return [self.items[case.id] for case in planned.assignment.cases]

@@ -197,7 +197,7 @@ class _Repetition:
     def __init__(self, plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> None:
         # Time cannot be repeated. Turns, tokens and cost are enforced as they were.
         budget = settings.budget.model_copy(update={"max_seconds": None})
-        self._referee = plan.referee(planned, budget)
+        self._referee = plan.referee(planned, budget, replaying=recorded)
         self._planned = planned
         self._recorded = recorded
         self._model = settings.model
@@ -233,8 +233,8 @@ class _Repetition:
             if step.turn > referee.turns:
                 referee.begin_turn()
             if isinstance(step, ReplyStep):
-                said = Message("assistant", step.text)
-                referee.replied(Reply(said, reasoning=step.reasoning, stop=step.stop, usage=step.usage))
+                as_recorded = {name: value for name, value in step if name not in ("kind", "turn", "text")}
+                referee.replied(Reply(Message("assistant", step.text), **as_recorded))
             elif self._refused_by_driver(step):
                 referee.refuse(step.tool, step.arguments, str(step.error), step.result.text.removeprefix("Error: "))
             else:

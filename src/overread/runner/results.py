@@ -17,6 +17,7 @@ from overread.core.score import Score
 from overread.core.submission import answer_text
 from overread.errors import InputError
 from overread.runner.aggregation import case_metrics, case_value, grouped, summarise
+from overread.runner.delivery import delivery_notes, delivery_of
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder, RunRecord
 from overread.runner.plan import Plan
 from overread.runner.scoring import (
@@ -197,7 +198,11 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
         notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
     if settings.repeats > 1:
         notes.append(f"Each case was played {settings.repeats} times, and every play counts in n.")
+    delivery = delivery_of(map(folder.episode, plan.episodes)) if settings.model else None
+    if delivery and settings.model:
+        notes += delivery_notes(delivery, settings.model)
     return {
+        "delivery": delivery,
         "benchmark": manifest.name,
         "benchmark_hash": manifest.digest,
         "suite": manifest.suite,

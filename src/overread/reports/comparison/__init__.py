@@ -121,7 +121,7 @@ def run_labels(runs: Sequence[StoredRun]) -> list[str]:
 
 def _settings(run: StoredRun) -> dict[str, object]:
     settings = run.record.settings
-    model = settings.model.model_dump(exclude_defaults=True, exclude={"name", "price"}) if settings.model else {}
+    model = run.model_settings("name", "price")
     # The suite's own record of options also holds the defaults that a run leaves unwritten.
     options = run.plan.suite.options.model_dump(mode="json")
     options = {name: options.get(name, default) for name, default in run.plan.suite.options}

@@ -159,7 +159,7 @@ def _with_distinct_names(entries: Sequence[BoardEntry]) -> list[BoardEntry]:
 
 def _settings_of(run: StoredRun) -> dict[str, object]:
     settings = run.record.settings
-    model = settings.model.model_dump(exclude={"name", "base_url", "price"}) if settings.model else {}
+    model = run.model_settings("name", "base_url", "price")
     return {**model, **settings.options, **settings.budget.model_dump(), "repeats": settings.repeats}
 
 

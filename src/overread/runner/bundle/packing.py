@@ -29,6 +29,7 @@ from overread.runner.plan import Plan, PlannedEpisode
 
 _BLANK = Shown(text=WITHHELD)
 _LOCAL = "<local>"
+_FOLDERS = re.compile(r"^(?:/|[A-Za-z]:\\).*[/\\]")
 _TRACEBACK_FOLDER = re.compile(r'(?<=File ")(?:/|[A-Za-z]:\\)[^"\n]*(?=[/\\][^"/\\\n]*", line )')
 
 
@@ -171,7 +172,10 @@ class _PathMasker:
 
     def _step(self, step: ReplyStep | CallStep) -> ReplyStep | CallStep:
         if isinstance(step, ReplyStep):
-            return step.model_copy(update={"text": self.text(step.text), "reasoning": self.text(step.reasoning)})
+            # llama.cpp names a model by its file, which may lie in any folder.
+            served = step.served and self.text(_FOLDERS.sub(f"{_LOCAL}/", step.served))
+            texts = {"text": self.text(step.text), "reasoning": self.text(step.reasoning), "served": served}
+            return step.model_copy(update=texts)
         given = {name: self.text(value) if isinstance(value, str) else value for name, value in step.arguments.items()}
         return step.model_copy(update={"arguments": given, "result": self._shown(step.result)})
 

@@ -49,6 +49,7 @@ class ReceivedBundle:
         self._archive = archive
         self.plan = _plan_for(archive, benchmark, options)
         sent = archive.manifest.settings
+        self.plan.image_limits = sent.image_limits
         self.settings = sent.model_copy(
             update={
                 "agent": name or f"{' '.join(sent.agent.split())[:200]} (outside)",

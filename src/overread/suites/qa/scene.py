@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 from pydantic import JsonValue
 
 from overread.core.files import Files
-from overread.core.frame import Frame
+from overread.core.frame import Frame, FrameRecord
 from overread.core.records import Record
 from overread.core.scene import Observation, Scene
 from overread.core.texts import data_of, text_of
@@ -89,7 +89,11 @@ def shown_image(source: str, image: ImageFile, files: Files, options: QAOptions)
     pixels, size = read_picture(files.path(source)).image, fitted_size(image.size, options.image_size)
     if pixels.size != size:
         pixels = pixels.resize(size, Image.Resampling.LANCZOS)
-    return pixels.filter(ImageFilter.GaussianBlur(_BLUR * max(size))) if options.setting == "blurred" else pixels
+    return _blurred(pixels) if options.setting == "blurred" else pixels
+
+
+def _blurred(pixels: Image.Image) -> Image.Image:
+    return pixels.filter(ImageFilter.GaussianBlur(_BLUR * max(pixels.size)))
 
 
 def setting_note(setting: Setting) -> str:
@@ -100,23 +104,28 @@ def setting_caption(setting: Setting) -> str:
     return str(data_of(__package__, "settings.toml")["captions"].get(setting, ""))
 
 
-def box_in_pixels(written: Box, image: ImageFile, options: QAOptions) -> Box:
-    """Convert a box as the agent wrote it to x1, y1, x2, y2 in original pixels."""
-    convention, order, shown = options.box_convention, options.box_order, fitted_size(image.size, options.image_size)
+def box_in_pixels(written: Box, image: ImageFile, options: QAOptions, sent: Sequence[FrameRecord] = ()) -> Box:
+    """Convert a box as the agent wrote it to x1, y1, x2, y2 in original pixels. `sent` are its brief's frames."""
+    convention, order, shown = options.box_convention, options.box_order, _shown_size(image, options, sent)
     return to_original_pixels(written, convention=convention, order=order, original=image.size, shown=shown)
 
 
-def box_as_written(pixels: Box, image: ImageFile, options: QAOptions) -> Box:
+def box_as_written(pixels: Box, image: ImageFile, options: QAOptions, sent: Sequence[FrameRecord] = ()) -> Box:
     """The inverse of `box_in_pixels`."""
-    convention, order, shown = options.box_convention, options.box_order, fitted_size(image.size, options.image_size)
+    convention, order, shown = options.box_convention, options.box_order, _shown_size(image, options, sent)
     return from_original_pixels(pixels, convention=convention, order=order, original=image.size, shown=shown)
 
 
-def brief_text(case: QACase, options: QAOptions) -> str:
+def _shown_size(image: ImageFile, options: QAOptions, sent: Sequence[FrameRecord]) -> tuple[int, int]:
+    """The size of the image that a box is on. Without a frame, as for answers made elsewhere, the options give it."""
+    return (sent[0].width, sent[0].height) if sent else fitted_size(image.size, options.image_size)
+
+
+def brief_text(case: QACase, options: QAOptions, sent: Sequence[FrameRecord] = ()) -> str:
     extent: tuple[str, ...] = ()
     if case.type == "box":
         image = case.images[0]
-        corner = box_as_written((0, 0, image.width, image.height), image, options)[2:]
+        corner = box_as_written((0, 0, image.width, image.height), image, options, sent)[2:]
         extent = tuple(f"{side:g}" for side in (corner if options.box_order == "xyxy" else corner[::-1]))
     lettered = zip(LETTERS, case.options, strict=False)
     return text_of(__package__, "brief.jinja", case=case, options=lettered, order=options.box_order, extent=extent)
@@ -134,11 +143,12 @@ class QuestionScene(Scene):
         sources = [image.file for image in case.images]
         if setting == "swapped":
             sources = _swapped_files(case, self._disclosed, self._public)
-        frames = tuple(
-            Frame(shown_image(source, image, self._public, self._options))
-            for source, image in zip(sources, case.images, strict=True)
-            if setting != "no-image"
-        )
+        # Frames are fitted while still sharp, or a blurred one, which has fewer bytes, would be shown larger.
+        sharp = self._options.model_copy(update={"setting": "original"})
+        shown = zip(sources, case.images, strict=True) if setting != "no-image" else ()
+        frames = self.fit_frames([Frame(shown_image(source, image, self._public, sharp)) for source, image in shown])
+        if setting == "blurred":
+            frames = tuple(Frame(_blurred(frame.image), frame.view) for frame in frames)
         data = {
             "type": case.type,
             "question": case.question,
@@ -148,4 +158,5 @@ class QuestionScene(Scene):
             "box_order": self._options.box_order,
         }
         facts: dict[str, JsonValue] = {SWAPPED_FOR: list(sources)} if setting == "swapped" else {}
-        return Observation(brief_text(case, self._options), frames, data, facts=facts)
+        text = brief_text(case, self._options, [frame.record for frame in frames])
+        return Observation(text, frames, data, facts=facts)

@@ -42,7 +42,7 @@ class GradedReply:
 
 
 def score_item(episode: Episode, item: QAItem, options: QAOptions, judge: Judge) -> Score:
-    reading = _grade_reply(answer_text(episode.submission), item, options)
+    reading = _grade_reply(episode, item, options)
     judged, unscored, checks = reading.correct, {}, []
     # A text with a high BLEU can still have the side wrong, so only identical texts go unjudged.
     if item.case.type in ("open", "text") and reading.answer and not same_answer(reading.answer, expected(item)):
@@ -74,10 +74,11 @@ def expected(item: QAItem) -> str:
     return _lettered(item, item.reference.answer)
 
 
-def _grade_reply(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
+def _grade_reply(episode: Episode, item: QAItem, options: QAOptions) -> GradedReply:
+    reply = answer_text(episode.submission)
     kind, truth, task = item.case.type, item.reference.answer, item.reference.task
     if kind == "box":
-        return _grade_box(reply, item, options)
+        return _grade_box(episode, item, options)
     graded = grade(reply, kind, truth, item.case.options)
     said, correct = graded.said, graded.correct
     values: dict[str, float | Tally]
@@ -91,17 +92,17 @@ def _grade_reply(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
     return GradedReply(_lettered(item, said), correct, graded.rule, graded.failure, values)
 
 
-def _grade_box(reply: str, item: QAItem, options: QAOptions) -> GradedReply:
-    found = extract_box(reply, order=options.box_order)
-    box = answered_box(reply, item, options)
+def _grade_box(episode: Episode, item: QAItem, options: QAOptions) -> GradedReply:
+    found = extract_box(answer_text(episode.submission), order=options.box_order)
+    box = answered_box(episode, item, options)
     iou = round(box_iou(box, item.reference.box), 12) if box and item.reference.box else 0.0
     return GradedReply(_box_text(box) if box else "", iou >= IOU_CORRECT, found.rule, found.failure, {"iou": iou})
 
 
-def answered_box(reply: str, item: QAItem, options: QAOptions) -> Box | None:
-    """The reply's box in original pixels."""
-    written = extract_box(reply, order=options.box_order).value
-    return box_in_pixels(written, item.case.images[0], options) if written else None
+def answered_box(episode: Episode, item: QAItem, options: QAOptions) -> Box | None:
+    """The submitted box in original pixels."""
+    written = extract_box(answer_text(episode.submission), order=options.box_order).value
+    return box_in_pixels(written, item.case.images[0], options, episode.frames) if written else None
 
 
 def _lettered(item: QAItem, answer: str) -> str:

@@ -13,7 +13,6 @@ from overread.core.judge import Judge
 from overread.core.panel import Mark, Panel, Picture
 from overread.core.scene import Scene
 from overread.core.score import Score
-from overread.core.submission import answer_text
 from overread.imaging.pictures import fitted_size
 from overread.metrics.boxes import Box
 from overread.suites.qa.controls import controls
@@ -82,7 +81,7 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
         if item.reference.box:
             image = item.case.images[0]
             marks.append(Mark("reference", _corners(item.reference.box, image)))
-            if box := answered_box(answer_text(episode.submission), item, self.options):
+            if box := answered_box(episode, item, self.options):
                 marks.append(Mark("answer", _corners(box, image)))
         pictures = [
             self._picture(source, image, files, () if n else marks)

@@ -63,6 +63,7 @@ class _FinalMessage(Record):
 
 class ResearchScene(Scene):
     submission = _FinalMessage
+    frames_may_shrink = True
 
     def __init__(
         self,

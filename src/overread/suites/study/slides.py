@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated
 
@@ -42,7 +43,12 @@ _BLACK, _GLASS = 8, 220
 
 
 def _comparable_tiles(frame: FrameRecord, case: StudyCase) -> Iterator[Tile[FieldOfView]]:
-    return (tile for tile in tiles_of(frame, FieldOfView) if tile.series == case.evidence_series)
+    """The frame's tile if it shows the evidence's slide, at the resolution at which the agent got it."""
+    for tile in tiles_of(frame, FieldOfView):
+        if tile.series == case.evidence_series:
+            shrunk = frame.drawn_size[0] / frame.width
+            view = replace(tile.view, size=round(tile.view.size / shrunk), downsample=tile.view.downsample * shrunk)
+            yield replace(tile, view=view)
 
 
 class SlideTarget(StudyTarget):

@@ -46,6 +46,8 @@ log = logging.getLogger(__name__)
 class _StudyScene(Scene):
     """A case in its viewer. On Track C there are no tools, and the brief shows montages."""
 
+    frames_may_shrink = True  # Positions on a frame are shares of its sides.
+
     def __init__(
         self, case: StudyCase, public: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
     ) -> None:

@@ -107,9 +107,15 @@ class VolumeTarget(StudyTarget):
         return "as voxel indices" if as_indices else ""
 
     def on_screen(self, frames: Iterable[FrameRecord]) -> bool:
-        tiles = (tile for frame in frames for tile in _comparable_tiles(frame, self._case))
-        sections = ((tile, np.argwhere(section(self.mask, tile.view).T) + 0.5) for tile in tiles)
-        return any(_covers(tile, tile.view.ras_of(pixels)).sum() >= VISIBLE_PIXELS for tile, pixels in sections)
+        return any(
+            self._pixels_on(tile) * (frame.width / frame.drawn_size[0]) ** 2 >= VISIBLE_PIXELS
+            for frame in frames
+            for tile in _comparable_tiles(frame, self._case)
+        )
+
+    def _pixels_on(self, tile: Tile[SliceView]) -> int:
+        pixels = np.argwhere(section(self.mask, tile.view).T) + 0.5
+        return int(_covers(tile, tile.view.ras_of(pixels)).sum())
 
     def shows_evidence(self, frame: FrameRecord, reading: ParsedSubmission) -> bool:
         point, tiles = reading.point, _comparable_tiles(frame, self._case)
@@ -169,7 +175,7 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
 
 
 def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
-    size = (frame.width, frame.height)
+    size = frame.drawn_size
     return [mark for tile in _comparable_tiles(frame, case) for mark in _tile_marks(tile, size, case, reading, target)]
 
 

@@ -30,6 +30,7 @@ class ToolDisclosure(Record):
 
 class ToolScene(Scene):
     needs_marked_answer = True
+    frames_may_shrink = True
 
     def __init__(
         self, assignment: Assignment[ToolCase], public: Files, options: ToolOptions, toolbox: Toolbox | None
