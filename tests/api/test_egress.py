@@ -10,7 +10,7 @@ from overread.agents.endpoints import remote_host
 from overread.api import egress
 from overread.core.benchmark import read_manifest
 from overread.suites.tools.options import ToolboxOptions, egress_of
-from tests.support.benchmarks import write_image, yes_no_benchmark
+from tests.support.benchmarks import qa_benchmark, write_image, yes_no_benchmark
 
 ELSEWHERE = "https://models.invalid/v1"
 REMOTE = ("openai-api/lab/m", ELSEWHERE)
@@ -94,11 +94,12 @@ def test_loopback_needs_no_flag_and_a_remote_host_is_named_when_allowed(restrict
 
 
 def test_a_received_run_cannot_choose_a_local_judges_arguments(tmp_path, no_model):
-    overread.run(yes_no_benchmark(tmp_path, 1), out=tmp_path / "run", agent="oracle")
+    overread.run(
+        qa_benchmark(tmp_path, [{"answer": "the liver"}]), out=tmp_path / "run", agent=lambda e: e.submit("hepar")
+    )
     record, judge = tmp_path / "run/run.json", {"name": "hf/org/m", "arguments": {"trust_remote_code": True}}
     record.write_text(json.dumps(json.loads(record.read_text()) | {"judge": judge}))
-    with pytest.raises(InputError, match="Name the judge yourself"):
-        overread.rescore(tmp_path / "run")
+    assert overread.rescore(tmp_path / "run").unscored == {"judge_unavailable": 1}
 
 
 def test_serper_is_named_unless_documents_replace_it(monkeypatch):

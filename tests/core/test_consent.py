@@ -1,26 +1,22 @@
-import json
 import os
 
 import pytest
-import yaml
 
 import overread
 from overread import InputError
-from overread.core.benchmark import FILES, Benchmark, Description, Provenance
-from overread.core.disk import sha256_of
+from overread.core.benchmark import Benchmark, Description, Provenance
 from overread.core.writer import writing
 from tests.support.benchmarks import write_image, yes_no_benchmark
 
 
 @pytest.fixture
 def become(tmp_path, monkeypatch):
-    """Switch to a user whose records began long ago, or who has none yet."""
+    """Switch to a user who has records of their own, or who has none yet."""
 
     def switch(name, *, has_records):
         monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / name))
         if has_records:
-            yes_no_benchmark(tmp_path / f"{name}-own", 1)
-            os.utime(tmp_path / name / "overread/trusted/since", (1e9, 1e9))
+            in_place(tmp_path / f"{name}-own")
 
     return switch
 
@@ -38,9 +34,10 @@ def test_an_own_import_needs_no_step_even_after_a_move(tmp_path, become):
     assert Benchmark(bench.rename(tmp_path / "moved")).files.path(name).name == "a.png"
 
 
-def test_someone_elses_sources_need_trust(tmp_path, become, cli):
+@pytest.mark.parametrize("has_records", [True, False])
+def test_someone_elses_sources_need_trust(tmp_path, become, cli, has_records):
     bench, name = in_place(tmp_path)
-    become("me", has_records=True)
+    become("me", has_records=has_records)
     assert str(tmp_path / "scans") in cli("trust", bench, "--show").stdout
     refused = cli("run", bench, "--agent", "blind", "--out", tmp_path / "run")
     assert (refused.exit_code, f"overread trust {bench}" in refused.stderr) == (2, True)
@@ -48,19 +45,15 @@ def test_someone_elses_sources_need_trust(tmp_path, become, cli):
     assert Benchmark(bench).files.path(name) == tmp_path / "scans/a.png"
 
 
-def test_a_benchmark_from_before_the_records_reads_only_what_matches_its_hash(tmp_path, become):
+def test_without_a_data_folder_records_go_to_a_temporary_one_that_only_the_user_can_write(tmp_path, monkeypatch):
+    (tmp_path / "no-folder").touch()
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "no-folder"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     bench, name = in_place(tmp_path)
-    become("me", has_records=False)
-    assert Benchmark(bench).files.public().path(name) == tmp_path / "scans/a.png"
-    (other := tmp_path / "notes.txt").write_text("not the benchmark's")
-    source = {"path": str(other), "size": other.stat().st_size, "modified_ns": other.stat().st_mtime_ns}
-    (bench / FILES).write_text(json.dumps(json.loads((bench / FILES).read_text()) | {"sources": [source]}))
-    manifest = yaml.safe_load((bench / "benchmark.yaml").read_text())
-    manifest["hashes"][FILES] = sha256_of([bench / FILES])
-    (bench / "benchmark.yaml").write_text(yaml.safe_dump(manifest))
-    become("another", has_records=False)
-    with pytest.raises(InputError, match="is corrupt or has changed"):
-        Benchmark(bench).files.public().path(name)
+    assert Benchmark(bench).files.path(name).name == "a.png"
+    (tmp_path / f"overread-trusted-{os.getuid()}").chmod(0o777)
+    with pytest.raises(InputError, match="overread trust"):
+        Benchmark(bench).files.path(name)
 
 
 @pytest.mark.parametrize("part", ["benchmark.yaml", "private", "public/files", "public/cases.jsonl"])

@@ -59,6 +59,12 @@ def without_secrets(model: ModelSettings | None) -> ModelSettings | None:
     return model.model_copy(update={"base_url": bare or None, "arguments": kept})
 
 
+def described(model: ModelSettings) -> str:
+    """A model with its address and arguments, for a user who must decide whether to use it."""
+    arguments = f" with {json.dumps(model.arguments)}" if model.arguments else ""
+    return model.name + (f" at {model.base_url}" if model.base_url else "") + arguments
+
+
 def _looks_like_key(value: str) -> bool:
     """A placeholder such as "none" or "anything" is an ordinary word, and masking it would alter answers."""
     return len(value) >= 16 or (len(value) >= 8 and not value.isalpha() and not value.isdigit())

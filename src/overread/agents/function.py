@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from overread.agents import Driver
+from overread.agents.own_modules import noting_imports
 from overread.core.disk import is_full_disk
 from overread.core.environment import Agent, Environment, EpisodeOver, Referee
 from overread.errors import InputError, Unavailable
@@ -26,7 +27,8 @@ def load_agent(name: str) -> Agent:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
+        with noting_imports(module_name := module_name.removesuffix(".py")):
+            module = importlib.import_module(module_name)
     except Exception as error:
         fix = "Run from the folder that holds the module, or install it."
         cause = f'the agent "{name}" cannot be imported ({type(error).__name__}: {error})'
@@ -42,7 +44,12 @@ def agent_name(agent: Agent) -> str:
 
 
 def agent_code(agent: Agent) -> str | None:
-    """A hash of the function and the file that holds it, so that a run cannot be resumed with an edited agent."""
+    """A hash of the function and the file that holds it, so that a run cannot be resumed with an edited agent.
+
+    Overread's own agents have none, so that their runs outlast an upgrade as a baseline's do.
+    """
+    if agent_name(agent).startswith("overread."):
+        return None
     try:
         code, file = inspect.getsource(agent).encode(), Path(inspect.getfile(agent))
     except (OSError, TypeError):

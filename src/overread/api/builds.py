@@ -15,9 +15,10 @@ from overread.compiler.locking import LockChanges, lock_path, read_lock, take_lo
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import Sampling, Specification, read_specification
 from overread.compiler.verifier import Verifier
-from overread.core.benchmark import Benchmark, is_restricted
+from overread.core.benchmark import Benchmark, Case, is_restricted
 from overread.core.disk import write_atomically
 from overread.core.model import ModelSettings, Pace
+from overread.core.plugins import load_plugin
 from overread.core.records import Record, checked
 from overread.core.writer import writing
 from overread.errors import InputError
@@ -138,6 +139,7 @@ def build(
     items: int | None = None,
     seed: int | None = None,
     screen: str | ModelSettings | None = None,
+    keep_cases: PathLike | None = None,
     allow_remote: bool = False,
 ) -> Built:
     """Make the benchmark that a locked specification describes, and audit each of its items.
@@ -148,6 +150,7 @@ def build(
         items: How many items to make, instead of the specification's number.
         seed: The seed by which they are drawn, instead of the specification's.
         screen: A model that looks at a sample and flags doubtful items. It changes none.
+        keep_cases: An earlier build, whose cases are made again with corrected answers, for `rescore`.
         allow_remote: Let a restricted benchmark's data leave this machine.
 
     Example:
@@ -164,6 +167,7 @@ def build(
     settings, restricted = model_settings(screen), specification.restricted or is_restricted(as_path(out))
     sent = egress.to_model(settings, "Questions and answers")
     egress.check(sent, source=path, restricted=restricted, allow_remote=allow_remote)
+    kept = _cases_of(Benchmark(as_path(keep_cases))) if keep_cases else None
     with writing(as_path(out)) as writer:
         annotations = sources.read(specification.sources)
         if (now := take_lock(specification, annotations)) != locked:
@@ -171,7 +175,7 @@ def build(
             cause = _listed(f"{what} since it was locked", LockChanges.between(locked, now).lines())
             raise InputError(cause, file=path, fix=f"\nIf that is meant, run `overread lock {path}` again.")
         try:
-            description, report = assemble(specification, annotations, locked, sampling, writer)
+            description, report = assemble(specification, annotations, locked, sampling, writer, kept)
         except InputError as error:
             raise error.at(path) from error
         benchmark = writer.publish(description.model_copy(update={"restricted": restricted}))
@@ -184,6 +188,11 @@ def build(
         groups=len({reference.group for reference in writer.references}),
         flags=run_to_end(_screened(benchmark, settings, sampling.seed), threads=1) if settings else None,
     )
+
+
+def _cases_of(benchmark: Benchmark) -> dict[str, Case]:
+    suite = load_plugin("suite", benchmark.manifest.suite)
+    return {item.reference.source_id: item.case for item in benchmark.items(suite.case_type, suite.reference_type)}
 
 
 async def _screened(benchmark: Benchmark, settings: ModelSettings, seed: int) -> tuple[screening.ScreeningFlag, ...]:

@@ -12,7 +12,7 @@ from overread.core.plugins import load_plugin, plugin_names
 from overread.core.records import Record, checked
 from overread.errors import InputError, missing_extra
 from overread.runner.concurrency import run_to_end
-from overread.runner.folder import package_versions
+from overread.runner.record import package_versions
 from overread.sandbox import SandboxSettings, check_sandbox
 
 _EXTRAS = {

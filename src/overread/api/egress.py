@@ -2,13 +2,15 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from overread.agents.endpoints import remote_host, remote_host_of_url
+from overread.core import consent
 from overread.core.contract import Egress
 from overread.core.model import ModelSettings
-from overread.errors import InputError
+from overread.errors import InputError, some
 from overread.runner.folder import RECORD, RunFolder
 from overread.runner.plan import Plan
 
@@ -22,14 +24,19 @@ def to_model(model: ModelSettings | None, what: str) -> list[str]:
 
 
 def to_judge(judge: ModelSettings | None, folder: RunFolder) -> list[str]:
-    """A run remembers its judge, and asks it again when none is given."""
+    """A run asks its recorded judge again when none is given, but only if this user chose that judge."""
     if judge is None and (folder.root / RECORD).is_file():
-        judge = folder.record().judge
-        # The run may be someone else's, and arguments can make a provider that starts here load code.
-        if judge and judge.arguments and not remote_host(judge, os.environ):
-            cause = f"would start the judge {judge.name} on this machine with its own arguments"
-            raise InputError(cause, file=folder.root / RECORD, fix="Name the judge yourself.")
+        record = folder.record()
+        judge = record.judge if consent.given(record.judge_key) else None
     return to_model(judge, "Answers and references")
+
+
+def require_own_scorers(plan: Plan, folder: RunFolder) -> None:
+    """Refuse to load, and perhaps to download, a scoring model that only a received run names."""
+    if (models := plan.suite.playing().scoring_models) and not consent.given(folder.record().options_key):
+        cause = f"scoring it would start {some(models)}, and nothing shows that you chose that"
+        fix = f"If it may, run: overread trust {shlex.quote(str(folder.root))}"
+        raise InputError(cause, file=folder.root, fix=fix)
 
 
 def from_tools(declared: Iterable[Egress]) -> list[str]:

@@ -19,8 +19,9 @@ from overread.core.records import checked
 from overread.core.score import mean
 from overread.runner.aggregation import case_value
 from overread.runner.episodes import EpisodeHost
-from overread.runner.folder import RunFolder, Settings
+from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import Settings
 from overread.runner.scoring import VerdictCache, score_episode
 
 
@@ -94,7 +95,8 @@ class _Run:
         self._judge = judge
         self._agent = agent
         self._host = EpisodeHost(plan, folder, settings.budget)
-        self._record = new_record(plan, folder, settings, judge)
+        # What the user asked for is kept apart from the run's record, which may name someone else's judge.
+        self._asked = self._record = new_record(plan, folder, settings, judge)
         self._lock = ExitStack()
         self._holders = 0
         # Inspect averages over samples, which would give a pooled or balanced metric a wrong value under its name.
@@ -118,12 +120,14 @@ class _Run:
         self._folder.secrets = Secrets(model, self._judge)
         asked = new_record(self._plan, self._folder, self._settings.model_copy(update=update), self._judge)
         with self._folder.claimed(asked) as record:
-            self._record, self._plan.image_limits = asked, record.settings.image_limits
+            self._asked = self._record = asked
+            self._plan.image_limits = record.settings.image_limits
 
     @contextmanager
     def held(self) -> Iterator[EpisodeHost]:
         if not self._holders:
-            self._record = self._lock.enter_context(self._folder.claimed(self._record))
+            self._folder.record()  # A run that was renamed between samples must not begin again at its old place.
+            self._record = self._lock.enter_context(self._folder.claimed(self._asked))
         self._holders += 1
         try:
             yield self._host

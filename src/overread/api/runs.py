@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 
 from overread.agents.endpoints import Secrets, image_limits, without_secrets
-from overread.agents.function import agent_code, agent_name, function_driver
+from overread.agents.function import agent_code, agent_name
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
 from overread.api import egress
@@ -22,13 +22,16 @@ from overread.core.services import Services
 from overread.errors import InputError
 from overread.reports.page import report_page
 from overread.reports.stored import StoredRun
+from overread.runner.agent_code import pin_modules, pinned_driver
 from overread.runner.bundle import open_bundle
 from overread.runner.bundle.receiving import ReceivedBundle
 from overread.runner.cluster import agent_for_workers, maybe_cluster
 from overread.runner.concurrency import run_to_end
+from overread.runner.corrected_references import adopt, keep_fingerprint
 from overread.runner.episodes import Progress, RunAttempt, named_agent, prepare_suite
-from overread.runner.folder import RECORD, REPORT, TOOL_CACHE, RunFolder, RunRecord, Settings, package_versions
+from overread.runner.folder import RECORD, REPORT, TOOL_CACHE, RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import RunRecord, Settings, note_as_own, package_versions
 from overread.runner.replay import Replayed, replay_run
 from overread.runner.results import CONTROL_AGENTS, score_run, write_unscored_results
 from overread.runner.scoring import MapBatches
@@ -99,6 +102,9 @@ def run(
         asked = new_record(plan, folder, settings, judge)
         with folder.secrets.masking(), folder.claimed(asked, server_moved=pace.server_moved, plan=plan) as record:
             plan.image_limits = record.settings.image_limits
+            keep_fingerprint(plan, folder)
+            if function and agent not in CONTROL_AGENTS:
+                pin_modules(function, folder)
             playing = RunAttempt(plan, folder, settings.budget, pace, on_progress or (lambda _: None))
             async with (
                 maybe_model(judge, pace) as judging,
@@ -110,7 +116,7 @@ def run(
                 elif opened and model:
                     await playing.play(model_driver(opened, model))
                 elif function:
-                    await playing.play(function_driver(function))
+                    await playing.play(pinned_driver(function, folder))
                 return await finish(plan, folder, record, pace, judging, cluster.map_batches if cluster else None)
 
     return run_to_end(work(), threads=pace.concurrency)
@@ -204,8 +210,8 @@ def rescore(
 
     Args:
         run: The run's folder.
-        judge: Replaces the run's judge.
-        benchmark: The benchmark's folder, if it has moved since the run.
+        judge: Replaces the run's judge. Without it, the judge of someone else's run is not asked.
+        benchmark: The benchmark's folder, if it has moved, or a version with the same cases and corrected references.
         pace: How many episodes run at once, and on which workers.
         allow_remote: Let a restricted benchmark's data leave this machine.
 
@@ -214,19 +220,22 @@ def rescore(
     """
     judge, pace = model_settings(judge), pace or Pace()
     folder = RunFolder(as_path(run), Secrets(judge))
-    plan = folder.plan(optional_path(benchmark))
+    plan = folder.plan() if benchmark is None else folder.plan_on(Benchmark(as_path(benchmark)))
+    egress.require_own_scorers(plan, folder)
     egress.check_run(plan, egress.to_judge(judge, folder), allow_remote=allow_remote)
 
     async def work() -> Results:
         with folder.secrets.masking(), folder.locked():
             async with maybe_model(judge, pace) as judging:
-                record = folder.record()
+                record = adopt(plan, folder)
                 update = {
                     "judge": without_secrets(judge) or record.judge,
                     "benchmark_paths": benchmark_paths(plan, folder),
                 }
                 record = record.model_copy(update=update)
                 folder.write(RECORD, record)
+                if judge:
+                    note_as_own(record.judge_key)
                 return await finish(plan, folder, record, pace, judging)
 
     return run_to_end(work(), threads=pace.concurrency)
@@ -248,6 +257,7 @@ def replay(run: PathLike, *, benchmark: PathLike | None = None, trust_code: bool
     """
     folder = RunFolder(as_path(run))
     plan = folder.plan(optional_path(benchmark))
+    egress.require_own_scorers(plan, folder)
     if (code := plan.suite.playing().outside_code) and not trust_code:
         raise InputError(
             f"replaying it would run the code in {code}", file=folder.root, fix="If you trust that, add --trust-code."
@@ -335,6 +345,7 @@ async def finish(
     """Score the run, and write its results and its page. `map_batches` reuses workers that are already running."""
     if plan.benchmark.public_only:
         return write_unscored_results(plan, folder, record)
+    keep_fingerprint(plan, folder)
     async with nullcontext() if map_batches else maybe_cluster(plan, folder, pace) as cluster:
         results = await score_run(plan, folder, record, pace, judge, cluster.map_batches if cluster else map_batches)
     folder.write(REPORT, report_page([StoredRun(folder, plan)]))

@@ -15,8 +15,11 @@ from overread.core.episode import Episode
 from overread.core.files import FileEntry
 from overread.core.plugins import load_plugin, plugin_names
 from overread.core.results import Results
+from overread.runner.agent_code import AgentModules
 from overread.runner.bundle import BundleManifest
-from overread.runner.folder import RunRecord, UsageEntry
+from overread.runner.corrected_references import Fingerprint
+from overread.runner.folder import UsageEntry
+from overread.runner.record import RunRecord
 from overread.runner.scoring import CachedVerdict, ScoreRow
 
 
@@ -27,6 +30,8 @@ def schemas() -> dict[str, str]:
         "file": FileEntry,
         "run": RunRecord,
         "episode": Episode,
+        "fingerprint": Fingerprint,
+        "agent-modules": AgentModules,
         "usage": UsageEntry,
         "verdict": CachedVerdict,
         "score": ScoreRow,

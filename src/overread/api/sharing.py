@@ -9,16 +9,18 @@ from pathlib import Path
 
 from pydantic import Field
 
+from overread.agents.endpoints import described
 from overread.api.arguments import PathLike, as_path, optional_path
 from overread.core import consent
 from overread.core.benchmark import FILES, MANIFEST, PARTS, Benchmark, read_manifest
 from overread.core.disk import sha256_of, staging, write_atomically
 from overread.core.files import FileEntry
-from overread.core.records import Record, checked, each_line
+from overread.core.records import Record, checked, each_line, load
 from overread.errors import InputError
 from overread.runner.bundle.packing import pack_public_half, pack_run
-from overread.runner.folder import RunFolder
+from overread.runner.folder import RECORD, RUN_PARTS, RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import RunRecord
 from overread.suites.qa.export import write_parquet, write_vlmevalkit
 from overread.suites.qa.options import QAOptions
 from overread.suites.qa.types import qa_items
@@ -215,17 +217,19 @@ def _write(place: Path, contents: Mapping[str, bytes]) -> None:
 
 
 class Trusted(Record):
-    """What a benchmark reads outside its folder."""
+    """What a benchmark or a run names outside its folder."""
 
     path: str
     folders: dict[str, int]
     links: dict[str, str]
     recorded: bool
+    models: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        if not self.folders and not self.links:
+        if not self.folders and not self.links and not self.models:
             return f"{self.path} names nothing outside itself."
-        lines = [f"{self.path} {'may now read' if self.recorded else 'asks to read'}:"]
+        lines = [f"{self.path} {'may now' if self.recorded else 'asks to'} {'use' if self.models else 'read'}:"]
+        lines += [f"  {model!r}" for model in self.models]
         lines += [f"  {count} of the files in {folder}" for folder, count in self.folders.items()]
         return "\n".join([*lines, *(f"  {target}, through the link {name}" for name, target in self.links.items())])
 
@@ -234,16 +238,23 @@ def trust(benchmark: PathLike, *, show: bool = False) -> Trusted:
     """Let a benchmark from someone else read the files outside its folder that it names now.
 
     Args:
-        benchmark: The benchmark's folder.
+        benchmark: The benchmark's folder. Given a run's instead, its judge, scoring models and links are allowed.
         show: Only list their folders, and record nothing.
 
     Example:
         >>> print(overread.trust("received-bench", show=True))
     """
     root = as_path(benchmark)
-    read_manifest(root)
-    links = consent.outward_links(root, PARTS)
+    if not (is_run := (root / RECORD).is_file() and not (root / MANIFEST).exists()):
+        read_manifest(root)
+    links = consent.outward_links(root, RUN_PARTS if is_run else PARTS)
     keys = [consent.key_of_links(links)] if links else []
+    models: list[str] = []
+    if is_run:
+        record = load(RunRecord, root / RECORD)
+        keys += [record.judge_key, record.options_key]
+        models += [f"the judge {described(record.judge)}"] if record.judge else []
+        models += [f"the scorers {scorers}"] if (scorers := record.settings.options.get("scorers")) else []
     folders: dict[str, int] = {}
     if (root / FILES).is_file():
         for source in (source for entry in each_line(FileEntry, root / FILES) for source in entry.sources):
@@ -253,4 +264,10 @@ def trust(benchmark: PathLike, *, show: bool = False) -> Trusted:
     for key in () if show else keys:
         consent.give(key)
     targets = {name: str(target) for name, target in links.items()}
-    return Trusted(path=str(benchmark), folders=dict(sorted(folders.items())), links=targets, recorded=not show)
+    return Trusted(
+        path=str(benchmark),
+        folders=dict(sorted(folders.items())),
+        links=targets,
+        recorded=not show,
+        models=tuple(models),
+    )

@@ -78,6 +78,9 @@ def build(
     items: Annotated[int | None, Option(min=1, help="How many items, instead of the specification's.")] = None,
     seed: Annotated[int | None, Option(min=0, help="The seed, instead of the specification's.")] = None,
     screen: Annotated[str | None, Option(metavar="M", help="A model that flags doubtful items.")] = None,
+    keep_cases: Annotated[
+        Path | None, Option(metavar="BENCH", help="Make this earlier build's cases, with corrected answers.")
+    ] = None,
     base_url: BaseUrl = None,
     allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
@@ -87,7 +90,9 @@ def build(
         if base_url and not screen:
             raise InputError("--base-url needs --screen")
         model = flags.model_settings(flags.given(name=screen, base_url=base_url))
-        made = overread.build(spec, out=out, items=items, seed=seed, screen=model, allow_remote=allow_remote)
+        made = overread.build(
+            spec, out=out, items=items, seed=seed, screen=model, keep_cases=keep_cases, allow_remote=allow_remote
+        )
     show(made, json=json, indent=None)
 
 
@@ -190,7 +195,7 @@ def trust(
     only_show: Annotated[bool, Option("--show", help="List the folders, and record nothing.")] = False,
     json: flags.Json = False,
 ) -> None:
-    """Let a benchmark from someone else read the files that it names outside its folder."""
+    """Let a benchmark or a run from someone else use the files and models that it names outside its folder."""
     with working():
         trusted = overread.trust(bench, show=only_show)
     show(trusted, json=json, indent=None)

@@ -130,7 +130,9 @@ def rescore(
     *,
     judge: flags.Judge = None,
     judge_base_url: flags.JudgeBaseUrl = None,
-    benchmark: flags.MovedBench = None,
+    benchmark: Annotated[
+        Path | None, Option(help="The benchmark, if it has moved or its labels were corrected.")
+    ] = None,
     pace: flags.ScoringPace,
     allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,

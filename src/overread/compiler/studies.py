@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
@@ -146,7 +146,9 @@ class _AnswerCheck:
         return f'"{field}" in the source does not give its answer'
 
 
-def add_studies(spec: Specification, annotations: Annotations, writer: BenchmarkWriter) -> Description:
+def add_studies(
+    spec: Specification, annotations: Annotations, writer: BenchmarkWriter, kept: Collection[str] = ()
+) -> Description:
     """Add the specification's cases to `writer`, with the reason for each that is left out.
 
     Cases are sampled again until every one passes its checks, so only the sampled studies are opened.
@@ -156,7 +158,7 @@ def add_studies(spec: Specification, annotations: Annotations, writer: Benchmark
     negative = {pool.task.id: _negative(pool, files) for pool in pools}
     rows, barred = _AnswerCheck(annotations.layout), dict[str, str]()
     while True:
-        drawn = draw(pools, spec.sampling, barred=barred)
+        drawn = draw(pools, spec.sampling, barred=barred, kept=kept)
         unusable = {
             source_id: reason
             for pool in pools

@@ -6,12 +6,12 @@ import shutil
 import uuid
 from pathlib import Path
 
-from overread.core.disk import sha256_of, write_atomically
+from overread.core.disk import make_folder, sha256_of, write_atomically
 from overread.errors import InputError
 
 
 class Artefacts:
-    """A folder in which each file is stored under its SHA-256."""
+    """A folder in which each file is stored under its SHA-256. The folder's parent must exist."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -21,9 +21,9 @@ class Artefacts:
         if target.exists():
             return
         if isinstance(content, bytes):
-            write_atomically(target, content)
+            write_atomically(target, content, within=self._root.parent)
         else:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(target.parent, self._root.parent)
             Path(shutil.copyfile(content, target.with_name(f".{uuid.uuid4().hex}.partial"))).replace(target)
 
     def path(self, sha256: str) -> Path:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +23,6 @@ FILES = "private/files.jsonl"
 # Only in a public half that was shared alone.
 PUBLIC_FILES = "public/files.jsonl"
 PARTS = (MANIFEST, "public", "private")
-
-log = logging.getLogger(__name__)
 
 
 class Case(Record):
@@ -97,10 +94,8 @@ def read_manifest(root: Path) -> Manifest:
 
 
 def require_trusted_links(root: Path) -> None:
-    """Overread makes no symbolic links, so any that leads out of a benchmark needs the user's consent."""
-    links = consent.outward_links(root, PARTS) if (root / MANIFEST).is_file() else {}
-    if links and not consent.given(consent.key_of_links(links)):
-        raise consent.refusal(root, "holds symbolic links to places outside itself", links.values())
+    if (root / MANIFEST).is_file():
+        consent.require_trusted_links(root, PARTS)
 
 
 def is_restricted(root: Path) -> bool:
@@ -148,14 +143,9 @@ class Benchmark:
             return Files(self.root, (entry.model_copy(update={"sources": ()}) for entry in listed))
         entries = load_lines(FileEntry, self.root / FILES)
         files = Files(self.root, entries)
-        if not any(entry.sources for entry in entries) or consent.given(self.manifest.hashes[FILES]):
-            return files
-        if not consent.predates_records(self.root / FILES):
+        if any(entry.sources for entry in entries) and not consent.given(self.manifest.hashes[FILES]):
             raise consent.refusal(self.root, "names files outside itself, in", files.source_folders())
-        # Whoever listed a file's hash knew its content already.
-        what = "names files outside itself, which are hashed at every use until you trust it. They are in"
-        log.info("%s", consent.refusal(self.root, what, files.source_folders()))
-        return Files(self.root, entries, rehash=True)
+        return files
 
     def items(self, case_type: type[C], reference_type: type[R]) -> list[Item[C, R]]:
         """Every case with its reference, in the stored order."""

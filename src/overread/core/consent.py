@@ -1,18 +1,22 @@
-"""The user's consent that a benchmark may read outside its folder.
+"""The user's consent to what a benchmark or a run names outside its folder: files, links and models.
 
-It is recorded in the user's data folder, since anything inside a benchmark can be written by whoever sent it.
+It is recorded in the user's data folder, since anything inside a benchmark or a run can be written by whoever sent it.
 """
 
 import hashlib
 import os
 import shlex
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from overread.errors import InputError, some
 
-_FIRST_USE = "since"
+# A client passes the consents that it relied on to its workers, which may not share its data folder.
+relied_on: set[str] = set()
+from_client: set[str] = set()
 
 
 def _records() -> Path:
@@ -23,32 +27,42 @@ def _records() -> Path:
         return Path(os.devnull)
 
 
-def begin_records() -> None:
-    """Note when this user's records began. Raises `OSError` where the data folder cannot be written."""
-    _records().mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        (_records() / _FIRST_USE).touch(exist_ok=False)
+def _spare_records() -> Path:
+    """Where the records go if the data folder cannot be written, as in many containers."""
+    return Path(tempfile.gettempdir(), f"overread-trusted-{os.getuid()}")
+
+
+def _is_private(folder: Path) -> bool:
+    with suppress(OSError):
+        status = folder.lstat()
+        return status.st_uid == os.getuid() and status.st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700
+    return False
 
 
 def give(key: str) -> None:
-    """Record a consent. Each is an empty file, so that no lock is needed on a shared file system."""
-    begin_records()
-    (_records() / key).touch()
+    """Record a consent, or raise `OSError`. Each is an empty file, so that a shared file system needs no lock."""
+    try:
+        _records().mkdir(parents=True, exist_ok=True)
+        (_records() / key).touch()
+    except OSError:
+        _spare_records().mkdir(mode=0o700, exist_ok=True)
+        if not _is_private(_spare_records()):
+            raise
+        (_spare_records() / key).touch()
 
 
 def given(key: str) -> bool:
-    return os.access(_records() / key, os.F_OK)
+    found = key in from_client or os.access(_records() / key, os.F_OK)
+    if found := found or (_is_private(_spare_records()) and os.access(_spare_records() / key, os.F_OK)):
+        relied_on.add(key)
+    return found
 
 
-def predates_records(listing: Path) -> bool:
-    """Whether this user had the file before consents were first recorded. A copy cannot fake its change time."""
-    with suppress(OSError):
-        begin_records()
-    status = listing.stat()
-    if hasattr(os, "getuid") and status.st_uid != os.getuid():
-        return False
-    first_use = _records() / _FIRST_USE
-    return not os.access(first_use, os.F_OK) or status.st_ctime_ns <= first_use.stat().st_mtime_ns
+def require_trusted_links(root: Path, parts: Iterable[str]) -> None:
+    """Overread makes no symbolic links, so any that leads out of a benchmark or a run needs the user's consent."""
+    links = outward_links(root, parts)
+    if links and not given(key_of_links(links)):
+        raise refusal(root, "holds symbolic links to places outside itself", links.values())
 
 
 def outward_links(root: Path, parts: Iterable[str]) -> dict[str, Path]:

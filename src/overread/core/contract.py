@@ -123,6 +123,8 @@ class PlayHooks:
     results_from: Literal["cases", "references", "services"] = "cases"
     # A file or folder, named in the options, whose code the tools run. A replay asks for consent first.
     outside_code: str | None = None
+    # The models that scoring loads because the options name them. Someone else's run needs consent for them.
+    scoring_models: Sequence[str] = ()
     # Whether the artefact with this name is an image, which a bundle then withholds.
     holds_pixels: Callable[[str], bool] = lambda artefact: False
 

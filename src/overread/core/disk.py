@@ -20,11 +20,14 @@ def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
-    """Replace `path` in one step, once the new content is on the disk. Text may come in pieces."""
+def write_atomically(path: Path, content: bytes | str | Iterable[str], *, within: Path | None = None) -> None:
+    """Replace `path` in one step, once the new content is on the disk. Text may come in pieces.
+
+    Missing folders are made, but only below `within` if it is given.
+    """
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with _created(partial) as file:
+        with _created(partial, within) as file:
             for piece in (content,) if isinstance(content, bytes | str) else content:
                 file.write(piece.encode() if isinstance(piece, str) else piece)
             file.flush()
@@ -38,12 +41,33 @@ def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
         raise
 
 
-def _created(path: Path) -> BinaryIO:
+def _created(path: Path, within: Path | None) -> BinaryIO:
     try:
         return path.open("wb")
     except (FileNotFoundError, NotADirectoryError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent, within)
         return path.open("wb")
+
+
+def make_folder(folder: Path, within: Path | None) -> None:
+    """Make `folder` and its parents. `within` itself is never made, since it may have been renamed meanwhile."""
+    if within is None:
+        folder.mkdir(parents=True, exist_ok=True)
+    elif folder != within:
+        make_folder(folder.parent, within)
+        folder.mkdir(exist_ok=True)
+
+
+def place_of(descriptor: int, last_known: Path) -> Path | None:
+    """Where an open folder is now. It is None if the folder was deleted, or the system cannot say where it went."""
+    with suppress(OSError):
+        if os.path.samestat(os.fstat(descriptor), last_known.stat()):
+            return last_known
+    with suppress(OSError):
+        place = Path(f"/proc/self/fd/{descriptor}").readlink()
+        if os.path.samestat(os.fstat(descriptor), place.stat()):
+            return place
+    return None
 
 
 def sha256_of(paths: Iterable[Path]) -> str:

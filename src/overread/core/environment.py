@@ -45,7 +45,8 @@ class EpisodeOver(BaseException):
 class Recorder(Protocol):
     """Keeps what must outlive an episode that is interrupted."""
 
-    artefacts: Artefacts
+    @property
+    def artefacts(self) -> Artefacts: ...
 
     def keep_frame(self, frame: Frame) -> None: ...
 

@@ -34,9 +34,7 @@ class FileEntry(Record):
 class Files:
     """Finds a benchmark's files by their opaque names, and refuses any that has changed."""
 
-    def __init__(self, root: Path, entries: Iterable[FileEntry], *, rehash: bool = False) -> None:
-        """With `rehash`, a file that was left in place is hashed even if its size and time are unchanged."""
-        self._rehash = rehash
+    def __init__(self, root: Path, entries: Iterable[FileEntry]) -> None:
         self._root = root
         self._entries = {entry.name: entry for entry in entries}
         self._verified: dict[str, tuple[Path, ...]] = {}
@@ -44,7 +42,7 @@ class Files:
     def public(self) -> "Files":
         """The same lookup without the private files. This is all that an environment gets."""
         entries = (entry for name, entry in self._entries.items() if name.startswith("public/"))
-        return Files(self._root, entries, rehash=self._rehash)
+        return Files(self._root, entries)
 
     def source_folders(self) -> list[Path]:
         """The folders of the files that were left in place. Their labels may lie beside them."""
@@ -72,7 +70,7 @@ class Files:
             paths = tuple(sorted(inside.glob("[!.]*"))) if inside.is_dir() else (inside,)
         try:
             found = tuple(map(Source.of, paths))
-            untouched = bool(entry.sources) and found == entry.sources and not self._rehash
+            untouched = bool(entry.sources) and found == entry.sources
             # Reading a pipe or a device might never end.
             if untouched or (all(path.is_file() for path in paths) and sha256_of(paths) == entry.sha256):
                 return paths

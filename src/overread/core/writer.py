@@ -136,15 +136,12 @@ class BenchmarkWriter:
 
     def _record_consent(self, listing: str) -> None:
         """Record consent to the files that the user named in this import. Failing to do so only gives a warning."""
-        in_place = any(entry.sources for entry in self._files.values())
         try:
-            consent.begin_records()
-            if in_place:
+            if any(entry.sources for entry in self._files.values()):
                 consent.give(listing)
         except OSError as error:
-            if in_place:
-                fix = "Set XDG_DATA_HOME to a folder of yours, and run `overread trust`."
-                log.warning("This import cannot be noted in %s (%s). %s", error.filename, error.strerror, fix)
+            fix = "Set XDG_DATA_HOME to a folder of yours, and run `overread trust`."
+            log.warning("This import cannot be noted in %s (%s). %s", error.filename, error.strerror, fix)
 
     def _move_file_by_file(self) -> None:
         """Write over the same benchmark, which mends damaged or moved files and keeps those that the user added."""

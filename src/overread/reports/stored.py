@@ -9,8 +9,9 @@ from overread.core.records import each_line, load
 from overread.core.results import Delivery, Results, TaskResults
 from overread.errors import InputError
 from overread.runner.aggregation import case_metrics, case_value
-from overread.runner.folder import RESULTS, SCORES, RunFolder, RunRecord
+from overread.runner.folder import RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import RunRecord
 from overread.runner.scoring import ScoreRow, SharedValues
 
 
@@ -59,8 +60,8 @@ class StoredRun:
         return next((row.score.verdict for row in self.rows if row.score.verdict), "correct")
 
     def _result_file(self, name: str) -> Path:
+        self.folder.record()  # This refuses a folder that is no run, or whose links lead outside.
         if not (path := self.folder.root / name).is_file():
-            self.folder.record()  # A folder that is no run at all has a better message.
             fix = "Repeat its `run` command to finish it, or score what it has with `overread rescore`."
             raise InputError("has no results yet", file=self.folder.root, fix=fix)
         return path

@@ -72,9 +72,19 @@ def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable
         n=len(scored),
         unscored=unscored,
         status="incomplete" if unscored else "complete",
-        unscored_as_zero=rounded(metric.over([row.score for row in applicable])) if unscored else None,
+        unscored_as_zero=rounded(metric.over([_or_zero(metric, row.score) for row in applicable]))
+        if unscored
+        else None,
         unit=metric.unit,
     )
+
+
+def _or_zero(metric: Metric, score: Score) -> Score:
+    """An unscored case earns nothing, whatever part of its value was known. A penalty or a tally stays as it is."""
+    value = score.values[metric.key]
+    if is_scored(metric, score) or isinstance(value, list) or not metric.higher_is_better:
+        return score
+    return score.model_copy(update={"values": {metric.key: min(value, 0.0)}})
 
 
 def is_scored(metric: Metric, score: Score) -> bool:

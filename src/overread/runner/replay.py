@@ -25,8 +25,9 @@ from overread.core.results import Results
 from overread.core.scene import Tool
 from overread.errors import InputError
 from overread.runner.concurrency import run_to_end
-from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder, Settings
+from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.record import Settings
 from overread.runner.results import score_run
 from overread.runner.scoring import ScoreRow
 
@@ -144,7 +145,7 @@ class _EpisodeChecker:
             return None
         # A submission may tell of calls that were made elsewhere, with other tools.
         repeatable = self._reproducible and not (self._submitted and recorded.steps)
-        found = _repeat_episode(self._plan, planned, recorded, self._settings) if repeatable else None
+        found = repeat_episode(self._plan, planned, recorded, self._settings) if repeatable else None
         if found := found or self._files(recorded):
             return found.model_copy(update={"episode": planned.id})
         self.repeated += repeatable
@@ -182,7 +183,7 @@ class _EpisodeChecker:
         return None
 
 
-def _repeat_episode(plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> Discrepancy | None:
+def repeat_episode(plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> Discrepancy | None:
     """Repeat the recorded actions in a fresh environment, and return the first difference."""
     found = _Repetition(plan, planned, recorded, settings).difference(brief_before=0)
     if found and found.step == 0 and not recorded.replies:

@@ -1,14 +1,16 @@
 """Scoring a whole run, and writing its `results.json`, `scores.jsonl` and `cases.csv`."""
 
 import logging
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache
 from typing import Any
 
-from overread.agents.endpoints import Secrets
+from overread.agents.endpoints import Secrets, described
 from overread.agents.models import open_model
+from overread.core import consent
 from overread.core.contract import Played
 from overread.core.episode import Fault
 from overread.core.model import Model, ModelSettings, Pace
@@ -18,8 +20,9 @@ from overread.core.submission import answer_text
 from overread.errors import InputError
 from overread.runner.aggregation import case_metrics, case_value, grouped, summarise
 from overread.runner.delivery import delivery_notes, delivery_of
-from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder, RunRecord
+from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import RunRecord
 from overread.runner.scoring import (
     ORACLE,
     RUN,
@@ -102,7 +105,7 @@ async def score_run(
     judge: Model | None,
     map_batches: MapBatches | None = None,
 ) -> Results:
-    """Score every episode and write the results. Without `judge`, the recorded one is opened if it is needed."""
+    """Score every episode and write the results. Without `judge`, the recorded one is opened if it is the user's."""
     map_batches = map_batches or in_process(plan, folder, record.judge, at_once=pace.concurrency)
     collector, verdicts = ScoreCollector(plan), VerdictCache(folder, record.judge)
 
@@ -112,7 +115,10 @@ async def score_run(
 
     await map_batches(run_batches(plan), take)
     if record.judge and verdicts.open_questions:
-        await _ask_judge(verdicts, judge, record.judge, pace)
+        if judge or consent.given(record.judge_key):
+            await _ask_judge(verdicts, judge, record.judge, pace)
+        else:
+            _warn_of_unasked_judge(folder, record.judge)
         await map_batches(rescoring_batches(list(collector.waiting), verdicts.failed), take)
     collector.settle()
     rows = collector.rows
@@ -138,6 +144,15 @@ def write_unscored_results(plan: Plan, folder: RunFolder, record: RunRecord) -> 
     )
     folder.write(RESULTS, results)
     return results
+
+
+def _warn_of_unasked_judge(folder: RunFolder, judge: ModelSettings) -> None:
+    log.warning(
+        "Only cached verdicts were used. The run names the judge %r, and nothing shows that you chose it. Name a judge "
+        "with --judge, or let this one have your key and the references with: overread trust %s",
+        described(judge),
+        shlex.quote(str(folder.root)),
+    )
 
 
 async def _ask_judge(verdicts: VerdictCache, judge: Model | None, settings: ModelSettings, pace: Pace) -> None:
@@ -193,7 +208,7 @@ def _played(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow]) -> Iterator
 def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, notes: Sequence[str]) -> dict[str, Any]:
     """The fields of the results that need no scores."""
     manifest, settings, total = plan.benchmark.manifest, record.settings, len(plan.episodes)
-    notes = [*notes, *(record.outside.notes if record.outside else ())]
+    notes = [*notes, *(record.outside.notes if record.outside else ()), *map(str, record.corrections)]
     if len(plan.items) < manifest.cases:
         notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
     if settings.repeats > 1:

@@ -2,18 +2,19 @@
 
 import errno
 import os
-import resource
 import signal
 import subprocess
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, Self
 
+from overread.core.disk import is_full_disk
+from overread.core.scene import ToolError
 from overread.errors import Unavailable
 from overread.sandbox.process import CommandOutcome, DiskLimit, Limit, ThrottledCheck, process_limit_exceeded, supervise
 from overread.sandbox.settings import (
@@ -93,6 +94,17 @@ class Sandbox(ABC):
         """The public data and the workspace, as code sees them."""
         return self._visible_path(DATA), self._visible_path(WORKSPACE)
 
+    @contextmanager
+    def blaming_overflow(self) -> Iterator[None]:
+        """Turn a full disk into the agent's own error, if its files have passed their limit."""
+        try:
+            yield
+        except Unavailable as fault:
+            if fault.reason != "disk_full" or not self._disk.passed:
+                raise
+            limit = self.settings.workspace_mb
+            raise ToolError(f"The files take more than the {limit} MB allowed, and have filled the disk.") from fault
+
     def _visible_path(self, place: str) -> str:
         return place if self.confined else str(self._folders[place])
 
@@ -114,7 +126,7 @@ class Sandbox(ABC):
             except OSError as error:
                 if error.errno == errno.E2BIG:
                     return CommandOutcome(126, "", "The command is too long. Put it in a file.")
-                raise Unavailable("sandbox", str(error)) from error
+                raise Unavailable("disk_full" if is_full_disk(error) else "sandbox", str(error)) from error
 
     def describe(self) -> str:
         """The sandbox's resources and limits, as sentences for an agent's brief."""
@@ -163,6 +175,7 @@ class Sandbox(ABC):
 
             def exceeded() -> Limit | None:
                 self._require_open()
+                self._disk.watch_host()
                 return "time" if time.monotonic() > deadline else processes() or disk()
 
             try:
@@ -170,7 +183,7 @@ class Sandbox(ABC):
             finally:
                 if process.poll() is None:
                     self._kill(process)
-        full = self._disk.after_command(began_ns=began_ns, failed=outcome.exit_code != 0)
+        full = self._disk.after_command(outcome, began_ns=began_ns)
         return replace(outcome, limit=outcome.limit or full or self._limit_from_exit(outcome))
 
     def _process_limit(self, pid: int) -> Limit | None:
@@ -189,8 +202,7 @@ class Sandbox(ABC):
 
     def _launcher(self, argv: Sequence[str], *, setup: str = "") -> list[str]:
         """A shell that reports the start, sets the kernel's limits and waits for `argv`."""
-        hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-        most = self._disk.file_bytes if hard == resource.RLIM_INFINITY else min(self._disk.file_bytes, hard)
+        most = self._disk.allowed_file_bytes
         # If Overread died before this started, nobody reads the byte and the command does not run.
         # The highest OOM score makes the kernel take the command, not Overread, when the machine runs out.
         script = (

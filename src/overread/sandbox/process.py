@@ -4,9 +4,13 @@ Limits are measured from outside. The kernel's limit on processes exempts root, 
 address space, of which torch reserves a lot.
 """
 
+import errno
+import math
 import os
+import resource
 import selectors
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +20,7 @@ from typing import Literal
 
 import psutil
 
+from overread.core.disk import is_full_disk
 from overread.errors import Unavailable
 from overread.sandbox import tree
 from overread.sandbox.settings import MB, SandboxSettings
@@ -26,6 +31,8 @@ _TAIL_BYTES = 16_000
 MOST_OUTPUT_BYTES = 64 * MB
 KILLED = 137
 _TICK_SECONDS = 0.02
+# A disk with less room than the first is full. Below the second, a command can fill it and tidy up between two looks.
+_FULL_BYTES, _NEARLY_FULL_BYTES = 64 << 10, 256 * MB
 
 
 @dataclass(frozen=True)
@@ -151,22 +158,66 @@ class DiskLimit:
         self._folders = folders
         self._settings = settings
         self._before = tree.DiskUsage(0, 0, measurable=True)
+        self._least_room = math.inf
 
     @property
     def file_bytes(self) -> int:
         """The size at which the kernel stops a file of the next command."""
-        full = self._before.total > self._settings.workspace_mb * MB
-        return MB if full else min(self._settings.file_mb, self._settings.workspace_mb) * MB
+        return MB if self.passed else min(self._settings.file_mb, self._settings.workspace_mb) * MB
+
+    @property
+    def allowed_file_bytes(self) -> int:
+        """`file_bytes`, or the host's own limit if that is lower."""
+        hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+        return self.file_bytes if hard == resource.RLIM_INFINITY else min(self.file_bytes, hard // 1024 * 1024)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the folders held more than they may after the last command."""
+        return self._before.total > self._settings.workspace_mb * MB
+
+    def watch_host(self) -> None:
+        """Note how little room the host's disk has. This is cheap, so it is called throughout a command."""
+        with suppress(OSError):
+            status = os.statvfs(self._folders[0])
+            if status.f_blocks:  # Some file systems report no sizes.
+                room = 0 if status.f_files and not status.f_favail else status.f_bavail * status.f_frsize
+                self._least_room = min(self._least_room, room)
 
     def exceeded(self) -> Limit | None:
         return "disk" if self._over(tree.usage(self._folders)) else None
 
-    def after_command(self, *, began_ns: int, failed: bool) -> Limit | None:
-        """Measure after a command, and say whether it reached the limit on one file or on all of them."""
+    def after_command(self, outcome: CommandOutcome, *, began_ns: int) -> Limit | None:
+        """Measure after a command, and say whether it reached the limit on one file or on all of them.
+
+        Raises `Unavailable` if it kept within them, and the host ran out of room all the same.
+        """
         now = tree.usage(self._folders, since_ns=began_ns)
+        failed = outcome.exit_code != 0
         over = self._over(now) or (failed and now.largest >= self.file_bytes)
-        self._before = now
-        return "disk" if over else None
+        cut_by_host = failed and self.allowed_file_bytes == now.largest < self.file_bytes
+        self.watch_host()
+        self._before, room, self._least_room = now, self._least_room, math.inf
+        if over or self.passed or outcome.limit == "disk":
+            return "disk" if over else None
+        if cut_by_host:
+            raise Unavailable("disk_full", f"this machine allows files of only {now.largest:,} bytes (ulimit -f)")
+        # What a command prints is the agent's word, so it counts only where the disk was seen to be nearly full.
+        complained = os.strerror(errno.ENOSPC) in outcome.stdout + outcome.stderr
+        short = room < min(_NEARLY_FULL_BYTES, self._settings.workspace_mb * MB - now.total)
+        if room < _FULL_BYTES or (complained and short) or not self._takes_a_write():
+            fix = "Make room there, or set TMPDIR to a larger disk."
+            raise Unavailable("disk_full", f"the disk of {self._folders[0].parents[1]} ran out of room. {fix}")
+        return None
+
+    def _takes_a_write(self) -> bool:
+        """A quota does not show in the free space, so a small file is written beside the agent's folders."""
+        try:
+            with tempfile.TemporaryFile(dir=self._folders[0].parent) as file:
+                file.write(bytes(min(_FULL_BYTES, self.allowed_file_bytes)))
+        except OSError as error:
+            return not is_full_disk(error)
+        return True
 
     def _over(self, now: tree.DiskUsage) -> bool:
         grown = now.total > max(self._settings.workspace_mb * MB, self._before.total)

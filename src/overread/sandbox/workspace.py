@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Self
 
+from overread.core.disk import is_full_disk
 from overread.core.records import storable
 from overread.core.scene import ToolError
 from overread.errors import Unavailable
@@ -22,7 +23,7 @@ from overread.sandbox.activity import Activity, EventKind, Watch, activity_betwe
 from overread.sandbox.settings import DATA, WORKSPACE
 
 _MOST_FILES = 100_000
-_HARNESS_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO, errno.ENOSPC, errno.EDQUOT)
+_HARNESS_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO)
 
 
 class _MissingFile(ToolError):
@@ -143,8 +144,10 @@ class Workspace:
                     _require_regular(path, os.fstat(fd))
                     yield file
         except OSError as error:
-            if error.errno in _HARNESS_FAULTS:
-                raise Unavailable("sandbox", f"{path}: {error.strerror}") from error
+            if is_full_disk(error) or error.errno in _HARNESS_FAULTS:
+                raise Unavailable(
+                    "disk_full" if is_full_disk(error) else "sandbox", f"{path}: {error.strerror}"
+                ) from error
             if error.errno in (errno.ENOENT, errno.ENOTDIR) and not writing:
                 raise _MissingFile(f"{path} does not exist.") from error
             raise ToolError(f"{path} cannot be {'written' if writing else 'read'}: {error.strerror}.") from error

@@ -25,12 +25,13 @@ from overread.compiler.checking import ItemAudit, ItemClaim
 from overread.compiler.locking import Lock, PortableNames, portable
 from overread.compiler.sources.annotations import Annotations, Field
 from overread.compiler.specification import Sampling, Specification, specification_text
-from overread.core.benchmark import Description, Provenance
+from overread.core.benchmark import Case, Description, Provenance
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter, opaque_id
 from overread.datasets.questions import QACaseWriter, SourceQuestion
 from overread.errors import InputError, some
 from overread.metrics.boxes import Box
+from overread.suites.qa.types import QACase
 
 # After this many failed draws, all candidates of the failing tasks are audited at once, which keeps the time linear.
 _REDRAWS = 3
@@ -43,9 +44,18 @@ Size = tuple[int, int]
 
 
 def assemble(
-    spec: Specification, annotations: Annotations, lock: Lock, sampling: Sampling, writer: BenchmarkWriter
+    spec: Specification,
+    annotations: Annotations,
+    lock: Lock,
+    sampling: Sampling,
+    writer: BenchmarkWriter,
+    kept: Mapping[str, Case] | None = None,
 ) -> tuple[Description, BuildReport]:
-    """Add the items and the private records to `writer`. `sampling` replaces the specification's."""
+    """Add the items and the private records to `writer`. `sampling` replaces the specification's.
+
+    `kept` are the cases of an earlier build, by source id. They are made again, with the answers that they have now.
+    """
+    kept = kept or {}
     used = spec.model_copy(update={"sampling": sampling})
     if not lock.images:
         fix = "Give their folder as `images` under `sources`, or plan again with --images."
@@ -54,7 +64,7 @@ def assemble(
     if spec.suite == "study":
         from overread.compiler.studies import add_studies
 
-        description = add_studies(used, annotations, writer)
+        description = add_studies(used, annotations, writer, kept)
         counts = Counter(reference.task for reference in writer.references)
         tasks = [
             TaskReport(id=task.id, type=task.type, items=counts[task.id], eligible=lock.eligible[task.id])
@@ -63,18 +73,22 @@ def assemble(
         left_out = Counter(writer.left_out.values())
         notes = [f"Left out ({count}): {reason}" for reason, count in left_out.most_common()]
     else:
-        made = _AuditedItems(used, annotations, lock.images)
+        made = _AuditedItems(used, annotations, lock.images, kept)
         made.write(writer)
         description = Description(name=spec.name, suite="qa", provenance=Provenance(importer="compiler"))
         tasks = list(made.reports())
         faults.update(entry.fault for entry in made.quarantine.values())
-        notes = _notes(tasks, sampling)
+        notes = [] if kept else _notes(tasks, sampling)
         if made.quarantine and not writer.references:
             first = next(iter(made.quarantine.values()))
             raise InputError(f"every item failed the audit, as {first.source_id} did: {first.reason}")
     if not writer.references:
         skipped = [f"{reason} ({count})" for task in tasks for reason, count in task.skipped.items()]
         raise InputError(f"no item can be made. {some(skipped or notes)}")
+    if lost := sorted(kept.keys() - {reference.source_id for reference in writer.references}):
+        raise InputError(
+            f"no longer yields {len(lost)} of the cases to keep: {some(lost)}", fix="Build without --keep-cases."
+        )
     names = PortableNames(spec.sources)
     report = BuildReport(
         specification=lock.specification,
@@ -108,12 +122,15 @@ def _notes(tasks: Sequence[TaskReport], sampling: Sampling) -> list[str]:
 class _AuditedItems:
     """The items of a `qa` specification that pass the audit. `image_hashes` are the files' hashes, by unit id."""
 
-    def __init__(self, spec: Specification, annotations: Annotations, image_hashes: Mapping[str, str]) -> None:
+    def __init__(
+        self, spec: Specification, annotations: Annotations, image_hashes: Mapping[str, str], kept: Mapping[str, Case]
+    ) -> None:
         self._spec = spec
+        self._kept = kept
         self._names = PortableNames(spec.sources)
         self._pools = [CandidatePool.of(task, annotations) for task in spec.tasks]
         self._audit = ItemAudit(spec)
-        self._wording = _QuestionWriter(spec, annotations, self._audit.size_of)
+        self._wording = _QuestionWriter(spec, annotations, self._audit.size_of, kept)
         self.quarantine: dict[str, Quarantined] = {}
         # Copies of one file are all audited, since the one that is drawn could contradict one that is not.
         copies = Counter(image_hashes.values())
@@ -127,7 +144,7 @@ class _AuditedItems:
         failed_draws = 0
         while True:
             before = len(self.quarantine)
-            drawn = draw(self._pools, self._spec.sampling, barred=self.quarantine)
+            drawn = draw(self._pools, self._spec.sampling, barred=self.quarantine, kept=self._kept)
             passed = {pool.task.id: self._audit_candidates(pool, drawn[pool.task.id]) for pool in self._pools}
             if len(self.quarantine) == before:
                 return passed
@@ -201,7 +218,14 @@ class _AuditedItems:
 class _QuestionWriter:
     """Gives each candidate its template, its order of options and its private subgroups."""
 
-    def __init__(self, spec: Specification, annotations: Annotations, size_of: Callable[[Path], Size | None]) -> None:
+    def __init__(
+        self,
+        spec: Specification,
+        annotations: Annotations,
+        size_of: Callable[[Path], Size | None],
+        kept: Mapping[str, Case],
+    ) -> None:
+        self._kept = kept
         self._seed = spec.sampling.seed
         self._size_of = size_of
         rejected = {rejection.field for rejection in spec.rejected}
@@ -227,10 +251,15 @@ class _QuestionWriter:
             order = sorted(set(options) - {candidate.answer}, key=lambda option: rank(seed, source_id, option))
             if candidate.answer in options:
                 order.insert(positions[source_id], candidate.answer)
+            text = self._filled(task.items.templates[templates[source_id]], candidate, image)
+            if isinstance(earlier := self._kept.get(source_id), QACase):
+                wordings = (self._filled(template, candidate, image) for template in task.items.templates)
+                text = earlier.question if earlier.question in wordings else text
+                order = list(earlier.options) if set(earlier.options) == set(order) else order
             question = SourceQuestion(
                 source_id=source_id,
                 type=task.protocol.response,
-                text=self._filled(task.items.templates[templates[source_id]], candidate, image),
+                text=text,
                 images=(image,),
                 answer=candidate.answer,
                 options=tuple(order),

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import floor
@@ -62,8 +62,15 @@ def _round_robin(queues: Iterable[Iterable[str]]) -> Iterator[str]:
         active = remaining
 
 
-def draw(pools: Sequence[CandidatePool], sampling: Sampling, *, barred: Container[str] = ()) -> dict[str, list[str]]:
-    """The source ids of each task's items. A task that runs out of usable images passes its share to the others."""
+def draw(
+    pools: Sequence[CandidatePool], sampling: Sampling, *, barred: Container[str] = (), kept: Collection[str] = ()
+) -> dict[str, list[str]]:
+    """The source ids of each task's items. A task that runs out of usable images passes its share to the others.
+
+    With `kept`, the source ids of an earlier build, those are taken instead of a new draw.
+    """
+    if kept:
+        return {p.task.id: [name for name in p.candidates if name in kept and name not in barred] for p in pools}
     by_id = {pool.task.id: pool for pool in sorted(pools, key=lambda pool: pool.task.id)}
     load: Counter[str] = Counter()
     drawn: dict[str, list[str]] = {task: [] for task in by_id}

@@ -22,7 +22,7 @@ from overread.core.episode import Usage
 from overread.core.model import ModelSettings
 from overread.core.records import Stored, parse
 from overread.errors import InputError, some
-from overread.runner.folder import Settings
+from overread.runner.record import Settings
 
 BUNDLE_MANIFEST = "bundle.json"
 WITHHELD = "[withheld]"

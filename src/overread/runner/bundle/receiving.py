@@ -27,8 +27,9 @@ from overread.runner.bundle import (
     without_text,
 )
 from overread.runner.bundle.packing import restore_references, shown_in
-from overread.runner.folder import ARTEFACTS, RECORD, BundleOrigin, RunFolder, RunRecord
+from overread.runner.folder import ARTEFACTS, RECORD, RunFolder
 from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.record import BundleOrigin, RunRecord
 from overread.runner.scoring import VerdictCache, score_episode
 
 log = logging.getLogger(__name__)

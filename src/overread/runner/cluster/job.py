@@ -10,12 +10,14 @@ from pathlib import Path
 
 from overread.agents.endpoints import Secrets, without_secrets
 from overread.agents.function import agent_code, agent_name, load_agent
+from overread.core import consent
 from overread.core.environment import Agent
 from overread.core.model import ModelSettings, Pace
 from overread.errors import InputError, missing_extra
 from overread.runner.episodes import named_agent
-from overread.runner.folder import RunFolder, Settings, package_versions
+from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
+from overread.runner.record import Settings, package_versions
 from overread.runner.results import CONTROL_AGENTS
 
 _KEY_ADVICE = "No key is sent to workers: set it in their environment, and read it from there."
@@ -76,10 +78,19 @@ class Job:
     pace: Pace
     versions: dict[str, str]
     agent: WorkerAgent | None
+    consents: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, plan: Plan, folder: RunFolder, pace: Pace, agent: WorkerAgent | None) -> "Job":
-        return cls(folder.root.resolve(), plan.benchmark.root, Path.cwd(), pace, package_versions(), agent)
+        return cls(
+            folder.root.resolve(),
+            plan.benchmark.root,
+            Path.cwd(),
+            pace,
+            package_versions(),
+            agent,
+            frozenset(consent.relied_on),
+        )
 
     def require_versions(self) -> None:
         """Refuse a worker whose packages differ from the client's, since the run records the client's versions."""

@@ -23,9 +23,9 @@ from overread.core.judge import Question
 from overread.errors import InputError
 from overread.runner.cluster.connection import Connection
 from overread.runner.cluster.job import Job
-from overread.runner.cluster.worker import LEASES, TaskResult, do_work, join_run
+from overread.runner.cluster.worker import TaskResult, do_work, join_run
 from overread.runner.concurrency import for_each
-from overread.runner.folder import RunFolder
+from overread.runner.folder import LEASES, RunFolder
 from overread.runner.plan import Plan, PlannedEpisode
 from overread.runner.scoring import RUN, Batch, BatchScores, Entry, ScoreRow, VerdictCache, score_episode
 

@@ -23,23 +23,22 @@ import dask.config
 from distributed import Security, Worker, get_worker, secede
 
 from overread.agents import Driver
-from overread.agents.function import function_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
+from overread.core import consent
 from overread.core.artefacts import Artefacts
 from overread.core.episode import Usage
 from overread.core.frame import Frame
 from overread.core.model import Message, Model, Reply
 from overread.core.scene import Tool
 from overread.errors import InputError, Unavailable
+from overread.runner.agent_code import pinned_driver
 from overread.runner.cluster.job import Job
 from overread.runner.cluster.processes import DASK_SETTINGS, LISTENING, TIDY_SECONDS
 from overread.runner.concurrency import run_to_end
 from overread.runner.episodes import play_episode, prepare_suite
-from overread.runner.folder import ARTEFACTS, EPISODES, USAGE_LOG, VERDICTS, Role, RunFolder
+from overread.runner.folder import ARTEFACTS, EPISODES, LEASES, USAGE_LOG, VERDICTS, Role, RunFolder
 from overread.runner.scoring import Batch, BatchScores, score_batch
-
-LEASES = ".workers"
 
 _POLL_SECONDS = 0.1
 _STORAGE_ADVICE = "The run and its benchmark must be on shared storage, at the same path on every machine."
@@ -90,8 +89,11 @@ class _LeasedArtefacts(Artefacts):
 class LeasedFolder(RunFolder):
     def __init__(self, root: Path, lease: Lease) -> None:
         super().__init__(root)
-        self.artefacts = _LeasedArtefacts(root / ARTEFACTS, lease)
         self._lease = lease
+
+    @property
+    def artefacts(self) -> Artefacts:
+        return _LeasedArtefacts(self.root / ARTEFACTS, self._lease)
 
     def keep_frame(self, frame: Frame) -> None:
         self._lease.require()
@@ -139,6 +141,7 @@ class _JoinedRun(logging.Handler):
             raise InputError("it serves a run from another working folder", fix="Wait for that run to end.")
         if not others:
             self.job.enter_directory()
+        consent.from_client.update(self.job.consents)
         joined_runs[self.lease.file.name] = self
         threads = self.job.pace.concurrency
         threading.Thread(target=lambda: run_to_end(self._serve(), threads=threads), daemon=True).start()
@@ -178,7 +181,7 @@ class _JoinedRun(logging.Handler):
         if settings.model:
             model = await stack.enter_async_context(open_model(settings.model, self.job.pace))
             return model_driver(LeasedModel(model, self.lease), settings.model)
-        return function_driver(self.job.agent.load(self._plan, settings))
+        return pinned_driver(self.job.agent.load(self._plan, settings), self._folder)
 
     def play(self, episode_id: str) -> str:
         """Play an episode and return it as JSON, with this machine's keys masked."""

@@ -165,8 +165,9 @@ class ResearchScene(Scene):
         refused: dict[str, JsonValue] = {}
         for path, name in {PLAN: PLAN, FIGURE: FIGURE, **wanted}.items():
             try:
-                if found := workspace.collect(path, MOST_OUTPUT_BYTES if path in wanted else _MOST_PLAN_BYTES):
-                    kept[name] = found
+                with sandbox.blaming_overflow():
+                    if found := workspace.collect(path, MOST_OUTPUT_BYTES if path in wanted else _MOST_PLAN_BYTES):
+                        kept[name] = found
             except ToolError as error:
                 refused[name] = str(error)
         stray = [storable(path) for path in workspace.files() if path.startswith(f"{folder}/") and path not in wanted]
@@ -203,10 +204,11 @@ class ResearchScene(Scene):
 
     def _with_activity(self, run: Callable[[Any], Observation], arguments: Record) -> Observation:
         """Run a tool, and add to its result the files that were read and written meanwhile."""
-        workspace = self._open()[0]
+        workspace, sandbox = self._open()
         # What happened between calls, or in a refused one, belongs to no step.
         workspace.activity()
-        result, activity = run(arguments), workspace.activity()
+        with sandbox.blaming_overflow():
+            result, activity = run(arguments), workspace.activity()
         changes = activity.changes
         seen: Mapping[str, Any] = {
             "events": [[kind, storable(path)] for kind, path in activity.events],

@@ -124,6 +124,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             baseline=partial(baseline_agent, self._track),
             egress=[Egress("Images that the agent's code can read")] if self.options.network else [],
             reproducible=False,
+            scoring_models=self.options.scorers,
             holds_pixels=lambda name: name == FIGURE or (self._settings.track == "enhancement" and name != PLAN),
         )
 

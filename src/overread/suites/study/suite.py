@@ -113,11 +113,14 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         controls = controls_of(items, files, self._image_kind, self._settings, self.options)
+        # The controls use no MONAI bundle, so scoring never opens the folder that a run's options name.
+        plain = copy(self)
+        plain.options = self.options.model_copy(update={"bundle": None})
         if self._image_kind is not VOLUMES:
-            return controls
-        undrawn = copy(self)
+            return replace(controls, suite=plain)
+        undrawn = copy(plain)
         undrawn._image_kind = replace(VOLUMES, viewer=UndrawnViewer)
-        return replace(controls, blind_suite=undrawn)
+        return replace(controls, suite=plain, blind_suite=undrawn)
 
     def read_submission(self, path: Path) -> AnswerTable:
         def check(answers: list[Answer]) -> None:

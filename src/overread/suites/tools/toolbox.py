@@ -110,12 +110,12 @@ class ResultCache:
         if (found := self.get(key)) is not None:
             return found
         path = self._path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(exist_ok=True)  # Making its parent too would bring back a run that was renamed.
         # Two episodes that ask at once must see one result, or only one of them could be replayed.
         with FileLock(path.with_name(f".{path.stem}.lock")):
             if (found := self.get(key)) is None:
                 found = storable(make())
-                write_atomically(path, _CachedResult(text=found).model_dump_json())
+                write_atomically(path, _CachedResult(text=found).model_dump_json(), within=self._folder)
         return found
 
     def _path(self, key: object) -> Path:
