@@ -172,7 +172,7 @@ def test_runs_of_one_agent_are_told_apart_and_claim_no_certainty(tmp_path, open_
         overread.run(bench, out=tmp_path / str(limit), agent="oracle", limit=limit)
     page = open_page(overread.report([tmp_path / "2", tmp_path / "4"], out=tmp_path / "both.html"))
     assert page.locator(".labels .label", has_text="limit").all_inner_texts() == ["limit 2", "limit 4"]
-    assert page.locator('.overall [data-metric="accuracy"] .value small').last.inner_text() == "no spread"
+    assert page.locator('.overall [data-metric="accuracy"] .value small').last.inner_text().endswith("to 1.000")
 
 
 def test_a_report_replaces_only_a_report(tmp_path):

@@ -202,3 +202,15 @@ def test_submitted_answers_replay_from_cached_verdicts_without_the_judge(tmp_pat
     shutil.rmtree(run / "verdicts")
     assert "judged_accuracy" in str(overread.replay(run, benchmark=moved).difference)
     assert len(server.requests) == asked
+
+
+def test_intervals_of_an_earlier_method_are_no_difference(tmp_path):
+    overread.run(yes_no_benchmark(tmp_path), out=tmp_path / "run", agent="oracle")
+    path = tmp_path / "run/results.json"
+    results = json.loads(path.read_text())
+    results["metrics"]["accuracy"]["low"] = 1.0
+    path.write_text(json.dumps(results))
+    assert "accuracy.low" in overread.replay(tmp_path / "run").difference.detail
+    del results["interval_version"]
+    path.write_text(json.dumps(results))
+    assert overread.replay(tmp_path / "run").difference is None

@@ -136,6 +136,7 @@ def score(
     *,
     out: PathLike,
     name: str | None = None,
+    columns: Mapping[str, str] | None = None,
     judge: str | ModelSettings | None = None,
     options: Mapping[str, object] | None = None,
     pace: Pace | None = None,
@@ -148,6 +149,7 @@ def score(
         submission: The answers, in the suite's form. A .zip file is a bundle, which brings its own options and traces.
         out: The run's folder.
         name: What to call the agent in the results.
+        columns: A table's columns by role, where they are in doubt, such as `{"answer": "gpt-4o", "id": "qid"}`.
         judge: The model that gives judged metrics their verdicts.
         options: The suite's own options, such as `{"track": "B"}`.
         pace: How many episodes run at once, and on which workers.
@@ -162,20 +164,26 @@ def score(
     sent = egress.to_judge(judge, folder)
     egress.check(sent, source=opened.root, restricted=opened.manifest.restricted, allow_remote=allow_remote)
     if path.suffix.lower() == ".zip" and not path.is_dir():
+        if columns:
+            raise InputError("--column does not apply to a bundle", file=path)
         with open_bundle(path) as archive:
             received = ReceivedBundle(archive, opened, options or {}, name and outside_name(name))
             return _score_bundle(received, folder, judge, pace)
     plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).option_rules.for_submissions})
-    episodes, files, problems = submitted_episodes(plan, path)
+    submitted = submitted_episodes(plan, path, columns or {})
+    episodes, files = submitted.episodes, submitted.files
+    chosen = "".join(f", {role}={column}" for role, column in sorted((columns or {}).items()))
     settings = Settings(
         benchmark_hash=plan.benchmark.manifest.digest,
-        agent=name or f"submission {path.name}",
-        agent_code=sha256_of(files if path.is_dir() else [path])[:12],
+        agent=name or f"submission {path.name}{chosen}",
+        agent_code=sha256_of(files if path.is_dir() else [path])[:12] + chosen,
         options=plan.suite.options.model_dump(mode="json"),
     )
 
     async def work() -> Results:
-        with folder.secrets.masking(), folder.claimed(new_record(plan, folder, settings, judge, problems)) as record:
+        asked = new_record(plan, folder, settings, judge, submitted.problems)
+        asked = asked.model_copy(update={"columns": submitted.columns})
+        with folder.secrets.masking(), folder.claimed(asked) as record:
             async with maybe_model(judge, pace) as judging:
                 for file in files:
                     folder.artefacts.keep(file)

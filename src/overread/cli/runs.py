@@ -102,6 +102,10 @@ def score(
     *,
     out: flags.RunOut,
     name: Annotated[str | None, Option(help="What to call the system that made the answers.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="A column's role, as in answer=gpt-4o or id=qid. Repeatable."),
+    ] = None,
     judge: flags.Judge = None,
     judge_base_url: flags.JudgeBaseUrl = None,
     pace: flags.ScoringPace,
@@ -111,12 +115,15 @@ def score(
     json: flags.Json = False,
 ) -> None:
     """Score answers that were made elsewhere."""
+    from overread.core.options import key_and_value
+
     with working():
         results = overread.score(
             bench,
             submission,
             out=out,
             name=name,
+            columns=dict(key_and_value(pair, "--column") for pair in column or ()),
             judge=flags.judge_settings(judge, judge_base_url),
             options=flags.with_plugin_options(options, option),
             pace=pace,

@@ -48,6 +48,11 @@ class Files:
         """The folders of the files that were left in place. Their labels may lie beside them."""
         return sorted({Path(source.path).parent for entry in self._entries.values() for source in entry.sources})
 
+    def aliases(self, name: str) -> list[str]:
+        """What else identifies the file called `name`: its SHA-256, and its paths if it was left in place."""
+        entry = self._entries.get(name)
+        return [entry.sha256, *(source.path for source in entry.sources)] if entry else []
+
     def path(self, name: str) -> Path:
         """The single file called `name`."""
         [only] = self.paths(name)

@@ -93,6 +93,7 @@ class Results(Stored):
     submission: SubmissionProblems | None = None
     analyses: dict[str, Analysis] = {}
     notes: tuple[str, ...] = ()
+    interval_version: int = Field(default=1, description="How intervals were computed. 1 is the bootstrap throughout.")
 
     @property
     def complete(self) -> bool:

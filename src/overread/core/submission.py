@@ -16,6 +16,10 @@ class Answer:
     # Where a submission tells whole episodes: the fields of each of the case's, in order.
     episodes: Sequence[Mapping[str, Any]] | None = None
     files: Mapping[str, Path] = field(default_factory=dict)
+    # The column from which each of `fields` was read, where the submission is a table.
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The rest of the row, such as its question. It is never scored, but can show that the id means another case.
+    other_cells: Mapping[str, object] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)

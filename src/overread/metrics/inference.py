@@ -1,6 +1,7 @@
 """Intervals and significance tests, which treat the cases of one patient as a group.
 
 The bootstrap and the swap test work for any metric that is a function of summed per-case statistics.
+Scores from 0 to 1 need more care near those ends, which `fractions` takes.
 """
 
 import math
@@ -8,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -24,7 +24,6 @@ Value = Callable[[NDArray[np.float64]], float]
 _CHUNK_CELLS = 2_000_000  # 16 MB of weights, or of sums
 _MOST_LEFT_OUT = 5000  # With more groups, leaving each out would cost more than resampling, and change little.
 _ROUNDING = 1e-11  # Relative. Sums of the same terms in another order differ by far less.
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def cluster_interval(
@@ -38,7 +37,7 @@ def cluster_interval(
     """The 95% interval of `value(statistics.sum(axis=0))`, from resampling whole groups.
 
     `statistics` is [cases, d], dense or sparse, and `groups` names each case's patient or image.
-    This is the expanded BCa interval. Correcting for bias and skew keeps it honest near a metric's ends.
+    This is the expanded BCa interval. It corrects for bias and skew, but has no width if all groups score alike.
     A plain one is also too narrow when groups are few, so its tails move out as Student's t does,
     from 2.5% to 2.1% at 50 groups and to 0.9% at 10. It always holds the value itself.
 
@@ -120,22 +119,6 @@ def _expanded_quantile(groups: int) -> float:
     from scipy.special import stdtrit
 
     return math.sqrt(groups / (groups - 1)) * float(stdtrit(groups - 1, 0.975))
-
-
-def clustered_share(hits: NDArray[np.bool_], groups: NDArray[np.intp]) -> tuple[float, float, float] | None:
-    """The share of `hits`, with Wilson's 95% interval on the effective sample size. It has width even at 0 and 1.
-
-    `groups` numbers each case's patient. With one case a patient, this is the plain Wilson interval.
-    """
-    if not len(hits):
-        return None
-    share, sizes = float(hits.mean()), np.bincount(groups)
-    variance = float(((np.bincount(groups, hits) - share * sizes) ** 2).sum()) / len(hits) ** 2
-    # If patients do not differ at all, the cases of each are taken to be perfectly correlated.
-    effective = share * (1 - share) / variance if variance > 1e-18 else len(hits) ** 2 / float((sizes**2).sum())
-    pull = _Z**2 / min(effective, len(hits))
-    centre, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return share, max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def value_text(estimate: Estimate) -> str:
 def interval_text(estimate: Estimate) -> str:
     if estimate.low is None:
         return ""
-    # Resampling cases that all scored alike gives an interval without width, which would read as certainty.
+    # A metric with a unit has no known range. If its cases all score alike, their interval has no width.
     return "no spread" if estimate.low == estimate.high else f"{figure(estimate.low)} to {figure(estimate.high)}"
 
 
@@ -111,6 +111,9 @@ class MetricLine:
     @property
     def against_floor(self) -> str:
         """Where the interval lies against the floor, in words."""
+        # The floor covers every case, so a score over only some of them is not held against it.
+        if self.estimate.status != "complete":
+            return ""
         low, high = self.estimate.low, self.estimate.high
         # An interval without width only says that the cases all scored alike, which is no evidence.
         if self.floor is None or low is None or high is None or low == high:
@@ -128,7 +131,5 @@ class MetricLine:
         if estimate.status == "incomplete":
             sentences.append(f"This is {incomplete_text(estimate)}.")
         if self.floor is not None:
-            # The floor covers every case, so a score over only some of them is not held against it.
-            against_floor = self.against_floor if estimate.status == "complete" else ""
-            sentences.append(_MEANINGS[against_floor].format(floor=figure(self.floor, estimate.unit)))
+            sentences.append(_MEANINGS[self.against_floor].format(floor=figure(self.floor, estimate.unit)))
         return " ".join(sentences)

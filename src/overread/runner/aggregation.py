@@ -9,12 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from overread.core.results import ControlValues, Estimate, TaskResults
-from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score
+from overread.core.score import NOT_MEASURED, Key, Metric, Pool, Score, index_of, mean
+from overread.metrics.fractions import CaseScores, Interval, mean_interval, with_unseen
 from overread.metrics.inference import cluster_interval
 from overread.runner.scoring import ScoreRow
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+INTERVAL_VERSION = 2  # Goes up whenever the same scores get other intervals.
+_NOISE = 1e-9
 
 
 def summarise(
@@ -61,9 +65,8 @@ def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable
     scores = [row.score for row in scored]
     value, interval = rounded(metric.over(scores)), None
     if value is not None:
-        matrix, pooled = tally_matrix(metric, scores)
         groups = [row.episode if metric.per_episode else group_of(row.score.case) for row in scored]
-        interval = cluster_interval(matrix, groups, pooled)
+        interval = interval_of(metric, scores, groups)
     unscored = len(applicable) - len(scored)
     return Estimate(
         value=value,
@@ -77,6 +80,35 @@ def _estimate(metric: Metric, applicable: Sequence[ScoreRow], group_of: Callable
         else None,
         unit=metric.unit,
     )
+
+
+def interval_of(
+    metric: Metric, scores: Sequence[Score], groups: Sequence[str], *, resamples: int = 2000
+) -> Interval | None:
+    """The metric's 95% interval, where `groups` names each score's patient. One patient gives none."""
+    if len(set(groups)) < 2:
+        return None
+    matrix, pooled = tally_matrix(metric, scores)
+    if cases := case_scores(metric, matrix, groups):
+        return mean_interval(cases)
+    interval, value = cluster_interval(matrix, groups, pooled, resamples=resamples), pooled(matrix.sum(axis=0))
+    if interval and metric.unit is None and metric.pool is not mean and 0 <= value <= 1 + _NOISE:
+        return with_unseen(interval, min(value, 1.0), len(set(groups)))
+    return interval
+
+
+def case_scores(metric: Metric, matrix: Any, groups: Sequence[str]) -> CaseScores | None:
+    """The terms in a `tally_matrix`, if the metric is a mean of values from 0 to 1. `groups` names its rows."""
+    if metric.pool is not mean or metric.unit is not None:
+        return None
+    # The sorted keys give each class two columns: its count of cases, then its sum.
+    cells = matrix.toarray()
+    counts, sums = cells[:, ::2], cells[:, 1::2]
+    rows, classes = np.nonzero(counts)
+    values = sums[rows, classes] / counts[rows, classes]
+    if not values.size or values.min() < -_NOISE or values.max() > 1 + _NOISE:
+        return None
+    return CaseScores(values.clip(0, 1), index_of(groups)[rows], counts[rows, classes], index_of(classes.tolist()))
 
 
 def _or_zero(metric: Metric, score: Score) -> Score:

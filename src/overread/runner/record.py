@@ -75,6 +75,7 @@ class RunRecord(Stored):
     benchmark_paths: tuple[str, ...] = Field(description="Relative to the run, then absolute.")
     judge: ModelSettings | None = None
     submission: SubmissionProblems | None = None
+    columns: dict[str, str] = Field(default={}, description="The column of a submitted table that each field is from.")
     outside: BundleOrigin | None = None
     corrections: tuple[Correction, ...] = ()
     created: str

@@ -311,9 +311,8 @@ def _rescore(plan: Plan, folder: RunFolder) -> Discrepancy | None:
     for row, row_again in zip_longest(rows, rows_again):
         if change := _first_change(_comparable_row(row), _comparable_row(row_again)):
             return Discrepancy(episode=(row_again or row).episode, what=SCORES, detail=change)
-    if change := _first_change(
-        _comparable_results(results.model_dump_json()), _comparable_results(again.texts[RESULTS])
-    ):
+    results_again = _with_intervals_of(results, again.texts[RESULTS])
+    if change := _first_change(_comparable_results(results.model_dump_json()), _comparable_results(results_again)):
         return Discrepancy(what=RESULTS, detail=change)
     table = (folder.root / CASES).read_bytes().decode(errors="replace")
     try:
@@ -321,6 +320,18 @@ def _rescore(plan: Plan, folder: RunFolder) -> Discrepancy | None:
     except csv.Error as error:
         change = f"cannot be read ({error})"
     return Discrepancy(what=CASES, detail=change) if change else None
+
+
+def _with_intervals_of(recorded: Results, replayed: str) -> str:
+    """The replayed results, with the recorded intervals if those were computed by an earlier method."""
+    values = json.loads(replayed)
+    if recorded.interval_version >= values["interval_version"]:
+        return replayed
+    tasks = [(task.metrics, values["tasks"].get(name, {})) for name, task in recorded.tasks.items()]
+    for was, now in [(recorded.metrics, values), *tasks]:
+        for key in was.keys() & now.get("metrics", {}).keys():
+            now["metrics"][key] |= {"low": was[key].low, "high": was[key].high}
+    return json.dumps(values | {"interval_version": recorded.interval_version})
 
 
 def _comparable_reason(reason: str) -> str:

@@ -18,7 +18,7 @@ from overread.core.results import ControlValues, EpisodeCounts, Results, TaskRes
 from overread.core.score import Score
 from overread.core.submission import answer_text
 from overread.errors import InputError
-from overread.runner.aggregation import case_metrics, case_value, grouped, summarise
+from overread.runner.aggregation import INTERVAL_VERSION, case_metrics, case_value, grouped, summarise
 from overread.runner.delivery import delivery_notes, delivery_of
 from overread.runner.folder import CASES, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
@@ -187,6 +187,7 @@ def _results(
         control=record.settings.agent in CONTROL_AGENTS,
         judge=record.judge.name if record.judge else None,
         metrics=overall.metrics,
+        interval_version=INTERVAL_VERSION,
         controls=overall.controls,
         tasks={task: summary(by_task[task], [task]) if len(by_task) > 1 else overall for task in sorted(by_task)},
         failures=dict(Counter(row.score.failure for row in rows if row.score.failure).most_common()),
@@ -209,6 +210,9 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
     """The fields of the results that need no scores."""
     manifest, settings, total = plan.benchmark.manifest, record.settings, len(plan.episodes)
     notes = [*notes, *(record.outside.notes if record.outside else ()), *map(str, record.corrections)]
+    if record.columns:
+        read = ", ".join(f'{role} from the column "{column}"' for role, column in record.columns.items())
+        notes.append(f"The submission was read as: {read}.")
     if len(plan.items) < manifest.cases:
         notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
     if settings.repeats > 1:

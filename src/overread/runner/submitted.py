@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from overread.core.artefacts import digest_of
@@ -11,31 +11,40 @@ from overread.core.environment import as_json
 from overread.core.episode import Episode, Shown
 from overread.core.results import SubmissionProblems
 from overread.core.submission import Answer, AnswerTable
+from overread.core.suite import Suite
 from overread.errors import InputError, some
 from overread.runner.plan import Plan
 from overread.sources import match_ids
-from overread.sources.submissions import read_answers
+from overread.sources.alignment import check_alignment
+from overread.sources.known import KnownCases
+from overread.sources.submissions import check_columns, read_answers
 
 log = logging.getLogger(__name__)
 
 
-def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list[Path], SubmissionProblems]:
-    """The run's episodes by id, the files that they submit, and the problems with the submission's ids.
+@dataclass(frozen=True)
+class SubmittedEpisodes:
+    episodes: dict[str, Episode]  # By id.
+    files: list[Path]  # Those that the episodes submit.
+    problems: SubmissionProblems
+    columns: dict[str, str]  # The column that was read for each role, if the submission is a table.
+
+
+def submitted_episodes(plan: Plan, path: Path, columns: Mapping[str, str]) -> SubmittedEpisodes:
+    """Read a submission. `columns` is the user's `--column ROLE=NAME`.
 
     A case that has no answer, or two different ones, scores zero.
     """
     source_ids = {case: item.reference.source_id for case, item in plan.items.items()}
-    submission = plan.suite.read_submission(path)
-    answers = read_answers(path, submission) if isinstance(submission, AnswerTable) else list(submission)
+    answers = _read(plan, path, columns)
     case_of = _cases_named({answer.id for answer in answers}, source_ids, path)
+    known = KnownCases(plan.items.values(), plan.benchmark.files)
+    check_alignment(answers, case_of, source_ids, known, path)
+    check_columns(answers, case_of, known, path, columns)
     unknown = list(dict.fromkeys(answer.id for answer in answers if answer.id not in case_of))
     given: dict[str, list[Answer]] = defaultdict(list)
     for answer in (answer for answer in answers if answer.id in case_of):
         given[case_of[answer.id]].append(answer)
-    if not given:
-        cause = f"none of its ids ({some(unknown)}) is in the benchmark" if unknown else "holds no answers"
-        fix = f"Use the ids in public/cases.jsonl, or the source's ({some(list(source_ids.values()))})."
-        raise InputError(cause, file=path, fix=fix)
     agreed = {
         case: first
         for case, (first, *others) in given.items()
@@ -51,7 +60,19 @@ def submitted_episodes(plan: Plan, path: Path) -> tuple[dict[str, Episode], list
     _warn(path, "unknown ids, which are ignored", problems.unknown)
     _warn(path, "duplicate ids, which score zero where their answers differ", problems.duplicate)
     _warn(path, "missing ids, which score zero", problems.missing)
-    return episodes, [file for answer in agreed.values() for file in answer.files.values()], problems
+    files = [file for answer in agreed.values() for file in answer.files.values()]
+    return SubmittedEpisodes(episodes, files, problems, dict(answers[0].columns))
+
+
+def _read(plan: Plan, path: Path, columns: Mapping[str, str]) -> list[Answer]:
+    # A plug-in that inherits its reader takes the usual table, though that method cannot be told the columns.
+    inherited = type(plan.suite).read_submission is Suite.read_submission
+    submission = AnswerTable() if inherited else plan.suite.read_submission(path)
+    if isinstance(submission, AnswerTable):
+        return read_answers(path, submission, columns)
+    if columns:
+        raise InputError("--column does not apply, since the suite reads this submission itself", file=path)
+    return list(submission)
 
 
 def _cases_named(ids: set[str], source_ids: Mapping[str, str], path: Path) -> dict[str, str]:

@@ -135,3 +135,15 @@ def test_the_documented_lines_make_data_frames(folder, monkeypatch):
     overall = summary[summary.task_name.isna() & (summary.metric == "accuracy")]
     assert list(overall.value) == pytest.approx([23 / 24, 20 / 24])
     assert pd.DataFrame(overread.cases("good")).passed.sum() == 23
+
+
+@pytest.mark.parametrize(("scored", "better"), [(range(14), None), (range(23), 0)])
+def test_a_verdict_must_stand_whatever_the_unscored_cases_earn(folder, tmp_path, scored, better):
+    def reply(n, _):
+        if n not in scored:
+            raise Unavailable("server_error", "down")
+        return TRUTH[n]
+
+    # Seven patients favour it on 14 cases, but it could lose the other five.
+    [pair] = overread.compare([played(folder, tmp_path / "gaps", reply), folder / "poor"]).metrics["accuracy"].pairs
+    assert pair.p < 0.05 and (pair.incomplete, pair.better) == (True, better)

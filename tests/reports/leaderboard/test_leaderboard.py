@@ -8,6 +8,7 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import overread
 from overread import InputError, Pace
+from overread.errors import Unavailable
 from overread.reports.comparison.pairs import paired
 from overread.reports.leaderboard import export_leaderboard, leaderboard, sections_of
 from overread.reports.leaderboard.boards import wins
@@ -73,8 +74,8 @@ def test_matrix_sensitivity_and_specificity_agree_with_scikit_learn(runs):
         assert row[5].value == pytest.approx(recall_score(true, [each == label for each in said]))
         # No answer is no true negative.
         assert row[6].value == pytest.approx(recall_score(true, [each in (label, "") for each in said], pos_label=0))
-        wilson = binomtest(round(row[5].value * 12), 12).proportion_ci(method="wilson")
-        assert (row[5].low, row[5].high) == pytest.approx(tuple(wilson))
+        exact = binomtest(round(row[5].value * 12), 12).proportion_ci(method="exact")
+        assert (row[5].low, row[5].high) == pytest.approx(tuple(exact))
     assert table.rows[0][4].link == "#run-1?task=lesion&expected=cyst&answer="
 
 
@@ -171,3 +172,20 @@ def test_a_count_leads_to_that_many_episodes(runs, tmp_path, browser):
     for filters, count in (("verdict=wrong", 17), ("task=lesion&expected=cyst&answer=", 2), ("by.age=20%20to%2028", 9)):
         page.locator(f'.leaderboard a[href="#run-1?{filters}"]').dispatch_event("click")
         expect(page.locator("#run-1 .case")).to_have_count(count)
+
+
+def test_perfect_and_all_wrong_runs_get_verdicts_and_an_incomplete_one_gets_none(tmp_path):
+    def half(environment):
+        if (n := number_of(environment.brief.text)) >= 8:
+            raise Unavailable("server_error", "down")
+        environment.submit(["yes", "no"][n % 2])
+
+    bench = yes_no_benchmark(tmp_path, 12)
+    perfect = score_answers(bench, ["yes", "no"] * 6, "perfect").metrics
+    score_answers(bench, ["no", "yes"] * 6, "wrong")
+    overread.run(bench, out=tmp_path / "half", agent=half)
+    [section] = sections_of([StoredRun.open(tmp_path / name) for name in ("perfect", "wrong", "half")], ())
+    assert [row[3].text for row in section.ranking.rows[1:-1]] == ["better than the floor", "worse than the floor", ""]
+    assert section.headline.startswith("Among the complete runs")
+    exact = pytest.approx(tuple(binomtest(12, 12).proportion_ci(method="exact")))
+    assert [(perfect[key].low, perfect[key].high) for key in ("accuracy", "macro_f1")] == [exact, exact]

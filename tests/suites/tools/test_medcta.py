@@ -117,3 +117,13 @@ def test_an_error_in_a_prediction_file_is_not_waived(bench, tasks, tmp_path, arg
         values_of(results, "inst_acc", "arg_acc") == pytest.approx([0, (arguments is None) / 341])
         and results.failures[failure] == 1
     )
+
+
+def test_a_prediction_files_gold_shows_keys_that_mean_other_tasks(bench, tasks, tmp_path):
+    records = [{"gold": task["dialogs"][1:], "prediction": [[{"content": "Unsure."}]]} for task in tasks.values()]
+    (tmp_path / "p.json").write_text(json.dumps(records[5:]))
+    with pytest.raises(InputError, match='"gold" contradicts'):
+        overread.score(bench, tmp_path / "p.json", out=tmp_path / "run", options={"mode": "auto"})
+    (tmp_path / "p.json").write_text(json.dumps(records[:-5]))
+    results = overread.score(bench, tmp_path / "p.json", out=tmp_path / "run", options={"mode": "auto"})
+    assert values_of(results, "answer_match") == [0]

@@ -6,6 +6,7 @@ The records name a run by its position among those given.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -15,13 +16,15 @@ from pydantic import Field
 from overread.core.records import Record, Stored
 from overread.core.score import NOT_MEASURED, Metric, Score, mean
 from overread.errors import InputError
+from overread.metrics.fractions import difference_interval, with_unseen
 from overread.metrics.inference import ScoreContrast, Value, holm, paired_contrast, sum_by_group, unpaired_contrast
 from overread.reports.stored import StoredRun
-from overread.runner.aggregation import rounded, tally_matrix
+from overread.runner.aggregation import case_scores, is_scored, rounded, tally_matrix
 
 LEVEL = 0.05
 
 _OUTSIDE_LIMIT = "outside_limit"
+_FEW_DIFFERING = 10  # With fewer patients who differ, a bootstrap of the difference has too little to draw from.
 Plays = dict[int, list[Score]]
 """A case's fully scored repeats in one run, each with a score per step."""
 
@@ -40,7 +43,10 @@ class RunPair(Record):
     p_adjusted: float | None = Field(default=None, description="By Holm's method, across this metric's pairs.")
     exact: bool = False
     differing: int | None = Field(default=None, description="Patients on whom the two runs differ.")
-    better: int | None = Field(default=None, description="The better run, if the adjusted p is below 0.05.")
+    better: int | None = Field(
+        default=None, description="The better run, if the adjusted p is below 0.05 whatever unscored cases earn."
+    )
+    incomplete: bool = Field(default=False, description="Unscored cases or repeats were left out of this pair.")
 
 
 class MetricComparison(Record):
@@ -213,12 +219,13 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         contrasts = [unpaired_contrast(episodes[a], episodes[b]) for a, b in pairs]
         sizes = [(len(episodes[a]) + len(episodes[b]),) * 2 for a, b in pairs]
     else:
-        group_of = {case: runs[0].plan.group_of(case) for case in cases}
-        sums, value = _sums(metric, shared, group_of)
+        groups = list(map(runs[0].plan.group_of, sorted(cases)))
+        sums, value = _sums(metric, shared)
         values = [value(own.sum(axis=1)) for own in sums]
-        contrasts = [paired_contrast(sums[a], sums[b], value, interval=intervals) for a, b in pairs]
-        sizes = [(len(cases), len(set(group_of.values())))] * len(pairs)
+        contrasts = [contrast_of(metric, sums[a], sums[b], value, groups, interval=intervals) for a, b in pairs]
+        sizes = [(len(cases), len(set(groups)))] * len(pairs)
     adjusted = holm([contrast.p for contrast in contrasts])
+    tested = (_pair(metric, *parts) for parts in zip(pairs, sizes, contrasts, adjusted, strict=True))
     return MetricComparison(
         label=metric.label,
         unit=metric.unit,
@@ -226,26 +233,86 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         per_episode=metric.per_episode,
         values=tuple(map(rounded, values)),
         dropped={} if metric.per_episode and cases else dropped,
-        pairs=tuple(_pair(metric, *parts) for parts in zip(pairs, sizes, contrasts, adjusted, strict=True)),
+        pairs=tuple(
+            _allowing_for_unscored(pair, runs, metric, lost=bool(dropped.keys() - {_OUTSIDE_LIMIT})) for pair in tested
+        ),
     )
 
 
-def _sums(metric: Metric, runs: Sequence[dict[str, Plays]], group_of: dict[str, str]) -> tuple[list[Any], Value]:
-    """Each run's sums by patient, over the same columns. A case weighs the same however often it was played."""
+def contrast_of(
+    metric: Metric,
+    first: Any,
+    second: Any,
+    value: Value,
+    groups: Sequence[str],
+    *,
+    interval: bool = True,
+    resamples: int = 2000,
+) -> ScoreContrast:
+    """Compare two runs' sums [d, cases]. `groups` names each case's patient."""
+    one, other = (case_scores(metric, own.T, groups) if interval else None for own in (first, second))
+    # A mean over only some cases, such as those called positive, can count other cases in each run.
+    alike = one and other and not (first[::2] != second[::2]).nnz
+    sums = sum_by_group(first.T, groups), sum_by_group(second.T, groups)
+    found = paired_contrast(*sums, value, interval=interval and not alike, resamples=resamples)
+    if one and other and alike and found.p is not None:
+        return replace(found, interval=difference_interval(one, other.values))
+    bounded = metric.unit is None and (one or metric.pool is not mean) and abs(found.difference) <= 1
+    if bounded and found.interval and ((found.differing or 0) < _FEW_DIFFERING or len(set(found.interval)) == 1):
+        return replace(found, interval=with_unseen(found.interval, found.difference, len(set(groups)), least=-1))
+    return found
+
+
+def _allowing_for_unscored(pair: RunPair, runs: Sequence[StoredRun], metric: Metric, *, lost: bool) -> RunPair:
+    """Keep a verdict only if it stands when every unscored case goes against it.
+
+    `lost` says that any of the runs, in this pair or not, cost the comparison a case.
+    """
+    if not lost and not any(runs[own].results.metrics[metric.key].unscored for own in (pair.first, pair.second)):
+        return pair
+    stands = False
+    if pair.better is not None and pair.p and pair.p_adjusted and not metric.per_episode:
+        cases = set.intersection(*(set(run.plan.items) for run in runs))
+        # The run with the higher value gets nothing for its unscored cases, and the other gets everything.
+        order = (pair.first, pair.second) if (pair.difference or 0) > 0 else (pair.second, pair.first)
+        higher, lower = _filled(runs[order[0]], metric, cases, 0.0), _filled(runs[order[1]], metric, cases, 1.0)
+        if higher and lower and higher.keys() == lower.keys():
+            sums, value = _sums(metric, [higher, lower])
+            groups = list(map(runs[0].plan.group_of, sorted(higher)))
+            found = contrast_of(metric, sums[0], sums[1], value, groups, interval=False)
+            stands = found.difference > 0 and (found.p or 1) * pair.p_adjusted / pair.p < LEVEL
+    return pair.model_copy(update={"incomplete": True, "better": pair.better if stands else None})
+
+
+def _filled(run: StoredRun, metric: Metric, cases: set[str], fill: float) -> dict[str, Plays] | None:
+    """The run's plays of these cases, with `fill` for each unscored value. None if the metric has no such extreme."""
+    plays: dict[str, Plays] = defaultdict(lambda: defaultdict(list))
+    for row in (row for row in run.rows if row.score.case in cases and metric.key in row.score.values):
+        score = row.score
+        if not is_scored(metric, score):
+            if metric.unit is not None or not isinstance(score.values[metric.key], float):
+                return None
+            score = score.model_copy(update={"values": {metric.key: fill}})
+        plays[score.case][row.repeat].append(score)
+    return plays
+
+
+def _sums(metric: Metric, runs: Sequence[dict[str, Plays]]) -> tuple[list[Any], Value]:
+    """Each run's sums as [d, sorted cases]. A case weighs the same however often it was played."""
     # A common multiple keeps counts whole, and leaves them as they are when all cases were played equally often.
     common = math.lcm(*{len(plays) for run in runs for plays in run.values()})
     rows = [
-        (position, group_of[case], common // len(plays), score)
+        (position, case, common // len(plays), score)
         for position, run in enumerate(runs)
         for case, plays in run.items()
         for play in plays.values()
         for score in play
     ]
-    owners, groups, weights, scores = zip(*rows, strict=True)
+    owners, cases, weights, scores = zip(*rows, strict=True)
     matrix, value = tally_matrix(metric, scores)
     matrix = matrix.multiply(np.array(weights)[:, None]).tocsr()
     owned = (np.flatnonzero(np.array(owners) == position) for position in range(len(runs)))
-    return [sum_by_group(matrix[own], [groups[row] for row in own]) for own in owned], value
+    return [sum_by_group(matrix[own], [cases[row] for row in own]) for own in owned], value
 
 
 def _pair(

@@ -33,6 +33,8 @@ def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
         return "no test: needs --repeats" if metric.per_episode else "no test: one patient"
     if pair.better is not None:
         return f"{_name(pair.better)} is better"
+    if pair.incomplete:
+        return "no verdict: unscored cases could change it"
     if pair.differing == 0:
         return "the same on every patient"
     if pair.p < LEVEL:

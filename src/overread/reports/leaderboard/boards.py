@@ -204,7 +204,8 @@ def headline(board: Board, ranks: Ranks) -> str:
         others = " and ".join(tied) if len(tied) < 3 else f"{len(tied)} others"
         clear = ", and is clearly ahead of the rest" if ranks[top.number] == (1, 1) else ""
         doubt = f", but these cases cannot tell it from {others}" if tied else clear
-        said = f"{top.name} is first on {lead.label} with {score}{doubt}."
+        waiting = any(board.estimate(entry).status == "incomplete" for entry in board.entries)
+        said = f"{'Among the complete runs, ' * waiting}{top.name} is first on {lead.label} with {score}{doubt}."
     else:
         flag = f" ({top.heading.flag})" if top.heading.flag else ""
         said = f"{top.name}{flag} scores {score} on {lead.label}."
@@ -237,7 +238,7 @@ def ranking_table(board: Board, ranks: Ranks) -> ReportTable:
         f"{lead.label}: {lead.description}",
         "An episode has one score, so intervals and tests need --repeats."
         if lead.per_episode
-        else "Each score has its 95% interval, from resampling patients.",
+        else "Each score has its 95% interval, with patients as the independent units.",
     ]
     if len(ranks) > 1:
         notes.append(
@@ -246,6 +247,8 @@ def ranking_table(board: Board, ranks: Ranks) -> ReportTable:
         )
     if len(ranks) < len(rows):
         notes.append("Control agents and incomplete scores get no rank.")
+    if any(board.estimate(entry).status == "incomplete" for entry in board.entries):
+        notes.append("An incomplete score is not held against the floor, and the ranks are among the complete runs.")
     if unequal := _unequal_settings(board):
         notes.append(f"The runs differ in: {', '.join(unequal)}.")
     columns = ["System", "Rank", lead.label, "Against the floor", "Scored"]

@@ -12,7 +12,7 @@ from overread.core.contract import AnyItem
 from overread.core.results import Estimate
 from overread.core.score import Metric, index_of
 from overread.errors import InputError
-from overread.metrics.inference import clustered_share
+from overread.metrics.fractions import CaseScores, mean_interval
 from overread.reports.cases import outcome_of
 from overread.reports.leaderboard.boards import CEILING, FLOOR, Board, BoardEntry
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
@@ -33,8 +33,8 @@ MOST_CLASSES = 20
 CONFUSION_NOTE = (
     "Rows are the truth and columns the answer; shading is the share of the row. Sensitivity is the share of a "
     "class's cases that were called so. Specificity is the share of the other cases that were called something else. "
-    "A missing or unreadable answer counts against both. Unscored cases are left out. Intervals are Wilson's at 95%, "
-    "widened where a patient's cases go together."
+    "A missing or unreadable answer counts against both. Unscored cases are left out. Intervals are Clopper and "
+    "Pearson's at 95%, widened where a patient's cases go together."
 )
 
 _Part = tuple[str, Metric, str | None]
@@ -96,7 +96,8 @@ def _score(entry: BoardEntry, metric: Metric, task: str | None) -> ReportCell:
 
 
 def _shaded(cell: ReportCell, metric: Metric, floor: float | None, ceiling: float | None) -> ReportCell:
-    if cell.value is None or floor is None or ceiling is None:
+    # A flag marks an incomplete score, which is not held against the floor.
+    if cell.value is None or cell.flag or floor is None or ceiling is None:
         return cell
     sign = 1 if metric.higher_is_better else -1
     gain, room = sign * (cell.value - floor), sign * (ceiling - floor)
@@ -286,13 +287,11 @@ def _matrix(entry: BoardEntry, task: str, labels: Sequence[str], cases: Sequence
             )
             for said in position
         ]
-        rates = (
-            (clustered_share(called[true], patients[true]), "expected"),
-            (clustered_share((answered & ~called)[~true], patients[~true]), "answer"),
-        )
-        for share, key in rates:
-            value, low, high = share or (None, None, None)
-            estimate = Estimate(value=value, low=low, high=high, n=0)
+        for hits, among, key in ((called, true, "expected"), (answered & ~called, ~true, "answer")):
+            estimate = Estimate(value=None, n=0)
+            if among.any():
+                low, high = mean_interval(CaseScores(hits[among].astype(np.float64), patients[among]))
+                estimate = Estimate(value=float(hits[among].mean()), low=low, high=high, n=0)
             cells.append(estimate_cell(estimate, entry.link({"task": task, key: label})))
         rows.append([ReportCell(label), *cells])
     columns = ["Truth", *(f"Said {label}" for label in labels), "No answer", "Sensitivity", "Specificity"]

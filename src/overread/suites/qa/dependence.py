@@ -8,7 +8,7 @@ import numpy as np
 
 from overread.core.contract import RunScores
 from overread.core.results import Analysis
-from overread.metrics.inference import cluster_interval
+from overread.metrics.fractions import paired_means
 
 _Row = tuple[str | int | float | None, ...]
 
@@ -47,12 +47,9 @@ def _rows(original: RunScores, others: Sequence[RunScores]) -> Iterator[_Row]:
     parts = [("all tasks", common)] if len(tasks) > 1 else []
     for task, cases in (*parts, *sorted(tasks.items())):
         for run, accuracies in zip(others, theirs, strict=True):
-            pairs = np.array([(base[case], accuracies[case], 1.0) for case in cases])
-            groups = [original.groups[case] for case in cases]
-            interval = cluster_interval(pairs, groups, lambda total: (total[0] - total[1]) / total[2])
-            # Items that all changed alike give an interval without width, which would read as certainty.
-            low, high = interval if interval and interval[0] < interval[1] else (None, None)
-            before, after, _ = pairs.mean(axis=0).tolist()
+            pairs = [(base[case], accuracies[case]) for case in cases]
+            low, high = paired_means(pairs, [original.groups[case] for case in cases]) or (None, None)
+            before, after = np.mean(pairs, axis=0).tolist()
             unlike = _other_differences(original, run)
             setting = _setting(run) + (f" (not like for like: {', '.join(unlike)})" if unlike else "")
             yield task, setting, len(cases), before, after, before - after, low, high

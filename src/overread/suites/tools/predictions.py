@@ -1,6 +1,7 @@
 """Reading MedCTA's prediction file as the episodes that it describes."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +15,13 @@ from overread.errors import InputError
 from overread.suites.tools.types import Mode
 from overread.tables import read_json
 
+log = logging.getLogger(__name__)
+
 _NO_TOOL = ("NoAction", "InvalidAction")
 
 
 def read_predictions(path: Path, mode: Mode) -> list[Answer]:
-    """One answer for each task. The file's `gold` is ignored, since the benchmark's own references are used."""
+    """One answer for each task. The file's `gold` is never scored, but can show that a key means another task."""
     content = read_json(path)
     records = dict(enumerate(content)) if isinstance(content, list) else content
     if not isinstance(records, Mapping):
@@ -36,8 +39,37 @@ def read_predictions(path: Path, mode: Mode) -> list[Answer]:
             fix = f"Give --mode {'auto' if mode == 'step' else 'step'}."
             raise InputError(f"was not made in {mode} mode", file=path, place=f'task "{task}"', fix=fix)
         episodes = [_episode([each], one_step=True) for each in messages] if mode == "step" else [_episode(messages)]
-        answers.append(Answer(str(task), {}, episodes=episodes))
+        answers.append(Answer(str(task), {}, episodes=episodes, other_cells=_about_task(record)))
+    _check_for_copies(list(records.values()), path)
     return answers
+
+
+def _about_task(record: Mapping[str, Any]) -> dict[str, object]:
+    """The record's question and gold answer, where it has them."""
+
+    def said(key: str, role: str) -> list[str]:
+        messages = (message for message in _flat(record.get(key)) if isinstance(message, Mapping))
+        return [text for each in messages if each.get("role") == role and (text := _text(each.get("content")))]
+
+    asked, gold = [*said("origin_prompt", "user"), *said("gold", "user")], said("gold", "assistant")
+    texts = {key: record[key] for key in ("question", "gold") if isinstance(record.get(key), str)}
+    return {"prompt": asked[0] if asked else None, "gold": gold[-1] if gold else None} | texts
+
+
+def _flat(entries: object) -> list[object]:
+    return [each for entry in entries for each in _flat(entry)] if isinstance(entries, list) else [entries]
+
+
+def _check_for_copies(records: Sequence[Mapping[str, Any]], path: Path) -> None:
+    """If every prediction is a copy of its gold, ask whether another key holds the model's messages."""
+    log.info('The messages under "prediction" are scored, and "gold" is not.')
+    if not records or any(_flat(record["prediction"]) != _flat(record.get("gold")) for record in records):
+        return
+    for key in sorted(records[0].keys() - {"prediction", "gold", "origin_prompt", "steps"}):
+        if any(isinstance(each, Mapping) and each.get("role") == "assistant" for each in _flat(records[0][key])):
+            cause = f'every "prediction" is a copy of its "gold", and "{key}" could be the model\'s messages'
+            raise InputError(cause, file=path, fix=f'Put the model\'s messages under "prediction", and remove "{key}".')
+    log.warning('%s: every "prediction" is a copy of its "gold". Are these a model\'s messages?', path)
 
 
 def _message(message: object, path: Path, task: object) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from overread.core.panel import Comparison, Panel, Picture
 from overread.core.results import Analysis
 from overread.core.score import Score
 from overread.imaging.pictures import read_picture
-from overread.metrics.inference import cluster_interval
+from overread.metrics.fractions import paired_means
 from overread.suites.tools.scoring import REASONING, Rollout, reference_calls, score_step, step_of
 from overread.suites.tools.types import Mode
 
@@ -149,7 +149,7 @@ def _gaps(values: _ByCase, base: _ByCase, groups: Mapping[str, str]) -> Iterator
     """For each metric of the answer: the tasks that both runs have, both means, their gap and its interval."""
     for key in ("g_acc", "answer_match"):
         if cases := sorted(base.get(key, {}).keys() & values.get(key, {}).keys()):
-            pairs = np.array([(values[key][case], base[key][case], 1.0) for case in cases])
-            interval = cluster_interval(pairs, [groups[case] for case in cases], lambda t: (t[0] - t[1]) / t[2])
-            in_mode, in_auto, _ = pairs.mean(axis=0).tolist()
+            pairs = [(values[key][case], base[key][case]) for case in cases]
+            interval = paired_means(pairs, [groups[case] for case in cases])
+            in_mode, in_auto = np.mean(pairs, axis=0).tolist()
             yield key, len(cases), in_mode, in_auto, in_mode - in_auto, *(interval or (None, None))
