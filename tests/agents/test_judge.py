@@ -82,3 +82,30 @@ def test_another_judge_does_not_reuse_the_firsts_verdicts(bench, server):
     server.script = lambda request: '{"reason": "lenient", "correct": true}'
     other = server.model(name="openai-api/loopback/lenient")
     assert overread.rescore(bench.parent / "run", judge=other).metrics["judged_accuracy"].value == 0.8
+
+
+UNREAD = ["It lacks worrying features.", "I cannot help with that.", "", "B", "One could argue either way."]
+
+
+def choices(folder, truth):
+    folder.mkdir(exist_ok=True)
+    return qa_benchmark(folder, [{"options": ["benign", "malignant"], "answer": truth}] * 5)
+
+
+def test_an_unread_reply_is_read_by_a_judge_who_cannot_know_the_reference(tmp_path, server):
+    server.script = lambda request: json.dumps({"reason": "read", "answer": "A" if "lacks" in request.text else None})
+    values = {}
+    for truth in ("benign", "malignant"):
+        results = score_answers(choices(tmp_path / truth, truth), UNREAD, judge=server.model())
+        values[truth] = results.metrics["accuracy"].value, results.metrics["judged_accuracy"].value
+    assert values == {"benign": (0, 0.2), "malignant": (0.2, 0.2)}
+    asked = [request.text for request in server.requests]
+    assert len(asked) == 4 and set(asked[:2]) == set(asked[2:])
+    assert results.rules == {"no_answer": 2, "refusal_phrase": 1, "blank": 1, "bare_letter": 1}
+    assert "no answer 2" in (tmp_path / "malignant/run/report.html").read_text()
+
+
+def test_a_reading_that_is_no_option_is_unscored(tmp_path, server):
+    server.script = lambda request: '{"reason": "read", "answer": "C"}'
+    results = score_answers(choices(tmp_path, "benign"), UNREAD, judge=server.model())
+    assert (results.unscored, results.metrics["accuracy"].status) == ({"judge_invalid": 2}, "complete")

@@ -1,6 +1,6 @@
 import pytest
 
-from overread.metrics.grading import normalise, same_answer, token_f1
+from overread.metrics.grading import grade, normalise, same_answer, token_f1
 
 
 @pytest.mark.parametrize(
@@ -9,6 +9,10 @@ from overread.metrics.grading import normalise, same_answer, token_f1
         ("The Left Lung.", "left lung"),
         ("a mass in the liver", "mass in liver"),
         ("5mm", "5 millimetres"),
+        ("2,5 cm", "25 mm"),
+        ("3 cm by 2 cm", "30 x 20 mm"),
+        ("chest CT", "chest computed tomography"),
+        ("grade III", "grade 3"),
         ("2.50 cm", "2.5cm"),
         (".5", "0.5"),
         ("1,000", "1000"),
@@ -95,3 +99,21 @@ def test_normalised_text_is_its_tokens():
 )
 def test_token_f1_counts_multisets(prediction, reference, expected):
     assert token_f1(prediction, reference) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("reply", "correct", "failure", "overlap"),
+    [
+        ("The organ shown is the liver.", True, None, 2 / 5),
+        ("Probably liver", True, None, 2 / 3),
+        ("liver, spleen", False, None, 2 / 3),
+        ("liver or spleen", False, "ambiguous", 0),
+        ("It is the liver, but it could be the spleen.", False, "unparseable", 2 / 9),
+        ("Liver (unlikely)", False, None, 2 / 3),
+        ("It is not the liver.", False, None, 2 / 5),
+    ],
+)
+def test_an_open_answer_is_one_guess_and_its_overlap_counts_all_its_words(reply, correct, failure, overlap):
+    graded = grade(reply, "open", "liver", question="Which organ is shown?")
+    assert (graded.correct, graded.failure) == (correct, failure)
+    assert token_f1(graded.words, "liver") == pytest.approx(overlap)

@@ -85,6 +85,7 @@ class Results(Stored):
     controls: ControlValues
     tasks: dict[str, TaskResults]
     failures: dict[str, int] = Field(description="Cases that earned nothing, by the agent's kind of failure.")
+    rules: dict[str, int] = Field(default={}, description="Cases by the rule that read the reply, or left it unread.")
     truncated: int = Field(default=0, description="Final replies cut off at the output limit, right or wrong.")
     unscored: dict[str, int] = Field(default={}, description="Cases with an unscored metric, by reason.")
     usage: Usage = Field(default=Usage(), description="The agent's, over all attempts.")

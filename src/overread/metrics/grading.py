@@ -1,6 +1,7 @@
 """Scoring answers to questions: one reply against its reference, and the class scores of many."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from overread.metrics.answers import extract_choice, extract_prose, extract_text, extract_yes_no
-from overread.metrics.tokens import tokenise
+from overread.metrics.answers.phrases import asked_noun
+from overread.metrics.answers.values import short_answer
+from overread.metrics.tokens import fold_characters, in_common_units, scan, singular, tokenise
+
+_BETWEEN_SIZES = re.compile(r"(?<=\d)(?: mm)? (x|by|to) (?=[\d.]++(?: mm| x| by))")
 
 
 def normalise(text: str) -> str:
@@ -22,10 +27,26 @@ def normalise(text: str) -> str:
     return " ".join(_tokens(text))
 
 
-def same_answer(prediction: str, reference: str) -> bool:
-    """Whether both normalise to the same text. A blank prediction matches nothing."""
+def same_answer(prediction: str, reference: str, question: str = "") -> bool:
+    """Whether both normalise to the same text, in common units. A blank prediction matches nothing.
+
+    With a `question`, the noun that it asks for may be left out or added, and so may "image", "scan" and "view":
+    "axial plane" is "axial" to "Which plane is this?".
+    """
     predicted = _tokens(prediction)
-    return bool(predicted) and predicted in _readings(reference)
+    if not predicted or predicted in _readings(reference):
+        return bool(predicted)
+    implied = {singular(asked_noun(question)), "image", "scan", "view"} if question else set()
+    one, other = (_essentials(text, implied) for text in (prediction, reference))
+    return bool(one) and one == other
+
+
+def _essentials(text: str, implied: set[str]) -> str:
+    """The tokens in common units and without the `implied` words. "3 cm by 2 cm" becomes "30 x 20 mm"."""
+    words = (token.text for token in in_common_units(scan(fold_characters(text))))
+    return _BETWEEN_SIZES.sub(
+        lambda joint: " to " if joint[1] == "to" else " x ", " ".join(w for w in words if singular(w) not in implied)
+    )
 
 
 def token_f1(prediction: str, reference: str) -> float:
@@ -54,36 +75,67 @@ _LONGEST_CACHED = 16
 
 @dataclass(frozen=True)
 class Graded:
-    """`said` is an option's text, "yes" or "no", or the words; it is empty where no answer could be read."""
+    """`said` is an option's text, "yes" or "no", or the words; it is empty where no answer could be read.
+
+    `words` is the free text that overlap metrics and a judge get. A sentence has them even if it is left unread.
+    """
 
     said: str
     correct: bool
     rule: str
     failure: str | None
+    words: str = ""
 
 
-def grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str] = ()) -> Graded:
+def grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str] = (), question: str = "") -> Graded:
     """Read `reply` as an answer of this `kind`, and compare it with `truth`."""
     # Controls, and many models, give the same few letters and words on thousands of cases.
-    return (_grade_cached if len(reply) <= _LONGEST_CACHED else _grade)(reply, kind, truth, tuple(options))
+    if len(reply) > _LONGEST_CACHED:
+        return _grade(reply, kind, truth, options, question)
+    return _grade_cached(reply, kind, truth, tuple(options), question if len(reply) > 3 or kind == "open" else "")
 
 
-def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str]) -> Graded:
+def _grade(reply: str, kind: AnswerKind, truth: str, options: Sequence[str], question: str) -> Graded:
     if kind == "choice":
-        choice = extract_choice(reply, options)
+        choice = extract_choice(reply, options, question=question)
         said = "" if choice.value is None else options[choice.value]
         return Graded(said, said == truth, choice.rule, choice.failure)
     if kind == "yes_no":
-        yes = extract_yes_no(reply)
+        yes = extract_yes_no(reply, question=question)
         said = "" if yes.value is None else "yes" if yes.value else "no"
         return Graded(said, said == truth, yes.rule, yes.failure)
     if reply.strip() == truth:
-        return Graded(truth, True, "verbatim", None)
+        return Graded(truth, True, "verbatim", None, truth)
     found = extract_text(reply) if kind == "open" else extract_prose(reply)
+    words = found.value or ""
     # This comes before the failure, since the reference itself may read like a refusal: "Cannot be determined".
-    if found.value and same_answer(found.value, truth):
-        return Graded(found.value, True, found.rule, None)
-    return Graded("" if found.failure else found.value or "", False, found.rule, found.failure)
+    if same_answer(words, truth):
+        return Graded(words, True, found.rule, None, words)
+    if found.failure:
+        return Graded("", False, found.rule, found.failure)
+    return (
+        _grade_open(words, found.rule, truth, question)
+        if kind == "open"
+        else Graded(words, False, found.rule, None, words)
+    )
+
+
+def _grade_open(words: str, rule: str, truth: str, question: str) -> Graded:
+    short = short_answer(words, question)
+    if short.value is not None and _is_latin(short.value) != _is_latin(truth):
+        return Graded("", False, "other_script", "unparseable", words)
+    if short.value is not None:
+        rule = short.rule if rule == "whole_reply" else rule
+        return Graded(short.value, same_answer(short.value, truth, question), rule, None, words)
+    # Where the reference is itself a sentence or offers alternatives, a reply of that form is an ordinary answer.
+    if short_answer(truth).failure == short.failure:
+        return Graded(words, False, rule, None, words)
+    return Graded("", False, short.rule, short.failure, "" if short.failure == "ambiguous" else words)
+
+
+def _is_latin(text: str) -> bool:
+    """Whether the text has no letters of a script that would need translating. Greek letters name things."""
+    return not any(character.isalpha() and character >= "\u0400" for character in fold_characters(text))
 
 
 _grade_cached = lru_cache(maxsize=1 << 13)(_grade)

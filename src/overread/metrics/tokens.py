@@ -4,6 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator
+from decimal import Decimal
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -28,7 +29,9 @@ _SPELLINGS: dict[str, str] = {
     **{word: usual for usual, words in _WORDS["spellings"].items() for word in words},
 }
 _ABBREVIATIONS = {tuple(long.split()): short for short, long in _WORDS["abbreviations"].items()}
-_LONG_FORM_LENGTHS = {long[-1]: len(long) for long in _ABBREVIATIONS}
+_LONG_FORM_LENGTHS = {long[-1]: {len(other) for other in _ABBREVIATIONS} for long in _ABBREVIATIONS}
+_ROMAN = re.compile(f"({'|'.join(_WORDS['roman'])})([abc]?)")
+_DECIMAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,12})?")
 
 CJK = r"\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _LETTER = rf"[^\W\d_{CJK}]"
@@ -58,6 +61,7 @@ _LONG_RUN = re.compile(r"[^\x00-\x7f]{64}")
 _TOKEN = re.compile(
     rf"""
       (?P<ordinal>\d++(?:st|nd|rd|th)\b)
+    | (?P<comma>(?<![\d,])\d{{1,3}},\d{{1,2}}(?=[ ]?(?:[cm]m|ml)\b))
     | (?P<number>(?:(?<!{_ALPHANUMERIC})(?<![%°)-])-)?
         (?:[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}(?!\d)(?:\.\d++)?
           | \d++(?:\.\d++)*+ | (?<!{_ALPHANUMERIC})(?<!\.)\.\d++)
@@ -99,11 +103,40 @@ def scan(folded: str) -> list[Token]:
             elif last.text in _TENS and token.text in _UNITS:
                 token = Token(str(_TENS[last.text] + _UNITS[token.text]), joined.pop().start, token.end)
         joined.append(token)
-        if length := _LONG_FORM_LENGTHS.get(token.text):
+        for length in _LONG_FORM_LENGTHS.get(token.text, ()):
             phrase = joined[-length:]
             if short := _ABBREVIATIONS.get(tuple(part.text for part in phrase)):
                 joined[-length:] = [Token(short, phrase[0].start, token.end)]
     return [Token(_SPELLINGS[t.text], t.start, t.end) if t.text in _SPELLINGS else t for t in joined]
+
+
+def in_common_units(tokens: list[Token]) -> list[Token]:
+    """The tokens with lengths in millimetres, volumes in millilitres and Roman numerals in digits."""
+    common: list[Token] = []
+    for place, token in enumerate(tokens):
+        graded = len(tokens) == 1 or (place > 0 and tokens[place - 1].text in _WORDS["graded"])
+        roman = _ROMAN.fullmatch(token.text)
+        if roman and (graded or token.text in ("ii", "iii")):
+            common.append(token._replace(text=str(_WORDS["roman"].index(roman[1]) + 1)))
+            common += [token._replace(text=roman[2])] if roman[2] else []
+        elif token.text in _WORDS["units"] and common and _DECIMAL.fullmatch(common[-1].text):
+            unit, factor = _WORDS["units"][token.text]
+            # One unit serves all the numbers of "2 x 3 cm" and "2 to 3 cm".
+            for at in range(len(common) - 1, -1, -2):
+                if not _DECIMAL.fullmatch(common[at].text):
+                    break
+                common[at] = common[at]._replace(text=_plain_number(f"{Decimal(common[at].text) * factor:f}"))
+                if common[at - 1].text not in ("x", "to", "by"):
+                    break
+            common.append(token._replace(text=unit))
+        else:
+            common.append(token)
+    return common
+
+
+def singular(word: str) -> str:
+    """The word without a plural "s". Short words keep theirs, since they may be abbreviations."""
+    return word.removesuffix("s") if len(word) > 3 else word
 
 
 def _split(folded: str) -> Iterator[Token]:
@@ -111,6 +144,8 @@ def _split(folded: str) -> Iterator[Token]:
         text = match[0].casefold()
         if match.lastgroup == "number":
             text = _plain_number(text)
+        elif match.lastgroup == "comma":
+            text = _plain_number(text.replace(",", "."))
         elif match.lastgroup == "range":
             text = "to"
         elif match.lastgroup != "sign":

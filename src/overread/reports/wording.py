@@ -84,6 +84,7 @@ def tallies(results: Results) -> dict[str, str]:
         "Episodes": f"{episodes.finished:,} of {episodes.planned:,} finished",
         "Served as": ", ".join(results.delivery.served) if results.delivery else "",
         "Failures": counts(results.failures),
+        "Reading rules": counts(results.rules),
         "Truncated replies": f"{results.truncated:,}" if results.truncated else "",
         "Unscored": counts(results.unscored),
         "Submission's ids": counts({name: len(ids) for name, ids in submission}) if submission else "",

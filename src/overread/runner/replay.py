@@ -342,8 +342,8 @@ def _comparable_reason(reason: str) -> str:
 def _comparable_row(row: ScoreRow | None) -> dict[str, Any] | None:
     if row is None:
         return None
-    # A fault's detail can hold a path, which changes when the benchmark moves.
-    values = row.model_dump(mode="json", exclude={"fault": {"detail"}})
+    # A fault's detail can hold a path, which changes when the benchmark moves. Rules' names change between versions.
+    values = row.model_dump(mode="json", exclude={"fault": {"detail"}, "score": {"rule"}})
     values["score"]["unscored"] = {key: _comparable_reason(reason) for key, reason in row.score.unscored.items()}
     return values
 
@@ -353,13 +353,13 @@ def _comparable_results(text: str) -> dict[str, Any]:
     unscored: Counter[str] = Counter()
     for reason, count in values["unscored"].items():
         unscored[_comparable_reason(reason)] += count
-    return values | {"unscored": dict(unscored)}
+    return values | {"unscored": dict(unscored), "rules": {}}
 
 
 def _comparable_table(text: str) -> list[dict[str, Any]]:
     rows = csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline=""))
     return [
-        {name: _number(cell) for name, cell in row.items()}
+        {name: _number(cell) for name, cell in row.items() if name != "rule"}
         | ({"unscored": _comparable_reason(row["unscored"]), "detail": ""} if row.get("unscored") else {})
         for row in rows
     ]

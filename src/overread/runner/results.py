@@ -191,6 +191,7 @@ def _results(
         controls=overall.controls,
         tasks={task: summary(by_task[task], [task]) if len(by_task) > 1 else overall for task in sorted(by_task)},
         failures=dict(Counter(row.score.failure for row in rows if row.score.failure).most_common()),
+        rules=dict(Counter(row.score.rule for row in rows if row.score.rule and not row.fault).most_common()),
         truncated=len({row.episode for row in rows if row.truncated}),
         unscored=dict(Counter(reason for row in rows if (reason := row.reason)).most_common()),
         judge_usage=folder.usage("judge"),

@@ -8,6 +8,7 @@ from overread.metrics.boxes import to_original_pixels
     "reply",
     [
         "[10, 20, 30, 40]",
+        "x=10, y=20, width=20, height=20",
         "(10,20,30,40)",
         "10, 20, 30, 40",
         "10 20 30 40.",
@@ -53,7 +54,9 @@ def test_signs_and_decimals_are_kept():
         ('{"bbox_2d": [10, 20, 30]}', "unparseable"),
         ("[1, 2, 3, 4, 5]", "unparseable"),
         ("[10, 20, 30, 4", "unparseable"),
-        ("x=10, y=20, width=5, height=5", "unparseable"),
+        ("Its centre and width are [10, 20, 5, 5]", "unparseable"),
+        ("For example, [1, 2, 3, 4]", "unparseable"),
+        ("[10%, 20%, 30%, 40%]", "unparseable"),
         ("[0, 0, 1e999, 4]", "unparseable"),
         ("I cannot provide coordinates.", "refusal"),
         ("", "empty"),

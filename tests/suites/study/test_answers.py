@@ -83,10 +83,93 @@ def test_evidence_is_found_in_each_arrangement(reply):
     assert reading.key_slices == {"axial": 4, "sagittal": -5, "coronal": 9}
 
 
+def stated(point, axial=4, coronal=9, sagittal=-5, answer="A"):
+    slices = {"axial": axial, "coronal": coronal, "sagittal": sagittal}
+    return json.dumps({"answer": answer, "evidence": {"point_ras_mm": point, "key_slices_mm": slices}})
+
+
+RIGHT, OTHER = stated([-5, 9, 4]), stated([1, 2, 3], 3, 2, 1, "B")
+LISTED = "- Key slices:\n  - Axial: 4 mm\n  - **Coronal slice:** A = 9 mm\n  - Sagittal (R): −5"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        stated(["-5 mm", "9 mm", "4 mm"], "4 mm", "9mm", "−5.0 millimetres"),
+        stated(["-0.5 cm", "0.9 cm", "0.4 cm"], "0.4 cm", "A 9", "R=-5 mm"),
+        stated(["S 4", "R -5", "A 9"], "4 mm (S)", "9 mm (slice 80)"),
+        stated({"R": "-5 mm", "A": "9 mm", "S": "4 mm"}),
+        stated({"x": -5, "y": 9, "z": 4}),
+        stated("R -5 mm, A 9 mm, S 4 mm"),
+        stated("(-0.5, 0.9, 0.4) cm"),
+        stated("-5 (R), 9 (A), 4 (S)"),
+        f"**Answer:** A\n\n**Evidence:**\n- **Point (RAS, mm):** (-5, 9, 4)\n{LISTED}",
+        f"Answer: A\n\n### Evidence\n* Point:\n  * R: -5 mm\n  * A: 9 mm\n  * S: 4 mm\n{LISTED}",
+        f"- answer: A\n- `point_ras_mm`:\n  - -5\n  - 9\n  - 4\n{LISTED}",
+        "Answer: A\n1. RAS point: [-5, 9, 4] mm\n2. Key slices: axial 4 mm, coronal 9 mm and sagittal -5 mm.",
+        "Answer: A\n| Point | -5, 9, 4 |\n| Axial | 4 |\n| Coronal | 9 |\n| Sagittal | -5 |",
+        json.dumps({"answer": "A", "evidence": f"- point: [-5, 9, 4]\n{LISTED}"}),
+        f"{RIGHT}\nIf it did not enhance, my final answer would be:\n```json\n{OTHER}\n```",
+        f"{RIGHT}\n\nA low-grade case is different. Its answer would be {OTHER}",
+        f"For example: {OTHER}\nHere is mine.\n{RIGHT}",
+        f"{OTHER}\nWait, that is the wrong side.\n{RIGHT}",
+        f"{RIGHT}\n{RIGHT}",
+        f"ANSWER: A\n{LINES}\nHad it been smaller, I would have sent {OTHER}",
+        f"ANSWER: A\nRAS: [1, 2, 3]\nCorrection:\n{LINES}",
+    ],
+)
+def test_right_evidence_survives_its_units_labels_and_company(reply):
+    reading = read("ucsf-pdgm", reply)
+    assert (letters("ucsf-pdgm", reading), reading.point, reading.unread) == ("A", (-5, 9, 4), set())
+    assert reading.key_slices == {"axial": 4, "sagittal": -5, "coronal": 9}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"{RIGHT}\n{stated([1, 2, 3])}",
+        f"ANSWER: A\n{LINES}\nRSA: [1, 2, 3]",
+        f"ANSWER: A\n{LINES} or [1, 2, 3]",
+        json.dumps({"answer": "A", "evidence": {"point_ras_mm": [-5, 9, 4], "ras": [1, 2, 3]}}),
+        stated([[-5, 9, 4], [1, 2, 3]]),
+        stated("[-5, 9, 4] or [1, 2, 3]"),
+        stated(["L 5", "A 9", "S 4"]),
+        stated(["-5 px", "9 px", "4 px"]),
+        stated(["R -5", "R 9", "S 4"]),
+        "ANSWER: A\nLPS point: [5, -9, 4]",
+        "ANSWER: A\nVoxel coordinates: [5, 9, 4]",
+    ],
+)
+def test_rival_or_doubtful_points_are_offered_and_not_read(reply):
+    reading = read("ucsf-pdgm", reply)
+    assert (letters("ucsf-pdgm", reading), reading.point, "point" in reading.unread) == ("A", None, True)
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        {"points_px": [["30 px", "40 px"]]},
+        {"point": {"y": 40, "x": "30"}},
+        "- Point: x = 30, y = 40",
+        "points_px:\n- (30, 40)",
+    ],
+)
+def test_a_point_on_a_slide_may_have_units_and_labels(evidence):
+    assert read_submission({"answer": "IC", "evidence": evidence}, MODULES["bracs"]).points == ((30, 40),)
+
+
 @pytest.mark.parametrize(
     ("written", "expected"),
     [
-        *[("slice 80 at 9 mm", 9), ("S-4", -4), ("S−4", -4), ("4mm", 4), ("4 (slice 80)", 4), ("\n4", 4)],
+        *[
+            ("slice 80 at 9 mm", 9),
+            ("S-4", -4),
+            ("S−4", -4),
+            ("4mm", 4),
+            ("0.4 cm", 4),
+            ("4 (slice 80)", 4),
+            ("\n4", 4),
+        ],
         *[(doubtful, None) for doubtful in ("- 9", "", "slice 80", "I 5", "4 to 9", "4,5", "80 (9 mm)")],
     ],
 )

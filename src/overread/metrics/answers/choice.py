@@ -1,35 +1,44 @@
-"""Reading which option a reply chooses."""
+"""Reading which option a reply chooses. Each of `_RULES` needs positive evidence, and the first that has it decides."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 from overread.errors import InputError
-from overread.metrics.answers.mentions import LetteredOptions, OptionClaim, asserted_claims
-from overread.metrics.answers.statements import CORRECTION, Extracted, agreed, any_of, lazy, read_reply
+from overread.metrics.answers.claims import ENDS, OptionClaim, claims_in
+from overread.metrics.answers.mentions import LetteredOptions
+from overread.metrics.answers.phrases import MODIFIERS, UNSPACED, any_of, asked_noun, lazy
+from overread.metrics.answers.statements import Extracted, agreed, conflict, read_reply
+from overread.metrics.answers.yes_no import read_yes_no
 
 _OPENING = (
-    rf"""[ ("'\[<{{:]{{0,4}}+(?:{any_of("hedges")},? ){{0,2}}"""
-    rf"""(?:(?i:an?|the) |{any_of("labels")}:? ?)?[("'\[]?"""
+    rf"""[ ("'\[<{{:|~→✓✔✅👉]{{0,4}}+(?:(?i:assistant): )?(?:{any_of("hedges")},? ){{0,2}}"""
+    rf"""(?:(?i:an?|the) |{any_of("labels")}:? ?)?[("'\[]{{0,2}}"""
 )
-_BARE_LETTER = lazy(rf"""{_OPENING}([A-Za-z])[ .,:!)\]>}}"']*+""")
+_BARE_LETTER = lazy(rf"""{_OPENING}([A-Za-z])[ .,:!)\]>}}"'|✓✔✅]*+""")
 _LETTER_AND_TEXT = lazy(rf"{_OPENING}([A-Za-z])(?:[.:)\]]{{1,2}}| -| (?=\()) ?(.++)")
-_LEADS = lazy(_OPENING)
+_LEADS = lazy(_OPENING + MODIFIERS)
 _OPENS_LINE = lazy(rf"(?:\A|\n)(?:\d{{1,2}}[.)] )?{_OPENING}\Z")
-_ENDS_LINE = lazy(r"""[ .!)\]"']{0,4}(?:\n|\Z)""")
-_ENDS_CLAUSE = lazy(r"""[)\]"']{0,2}(?:[.,;!\n]|\Z| ?[(—]| - | (?:because|since|as|due to)\b)""")
-_SUBJECT = lazy(rf"""[)\]"']{{0,2}}(?:\?| {any_of("links", "remarks")})""")
-_CONCLUDES = lazy(rf"{any_of('conclusions')}:?\s{{0,2}}{_OPENING}\Z")
-_ENDORSED = lazy(rf"""[)\]"']{{0,2}}(?: ?[:(—-])? ?(?:(?i:this) )?{any_of("endorsements")}""")
-_INCIDENTAL = lazy(any_of("incidental"))
-_WHOLE = lazy(rf"{any_of('wholes')} \Z")
-_SECOND_CLAUSE = lazy(rf"[.,;] \w|\n| and | with |{any_of('contrasts')}")
+_OPENS_SENTENCE = lazy(rf"(?:\A|[^:\n]\n++|[.!?] ){_OPENING}\Z")
+_ENDS_LINE = lazy(r"""[ .!)\]"'✓✔✅]{0,4}(?:\n|\Z)""")
+# A letter may also run on into its own wording or into the next sentence.
+_AFTER_LETTER = lazy(rf"""[)\]"']? ?:|[)\]] |-| [A-Z]|[{UNSPACED}]""")
+_VERB = lazy(rf"""[)\]"']{{0,2}}(?:\?| {any_of("links", "remarks")})""")
 _DISCUSSION = lazy(any_of("discussions"))
+_TURN = lazy(r"\b(?:but|however|yet|instead(?! of))\b(?P<rest>[^.!?\n]{0,300}+)", re.IGNORECASE)
+_WITH = lazy(rf",? (?:with|and) {MODIFIERS}")
+_CAVEAT = lazy(any_of("caveats"))
+_INVERTED = lazy(any_of("inversions"))
+_NON = lazy(r"\bnon[- ]?(?=[a-z]{4})", re.IGNORECASE)
 
 
-def extract_choice(reply: str, options: Sequence[str]) -> Extracted[int]:
+def extract_choice(reply: str, options: Sequence[str], *, question: str = "") -> Extracted[int]:
     """The index of the chosen option, where options are lettered A, B, … Never a guess.
 
     A letter in use is always a label, even if it is also an option's text: with the blood groups
     O, A, B, AB, the reply "A" chooses O. A number is always an option's text, never its position.
+    With the `question`, more statements are understood, such as "The margin is smooth".
     """
     if not 1 <= len(options) <= 26:
         raise InputError(f"A question has {len(options)} options", fix="Give it 1 to 26, one for each letter.")
@@ -37,29 +46,37 @@ def extract_choice(reply: str, options: Sequence[str]) -> Extracted[int]:
     # An option may itself read "Answer: none", which must not be taken for a marker.
     if whole := _read_whole(reply.strip(), lettered):
         return whole
-    return read_reply(reply, lambda text, explicit: _read(text, lettered, explicit))
+    return read_reply(reply, lambda text, explicit: _read(text, lettered, question, explicit))
 
 
-def _read(text: str, options: LetteredOptions, explicit: bool) -> Extracted[int] | None:
-    """Try in order: the whole text as one option, a leading or concluding claim, and the only option named."""
+@dataclass(frozen=True)
+class _Reply:
+    """A reply, or the part of it after a marker such as "Answer:", in which case it is `explicit`."""
+
+    text: str
+    claims: list[OptionClaim]
+    options: LetteredOptions
+    question: str
+    explicit: bool
+
+    def having(self, *stances: str | None) -> list[OptionClaim]:
+        return [claim for claim in self.claims if claim.stance in stances]
+
+    def before(self, claim: OptionClaim) -> str:
+        return self.text[max(0, claim.start - 100) : claim.start]
+
+    def heads_line(self, claim: OptionClaim) -> bool:
+        """Whether the claim is an entry in a list of the options, and not the subject of a sentence."""
+        return bool(_OPENS_LINE.search(self.before(claim))) and not _VERB.match(self.text, claim.end)
+
+
+def _read(text: str, options: LetteredOptions, question: str, explicit: bool) -> Extracted[int] | None:
     if whole := _read_whole(text, options):
         return whole
-    asserted = asserted_claims(text, options.mentions(text))
-    lead = _lead(text, asserted, explicit)
-    concluded = [claim for claim in asserted if _concludes(text, claim)] or _last_line(text, asserted)
-    if lead and explicit and not CORRECTION.search(text):
-        return _agreed([lead], "leading")
-    if decisive := _uncorrected(text, [lead, *concluded] if lead else concluded, asserted):
-        if decisive[0] is lead:
-            return _agreed(decisive, "leading_letter" if lead.by_letter else "leading_text")
-        return _agreed(decisive, "conclusion")
-    mentioned = [claim for claim in asserted if not _in_passing(text, claim)]
-    lettered = [claim for claim in mentioned if claim.by_letter]
-    if any(_ENDS_CLAUSE.match(text, claim.end) for claim in lettered):
-        return _agreed(lettered, "only_letter")
-    if all(_incidental(text, claim) for claim in mentioned):
-        return None
-    return _agreed(mentioned, "only_letter" if lettered else "only_text")
+    if not any(map(_NON.search, options.texts)):
+        text = _NON.sub("not ", text)
+    reply = _Reply(text, claims_in(text, options.mentions(text), asked_noun(question)), options, question, explicit)
+    return next(filter(None, (rule(reply) for rule in _RULES)), None)
 
 
 def _read_whole(text: str, options: LetteredOptions) -> Extracted[int] | None:
@@ -77,75 +94,144 @@ def _read_whole(text: str, options: LetteredOptions) -> Extracted[int] | None:
     return None
 
 
-def _agreed(chosen: list[OptionClaim], rule: str) -> Extracted[int] | None:
-    indices = {index for claim in chosen for index in claim.options}
-    return None if indices == {-1} else agreed(indices, rule)
+def _yes_or_no(reply: _Reply) -> Extracted[int] | None:
+    """If the options are "Yes" and "No" and no letter is given, the rules for such questions apply."""
+    tokens = reply.options.tokens
+    if sorted(tokens) != [["no"], ["yes"]] or any(claim.by_letter for claim in reply.claims):
+        return None
+    found = read_yes_no(reply.text, reply.question, reply.explicit) or Extracted(None, "no_answer", "unparseable")
+    index = None if found.value is None else tokens.index(["yes" if found.value else "no"])
+    return Extracted(index, found.rule, found.failure)
 
 
-def _before(text: str, claim: OptionClaim) -> str:
-    return text[max(0, claim.start - 100) : claim.start]
+def _leading(reply: _Reply) -> Extracted[int] | None:
+    """The option that opens the reply, unless it only opens a list of the options."""
+    if not reply.claims:
+        return None
+    text, (lead, *others) = reply.text, reply.claims
+    whole = ENDS.match(text, lead.end) or (lead.by_letter and _AFTER_LETTER.match(text, lead.end))
+    if lead.stance in ("excluded", "set_aside") or not (whole and _LEADS.fullmatch(text, 0, lead.start)):
+        return None
+    if _opens_list(reply, lead, others):
+        return None
+    rivals = reply.having("conclusion", "conclusion" if reply.explicit else "statement") + _alone(reply)
+    return _unless_doubted(reply, [lead, *rivals], "leading_letter" if lead.by_letter else "leading_text")
 
 
-def _opens_line(text: str, claim: OptionClaim) -> bool:
-    return bool(_OPENS_LINE.search(_before(text, claim)))
-
-
-def _in_passing(text: str, claim: OptionClaim) -> bool:
-    """Whether the option is only asked about, or named in the advice that follows a refusal."""
-    asked = text.startswith("?", claim.end) and claim.end + 1 < len(text)
-    return asked or (claim.after_refusal and not claim.by_letter)
-
-
-def _incidental(text: str, claim: OptionClaim) -> bool:
-    """Whether the claim is like the "normal" of "The heart is normal. There is an opacity"."""
-    if not _INCIDENTAL.fullmatch(text, claim.start, claim.end) or _WHOLE.search(_before(text, claim)):
+def _opens_list(reply: _Reply, lead: OptionClaim, others: list[OptionClaim]) -> bool:
+    """Whether the reply goes through the options, so that the first is no more chosen than the rest."""
+    text = reply.text
+    entries = [
+        claim
+        for claim in others
+        if claim.options != lead.options and (reply.heads_line(claim) or (claim.by_letter and claim.stance is None))
+    ]
+    if not entries:
         return False
-    return bool(_SECOND_CLAUSE.search(text, max(0, claim.start - 500), claim.end + 500))
-
-
-def _lead(text: str, asserted: list[OptionClaim], explicit: bool) -> OptionClaim | None:
-    """The claim that opens the text, unless it only opens a list of the options."""
-    if not asserted or not _LEADS.fullmatch(text, 0, asserted[0].start):
-        return None
-    lead = asserted[0]
-    if not explicit and (_SUBJECT.match(text, lead.end) or not (lead.by_letter or _ENDS_CLAUSE.match(text, lead.end))):
-        return None
-    for claim in asserted[1:]:
-        if claim.options == lead.options:
-            continue
-        adjacent = claim is asserted[1] and not text[lead.end : claim.start].strip(" .,;()\n")
-        if adjacent and _ENDS_LINE.match(text, claim.end):
-            return None
-        if not explicit and _opens_line(text, claim) and not _SUBJECT.match(text, claim.end):
-            return lead if _DISCUSSION.search(text, lead.end, claim.start) else None
-    return lead
-
-
-def _concludes(text: str, claim: OptionClaim) -> bool:
-    """Whether the claim is endorsed ("B is correct") or drawn as a conclusion ("so B.")."""
-    if _ENDORSED.match(text, claim.end):
+    between = text[lead.end : entries[0].start]
+    if not between.strip(" .,;()\n") and _ENDS_LINE.match(text, entries[0].end):
         return True
-    return bool(_ENDS_CLAUSE.match(text, claim.end) and _CONCLUDES.search(_before(text, claim)))
+    if reply.explicit or _DISCUSSION.search(between):
+        return False
+    # An answer on a line of its own may be followed by a list that rejects the others, or that has it again.
+    rejected = all(claim.stance in ("excluded", "set_aside") for claim in entries)
+    again = any(claim.options == lead.options and reply.heads_line(claim) for claim in others)
+    return not (_ENDS_LINE.match(text, lead.end) and (rejected or again))
 
 
-def _last_line(text: str, asserted: list[OptionClaim]) -> list[OptionClaim]:
-    """A claim alone on the last line, unless it is just the last entry in a list of the options."""
-    if not asserted or "\n" not in text:
+def _conclusion(reply: _Reply) -> Extracted[int] | None:
+    """The option that is chosen in so many words, or that stands alone after the reasoning."""
+    chosen = reply.having("conclusion") + _alone(reply)
+    later = [claim for claim in reply.having("statement") if chosen and claim.start > chosen[-1].start]
+    return _unless_doubted(reply, chosen + later, "conclusion")
+
+
+def _alone(reply: _Reply) -> list[OptionClaim]:
+    """The last claim that is a line or a closing sentence by itself, unless it is an entry in a list of the options."""
+    for claim in reversed(reply.having(None)):
+        ends = _ENDS_LINE.match(reply.text, claim.end)
+        if ends and claim.start and _OPENS_SENTENCE.search(reply.before(claim)):
+            break
+    else:
         return []
-    *earlier, last = asserted
-    if not (_opens_line(text, last) and _ENDS_LINE.fullmatch(text, last.end)):
-        return []
-    listed = [claim for claim in earlier if _opens_line(text, claim) and not _SUBJECT.match(text, claim.end)]
-    repeats = any(claim.options == last.options for claim in listed) and "\n\n" in _before(text, last)[-3:]
-    return [last] if repeats or not listed else []
+    listed = [other for other in reply.claims if other is not claim and reply.heads_line(other)]
+    last = ends.end() == len(reply.text)
+    if all(other.options == claim.options for other in listed):
+        return [claim] if last or claim.by_letter else []
+    repeats = any(other.options == claim.options for other in listed) and "\n\n" in reply.before(claim)[-12:]
+    return [claim] if last and repeats else []
 
 
-def _uncorrected(text: str, decisive: list[OptionClaim], asserted: list[OptionClaim]) -> list[OptionClaim]:
-    """The decisive claims, or what replaces them after a "Wait" or an "Actually"."""
-    if not decisive:
-        return []
-    cut = max((cue.end() for cue in CORRECTION.finditer(text, decisive[0].end)), default=0)
-    if later := [claim for claim in decisive if claim.start >= cut]:
-        return later
-    # A passing mention is too weak to replace an answer, but it puts that answer in doubt.
-    return decisive + [claim for claim in asserted if claim.start >= cut]
+def _statement(reply: _Reply) -> Extracted[int] | None:
+    """The option that an understood statement asserts, if all that is said of the others is understood too."""
+    stated = reply.having("statement", "description")
+    if not stated or _INVERTED.search(reply.question.replace("or not", "")):
+        return None
+    # A letter is only ever written to answer, so it outweighs the texts of other options in a description.
+    lettered = [claim for claim in stated if claim.by_letter]
+    stated = lettered or stated
+    found = _unless_doubted(reply, stated, "statement" if reply.having("statement") else "description")
+    if not found or found.failure:
+        return found
+    for claim in reply.claims:
+        unexplained = claim.stance is None and claim.options != stated[0].options and (claim.by_letter or not lettered)
+        taken_back = claim.stance in ("excluded", "set_aside") and claim.options == stated[0].options
+        if unexplained or (taken_back and claim.start > stated[-1].start):
+            return None
+    return None if _turns_away(reply, stated[-1]) else found
+
+
+def _elimination(reply: _Reply) -> Extracted[int] | None:
+    """The one option that is left when every other is ruled out, and nothing else is said of any."""
+    excluded = reply.having("excluded")
+    left = set(range(len(reply.options.texts))).difference(*(claim.options for claim in excluded))
+    if not excluded or excluded != reply.claims or len(left) != 1 or _turns_away(reply, excluded[-1]):
+        return None
+    return None if _INVERTED.search(reply.question.replace("or not", "")) else agreed(left, "elimination")
+
+
+def _several(reply: _Reply) -> Extracted[int] | None:
+    """Several options are named and none is chosen. This tells the failure's kind, and never gives a value."""
+    named = {index for claim in reply.having(None) for index in claim.options}
+    return conflict() if len(named) > 1 else None
+
+
+_RULES: tuple[Callable[[_Reply], Extracted[int] | None], ...] = (
+    _yes_or_no,
+    _leading,
+    _conclusion,
+    _statement,
+    _elimination,
+    _several,
+)
+
+
+def _unless_doubted(reply: _Reply, chosen: list[OptionClaim], rule: str) -> Extracted[int] | None:
+    """The option on which the claims agree, unless it is then ruled out, or a "but" or the last word names another."""
+    indices = {index for claim in chosen for index in claim.options}
+    if indices <= {-1}:
+        return None
+    end = max(claim.end for claim in chosen)
+    turn = _TURN.search(reply.text, end)
+    for claim in reply.claims:
+        if claim.stance == "excluded" and claim.start > end and claim.options & indices:
+            return conflict()
+        if turn and turn.start() < claim.start < turn.end() and claim.stance not in ("excluded", "set_aside"):
+            indices |= claim.options
+    # "Pneumonia with pleural effusion" names two options, and only a letter would tell which is meant.
+    for claim, following in pairwise(reply.claims):
+        if claim.end == end and not claim.by_letter and _WITH.fullmatch(reply.text, end, following.start):
+            indices |= following.options
+    last = reply.claims[-1]
+    if last.by_letter and last.stance is None and _ENDS_LINE.fullmatch(reply.text, last.end):
+        indices |= set() if reply.heads_line(last) else last.options
+    return agreed(indices, rule)
+
+
+def _turns_away(reply: _Reply, claim: OptionClaim) -> bool:
+    """Whether a "but" after the claim leads to anything else than a caveat or another option that is set aside."""
+    aside = [other.start for other in reply.having("excluded", "set_aside") if other.start > claim.end][:20]
+    return any(
+        not _CAVEAT.search(turn["rest"]) and not any(turn.start() < start < turn.end() for start in aside)
+        for turn in _TURN.finditer(reply.text, claim.end)
+    )

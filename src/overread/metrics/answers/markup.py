@@ -12,14 +12,17 @@ _REASONING_NAMES = r"(?:seed:)?think(?:ing)?|thoughts?|reason(?:ing)?|reflection
 _REASONING_TAG = re.compile(
     rf"""
       (?P<open> <(?:{_REASONING_NAMES})(?:[ ][^<>]{{0,80}})?(?<!/)> | \[think\] | ◁think▷ | <unused94>
-        | <\|begin_of_thought\|> | <\|channel\|>analysis<\|message\|> )
+        | <\|begin_of_thought\|> | <\|channel\|>analysis<\|message\|> | <\|channel>thought
+        | <\|(?:START_THINKING|think)\|> | \AThinking\.\.\.\n(?=(?s:.*)done[ ]thinking)
+        | \A(?-i:analysis(?=[A-Z])) )
     | </(?:{_REASONING_NAMES})[ ]?> | \[/think\] | ◁/think▷ | <unused95>
-        | <\|end_of_thought\|> | <\|channel\|>final<\|message\|>
+        | <\|end_of_thought\|> | <\|channel\|>final<\|message\|> | <channel\|> | assistantfinal
+        | <\|(?:END_THINKING|/think)\|> | \.\.\.done[ ]thinking\. | \nHere[ ]is[ ]my[ ]response:
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 _CONTROL_TOKEN = re.compile(
-    r"<\|(?:im_end|eot_id|endoftext|end|return|(?:begin|end)_of_solution)\|>"
+    r"<\|(?:im_end|eot_id|endoftext|end|return|(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>"
     r"|<end_of_(?:turn|utterance)>|</s>|<eos>"
 )
 
@@ -28,7 +31,7 @@ def strip_reasoning(text: str) -> str:
     """`text` without reasoning blocks, end-of-turn tokens or outer white space.
 
     A lone closing tag closes a block that the chat template opened. An unclosed block leaves nothing,
-    since the model was cut off before it answered.
+    since the model was cut off before it answered, unless the text ends with an answer in its own tags.
     """
     said: list[str] = []
     opened: list[str] = []
@@ -47,7 +50,8 @@ def strip_reasoning(text: str) -> str:
             opened.append(tag[0])
         position = tag.end()
     if opened:
-        return ""
+        _, opening, answer = text[position:].rstrip().rpartition("<answer>")
+        return opening + answer if opening and answer.endswith("</answer>") else ""
     return _CONTROL_TOKEN.sub("", "\n".join([*said, text[position:]])).strip()
 
 
@@ -57,14 +61,18 @@ _LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm|it))\{([^{}]{0,50
 # The star of T2* is part of the sequence's name, and that of 2*3 is a sign.
 _DECORATION = re.compile(
     r"(?P<kept>(?<![*\w])[TR]2\*(?!\*)|(?<=\*\*)[TR]2\*(?=\*\*|[^*]|\Z)|\d\*(?=\d))"
-    r"|[*`$]|\\[()\[\]]|(?<!\w)_++|(?<!_)_++(?!\w)|</?(?:b|i|em|strong|p)>"
+    r"|[*`$]|\\[()\[\]]|(?<!\w)_++|(?<!_)_++(?!\w)|</?(?:b|i|u|em|strong|p|response)>"
 )
+_LATEX_SPACE = re.compile(r"\\[,;: ]")
+_STRUCK = re.compile(r"~~[^~\n]{1,200}+~~")
+_QUOTE_MARK = re.compile(r"^> (?=[^\d\s.])", re.MULTILINE)
 _SPACES = re.compile(r"[^\S\n]++")
 
 
 def plain(text: str) -> str:
-    """`text` without emphasis, headings, bullets or fences, and with single spaces. Lines are kept."""
-    text = _LINE_MARK.sub("", _FENCE.sub("", text))
+    """`text` without emphasis, headings, bullets, fences or struck words, and with single spaces. Lines are kept."""
+    text = _LINE_MARK.sub("", _QUOTE_MARK.sub("", _FENCE.sub("", _STRUCK.sub("", text))))
+    text = _LATEX_SPACE.sub(" ", text).replace("\\%", "%").replace("\\times", " x ")
     text = _DECORATION.sub(r"\g<kept>", _LATEX_TEXT.sub(r"\1", text))
     return "\n".join(line.strip() for line in _SPACES.sub(" ", text).split("\n")).strip()
 

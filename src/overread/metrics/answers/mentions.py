@@ -1,16 +1,12 @@
-"""Finding where a reply names an option, and which of those mentions it asserts.
-
-A *mention* is an option's letter or text. A *claim* is a run of mentions that is neither denied nor only supposed.
-"""
+"""Finding where a reply names an option. A *mention* is an option's letter or text."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from overread.metrics.answers.markup import plain
-from overread.metrics.answers.statements import REFUSAL, WORD, any_of, lazy
-from overread.metrics.tokens import Token, fold_characters, scan, tokenise
+from overread.metrics.answers.phrases import WORD, WORD_FORMS, any_of, lazy
+from overread.metrics.tokens import Token, fold_characters, in_common_units, scan, singular, tokenise
 
 _LETTER = lazy(
     rf"(?<!{WORD})(?<![°&+^])(?<!\w['-])(?<!\b[A-Za-z]\.)(?<!N/)[A-Za-z]"
@@ -48,6 +44,7 @@ class LetteredOptions:
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts = [plain(fold_characters(text)) for text in texts]
         self.tokens = [tokenise(text) for text in self.texts]
+        self._converted = [[token.text for token in _in_usual_forms(scan(text))] for text in self.texts]
 
     def with_letter(self, letter: str) -> int | None:
         """The index of the option that `letter` labels."""
@@ -65,9 +62,12 @@ class LetteredOptions:
 
     def mentions(self, text: str) -> list[OptionMention]:
         """Every mention in folded text, in order. A longer mention hides those inside it."""
-        by_text = list(self._by_text(text))
+        tokens = scan(text)
+        by_text = set(self._by_text(text, tokens, self.tokens))
+        exact = {mention[:2] for mention in by_text}
+        by_text |= {m for m in self._by_text(text, _in_usual_forms(tokens), self._converted) if m[:2] not in exact}
         starts = {mention.start for mention in by_text}
-        found = sorted([*by_text, *self._by_letter(text, starts)], key=lambda m: (m.start, -m.end))
+        found = sorted([*by_text, *self._by_letter(text, starts)], key=lambda m: (m.start, -m.end, m.option))
         kept: list[OptionMention] = []
         for mention in found:
             if kept and self._spells(text, kept[-1], mention):
@@ -86,13 +86,12 @@ class LetteredOptions:
         written = text[label.end : mention.end]
         return written[:2] in (". ", ") ", ": ") and written[2:] == self.texts[label.option]
 
-    def _by_text(self, text: str) -> Iterator[OptionMention]:
-        tokens = scan(text)
+    def _by_text(self, text: str, tokens: list[Token], options: list[list[str]]) -> Iterator[OptionMention]:
         words = [token.text for token in tokens]
         altered = {match.end() for match in _ALTERED_BEFORE.finditer(text)}
         altered |= {match.start() for match in _ITEM_NUMBER.finditer(text)}
-        for index, wanted in enumerate(self.tokens):
-            if not wanted or self._is_label(wanted):
+        for index, wanted in enumerate(options):
+            if not wanted or self._is_label(self.tokens[index]):
                 continue
             for place, word in enumerate(words):
                 if word == wanted[0] and words[place : place + len(wanted)] == wanted:
@@ -136,6 +135,11 @@ class LetteredOptions:
                 yield OptionMention(start, end, -1, by_letter=True)
 
 
+def _in_usual_forms(tokens: list[Token]) -> list[Token]:
+    """The tokens in common units, in the singular, and with "malignant" for "malignancy"."""
+    return [Token(singular(WORD_FORMS.get(word, word)), start, end) for word, start, end in in_common_units(tokens)]
+
+
 def _reads_as_label(text: str, letter: re.Match[str], before: str, option_follows: bool) -> bool:
     """Whether a lone letter labels an option, rather than being a word or part of a name such as "vitamin D"."""
     end = letter.end()
@@ -157,108 +161,3 @@ def _reads_as_label(text: str, letter: re.Match[str], before: str, option_follow
     if option_follows and (letter[0] not in "AI" or text[end + 1 : end + 3].istitle()):
         return True
     return ends or bool(_NEW_SENTENCE.match(text, end))
-
-
-_MARKS = r"""[ ,:()\[\]"'/&+=—-]{0,6}+"""
-_JOINT = lazy(
-    rf"{_MARKS}(?:\.{_MARKS})?(?P<word>(?:and/or|or|and|vs\.?|versus|或者?|和){_MARKS})?"
-    rf"(?:{any_of('hedges')} )?(?:(?:an?|the|{any_of('labels')}) )?{_MARKS}",
-    re.IGNORECASE,
-)
-_REJECTED = lazy(
-    rf"""[)\]"']{{0,2}}(?:(?: ?[:(—?-] ?|\. (?=\w++[.:]))(?:(?:this|it|that) )?| )?"""
-    rf"(?:(?:{any_of('links', 'hedges')}|much|very|far) ){{0,3}}(?P<word>{any_of('rejections')})",
-    re.IGNORECASE,
-)
-_BARE_NOT = lazy(r"[ (:—-]{1,3}not (?!seen|present|identified|correct|likely|visible|supported)", re.IGNORECASE)
-_REMARK = lazy(rf"\)? {any_of('remarks')}")
-_SCOPE = lazy(
-    rf"(?P<opens>{any_of('negations', 'suppositions')})"
-    rf"|[.!?;](?!\d)|\n|{any_of('contrasts', 'new_clauses')}|(?:,| and) (?={any_of('resumptions')})|[)—]| - "
-    rf"|, (?:the )?(?={any_of('conclusions')})|(?<=[^\x00-\x7f]),"
-)
-# A heading such as "Less likely:" denies the whole list under it.
-_DENIED_LIST = lazy(
-    rf"(?P<opens>(?m:^)(?:\w{{1,20}} ){{0,2}}{any_of('negations')}(?: \w{{1,20}}){{0,2}}:\n++)"
-    rf"|\n\n|:\n|{any_of('conclusions')}"
-)
-_REFUSED = lazy(rf"(?P<opens>{REFUSAL.pattern})|{any_of('contrasts')}")
-
-
-class OptionClaim(NamedTuple):
-    """Mentions that stand side by side, as in "B. Pneumonia" or "A or B"."""
-
-    start: int
-    end: int
-    options: set[int]
-    by_letter: bool
-    after_refusal: bool
-
-
-def asserted_claims(text: str, mentions: list[OptionMention]) -> list[OptionClaim]:
-    """The claims that the text asserts, in order."""
-    masked = _mask(text, mentions)
-    denials = _Scopes(_SCOPE, masked), _Scopes(_DENIED_LIST, masked)
-    refused = _Scopes(_REFUSED, masked)
-    return [
-        OptionClaim(
-            group[0].start,
-            group[-1].end,
-            {mention.option for mention in group},
-            by_letter=any(mention.by_letter for mention in group),
-            after_refusal=refused.covers(group[0].start),
-        )
-        for group in _side_by_side(masked, mentions)
-        if not any(denial.covers(group[0].start) for denial in denials) and not _rejected(masked, group[-1].end)
-    ]
-
-
-class _Scopes:
-    """The parts of a text that cues govern. Each runs from a match of the group `opens` to the next other match."""
-
-    def __init__(self, pattern: re.Pattern[str], text: str) -> None:
-        cues = [(cue.end(), bool(cue["opens"])) for cue in pattern.finditer(text)]
-        self._positions = [0, *(position for position, _ in cues)]
-        self._opens = [False, *(opens for _, opens in cues)]
-
-    def covers(self, position: int) -> bool:
-        return self._opens[bisect_right(self._positions, position) - 1]
-
-
-def _mask(text: str, mentions: list[OptionMention]) -> str:
-    """Blank out the mentions, so that the "no" of an option "No finding" denies nothing."""
-    characters = list(text)
-    for mention in mentions:
-        characters[mention.start : mention.end] = "_" * (mention.end - mention.start)
-    return "".join(characters)
-
-
-def _rejected(text: str, end: int) -> bool:
-    """Whether the words after a mention rule it out, as in "B is unlikely"."""
-    # In "B (not A)" the "not" belongs to what follows.
-    return bool(_REJECTED.match(text, end)) and not _BARE_NOT.match(text, end)
-
-
-def _side_by_side(text: str, mentions: list[OptionMention]) -> list[list[OptionMention]]:
-    groups: list[list[OptionMention]] = []
-    for mention in mentions:
-        if groups and _joins(text, groups[-1][-1], mention):
-            groups[-1].append(mention)
-        else:
-            groups.append([mention])
-    return groups
-
-
-def _joins(text: str, last: OptionMention, mention: OptionMention) -> bool:
-    """Whether `mention` continues the claim that `last` belongs to."""
-    if mention.start < last.end:
-        return True
-    joint = _JOINT.fullmatch(text, last.end, mention.start)
-    if not joint:
-        return False
-    if last.option == mention.option or not set(joint[0]) & set(".,("):
-        return True
-    # In "B. Atelectasis would shift the fissure", a new sentence discusses another option.
-    if _rejected(text, mention.end) or _REMARK.match(text, mention.end):
-        return False
-    return last.by_letter or "." not in joint[0] or bool(joint["word"])

@@ -4,16 +4,15 @@ Their phrases are in `vocabulary.toml`.
 """
 
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.resources import files
 from itertools import pairwise
-from typing import Generic, Literal, TypeVar, cast
+from typing import Generic, Literal, TypeVar
 
 from overread.metrics.answers.markup import json_at, plain, strip_reasoning
-from overread.metrics.tokens import CJK, fold_characters
+from overread.metrics.answers.phrases import CORRECTION, REFUSAL, any_of, clauses_ending, lazy, sentence_before
+from overread.metrics.tokens import fold_characters
 
 T = TypeVar("T")
 Failure = Literal["empty", "refusal", "ambiguous", "unparseable"]
@@ -42,42 +41,9 @@ def conflict() -> Extracted[T]:
     return Extracted(None, "conflict", "ambiguous")
 
 
-_PHRASES = tomllib.loads(files("overread.metrics.answers").joinpath("vocabulary.toml").read_text(encoding="utf-8"))
-# Chinese has no spaces, so only letters and digits of other scripts continue a word.
-WORD = rf"[^\W_{CJK}]"
-
-
-def any_of(*lists: str) -> str:
-    """A case-blind pattern for any phrase in the named lists, as whole words."""
-    phrases = [phrase for name in lists for phrase in _PHRASES[name]]
-    spaced = "|".join(phrase for phrase in phrases if phrase.isascii())
-    unspaced = "".join(f"|{phrase}" for phrase in phrases if not phrase.isascii())
-    return rf"(?i:(?<!{WORD})(?:{spaced})(?!{WORD}){unspaced})"
-
-
-def lazy(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Like `re.compile`, but at first use: phrase lists compile slowly, and most commands read no answer."""
-    return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
-
-
-class _Uncompiled:
-    """Compiles its pattern when a method is first looked up, and then keeps that method."""
-
-    def __init__(self, pattern: str, flags: int) -> None:
-        self.pattern = pattern
-        self._flags = flags
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        member = getattr(re.compile(self.pattern, self._flags), name)
-        setattr(self, name, member)
-        return member
-
-
-REFUSAL = lazy(any_of("declines", "unknowns"))
 _DECLINE = lazy(any_of("declines"))
 _COURTESY = lazy(any_of("courtesies"))
+_CONTRAST = lazy(any_of("contrasts"))
 _CLAUSE_BREAK = lazy(rf"[.!?;](?!\d)|\n|{any_of('contrasts')}|, (?=(?:it|this|there) )")
 
 
@@ -99,33 +65,33 @@ def only_refuses(text: str, *, report: bool = False) -> bool:
 # About 250,000 tokens. Reading takes time in proportion to the length.
 MAX_REPLY_CHARACTERS = 1_000_000
 
-_IS = r"(?:is|would[ ]be|should[ ]be|must[ ]be)\b"
-_THE = r"(?:\b(?:the|my)[ ])?(?:\b(?:correct|best)[ ])?"
-_MARKER = lazy(
-    rf"""
-      (?P<answer_tag> <(?:final_)?answer> | <\|begin_of_box\|> )
-    | (?P<boxed> \\(?:boxed|fbox)[ ]?\{{ )
-    | (?P<json> ["'](?:final[_ ]?|correct[_ ]?)?answer["'][ ]?:\s*+ )
-    | (?P<final_answer> {_THE}\bfinal[ ](?:answer|choice)(?:[ ]?[:=\n]|[ ]-[ ]|[ ]{_IS}[ ]?:?)
-        | 最终答案[是为:：]{{1,2}} )
-    | (?P<answer_label> {_THE}(?<!wrong[ ])(?<!incorrect[ ])(?<!your[ ])
-        \banswer(?:[ ]\([^()\n]{{1,20}}\))?(?:[ ]?[:=]|[ ]-[ ]) | ^answer\n | 答案[:：] )
-    | (?P<answer_phrase> {_THE}(?<!wrong[ ])(?<!incorrect[ ])
-        \banswer(?:[ ]here|[ ]to[ ](?:the|this|your)[ ]question(?:[ ]"[^"\n]{{1,300}}+")?)?[ ]{_IS}[ ]?:?
-        | 答案[是为][:：]? )
-    """,
-    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
-)
-_STRENGTH = {"answer_tag": 2, "boxed": 2, "json": 2, "final_answer": 2, "answer_label": 1, "answer_phrase": 0}
-_CLOSING_TAG = lazy(r"</(?:final_)?answer>|<\|end_of_box\|>", re.IGNORECASE)
+_ADJECTIVES = rf"(?:{any_of('answer_adjectives')} ?){{0,3}}"
+_ANSWER = rf"{any_of('answer_words')}(?: {any_of('answer_adjectives')})?"
+_IS = rf"(?:[ ]?{any_of('answer_verbs')}(?:[ ]la\b)?)"
+_MARKERS = {
+    "answer_tag": rf"<{any_of('answer_tags')}>|<\|begin_of_box\|>|\[answer\]",
+    "boxed": r"\\(?:boxed|fbox) ?\{",
+    "json": r"""["'](?:final[_ ]?|correct[_ ]?)?answer["'] ?:\s*+""",
+    "json_field": rf"""["']{any_of("answer_keys")}["'] ?:\s*+""",
+    "final_answer": rf"(?:\b(?:the|my) )?\bfinal (?:answer|choice|response)(?: ?[:=\n]| - |{_IS} ?:?)"
+    r"|最终答案[是为:]{1,2}",
+    "answer_label": rf"{_ADJECTIVES}{_ANSWER}(?: \([^()\n]{{1,20}}\))?(?: ?[:=→—]| - )|^answer\n",
+    "answer_phrase": (
+        rf"""{_ADJECTIVES}{_ANSWER}(?: here| to (?:the|this"""
+        rf"""|your) question(?: "[^"\n]{{1,300}}+")?)?{_IS} ?:?"""
+    ),
+}
+_MARKER = lazy("|".join(f"(?P<{rule}>{pattern})" for rule, pattern in _MARKERS.items()), re.IGNORECASE | re.MULTILINE)
+_STRENGTH = dict.fromkeys(_MARKERS, 2) | {"answer_label": 1, "answer_phrase": 0, "json_field": 0}
+_CLOSING_TAG = lazy(rf"</{any_of('answer_tags')}>|<\|end_of_box\|>|\[/answer\]", re.IGNORECASE)
+# A label may follow anything, since models run it on from their last line. These make it another label.
+_OTHERS = lazy(r"(?i:\b(?:wrong|incorrect|your|an?|initial|first|previous|possible|alternative)) \Z")
 _JSON_VALUE = lazy(
     r""" "(?P<string>(?:[^"\\]|\\.)*+)" | '(?P<quoted>[^']*+)' | \{[^}]*+ | \[[^:}]*\] | [^,}\n]*+ """,
     re.VERBOSE,
 )
 _BEFORE_NEW_QUESTION = lazy(r"[^\n?]{1,60}+(?=\n++(?:Question|User): )")
 _BRACE = lazy(r"[{}]")
-_SUPPOSED = lazy(rf"{any_of('suppositions')}(?:(?!{any_of('contrasts')})[^.!?;:\n])*+\Z")
-CORRECTION = lazy(any_of("corrections"))
 
 
 @dataclass(frozen=True)
@@ -150,7 +116,24 @@ def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> 
     # A small model may answer, then invent another question and answer that too.
     if (first := _BEFORE_NEW_QUESTION.match(text)) and (found := decide(first[0])) and not found.failure:
         return found
-    return decide(text) or _no_answer(text)
+    return _after_corrections(text, decide) or _no_answer(text)
+
+
+def _after_corrections(text: str, decide: Callable[[str], Extracted[T] | None]) -> Extracted[T] | None:
+    """The answer after the last "Wait" or "Actually". An answer before it stands only if it is given again."""
+    # In a JSON object the order of the fields says nothing about the order of the thoughts.
+    cues = [] if text.startswith("{") and (text.endswith("}") or "}" not in text) else list(CORRECTION.finditer(text))
+    if not cues or not text[cues[-1].end() :].strip(" :\n"):
+        return decide(text)
+    earlier, later = decide(text[: cues[-1].start()].strip()), decide(text[cues[-1].end() :].lstrip(" ,.:!-—\n"))
+    if not earlier or earlier.failure:
+        return later or earlier
+    if not later:
+        return Extracted(None, "withdrawn", "ambiguous")
+    if later.failure or later.value == earlier.value:
+        return later
+    # A finding that is only described may be one more finding, and not a new answer.
+    return conflict() if later.rule == "description" else replace(later, rule="correction")
 
 
 def unreadable(reply: str, said: str) -> Extracted[T]:
@@ -167,7 +150,7 @@ def explicit_answer(text: str, read: Callable[[str], Extracted[T] | None]) -> Ex
     for statement in _statements(text):
         reading = read(statement.text)
         # "The answer is based on the margins" states nothing.
-        if reading or statement.rule != "answer_phrase":
+        if reading or _STRENGTH[statement.rule]:
             if reading and statement.corrects:
                 readings.clear()
             readings.append((statement, reading))
@@ -185,7 +168,10 @@ def explicit_answer(text: str, read: Callable[[str], Extracted[T] | None]) -> Ex
 
 
 def _no_answer(text: str) -> Extracted[T]:
-    if REFUSAL.search(text):
+    # In "I am not a doctor, but there is fluid", the model goes on to say something that a judge may read.
+    refusal = REFUSAL.search(text)
+    turn = refusal and _CONTRAST.search(text, refusal.end())
+    if refusal and (not turn or only_refuses(text)):
         return Extracted(None, "refusal_phrase", "refusal")
     return Extracted(None, "no_answer", "unparseable")
 
@@ -203,11 +189,17 @@ def _statements(text: str) -> Iterator[_Statement]:
             carried = max(rule, carried, key=_STRENGTH.__getitem__)
             continue
         before = text[since : marker.start()]
-        supposed = rule == "answer_phrase" and _SUPPOSED.search(before[-200:])
-        if stated and not supposed:
+        if stated and _is_asserted(rule, before):
             strongest = max(rule, carried, key=_STRENGTH.__getitem__)
             yield _Statement(strongest, stated, corrects=bool(CORRECTION.search(before)))
         since, carried = marker.end(), "answer_phrase"
+
+
+def _is_asserted(rule: str, before: str) -> bool:
+    """Whether a marker gives the model's own answer, unlike the one in "Some would say the answer is B"."""
+    if rule == "answer_phrase":
+        return "" in clauses_ending(sentence_before(before, len(before)))
+    return rule != "answer_label" or not _OTHERS.search(before[-20:])
 
 
 def _stated_text(rule: str, rest: str) -> str:
@@ -217,8 +209,8 @@ def _stated_text(rule: str, rest: str) -> str:
         for brace in _BRACE.finditer(rest):
             depth += 1 if brace[0] == "{" else -1
             if depth == 0:
-                return rest[: brace.start()].replace("\\ ", " ").replace("\\%", "%")
-    if rule == "json" and (value := _JSON_VALUE.match(rest)):
+                return rest[: brace.start()]
+    if rule.startswith("json") and (value := _JSON_VALUE.match(rest)):
         if value["string"] is None:
             return value[0] if value["quoted"] is None else value["quoted"]
         decoded = json_at(value[0])

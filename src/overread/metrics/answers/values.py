@@ -1,181 +1,20 @@
-"""Reading an answer that is not one of several options: a yes or a no, a box, or free text."""
+"""Reading free text: the words of an answer, and the short answer that they assert."""
 
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 
-from overread.metrics.answers.markup import plain, strip_reasoning
+from overread.metrics.answers.claims import IS, SEEN, SUBJECT
+from overread.metrics.answers.markup import json_at, plain, strip_reasoning
+from overread.metrics.answers.phrases import CORRECTION, NOUNS, REFUSAL, any_of, asked_noun, clauses_ending, lazy
 from overread.metrics.answers.statements import (
-    CORRECTION,
     MAX_REPLY_CHARACTERS,
-    REFUSAL,
     Extracted,
-    agreed,
-    any_of,
     conflict,
     explicit_answer,
-    lazy,
     only_refuses,
-    read_reply,
     unreadable,
 )
-from overread.metrics.boxes import Box, BoxOrder
-from overread.metrics.tokens import tokenise
-
-_WHOLE = lazy(rf"\W*+(?:(?P<yes>{any_of('yes', 'whole_yes')})|{any_of('no', 'whole_no')})[^\w?]*+")
-_WORD = lazy(
-    rf"""(?P<yes>{any_of("yes")})(?!["']?\?|-\w)
-    | (?:{any_of("no")}|\A(?:不是|没有|否))
-      (?![.][ ]?\d|["']?\?)(?=["']?(?:[ ]?(?:[.,;:!()/—\n]|-[ ]|--|\Z)|[ ]{any_of("after_no")}))""",
-    re.VERBOSE,
-)
-_BOTH = lazy(
-    r"""\b(?:yes["']?,? and ["']?no|no["']?(?: and | or | ?/ ?)["']?yes)\b(?! \w)"""
-    r"""|\byes["']?(?: or | ?/ ?)["']?no\b""",
-    re.IGNORECASE,
-)
-_LEAD = lazy(rf"\W*+(?:{any_of('hedges')}\W*+)?")
-_INTRODUCED = lazy(
-    rf"(?:[.!?;,/—\n]|{any_of('verdict_labels')}:"
-    rf"""|{any_of("before_yes_no", "hedges", "contrasts", "yes", "no")}:?)[ "'(]{{0,3}}\Z"""
-)
-_SUPPOSED = lazy(
-    rf"(?:{any_of('suppositions')}(?:(?!{any_of('contrasts')})[^.!?;\n])*+"
-    r"""|(?:not|n't) (?:say |be )?["']?"""
-    r"""|(?i:\bthere (?:is|may be|seems to be|appears to be)|\blittle or) )\Z"""
-)
-_NEXT_LINE = lazy(rf"\n(?!\n{{0,3}}{any_of('yes', 'no')}\W?(?:\n|\Z))")
-_EVASION = lazy(r"[ ,.!]{0,3}(?:(?:sorry|I|I'm|it|it's|there is),? ){0,2}" + any_of("declines", "unknowns", "offers"))
-_DISCLAIMER = lazy(r"[.!] ")
-
-
-def extract_yes_no(reply: str) -> Extracted[bool]:
-    """True for yes and False for no.
-
-    A determiner never counts: "There is no fracture" means no to "Is there a fracture?"
-    and yes to "Is the bone intact?", and the extractor does not see the question.
-    """
-    return read_reply(reply, _read_yes_no)
-
-
-def _read_yes_no(text: str, explicit: bool) -> Extracted[bool] | None:
-    if whole := _WHOLE.fullmatch(text):
-        return Extracted(bool(whole["yes"]), "bare_word")
-    first_line = _NEXT_LINE.split(text, maxsplit=1)[0]
-    if explicit and not CORRECTION.search(text) and (found := _read_yes_no(first_line, explicit=False)):
-        return found
-    pairs = list(_BOTH.finditer(text))
-    if any("and" in pair[0].lower() for pair in pairs):
-        return conflict()
-    # "Yes or no" repeats the question.
-    text = _BOTH.sub("either", text)
-    if found := _read_standalone_words(text):
-        return found
-    return conflict() if pairs and not REFUSAL.search(text) else None
-
-
-def _read_standalone_words(text: str) -> Extracted[bool] | None:
-    """The answer on which each yes or no that stands as an answer agrees. A correction withdraws earlier ones."""
-    lead = _LEAD.match(text)
-    answers: set[bool] = set()
-    rule, since = "standalone_word", 0
-    for word in _WORD.finditer(text):
-        before = text[max(0, word.start() - 120) : word.start()]
-        if _evades(text, word.end()) or _SUPPOSED.search(before):
-            continue
-        if lead and word.start() == lead.end():
-            rule = "leading_word"
-        elif not _INTRODUCED.search(before[-24:]):
-            continue
-        elif answers and CORRECTION.search(text, since, word.start()):
-            answers, rule = set(), "correction"
-        answers.add(bool(word["yes"]))
-        since = word.end()
-    return agreed(answers, rule) if answers else None
-
-
-def _evades(text: str, end: int) -> bool:
-    """Whether the word only opens "No, I can't tell" or "Yes, I can help"."""
-    return not _DISCLAIMER.match(text, end) and bool(_EVASION.match(text, end))
-
-
-_NUMBER = r"(?<![\w.])-?(?:\d++(?:\.\d++|\.(?=[,\]]))?|\.\d++)(?:e[+-]?\d{1,3})?"
-_VALUE = rf"""["']?({_NUMBER})(?: ?px)?["']?"""
-_NEXT = r"(?:\s*+[,;]\s*+|\s++)"
-_POINT = re.compile(rf"[\[(]\s*+{_VALUE}{_NEXT}{_VALUE}\s*+[\])]")
-_POINTS = re.compile(rf"{_POINT.pattern}(?:[\s,-]*+(?:to )?{_POINT.pattern})++")
-_BRACKETED = re.compile(rf"[\[({{>]\s*+{_NEXT.join([_VALUE] * 4)}[\s,]*+[\])}}<]|{f'<({_NUMBER})>' * 4}")
-# A run that opens a bracket without closing it was cut off, perhaps inside its last number.
-_RUN = re.compile(rf"(?P<cut>[\[(]\s*+)?(?P<numbers>{_NUMBER}(?:(?: ?[,;] ?| ){_NUMBER})*+)")
-_NAMED = re.compile(
-    r"\b(?:(?P<axis>[xy])[_ -]?(?P<end>[012]|min|max)|(?P<side>left|top|right|bottom))"
-    rf"""["']? ?[=:] ?{_VALUE}""",
-    re.IGNORECASE,
-)
-_SIDES = {"left": "xmin", "top": "ymin", "right": "xmax", "bottom": "ymax"}
-_CORNERS = [("min", "max"), ("1", "2"), ("0", "1")]
-
-
-def extract_box(reply: str, *, order: BoxOrder | None = None) -> Extracted[Box]:
-    """The four numbers of the reply's only box, as written and unscaled.
-
-    Pass the benchmark's stated `order`, and coordinates that the reply names (`xmin=…`) are arranged in
-    it, so that converting them puts each on the axis that the model named. Without `order` they stay as
-    written, and count only if that is xyxy or yxyx.
-    """
-
-    def read(text: str, explicit: bool) -> Extracted[Box] | None:
-        named, bracketed = set(_named_boxes(text, order)), set(_bracketed_boxes(text))
-        if named or bracketed:
-            return agreed(named | bracketed, "named_coordinates" if named else "bracketed")
-        bare = set(_bare_boxes(text))
-        return agreed(bare, "four_numbers") if bare else None
-
-    found = read_reply(reply, read)
-    if found.value and not all(map(math.isfinite, found.value)):
-        return Extracted(None, "no_answer", "unparseable")
-    return found
-
-
-def _as_box(numbers: list[str]) -> Box:
-    first, second, third, fourth = map(float, numbers)
-    return first, second, third, fourth
-
-
-def _bracketed_boxes(text: str) -> Iterator[Box]:
-    for match in _BRACKETED.finditer(text):
-        yield _as_box([number for number in match.groups() if number])
-    for run in [match[0] for match in _POINTS.finditer(text)] or [text]:
-        numbers = [number for point in _POINT.findall(run) for number in point]
-        if len(numbers) % 4 == 0:
-            yield from (_as_box(numbers[start : start + 4]) for start in range(0, len(numbers), 4))
-
-
-def _bare_boxes(text: str) -> Iterator[Box]:
-    for run in _RUN.finditer(text):
-        numbers = re.split("[ ,;]+", run["numbers"])
-        if len(numbers) == 4 and not run["cut"]:
-            yield _as_box(numbers)
-
-
-def _named_boxes(text: str, order: BoxOrder | None) -> Iterator[Box]:
-    values: dict[str, str] = {}
-    for match in _NAMED.finditer(text):
-        name = _SIDES[match["side"].lower()] if match["side"] else (match["axis"] + match["end"]).lower()
-        values[name] = match[4]
-        if len(values) < 4:
-            continue
-        for low, high in _CORNERS:
-            orders = {
-                "xyxy": [f"x{low}", f"y{low}", f"x{high}", f"y{high}"],
-                "yxyx": [f"y{low}", f"x{low}", f"y{high}", f"x{high}"],
-            }
-            if order and set(values) == set(orders[order]):
-                yield _as_box([values[name] for name in orders[order]])
-            elif list(values) in orders.values():
-                yield _as_box(list(values.values()))
-        values = {}
-
+from overread.metrics.tokens import fold_characters, tokenise
 
 # A new line that is a sentence or a labelled part explains; a shorter one continues a list.
 _EXPLANATION = lazy(rf"{any_of('discussions')} ?:|\n(?=[^\n:]{{1,30}}:|(?:\S++ ){{3}}[^\n]*[.!?])")
@@ -218,3 +57,105 @@ def extract_prose(reply: str) -> Extracted[str]:
     if only_refuses(said, report=True):
         return Extracted(said, "refusal_phrase", "refusal")
     return Extracted(said, "whole_reply")
+
+
+_LONGEST_PHRASE = 12
+_SENTENCE_END = lazy(r"(?<!\b[A-Za-z])(?<!approx)(?<!\bvs)[.!](?: |\Z)|(?<=\b[A-Z])\.(?: (?=[A-Z])|\Z)|\n")
+_REASON = lazy(
+    (
+        r",? (?:because|since|as (?:shown|seen|indicated|evidenced)|based on"
+        r"|given the)\b|, (?:which|as)\b|(?: -|—) ?(?=(?:the|it|this|there)\b)"
+    ),
+    re.I,
+)
+_VERB = lazy(
+    rf"{any_of('links', 'showing', 'indicating')}|\b(?:I|it|there|may|might|could)\b(?=[ '])|[{{}}]", re.IGNORECASE
+)
+_ALTERNATIVES = lazy(r"\b(?:or(?! (?:more|less|greater|fewer)\b)|versus|vs)\b", re.IGNORECASE)
+_TURN = lazy(r"\b(?:but|however|instead|also|alternatively|or|could|might)\b", re.IGNORECASE)
+_SOFTENER = lazy(rf"(?:{any_of('hedges', 'approximations')},? |[~≈] ?|(?i:in|on|at) (?=the )){{0,3}}")
+_GLOSS = lazy(rf"(?<=\w) \((?=[A-Za-z]{{2}})(?=[^()]{{1,80}}\)){NOUNS}\)\.?\Z")
+_FILLER = lazy(r" in (?:size|diameter|length|th(?:e|is) image)\.?\Z")
+_FRAME = lazy(rf"(?:{SUBJECT}{IS}|{SEEN}|{any_of('choosing')}|§++:)[ :]", re.IGNORECASE)
+
+
+def short_answer(words: str, question: str = "") -> Extracted[str]:
+    """The word or phrase that `words`, as `extract_text` gives them, assert. It never looks at a reference."""
+    text = fold_characters(words)
+    rule = ""
+    if cues := list(CORRECTION.finditer(text)):
+        text, rule = text[cues[-1].end() :].lstrip(" ,.:!-—\n"), "correction"
+    sentences = [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+    for name, read in _SHORT_RULES:
+        if sentences and (phrase := read(text, sentences, asked_noun(question))):
+            if _ALTERNATIVES.search(phrase):
+                return conflict()
+            phrase = _FILLER.sub("", _GLOSS.sub("", phrase))
+            softened = _SOFTENER.match(phrase)
+            return Extracted(phrase[softened.end() if softened else 0 :] or phrase, rule or name)
+    return Extracted(None, "no_answer", "unparseable")
+
+
+def _is_phrase(text: str) -> bool:
+    return len(text.split()) <= _LONGEST_PHRASE and not _VERB.search(text) and not REFUSAL.search(text)
+
+
+def _explained(sentences: list[str]) -> bool:
+    """Whether these are whole sentences that only explain: no further items of a list, and no second thoughts."""
+    return all(
+        len(sentence.split()) > 3 and _VERB.search(sentence) and not _TURN.search(sentence) for sentence in sentences
+    )
+
+
+def _only_field(text: str, sentences: list[str], asked: str) -> str | None:
+    """The value of a JSON object such as `{"organ": "liver"}`."""
+    found = json_at(text)
+    if not found or not isinstance(found.value, dict):
+        return None
+    values = [value for key, value in found.value.items() if len(found.value) == 1 or key.casefold() == asked]
+    return str(values[0]) if len(values) == 1 and type(values[0]) in (str, int, float) else None
+
+
+def _leading_phrase(text: str, sentences: list[str], asked: str) -> str | None:
+    """A phrase and then its explanation, as in "Axial. The image is a cross-section"."""
+    phrase, *reason = _REASON.split(sentences[0], maxsplit=1)
+    explained = (reason or sentences[1:]) and _explained(sentences[1:]) and not _TURN.search("".join(reason))
+    return phrase if explained and _is_phrase(phrase) and ":" not in phrase else None
+
+
+def _closing_phrase(text: str, sentences: list[str], asked: str) -> str | None:
+    """Reasoning, and then "Liver" in a paragraph of its own."""
+    reasoning, _, last = text.rpartition("\n\n")
+    return (
+        last
+        if reasoning.endswith(".") and "\n" not in last and _is_phrase(last) and _explained(sentences[:1])
+        else None
+    )
+
+
+def _statement(text: str, sentences: list[str], asked: str) -> str | None:
+    """A sentence whose whole form is understood, such as "The organ shown is the liver"."""
+    sentence, *reason = _REASON.split(sentences[0][:300], maxsplit=1)
+    if not _explained(sentences[1:]) or _TURN.search("".join(reason)) or len(sentences[0]) > 300:
+        return None
+    # The sentence is tried from its start, and after each lead-in such as "Based on the image,".
+    for clause in clauses_ending(sentence):
+        masked = re.sub(rf"(?i)\b{asked}\b", "§" * len(asked), clause) if asked else clause
+        frame, lead_in = _FRAME.match(masked), sentence.removesuffix(clause).replace("I ", "")
+        if frame and _is_phrase(clause[frame.end() :]) and not _VERB.search(lead_in):
+            return clause[frame.end() :]
+    return None
+
+
+def _phrase(text: str, sentences: list[str], asked: str) -> str | None:
+    """A phrase such as "Left lung", or a list of phrases, which is one answer."""
+    return text if all(map(_is_phrase, sentences)) else None
+
+
+_SHORT_RULES: tuple[tuple[str, Callable[[str, list[str], str], str | None]], ...] = (
+    ("json_field", _only_field),
+    ("statement", _statement),
+    ("leading_text", _leading_phrase),
+    ("conclusion", _closing_phrase),
+    ("whole_reply", _phrase),
+)

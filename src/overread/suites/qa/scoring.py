@@ -1,23 +1,22 @@
 """Scoring a reply against its reference, and the suite's metrics. Pooled ones are averaged over tasks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from pydantic import BaseModel, StrictBool
 
 from overread.core.episode import Episode
-from overread.core.judge import Judge, Question
+from overread.core.judge import Judge
 from overread.core.score import Check, Key, Metric, Score, Tally, Totals, index_of
 from overread.core.submission import answer_text
-from overread.core.texts import text_of
 from overread.errors import Unavailable
-from overread.metrics.answers import extract_box
+from overread.metrics.answers import Extracted, extract_box
 from overread.metrics.boxes import Box, box_iou
 from overread.metrics.generation import bleu_from_statistics, bleu_statistics
 from overread.metrics.grading import class_f1, grade, same_answer, token_f1
+from overread.suites.qa.judging import agreement, judged_reading
 from overread.suites.qa.options import QAOptions
-from overread.suites.qa.scene import box_in_pixels
+from overread.suites.qa.scene import box_as_written, box_in_pixels
 from overread.suites.qa.types import LETTERS, QAItem
 
 # MedBenchAgent's thresholds for counting a box or a text as correct. The margin absorbs rounding:
@@ -25,35 +24,25 @@ from overread.suites.qa.types import LETTERS, QAItem
 IOU_CORRECT = BLEU_CORRECT = 0.5 - 1e-9
 
 
-class Agreement(BaseModel):
-    reason: str
-    correct: StrictBool
-
-
 @dataclass(frozen=True)
 class GradedReply:
-    """A reply as it was read, and what it earns without a judge."""
+    """A reply as it was read, and what it earns without a judge. `words` is its free text, if it has any."""
 
     answer: str
     correct: bool
     rule: str
     failure: str | None
     values: dict[str, float | Tally] = field(default_factory=dict)
+    words: str = ""
 
 
 def score_item(episode: Episode, item: QAItem, options: QAOptions, judge: Judge) -> Score:
     reading = _grade_reply(episode, item, options)
-    judged, unscored, checks = reading.correct, {}, []
-    # A text with a high BLEU can still have the side wrong, so only identical texts go unjudged.
-    if item.case.type in ("open", "text") and reading.answer and not same_answer(reading.answer, expected(item)):
-        material = {"question": item.case.question, "reference": expected(item), "answer": reading.answer}
-        try:
-            verdict = judge.verdict(Question(text_of(__package__, "rubric.jinja"), material, Agreement))
-        except Unavailable as error:
-            judged, unscored = False, {"judged_accuracy": error.reason}
-        else:
-            judged = verdict.correct
-            checks.append(Check(name="judge", passed=verdict.correct, detail=verdict.reason))
+    try:
+        check, unscored = _judge_check(episode, reading, item, options, judge), {}
+        judged = check.passed if check else reading.correct
+    except Unavailable as error:
+        check, judged, unscored = None, False, {"judged_accuracy": error.reason}
     return Score(
         case=item.case.id,
         passed=reading.correct,
@@ -63,8 +52,27 @@ def score_item(episode: Episode, item: QAItem, options: QAOptions, judge: Judge)
         answer=reading.answer,
         expected=expected(item),
         rule=reading.rule,
-        checks=tuple(checks),
+        checks=(check,) if check else (),
     )
+
+
+def _judge_check(
+    episode: Episode, reading: GradedReply, item: QAItem, options: QAOptions, judge: Judge
+) -> Check | None:
+    """The judge's word on a reply, or None if the rules have settled it."""
+    if reading.words:
+        # A text with a high BLEU can still have the side wrong, so only identical texts go unjudged.
+        if same_answer(reading.words, expected(item)) or (item.case.type == "open" and reading.correct):
+            return None
+        verdict = agreement(judge, item.case.question, expected(item), reading.words)
+        return Check(name="judge", passed=verdict.correct, detail=verdict.reason)
+    if reading.failure not in ("unparseable", "ambiguous") or reading.rule == "too_long":
+        return None
+    answer, reason = judged_reading(judge, item.case, options, episode)
+    if answer is None:
+        return Check(name="judge's reading", passed=False, detail=f"no answer: {reason}")
+    read = _grade_reply(episode.model_copy(update={"submission": {"answer": str(answer)}}), item, options)
+    return Check(name="judge's reading", passed=read.correct, detail=f"{read.answer or answer}: {reason}")
 
 
 def expected(item: QAItem) -> str:
@@ -79,30 +87,38 @@ def _grade_reply(episode: Episode, item: QAItem, options: QAOptions) -> GradedRe
     kind, truth, task = item.case.type, item.reference.answer, item.reference.task
     if kind == "box":
         return _grade_box(episode, item, options)
-    graded = grade(reply, kind, truth, item.case.options)
+    graded = grade(reply, kind, truth, item.case.options, item.case.question)
     said, correct = graded.said, graded.correct
     values: dict[str, float | Tally]
     if kind == "open":
-        values = {"token_f1": token_f1(said, truth) if said else 0.0}
+        values = {"token_f1": token_f1(graded.words, truth) if graded.words else 0.0}
     elif kind == "text":
         statistics = bleu_statistics(said, truth)
         values, correct = {"bleu": _bleu_tally(task, statistics)}, bleu_from_statistics(statistics) >= BLEU_CORRECT
     else:
         values = {"macro_f1": class_tally(task, truth, said or None)}
-    return GradedReply(_lettered(item, said), correct, graded.rule, graded.failure, values)
+    return GradedReply(
+        _lettered(item, said) or graded.words, correct, graded.rule, graded.failure, values, graded.words
+    )
 
 
 def _grade_box(episode: Episode, item: QAItem, options: QAOptions) -> GradedReply:
-    found = extract_box(answer_text(episode.submission), order=options.box_order)
-    box = answered_box(episode, item, options)
+    found = _read_box(episode, item, options)
+    box = found.value
     iou = round(box_iou(box, item.reference.box), 12) if box and item.reference.box else 0.0
     return GradedReply(_box_text(box) if box else "", iou >= IOU_CORRECT, found.rule, found.failure, {"iou": iou})
 
 
 def answered_box(episode: Episode, item: QAItem, options: QAOptions) -> Box | None:
     """The submitted box in original pixels."""
-    written = extract_box(answer_text(episode.submission), order=options.box_order).value
-    return box_in_pixels(written, item.case.images[0], options, episode.frames) if written else None
+    return _read_box(episode, item, options).value
+
+
+def _read_box(episode: Episode, item: QAItem, options: QAOptions) -> Extracted[Box]:
+    image, reply = item.case.images[0], answer_text(episode.submission)
+    far = box_as_written((0, 0, *image.size), image, options, episode.frames)[2:]
+    found = extract_box(reply, order=options.box_order, extent=far if options.box_order == "xyxy" else far[::-1])
+    return replace(found, value=box_in_pixels(found.value, image, options, episode.frames)) if found.value else found
 
 
 def _lettered(item: QAItem, answer: str) -> str:
@@ -182,7 +198,8 @@ METRICS = (
     Metric(
         "judged_accuracy",
         "Judged accuracy",
-        "Accuracy when a judge model decides whether open and text answers mean the same as the reference.",
+        "Accuracy when a judge model reads the replies that the rules leave unread, "
+        "and decides whether open and text answers mean the same as the reference.",
         judged=True,
     ),
 )

@@ -1,7 +1,6 @@
 """The form of a submission, and reading its answers and evidence whether they came as fields or as text."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,18 +13,27 @@ from pydantic import BaseModel, create_model
 from overread.core.records import Record
 from overread.core.submission import answer_text
 from overread.imaging.geometry import PointPx, PointRAS
-from overread.imaging.slices import PLANES
+from overread.imaging.slices import AXES, PLANES
 from overread.metrics.answers import extract_yes_no
 from overread.suites.study.choices import LABEL_KEYS, read_options
+from overread.suites.study.positions import coordinates, slice_position
 from overread.suites.study.replies import MentionedPoint, Parts, flattened, parts_of
 from overread.suites.study.types import StudySettings
 
 _ANSWER_KEYS = ("answer", "evidence", "selected_option", "localizations", *LABEL_KEYS)
+_POINT_KEYS = ("point_ras_mm", "ras", "rsa", "point_ras", "ras_mm", "point_mm")
+_PIXEL_KEYS = ("points_px", "localizations", "point_px", "points")
+# Numbers in a row, or after a word for a position.
+_POSITION = re.compile(r"\d(?: ?mm)?, ?[-+]?\d|\b(?:points?|ras|rsa|coordinates)(?![a-z])[^\n.\d]{0,40}\d", re.I)
 
 
 @dataclass(frozen=True)
 class ParsedSubmission:
-    """What the agent answered and pointed at. `problem` describes evidence that was given but could not be read."""
+    """What the agent answered and pointed at.
+
+    `problem` describes a point that was given but could not be read. `unread` names each part of the evidence that
+    seems to have been offered and was not read: "point", or a key slice's plane.
+    """
 
     answers: dict[str, str] = field(default_factory=dict)
     rule: str = ""
@@ -35,6 +43,7 @@ class ParsedSubmission:
     points: tuple[PointPx, ...] = ()
     fields: dict[str, bool] = field(default_factory=dict)
     problem: str = ""
+    unread: frozenset[str] = frozenset()
 
     @property
     def points_at_something(self) -> bool:
@@ -60,7 +69,11 @@ def _read(submission: Mapping[str, object], settings: StudySettings) -> ParsedSu
         del given["point_ras_mm"]
     rule = found[settings.questions[0].key].rule if settings.questions else ""
     return replace(
-        _evidence(given), answers=answers, rule=rule, failure=next(filter(None, failures), None), fields=fields
+        _evidence(given, settings),
+        answers=answers,
+        rule=rule,
+        failure=next(filter(None, failures), None),
+        fields=fields,
     )
 
 
@@ -72,21 +85,43 @@ def _parts(submission: Mapping[str, object], keys: tuple[str, ...]) -> Parts:
     return parts._replace(values=parts.values | stated)
 
 
-def _evidence(given: Mapping[str, object]) -> ParsedSubmission:
+def _evidence(given: Mapping[str, object], settings: StudySettings) -> ParsedSubmission:
     point, points, problem = None, [], ""
-    if written := _value(given, "point_ras_mm", "ras", "rsa"):
-        numbers = _numbers(written, "ras")
-        point, problem = (PointRAS(*numbers), "") if numbers else (None, "the point is not three finite numbers")
-    if written := _value(given, "points_px", "localizations"):
-        entries = [written] if _numbers(written, "xy") or not isinstance(written, list) else written
-        pairs = [_numbers(entry, "xy") for entry in entries]
+    # A bare "point" is in the frame of reference that the brief asks for.
+    bare = ("point",) if settings.kind == "volumes" else ()
+    if stated := [written for key in (*_POINT_KEYS, *bare) if (written := _value(given, key))]:
+        numbers, *rivals = {tuple(coordinates(written, "ras")) for written in stated}
+        point = PointRAS(*numbers) if numbers and not rivals else None
+        problem = "" if point else "the point is not three finite numbers, or has a rival"
+    if written := _value(given, *_PIXEL_KEYS, *(() if bare else ("point",))):
+        entries = [written] if coordinates(written, "xy") or not isinstance(written, list) else written
+        pairs = [coordinates(entry, "xy") for entry in entries]
         points = [PointPx(*pair) for pair in pairs] if all(pairs) else []
         problem = problem if points else "the points are not pairs of finite numbers"
-    stated = _value(given, "key_slices_mm")
+    slices, unread = _key_slices(given)
+    if not (point or points) and (problem or _POSITION.search(f"{given.get('evidence')} {given.get('answer')}")):
+        unread.add("point")
+    return ParsedSubmission(
+        point=point, key_slices=slices, points=tuple(points), problem=problem, unread=frozenset(unread)
+    )
+
+
+def _key_slices(given: Mapping[str, object]) -> tuple[dict[str, float], set[str]]:
+    """The position of each key slice that can be read, and the planes of those that were given and cannot."""
+    stated = _value(given, "key_slices_mm", "key_slices")
+    if isinstance(stated, str) and " or " not in stated:
+        stated = flattened({"evidence": stated}).get("key_slices_mm", stated)
     by_plane = {str(key).casefold(): value for key, value in stated.items()} if isinstance(stated, Mapping) else {}
-    positions = {plane: by_plane.get(plane, given.get(f"key_slice_{plane}_mm")) for plane in PLANES}
-    slices: dict[str, float] = {plane: at[0] for plane in PLANES if (at := _numbers([positions[plane]], "v"))}
-    return ParsedSubmission(point=point, key_slices=slices, points=tuple(points), problem=problem)
+    slices: dict[str, float] = {}
+    unread: set[str] = set()
+    for plane in PLANES:
+        written = _value({**given, **by_plane}, plane, f"{plane}_mm", f"key_slice_{plane}_mm")
+        position = slice_position(written, "ras"[AXES[plane][2]])
+        if position is not None:
+            slices[plane] = position
+        elif written or (stated and not by_plane):
+            unread.add(plane)
+    return slices, unread
 
 
 def _value(given: Mapping[str, object], *keys: str) -> object:
@@ -96,20 +131,6 @@ def _value(given: Mapping[str, object], *keys: str) -> object:
         with suppress(ValueError, RecursionError):
             return json.loads(value.replace("'", '"').replace("(", "[").replace(")", "]"))
     return value
-
-
-def _numbers(written: object, names: str) -> list[float]:
-    """One number for each letter of `names`, from a list or a mapping. It is empty if any is missing or not finite."""
-    if isinstance(written, Mapping):
-        written = [written.get(name, written.get(name.upper())) for name in names]
-    if not isinstance(written, list) or len(written) != len(names) or any(isinstance(n, bool) for n in written):
-        return []
-    try:
-        numbers = [float(entry) for entry in written]
-    except (TypeError, ValueError, OverflowError):
-        return []
-    # No image is this large, and the square of a much larger distance would overflow.
-    return numbers if all(math.isfinite(number) and abs(number) < 1e12 for number in numbers) else []
 
 
 def submission_form(*, required: bool = False, **evidence_fields: Any) -> type[BaseModel]:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from overread.core.submission import answer_text
 from overread.metrics.answers import Extracted, extract_choice, extract_text
-from overread.metrics.answers.statements import CORRECTION, read_reply
+from overread.metrics.answers.phrases import CORRECTION
+from overread.metrics.answers.statements import read_reply
 from overread.metrics.grading import same_answer
 from overread.suites.study.types import StudyQuestion
 

@@ -120,6 +120,8 @@ def _kind_of_miss(
     by_name = {check.name: check.passed for check in checks}
     if not by_name.get("number of points", True):
         return "too_many_points", "guessing widely is not evidence"
+    if "point" in reading.unread or (by_name["point"] and right and reading.unread):
+        return "unreadable_evidence", f"this was offered, but could not be read: {', '.join(sorted(reading.unread))}"
     if by_name["point"]:
         if right and not by_name.get("conversion", True):
             return "no_conversion", "the lesion was marked and named, but not through the viewer as the brief asks"
@@ -128,6 +130,8 @@ def _kind_of_miss(
         return "decision", "the lesion was marked, but given the wrong label"
     if how := target.coordinate_mixup(reading, frames):
         return "coordinate_mixup", f"the point would hit if read {how}"
+    if not episode.turns and not reading.points_at_something:
+        return "no_evidence", "no point was given, and what the system looked at is not known"
     if not episode.turns:
         return "mislocated", "no point lies in the lesion, and what the system looked at is not known"
     if target.on_screen(frames):
