@@ -207,3 +207,14 @@ def test_a_full_context_is_the_agents_unless_the_server_hides_it(tmp_path, serve
     script(server, Says(calls=[JUMP], tokens=(2000, 10)), Says(calls=[JUMP], tokens=(3000, 10)), third)
     evaluate(overread.inspect_task(one_study(tmp_path), out=tmp_path / "run"))
     assert (results_of(tmp_path).failures, results_of(tmp_path).unscored) == (failures, unscored)
+
+
+@pytest.mark.parametrize(("tool_tokens", "unscored"), [(0, {"tools_dropped": 1}), (900, {})])
+def test_a_template_that_drops_the_tools_leaves_the_case_unscored(tmp_path, server, evaluate, tool_tokens, unscored):
+    def counting(request):
+        images = 500 * len(request.images)
+        return Says(ANSWER, tokens=(len(request.text.split()) + images + tool_tokens * ("tools" in request.body), 10))
+
+    server.script = counting
+    evaluate(overread.inspect_task(one_study(tmp_path), out=tmp_path / "run"), system_message="Be brief. " * 50)
+    assert results_of(tmp_path).unscored == unscored and episodes_of(tmp_path / "run")[0]["turns"] == 1

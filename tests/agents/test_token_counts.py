@@ -111,6 +111,11 @@ def test_a_conversation_that_the_server_cuts_is_unscored(server, count, settings
     assert play(server, looks(count, 12), **settings) == "history_cut"
 
 
+def test_a_first_request_that_the_server_cuts_is_unscored(server):
+    script = looks(lambda request: min(whole(request), 2048), 0)
+    assert play(server, script, system_prompt="rule " * 3000) == "history_cut"
+
+
 def only_uncached(request):
     is_cached = request.turn > 1 and request.text.startswith("question")
     return sum(sizes(request)[-2:]) if is_cached else whole(request)

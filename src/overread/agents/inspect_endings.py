@@ -58,6 +58,7 @@ def check_ending(output: ModelOutput, call: ModelCall | None, limit: int | None,
     reply, response = reply_of(output, settings.price), (call and call.response) or {}
     rejected = bool(output.error or (call and call.error))
     error = f"{output.error or ''} {reply.message.text} {json.dumps(response)}" if rejected else ""
+    problem: tuple[str, str] | None
     if output.stop_reason == "model_length":
         problem = _overflow(output, error)
     elif output.stop_reason == "content_filter":

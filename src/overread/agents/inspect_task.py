@@ -28,6 +28,7 @@ from overread.agents.faults import fault_of
 from overread.agents.inspect_endings import check_ending
 from overread.agents.inspect_messages import content_of, reply_of
 from overread.agents.inspect_requests import allow_optional_arguments, settings_in
+from overread.agents.inspect_tools_check import SolverToolsCheck
 from overread.agents.token_counts import ConversationSize
 from overread.core.environment import SUBMIT, EpisodeOver, Referee
 from overread.core.episode import Ending
@@ -158,6 +159,7 @@ class _SampleHooks:
 
     def __init__(self, run: InspectedRun) -> None:
         self._run = run
+        self._tools_check = SolverToolsCheck()
         self._holding: dict[str, ExitStack] = {}
         self._playing: dict[str, tuple[Episodes, _SolverEpisode]] = {}
 
@@ -205,7 +207,7 @@ class _SampleHooks:
     async def score(self, state: TaskState) -> Score:
         episode = str(state.sample_id)
         if episode in self._playing:
-            self._playing[episode][1].conclude(state.output.completion)
+            await self._playing[episode][1].conclude(state.output.completion, self._tools_check)
             await self._close(episode)
         marks = await asyncio.to_thread(self._run.marks, episode)
         # Inspect leaves NaN out of its means.
@@ -236,6 +238,7 @@ class _SolverEpisode:
         self._said = ""
         self._limit: Ending | None = None
         self._model_error: ModelEvent | None = None
+        self._first: ModelEvent | None = None
         self._crash: ErrorEvent | None = None
         self._calling = asyncio.Lock()
         self._size = ConversationSize()
@@ -313,6 +316,7 @@ class _SolverEpisode:
                 self.referee.paid_for(reply_of(event.output).usage)
             self._end_for(fault, event)
             return
+        self._first = self._first or event
         self._limit, self._requested, self._said = None, list(message.tool_calls or ()), message.text
         self._reply = None if self._requested else message.text
         self.referee.begin_turn()
@@ -320,7 +324,7 @@ class _SolverEpisode:
 
     def _check_history(self, event: ModelEvent, reply: Reply) -> None:
         said = [(message.text, len(message.content)) for message in event.input]
-        conversation = [event.model, [tool.name for tool in event.tools], *said]
+        conversation: list[object] = [event.model, [tool.name for tool in event.tools], *said]
         # A solver may shorten its conversation or hold several, and only one that has just grown can be compared.
         if conversation[: len(self._conversation)] != self._conversation:
             self._size = ConversationSize()
@@ -329,10 +333,12 @@ class _SolverEpisode:
         if self._size.counts_vary and (shortfall := self._size.shortfall()):
             raise Unavailable("history_cut", shortfall)
 
-    def conclude(self, completion: str) -> None:
+    async def conclude(self, completion: str, tools_check: SolverToolsCheck) -> None:
         """End the episode once the solver has returned, with `completion` as its output."""
         self.record_events()
         referee = self.referee
+        await tools_check.check(self._first, referee)
+        self._read += len(transcript().history.events_from(self._read))  # A probe is no turn of the agent's.
         with suppress(EpisodeOver):
             if self._crash:
                 self.abort()

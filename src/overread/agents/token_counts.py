@@ -21,7 +21,7 @@ from overread.errors import InputError, Unavailable
 log = logging.getLogger(__name__)
 
 _PROMPTS = data_of(__package__, "probes.toml")
-_PADDING = f"\n\n{_PROMPTS['text']}"
+PADDING = f"\n\n{_PROMPTS['text']}"
 # These three are bounds that no tokeniser passes. English has about 1.3 tokens a word, and 4 characters a token.
 _LEAST_TOKENS_PER_WORD = 0.75
 _MOST_CHARACTERS_PER_TOKEN = 10
@@ -76,10 +76,12 @@ class ConversationSize:
         """Describe how the latest request was counted as smaller than it can be, if it was."""
         *before, now = self._requests
         least = max((now.least_after(earlier) for earlier in before if earlier.counted), default=0)
+        if now.counted in _CONTEXT_SIZES:  # Even a first request may have been cut.
+            least = max(least, now.words * _LEAST_TOKENS_PER_WORD)
         if not now.counted or least < _SMALLEST_CUT or now.counted >= least:
             return None
         return (
-            f"the server read {now.counted} tokens of a conversation that has grown to at least {least:.0f}, "
+            f"the server read {now.counted} tokens of a conversation that has at least {least:.0f}, "
             "so it has cut messages, which may include the question"
         )
 
@@ -160,19 +162,21 @@ class ServerChecks:
             raise Unavailable("history_cut", shortfall)
 
 
-async def drops_tools(ask: _Ask, messages: Sequence[Message], tools: Sequence[Tool], counted: int) -> bool:
-    """Whether a request that was counted as `counted` tokens reached the model without its tools.
+def tools_added_nothing(counted: int, padded_without_tools: int) -> bool:
+    """Whether a request that is sent again without its tools, and with `PADDING`, grew by just the padding."""
+    return counted > 0 and 0 < padded_without_tools - counted <= len(PADDING)
 
-    It is sent again without the tools and a few words longer. If the count rises, the tools had added nothing.
-    """
-    longer = [*messages[:-1], replace(messages[-1], text=messages[-1].text + _PADDING, native=None)]
+
+async def drops_tools(ask: _Ask, messages: Sequence[Message], tools: Sequence[Tool], counted: int) -> bool:
+    """Whether a request that was counted as `counted` tokens reached the model without its tools."""
+    longer = [*messages[:-1], replace(messages[-1], text=messages[-1].text + PADDING, native=None)]
     try:
         without = await ask(longer, ())
     except Unavailable as fault:
         if fault.reason == "request_rejected":  # Some servers take earlier calls only together with their tools.
             return False
         raise
-    if not 0 < without.prompt_tokens - counted <= len(_PADDING):
+    if not tools_added_nothing(counted, without.prompt_tokens):
         return False
     # A gateway may estimate its counts from the messages alone, so a call is the last word.
     return not (await ask([Message("user", _PROMPTS["any_tool"])], tools)).message.calls
@@ -182,8 +186,8 @@ async def _counts_cached_tokens(ask: _Ask, messages: Sequence[Message], tools: S
     """Whether the count is of the whole prompt. If it leaves out a cached start, another start makes it jump."""
     first = next(position for position, message in enumerate(messages) if message.role == "user")
     changed = list(messages)
-    changed[first] = replace(messages[first], text=f"{_PADDING}\n\n{messages[first].text}", native=None)
-    if (await ask(changed, tools)).prompt_tokens - counted <= len(_PADDING):
+    changed[first] = replace(messages[first], text=f"{PADDING}\n\n{messages[first].text}", native=None)
+    if (await ask(changed, tools)).prompt_tokens - counted <= len(PADDING):
         return True
     log.warning("The server does not count cached input, so a conversation that it cuts cannot be noticed.")
     return False

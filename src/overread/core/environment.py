@@ -110,7 +110,7 @@ class Referee:
 
     def replied(self, reply: Reply) -> None:
         """Record and charge a model's reply. Ends the episode if the reply is a refusal or over budget."""
-        self._uncharged_seconds += reply.waited
+        self.waited(reply.waited)
         self._usage += reply.usage
         self.paid_for(reply.usage)
         text, reasoning = storable(reply.raw or reply.message.text), storable(reply.reasoning)
@@ -129,6 +129,10 @@ class Referee:
         if reply.stop == "refusal" or reply.stop == "context_limit":
             self.end(reply.stop)
         self._enforce()
+
+    def waited(self, seconds: float) -> None:
+        """Take time that was not the agent's off its clock."""
+        self._uncharged_seconds += seconds
 
     def paid_for(self, usage: Usage) -> None:
         """Add to the run's bill without charging the agent's budget."""
