@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_origin
 
 import overread
 from overread.api.arguments import PathLike, as_path
 from overread.core.benchmark import Benchmark
 from overread.core.files import Files
+from overread.core.options import fields_of
 from overread.core.results import Results
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
@@ -66,6 +68,12 @@ def _check_declarations(plan: Plan) -> None:
     fields, rules = suite.options_type.model_fields, suite.option_rules
     required = [name for name, field in fields.items() if field.is_required()]
     _require(not required, f"Every option needs a default, since the audit gives none: {required}")
+    unordered = [field.name for field in fields_of(suite.options_type) if get_origin(field.type) in (set, frozenset)]
+    _require(not unordered, f"A set is stored in any order, so a run could not resume. Make it a tuple: {unordered}")
+    for hooks in (suite.playing(), suite.auditing(), suite.reporting()):
+        for name, value in vars(hooks).items():
+            is_used = getattr(suite, name, value) == value
+            _require(is_used, f"The member `{name}` has no effect until it is given to `{type(hooks).__name__}`.")
     named = {*rules.for_submissions, *rules.for_audit, *rules.portable, *(rules.dividing or ())}
     _require(named <= fields.keys(), f"`option_rules` names options that do not exist: {sorted(named - fields.keys())}")
 

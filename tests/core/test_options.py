@@ -33,5 +33,5 @@ def test_typed_text_takes_the_shape_of_its_field(typed, expected):
 
 
 def test_an_option_under_two_names_is_refused():
-    with pytest.raises(InputError, match="--tag is given twice"):
+    with pytest.raises(InputError, match='"tags" is given twice'):
         read_options(Chosen, {"tag": "a", "tags": "b"}, owner="it")

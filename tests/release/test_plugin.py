@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 import overread
 from overread.core.suite import Suite
 from overread.testing import check_suite
@@ -24,6 +26,7 @@ def table(title):
 
 class CountOptions(Record):
     loud: bool = False
+    network: bool = False
 
 
 class CountSuite(CountSuite):
@@ -102,10 +105,13 @@ def test_the_released_hooks_still_take_effect(tmp_path):
         assert (budget["max_turns"], budget["max_seconds"]) == (7, 99)
         Path("answers.csv").write_text("id,answer\na.png,2\nb.png,2\n")
         scored = overread.score("bench", "answers.csv", out="scored")
-        assert (scored.metrics["exact"].value, scored.options) == (0.2, {"loud": True})
+        assert (scored.metrics["exact"].value, scored.options) == (0.2, {"loud": True, "network": False})
         assert "mine" in [finding.check for finding in overread.audit("bench").findings]
         overread.run("bench", agent=lambda environment: environment.submit(5), out="five")
         assert "of several runs" in overread.report(["five", "scored"], out="report.html").read_text()
         assert (overread.export("run", out="evidence")[0] / "count.txt").read_text() == "3"
         assert overread.bundle("scored", out="scored.zip").left_out == ()
+        overread.import_benchmark("counts", "spots.csv", out="restricted", restricted=True)
+        with pytest.raises(overread.InputError, match="is restricted"):
+            overread.run("restricted", agent="blind", out="online", options={"network": True})
         assert {"connect", "prepare bench", "exposure", "classes"} <= __import__("counting").CALLED

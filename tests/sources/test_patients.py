@@ -155,3 +155,35 @@ def test_rival_patient_columns_are_a_question(tmp_path, reader):
     with pytest.raises(overread.InputError, match="could each be the patient"):
         reader(tmp_path, cells)
     assert partition(reader(tmp_path, cells, columns={"patient": "MRN"})) == BY_PATIENT
+
+
+@pytest.mark.parametrize(
+    "header", ["mrn_hash", "MRN (hashed)", "patient_id_hash", "anon_pid", "(0010,0020) Patient ID"]
+)
+def test_an_importer_takes_a_hashed_patient(tmp_path, header):
+    assert partition(qa(tmp_path, OTHERS | {header: ["9f2c", "a71b", "9f2c", "a71b"]})) == BY_PATIENT
+
+
+@pytest.mark.parametrize("reader", [qa, compiler_table])
+@pytest.mark.parametrize(
+    "cells",
+    [{"MRN": ["77", "", "", ""], "Participant": PATIENTS}, {"patient_id": ["ANON"] * 4, "MRN": PATIENTS}],
+    ids=["mostly blank", "overwritten"],
+)
+def test_a_useless_patient_column_gives_way_to_a_good_one(tmp_path, reader, cells):
+    assert partition(reader(tmp_path, cells)) == BY_PATIENT
+
+
+@pytest.mark.parametrize(
+    ("cells", "warning"),
+    [
+        ({"pid": ["1", "2", "3", "4"], "Subject": PATIENTS}, '"Subject" would group the rows differently'),
+        ({"group": ["1", "1", "2", "2"], "case_id": PATIENTS}, '"case_id" would group the rows differently'),
+        ({"Patient": ["inpatient", "outpatient"] * 2}, "do not look like ids"),
+        ({"MRN": ["77", "78", "", ""]}, "names no patient in 2 of 4 rows"),
+        ({"MRN": ["012", "13", "12", "13"]}, "differ only in leading zeros"),
+    ],
+)
+def test_a_doubtful_patient_column_is_warned_of(tmp_path, caplog, cells, warning):
+    qa(tmp_path, cells)
+    assert warning in caplog.text

@@ -22,7 +22,7 @@ _METAVARS = {int: "INTEGER", float: "NUMBER", Path: "PATH"}
 
 @dataclass(frozen=True)
 class RecordFlag:
-    """A flag that sets a field of a record. It takes text, which the record then validates."""
+    """A flag that sets a field of a record. The record validates its value."""
 
     field: "OptionField"
     section: str
@@ -39,7 +39,7 @@ class RecordFlag:
             help=self.help or help_of(field),
             rich_help_panel=self.section,
         )
-        kind: Any = bool if field.type is bool else list[str] if repeats else str
+        kind: Any = field.type if field.type in (bool, int, float) else list[str] if repeats else str
         default = off if kind is bool else None
         return Parameter(self.key, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind | None, option])
 
@@ -124,9 +124,8 @@ def build_command(name: str, command: Command) -> Any:
         with working():
             for key, (mark, flags) in generated.items():
                 typed = {flag.field.name: values.pop(flag.key) for flag in flags}
-                values[key] = mark.convert(
-                    {field: value for field, value in typed.items() if value not in (None, False)}
-                )
+                given = {name: value for name, value in typed.items() if value is not None and value is not False}
+                values[key] = mark.convert(given)
         command(**values)
 
     call.__doc__ = command.__doc__

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -12,6 +13,7 @@ from overread.core.records import checked
 from overread.errors import InputError
 
 R = TypeVar("R", bound=BaseModel)
+_SINGLE_VALUES = (bool, int, float, str, Path)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class OptionField:
 
     @property
     def is_list(self) -> bool:
-        return (get_origin(self.type) or self.type) in (tuple, list, set, frozenset, Sequence)
+        return (get_origin(self.type) or self.type) in (tuple, list, Sequence)
 
     def parsed(self, value: object) -> object:
         """`value` in the field's shape, if it was typed as text. Numbers and switches are left to pydantic."""
@@ -67,7 +69,7 @@ class OptionField:
         if not isinstance(value, str):
             return value
         if self.is_list and self.marks.separator:
-            return [part.strip() for part in value.split(self.marks.separator)] if value else []
+            return [part.strip() for part in value.split(self.marks.separator)] if value else self.info.default
         if self.is_list:
             return [value]
         return next((choice for choice in self.choices if str(choice) == value), value)
@@ -98,7 +100,8 @@ def read_options(kind: type[R], values: Mapping[str, object], *, owner: str, onl
             own = ", ".join(field.name for field in fields if not field.marks.internal)
             fix = f"Its options are: {own}." if own else "It has no options."
             raise InputError(f"--{name.replace('_', '-')} does not apply to {owner}", fix=fix)
-        if field.name in parsed:
-            raise InputError(f"{field.flag} is given twice")
+        repeated = isinstance(value, list) and len(value) > 1 and (field.choices or field.type in _SINGLE_VALUES)
+        if field.name in parsed or repeated:
+            raise InputError(f'the option "{field.name}" is given twice')
         parsed[field.name] = field.parsed(value)
     return checked(kind, parsed)

@@ -85,6 +85,8 @@ class FlatSuite(contract.Suite[C, R, Options]):
             default_turns=self.default_turns,
             default_seconds=self.default_seconds,
             baseline=self.baseline,
+            # Version 0.1 took an option of this name to open the network, so restricted data must stay guarded.
+            egress=[contract.Egress("The suite's data")] if getattr(self.options, "network", False) else [],
             reproducible=self.reproducible,
             results_from=self.results_from,
             outside_code=self.outside_code,

@@ -2,12 +2,13 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from overread.errors import InputError
 from overread.sources.files import split_suffix
-from overread.sources.ids import fold_cell, names_nothing, vocabulary
+from overread.sources.ids import fold_cell, id_key, names_nothing, vocabulary
 from overread.tables import Row, Table
 from overread.tables.cells import listing
 from overread.text import fold_label, fold_name, words_of
@@ -129,6 +130,8 @@ class Columns:
         log_columns(self._found | {role: ", ".join(names) for role, names in (also or {}).items() if names})
         if "patient" in self._found and not self["patient"] and "patient" not in self._chosen:
             warn_of_no_patient(self.table.path, grouped_by)
+        elif column := self._found.get("patient"):
+            _warn_of_split_patients(self.table.path, column, _names(_cells(self.table, [column])[column]), grouped_by)
 
     def _usual(self, role: str) -> Iterable[str]:
         return filter(None, map(self.table.find, self._headers[role]))
@@ -138,11 +141,23 @@ class Columns:
         free = [name for name in self.table.columns if name in self.others or name == self._found.get("id")]
         usual = [name for name in self._usual("patient") if name in free]
         cells = _cells(self.table, [name for name in free if name in usual or suggests(name, "patient")])
-        return find_patient(cells, self.table.path, usual=usual) or self._case_column()
+        found = find_patient(cells, self.table.path, usual=usual)
+        if found is None:
+            return self._hashed_column() or self._case_column()
+        if fold_name(found) in usual_headers("group") and (rival := self._hashed_column() or self._case_column()):
+            _warn_of_doubt(self.table.path, found, _names(cells[found]), [rival])
+        return found
+
+    def _hashed_column(self) -> str | None:
+        """A column such as "mrn_hash". The compiler asks about such a column instead of taking it."""
+        plain = {name: re.sub(vocabulary("patient")["hashed"], " ", header_words(name)) for name in self.others}
+        cells = _cells(self.table, [name for name in plain if suggests(plain[name], "patient")])
+        found = find_patient({plain[name]: column for name, column in cells.items()}, self.table.path)
+        return next((name for name in cells if plain[name] == found), None)
 
     def _case_column(self) -> str | None:
         """A column such as "case_id", if it puts several images together and never splits one."""
-        unit = self._found.get("image") or self._found.get("id")
+        unit = self._found.get("image") or self._found.get("id") or self._found.get("input")
         cases = _cells(self.table, [name for name in self.others if suggests(name, "case")])
         if not unit or not cases:
             return None
@@ -157,25 +172,35 @@ class Columns:
 def find_patient(cells: Mapping[str, Sequence[str]], file: Path, *, usual: Sequence[str] = ()) -> str | None:
     """The column that names the patient, given each column's cells in row order.
 
-    `usual` are the columns that the table's format documents as the patient, best first. Such a column is taken over
-    any rival, with a warning. Other rivals that group the rows differently are an error, which asks for a choice.
+    `usual` are the columns that the table's format documents as the patient, best first. Two columns with the same
+    kind of header that group the rows differently are an error, which asks for a choice. Any other rival is warned of.
     """
     named = {name: _names(column) for name, column in cells.items() if name in usual or suggests(name, "patient")}
-    confirmed = next(filter(None, _confirmed_patients(named)), [])
-    documented = [name for name in usual if any(named[name]) and not _are_flags(named[name])]
-    for name in documented:
-        rivals = [other for other in confirmed if not _group_alike(named[name], named[other])]
-        # "group" also heads the arms of a trial, so it gives way to a column that is plainly the patient.
-        if fold_name(name) not in usual_headers("group") or not rivals:
-            _warn_of_doubt(file, name, named[name], rivals)
+    by_kind = _confirmed_patients(named)
+    confirmed = list(dict.fromkeys(name for names in by_kind for name in names))
+
+    def rivals(name: str) -> list[str]:
+        return [other for other in confirmed if not _group_alike(named[name], named[other])]
+
+    def fullest(names: Iterable[str]) -> str:
+        return max(names, key=lambda name: sum(map(bool, named[name])))
+
+    for name in (name for name in usual if any(named[name]) and not _are_flags(named[name])):
+        # "group" also heads the arms of a trial, and an anonymiser may have overwritten the patient's column.
+        doubtful = fold_name(name) in usual_headers("group") or not _are_ids(named[name])
+        if not (doubtful and rivals(name)):
+            _warn_of_doubt(file, name, named[name], rivals(name))
             return name
     if not confirmed:
         return None
-    fullest = max(confirmed, key=lambda name: sum(map(bool, named[name])))
-    if not all(_group_alike(named[fullest], named[name]) for name in confirmed):
-        cause = f"{listing(confirmed)} could each be the patient, and they group the rows differently"
+    surest = next(filter(None, by_kind))
+    best = fullest(surest)
+    if set(rivals(best)) & set(surest):
+        cause = f"{listing(surest)} could each be the patient, and they group the rows differently"
         raise InputError(cause, file=file, fix=f"Choose one with {_PATIENT_FLAG}.")
-    return fullest
+    best = fullest([best, *(name for name in confirmed if name not in rivals(best))])
+    _warn_of_doubt(file, best, named[best], rivals(best))
+    return best
 
 
 def patient_in_path(path: str) -> str:
@@ -247,11 +272,28 @@ def _is_path(cell: str) -> bool:
 def _warn_of_doubt(file: Path, column: str, cells: Sequence[str], rivals: Sequence[str]) -> None:
     if rivals:
         doubt = f"{listing(rivals)} would group the rows differently"
-    elif fold_name(column) in usual_headers("group") and not _are_ids(cells):
+    elif not _are_ids(cells):
         doubt = f"its values ({listing(sorted(set(cells) - {''}), limit=3)}) do not look like ids"
     else:
         return
     log.warning('%s: "%s" is taken as the patient, though %s. %s chooses.', file, column, doubt, _PATIENT_FLAG)
+
+
+def _warn_of_split_patients(file: Path, column: str, cells: Sequence[str], grouped_by: str) -> None:
+    """Warn of cells by which one patient may count as several."""
+    if blank := cells.count(""):
+        message = '%s: "%s" names no patient in %d of %d rows, which are grouped by %s.'
+        log.warning(message, file, column, blank, len(cells), grouped_by)
+    spellings = defaultdict(list)
+    for cell in sorted(set(cells) - {""}):
+        spellings[id_key(cell)].append(cell)
+    if alike := next((found for found in spellings.values() if len(found) > 1), None):
+        log.warning(
+            '%s: "%s" has ids that differ only in leading zeros, such as %s. They count as different patients.',
+            file,
+            column,
+            listing(alike),
+        )
 
 
 def _are_flags(cells: Iterable[str]) -> bool:

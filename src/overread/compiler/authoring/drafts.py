@@ -84,7 +84,7 @@ class DraftingModel:
     cache: ResultCache
 
     def draft(self, original: OriginalQuestion, toolbox: Toolbox) -> tuple[str, tuple[Turn, ...]]:
-        """A query and its _run_steps trajectory. Raises the last `DraftRejected` when the repairs are used up."""
+        """A query and its executed trajectory. Raises the last `DraftRejected` when the repairs are used up."""
         frame = Frame(fit(read_picture(original.image).image, _LONGEST_SIDE))
         messages = [Message("user", _request(original), frames=(frame,))]
         repairs_left = REPAIRS

@@ -59,7 +59,7 @@ class ProblemNotes:
 
 
 def gather(fields: Mapping[str, Cells], count: int, layout: Layout) -> list[PendingUnit]:
-    """One unit for each image that is named, else for each id, else for each row."""
+    """Gather the rows into units: by their image if the table names images, else by their id, else one each."""
     entries = [PendingEntry(index) for index in range(count)]
     for name, cells in fields.items():
         for entry, cell, origin in zip(entries, cells.values, cells.origins, strict=True):
@@ -86,7 +86,7 @@ def gather(fields: Mapping[str, Cells], count: int, layout: Layout) -> list[Pend
 
 
 def locate(units: list[PendingUnit], layout: Layout, finder: ImageFinder, problems: ProblemNotes) -> list[PendingUnit]:
-    """Give each unit its image or its problem, and merge those that spell one image's name in two ways."""
+    """Find each unit's image file, or note why it has none. Units whose cells mean the same file are merged."""
     columns = layout.series or ((layout.image,) if layout.image else ())
     owners: dict[Path, list[PendingUnit]] = defaultdict(list)
     for unit in units:

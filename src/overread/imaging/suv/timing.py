@@ -228,7 +228,10 @@ def _starts_from_frames(headers: Sequence[PetHeader], starts: list[datetime], ha
 
 
 def _offsets_mark_starts(header: PetHeader, offsets: list[timedelta]) -> bool:
-    """Whether FrameReferenceTime counts to a frame's start, as GE's does, and not to its average, which is never 0."""
+    """Whether FrameReferenceTime gives the start of each frame, and not its average time.
+
+    GE's scanners give the start. An offset of 0 shows a start too, since an average always lies later.
+    """
     return bool(re.match(r"GE(MS)?(?![A-Z])", header.text("Manufacturer"))) or not min(offsets)
 
 
