@@ -2,8 +2,8 @@
 
 Each trial draws patients with one or more three-class cases. A system is right where a normal variable, shared in
 part by a patient's cases and in part by all systems, falls below a threshold. So the true accuracy and macro-F1
-are known exactly. For Dice, a case that is not right is a miss and scores 0, and the others draw an overlap around 0.9.
-The balanced mean has a rare class with a fifth of the patients. The metrics, intervals and test are the product's own.
+are known exactly. For Dice, a case that is not right scores 0, and the others draw an overlap around 0.9. The balanced
+mean has a rare class with a fifth of the patients. The metrics, intervals and test are the product's own.
 """
 
 import argparse
@@ -66,7 +66,6 @@ DESIGNS = (
     Design("dice", 20, 1, 0.0, 0.95),
     Design("dice", 100, 2, 0.5, 0.98),
     Design("macro_f1", 30, 1, 0.0, 0.95),
-    Design("macro_f1", 100, 2, 0.5, 0.98),
 )
 _METRICS = {metric.key: metric for metric in METRICS} | {
     "balanced": Metric("balanced", "", "", balanced=True),

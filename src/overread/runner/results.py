@@ -210,10 +210,9 @@ def _played(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow]) -> Iterator
 def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, notes: Sequence[str]) -> dict[str, Any]:
     """The fields of the results that need no scores."""
     manifest, settings, total = plan.benchmark.manifest, record.settings, len(plan.episodes)
+    if read := ", ".join(f'{role} from the column "{column}"' for role, column in record.columns.items()):
+        notes = [*notes, f"The submission was read as: {read}."]
     notes = [*notes, *(record.outside.notes if record.outside else ()), *map(str, record.corrections)]
-    if record.columns:
-        read = ", ".join(f'{role} from the column "{column}"' for role, column in record.columns.items())
-        notes.append(f"The submission was read as: {read}.")
     if len(plan.items) < manifest.cases:
         notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
     if settings.repeats > 1:
