@@ -40,4 +40,5 @@ def _reading_form(kind: ItemType, option_count: int) -> type[Any]:
     """The schema of a reading, which allows only the answers that the question does."""
     forms: dict[str, Any] = {"yes_no": Literal["yes", "no"], "open": str, "box": tuple[(FiniteFloat,) * 4]}  # type: ignore[misc]
     form = forms.get(kind) or Literal[tuple(LETTERS[:option_count])]
-    return create_model("Reading", reason=(str, ...), answer=(form | None, Field(description="Null for no answer.")))
+    answer: Any = (form | None, Field(description="Null for no answer."))
+    return create_model("Reading", reason=(str, ...), answer=answer)
