@@ -119,4 +119,4 @@ def _origin(name: str) -> str | None:
 @cache
 def _installed_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), *site.getsitepackages()]
-    return [Path(folder).resolve() for folder in (*folders, Path(__file__).parents[1])]
+    return [Path(__file__).resolve().parents[1], *(Path(folder).resolve() for folder in folders)]
