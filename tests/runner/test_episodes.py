@@ -1,11 +1,15 @@
 import asyncio
+import socket
 import threading
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from openai import OpenAI
 
 import overread
 from overread import Budget, InputError, Pace, Unavailable
 from tests.support.benchmarks import cases_of, episodes_of, lines_of, qa_benchmark, references_of, yes_no_benchmark
+from tests.support.server import KEY
 
 
 def test_episodes_run_as_many_at_once_as_asked_and_no_more(tmp_path, server):
@@ -105,6 +109,31 @@ def test_an_agent_can_say_that_its_own_server_failed(tmp_path):
         raise Unavailable("gpu_lost")
 
     assert overread.run(yes_no_benchmark(tmp_path, 2), out=tmp_path / "run", agent=agent).unscored == {"gpu_lost": 2}
+
+
+@pytest.mark.parametrize(
+    ("status", "unscored", "failures"),
+    [(503, {"server_error": 1}, {}), (429, {"rate_limit": 1}, {}), (400, {}, {"agent_error": 1})],
+)
+def test_a_failure_of_the_server_that_an_agent_calls_is_not_its_own(tmp_path, server, status, unscored, failures):
+    def agent(environment):
+        client = OpenAI(base_url=server.url, api_key=KEY, max_retries=0)
+        client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hello"}])
+
+    server.script = lambda request: (status, "It failed.")
+    results = overread.run(yes_no_benchmark(tmp_path, 1), out=tmp_path / "run", agent=agent)
+    assert (results.unscored, results.failures) == (unscored, failures)
+
+
+def test_an_agent_whose_server_is_down_is_unscored(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+
+        def agent(environment):
+            build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{closed.getsockname()[1]}")
+
+        results = overread.run(yes_no_benchmark(tmp_path, 1), out=tmp_path / "run", agent=agent)
+    assert (results.unscored, results.complete) == ({"connection": 1}, False)
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"junk")])

@@ -1,7 +1,7 @@
 """Telling the user's mistake from a server's failure, in whatever form a provider raises them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from overread.agents.endpoints import Secrets
 from overread.core.episode import Usage
@@ -25,6 +25,8 @@ _NO_CREDIT = re.compile(
     r"insufficient.(quota|credit|balance|funds)|credit balance|credits are depleted|billing.(hard.limit|not.active)",
     re.I,
 )
+# The errors by which Python's sockets, requests, httpx and the providers' clients say that no reply came.
+_UNREACHABLE = re.compile(r"(API)?Connect(ion)?(Refused|Reset)?Error|APITimeoutError|(Connect|Read)Timeout")
 _ABOUT_KEY = re.compile(r"api.?key", re.I)
 _ABOUT_ACCESS = re.compile(r"key|token|credential|auth|permission|access", re.I)
 _RICH_MARKUP = re.compile(r"\[/?(bold|blue|red|green)[^\]]*\]")
@@ -87,7 +89,21 @@ def fault_of(settings: ModelSettings, error: Exception, *, has_replied: bool) ->
     return Unavailable(_reason(status, words, chain), detail)
 
 
-def _reason(status: int, words: str, chain: list[BaseException]) -> str:
+def server_fault(error: BaseException) -> Unavailable | None:
+    """The fault, if a Python agent's uncaught error shows that a server which it called has failed."""
+    chain = list(_causes(error)) if isinstance(error, Exception) else []
+    for cause in chain:
+        status = _status(cause) or _status(getattr(cause, "response", None))
+        errors = (cause, getattr(cause, "reason", None))  # urllib keeps the socket's error as its reason.
+        unreachable = any(_UNREACHABLE.fullmatch(type(each).__name__) for each in errors)
+        if unreachable or status in (401, 402, 408, 429) or status >= 500:
+            # The error's own words may hold a key that Overread does not know, and so cannot mask.
+            detail = f"the agent's own request failed with {f'status {status}' if status else type(cause).__name__}"
+            return Unavailable(NO_CREDIT if status == 402 else _reason(status, "", [*chain, *errors]), detail)
+    return None
+
+
+def _reason(status: int, words: str, chain: Sequence[object]) -> str:
     """The reason that is recorded for one failed request. `status` is 0 if the server gave none."""
     kinds = " ".join(type(cause).__name__ for cause in chain)
     if status == 413:

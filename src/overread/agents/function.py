@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from overread.agents import Driver
+from overread.agents.faults import server_fault
 from overread.agents.own_modules import noting_imports
 from overread.core.disk import is_full_disk
 from overread.core.environment import Agent, Environment, EpisodeOver, Referee
@@ -106,6 +107,8 @@ def _end_with_error(referee: Referee, error: BaseException) -> None:
         referee.abandon(error)
     elif is_full_disk(error):
         referee.abandon(Unavailable("disk_full", str(error)))
+    elif fault := server_fault(error):
+        referee.abandon(fault)
     elif not isinstance(error, EpisodeOver):
         ours = str(Path(__file__).parent)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
