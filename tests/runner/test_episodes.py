@@ -46,7 +46,9 @@ def test_a_patients_cases_are_resampled_together(tmp_path):
             qa_benchmark(tmp_path / name, rows), out=tmp_path / name / "run", agent="blind"
         ).metrics["accuracy"]
         widths.append(accuracy.high - accuracy.low)
-    assert widths[0] == pytest.approx(2 * 2.02 * (0.25 / 39) ** 0.5, abs=0.05) and widths[1] == 1.0
+    assert widths[0] == pytest.approx(2 * 2.02 * (0.25 / 39) ** 0.5, abs=0.05)
+    # Clopper and Pearson's interval for two of four patients runs from 0.0676 to 0.9324.
+    assert widths[1] == pytest.approx(0.8648, abs=1e-4)
 
 
 def test_frames_are_stored_once_and_progress_is_reported(tmp_path, server):
