@@ -111,7 +111,12 @@ def _suite_flags(*, scoring: bool) -> list[RecordFlag]:
     from overread.suites.study.options import StudyOptions
     from overread.suites.tools.options import ToolOptions
 
-    records = {"qa": QAOptions, "study": StudyOptions, "research": ResearchOptions, "tools": ToolOptions}
+    records: dict[str, Any] = {
+        "qa": QAOptions,
+        "study": StudyOptions,
+        "research": ResearchOptions,
+        "tools": ToolOptions,
+    }
     fields = {
         suite: [field for field in fields_of(kind) if not field.marks.internal and (field.marks.scoring or not scoring)]
         for suite, kind in records.items()

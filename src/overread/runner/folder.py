@@ -22,7 +22,7 @@ from overread.core.episode import Episode, Fault, Usage
 from overread.core.frame import Frame
 from overread.core.records import Record, load
 from overread.errors import InputError
-from overread.runner.corrections import is_correction
+from overread.runner.corrected_settings import is_correction
 from overread.runner.plan import Plan, PlannedEpisode
 from overread.runner.record import RunRecord, Settings, changed_values, differences, note_as_own
 
