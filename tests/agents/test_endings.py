@@ -52,6 +52,13 @@ def chat(**choice):
         (Fails(402, "Insufficient Balance"), "no_credit"),
         (Fails(429, "You exceeded your current quota, please check your plan and billing details."), "rate_limit"),
         ((403, {"error": {"message": "Your IP is blocked.", "type": "invalid_request_error"}}), "request_rejected"),
+        (
+            (
+                400,
+                {"error": {"message": "Blocked by firewall policy, request blocked", "type": "invalid_request_error"}},
+            ),
+            "request_rejected",
+        ),
         (Fails(400, "Your prompt was flagged as violating our usage policy.", "invalid_prompt"), "refusal"),
     ],
 )
@@ -169,14 +176,11 @@ def gemini_error(message):
     ],
 )
 def test_geminis_endings(outcome, said, expected):
-    pytest.importorskip("google.genai")
     assert outcome(said, "google/gemini-2.5-flash") == expected
 
 
 @pytest.mark.parametrize("name", [MODEL, "google/gemini-2.5-flash"])
 def test_a_bad_key_may_be_a_400(outcome, name):
-    if name != MODEL:
-        pytest.importorskip("google.genai")
     with pytest.raises(InputError, match="refuses the key"):
         outcome(gemini_error("API key not valid. Please pass a valid API key."), name)
 

@@ -135,3 +135,13 @@ def test_a_run_follows_its_server_only_when_told_that_it_moved(tmp_path, server)
     with pytest.raises(InputError, match="add --server-moved"):
         overread.run(bench, out=tmp_path / "run", model=moved)
     assert overread.run(bench, out=tmp_path / "run", model=moved, pace=Pace(server_moved=True)) == first
+
+
+def test_a_first_turn_overflow_that_version_0_1_scored_is_unscored_and_can_be_corrected(tmp_path, server):
+    bench, run = yes_no_benchmark(tmp_path, 2), tmp_path / "run"
+    overread.run(bench, out=run, model=server.model(max_output_tokens=8192))
+    for path in (run / "episodes").iterdir():
+        overflowed = {"ending": "context_limit", "submission": None, "steps": []}
+        path.write_text(json.dumps(json.loads(path.read_text()) | overflowed))
+    assert overread.rescore(run).unscored == {"context_too_small": 2}
+    assert overread.run(bench, out=run, model=server.model(max_output_tokens=100)).complete

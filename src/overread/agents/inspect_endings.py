@@ -21,7 +21,9 @@ _NORMAL = (
     *("stop", "eos", "eos_token", "stop_sequence", "end_turn", "complete", "completed"),
     *("tool_calls", "tool_call", "tool_use", "function_call"),
 )
-_ABOUT_CONTENT = re.compile(r"polic(y|ies)|content.?(filter|management)|safety|moderation|flagged", re.I)
+_ABOUT_CONTENT = re.compile(
+    r"(content|usage|use|bio|cyber).polic(y|ies)|content.?(filter|management)|safety|moderation|flagged", re.I
+)
 # Servers differ by a few tokens in what they count towards a limit.
 _NEARLY_ALL = 0.9
 # No server's context is smaller than this.
@@ -96,7 +98,7 @@ def _early_cut(output: ModelOutput, reply: Reply, limit: int | None) -> tuple[st
         # A token has at least one byte, so without counts this is the most that it can have written.
         written = len(f"{reply.reasoning}{reply.message.text}{output.message.tool_calls or ''}".encode())
     if limit and written < _NEARLY_ALL * limit:
-        return "reply_cut_short", f"the server cut the reply after {written} of the {limit} tokens that were allowed"
+        return "reply_cut_short", f"the server cut the reply after at most {written} of the {limit} allowed tokens"
     # If the request has no limit, the server's own applies, unless the prompt may have left the reply no room.
     if not limit and (not written or (written < read and read + written >= _SMALLEST_CONTEXT)):
         return "reply_cut_short", f"the server cut the reply after {written} tokens, although no limit was set"

@@ -14,6 +14,7 @@ from typing import Literal, TypeVar
 from pydantic import ValidationError
 
 from overread.agents.endpoints import Secrets
+from overread.agents.faults import OVERFLOW
 from overread.core import consent
 from overread.core.artefacts import Artefacts
 from overread.core.benchmark import MANIFEST, Benchmark, read_manifest
@@ -225,12 +226,17 @@ class RunFolder:
         """Read the stored episode. One that has not been played counts as errored."""
         path = self.root.joinpath(EPISODES, f"{planned.id}.json")
         try:
-            return load(Episode, path)
+            episode = load(Episode, path)
         except InputError as error:
             if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
                 return planned.episode(ending="errored", fault=Fault(reason=NOT_RUN))
             error.fix = error.fix or "Delete this file and repeat the `run` command to play the case again."
             raise
+        # Version 0.1 blamed the agent for an overflow on the first turn, when it has not yet added anything.
+        if episode.ending == "context_limit" and episode.turns <= 1:
+            fault = Fault(reason=OVERFLOW, detail="the first request did not fit the model's context")
+            return episode.model_copy(update={"ending": "errored", "fault": fault})
+        return episode
 
     def keep_episode(self, planned: PlannedEpisode, episode: Episode) -> None:
         self.write(f"{EPISODES}/{planned.id}.json", episode)
