@@ -16,6 +16,10 @@ WRONG = [{"yes": "no", "no": "yes"}[truth] for truth in TRUTH]
 QUESTIONS = [f"Is finding {n} present?" for n in range(COUNT)]
 
 
+def stale(count):
+    return WRONG[:count] + TRUTH[count:]
+
+
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
     """The ids are 1 to 12, and the images 0.png to 11.png."""
@@ -46,6 +50,46 @@ def test_output_of_any_form_is_a_rival_to_the_references(bench, output):
         read(bench, table(bench, answer=TRUTH, llava=output))
 
 
+@pytest.mark.parametrize("changed", [0, 2, 5])
+@pytest.mark.parametrize("copied", [{}, {"question": QUESTIONS}])
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("predictions", "Answer: no"),
+        ("predictions", None),
+        ("gpt-4o", "Hard to say, no I think"),
+        ("gpt-4o", None),
+        ("model", "The answer is no."),
+        ("reasoning", "The answer is no."),
+    ],
+)
+def test_changed_labels_and_empty_output_are_no_excuse(bench, changed, copied, name, cell):
+    with pytest.raises(InputError, match=f'may hold the references: "{name}" could'):
+        read(bench, table(bench, answer=stale(changed), **copied, **{name: [cell] * COUNT}))
+
+
+@pytest.mark.parametrize("changed", [0, 2])
+@pytest.mark.parametrize("extra", [{}, {"agent": ["heart"] * COUNT}, {"model": ["I cannot tell"] * COUNT}])
+def test_the_table_of_questions_is_scored_only_when_confirmed(bench, changed, extra):
+    path = table(bench, question=QUESTIONS, answer=stale(changed), **extra)
+    with pytest.raises(InputError, match=r"(?s)repeats the benchmark's .question.*--column answer=answer"):
+        read(bench, path)
+    assert read(bench, path, answer="answer").columns == {"answer": "answer"}
+
+
+def test_a_models_labels_may_stand_beside_its_replies_and_a_constant(bench):
+    replies = [f"I say {word}." for word in stale(4)]
+    read(bench, table(bench, answer=stale(4), raw_output=replies, host=["node"] * COUNT, label=TRUTH))
+    read(bench, table(bench, question=QUESTIONS, prediction=TRUTH))
+
+
+def test_images_are_also_looked_for_from_the_working_folder(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(bench.parent)
+    rows = [{"id": n + 1, "image": f"{COUNT - 1 - n}.png", "answer": WRONG[n]} for n in range(COUNT)]
+    with pytest.raises(InputError, match='"image" contradicts'):
+        read(bench, write_lines(tmp_path / "answers.jsonl", rows))
+
+
 def test_output_that_the_benchmark_kept_from_its_source_is_still_a_rival(tmp_path):
     bench = qa_benchmark(tmp_path, [{"answer": a, "gpt-4o": b} for a, b in zip(TRUTH, WRONG, strict=True)])
     with pytest.raises(InputError, match="may hold the references"):
@@ -60,10 +104,13 @@ def test_the_chosen_column_is_scored_and_named(bench, tmp_path, cli):
     assert cli("score", bench, path, *flags, "--column", "answer=answer").exit_code == 2
 
 
-@pytest.mark.parametrize("answers", [TRUTH, WRONG])
+@pytest.mark.parametrize("answers", [TRUTH, stale(4), WRONG])
 def test_harmless_fields_need_no_flag(bench, answers):
     extras = {"latency_s": [0.4] * COUNT, "model": ["gpt-4o"] * COUNT, "confidence": ["high", "low"] * 6}
-    extras |= {"ground_truth": TRUTH, "question": QUESTIONS, "site": "AAAAAAAABBBB", "n": range(90, 200)}
+    extras |= {"ground_truth": TRUTH, "n": range(90, 200), "comment": ["ok"] * COUNT, "source": ["pipeline"] * COUNT}
+    extras |= {"cached": ["yes", "no"] * 6, "error": [None] * COUNT, "prompt": [f"Be brief. {q}" for q in QUESTIONS]}
+    if answers != TRUTH:
+        extras |= {"question": QUESTIONS, "site": "AAAAAAAABBBB"}
     assert read(bench, table(bench, answer=answers, **extras)).columns == {"answer": "answer"}
 
 

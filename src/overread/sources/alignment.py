@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from overread.core.disk import sha256_of
@@ -201,13 +202,18 @@ def _witness(
 
 
 def _image_keys(cells: Sequence[object], known: Collection[str], folder: Path) -> list[str]:
-    """Each image's name. A benchmark keeps no name of a copied image, so one in `folder` goes by its hash instead."""
+    """Each image's name. A benchmark keeps no name of a copied image, so one that is found goes by its hash.
+
+    It is looked for in `folder` and in the working folder.
+    """
+    roots = (folder.resolve(), Path.cwd().resolve())
 
     @cache
     def digest(cell: str) -> str | None:
-        with suppress(OSError, ValueError):
-            for file in ((folder / inner / cell).resolve() for inner in ("", "images")):
-                if file.is_relative_to(folder.resolve()) and file.is_file():
+        for root, inner in product(roots, ("", "images")):
+            with suppress(OSError, ValueError):
+                file = (root / inner / cell).resolve()
+                if file.is_relative_to(root) and file.is_file():
                     return cell_key(sha256_of([file]))
         return None
 

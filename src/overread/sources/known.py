@@ -89,14 +89,12 @@ class KnownCases:
         worded = {key for key in keys if any(map(str.isalpha, key))} - {"true", "false"}
         return worded.union(*self.options.values(), {"yes", "no"} if worded & {"yes", "no"} else ())
 
-    def hold_references(self, cells: Cells) -> bool:
-        """Whether the cells are the references of their cases: as written, or in a code such as 0 and 1."""
+    def share_of_references(self, cells: Cells) -> float:
+        """The share of the cells that are the references of their cases: as written, or in a code such as 0 and 1."""
         keys, worded = {key for _, key in cells}, set(filter(str.isalpha, self.labels))
         is_code = 1 < len(keys) <= len(cells) / 2 and not any(" " in key or key in worded for key in keys)
-        return any(
-            share_stating(cells, fact) >= MOST or (is_code and _share_decoded(cells, fact) >= MOST)
-            for fact in self.references.values()
-        )
+        readings = (share_stating, _share_decoded) if is_code else (share_stating,)
+        return max((share(cells, fact) for fact in self.references.values() for share in readings), default=0.0)
 
     def repeat_a_fact(self, cells: Cells) -> bool:
         """Whether the cells only repeat something else that the benchmark has, such as its questions."""
