@@ -114,6 +114,13 @@ LISTED = "- Key slices:\n  - Axial: 4 mm\n  - **Coronal slice:** A = 9 mm\n  - S
         f"For example: {OTHER}\nHere is mine.\n{RIGHT}",
         f"{OTHER}\nWait, that is the wrong side.\n{RIGHT}",
         f"{RIGHT}\n{RIGHT}",
+        f"{RIGHT}\n\nFor a normal scan the output is {json.dumps({'answer': 'B', 'evidence': None})}",
+        f"{RIGHT}\nA smaller tumour gives the final output {OTHER}",
+        f"{OTHER}\nFinal answer: {RIGHT}",
+        f"{OTHER}\nHaving seen the coronal plane, my final answer is {RIGHT}",
+        "Answer: A\n* point_ras_mm: [−5, 9, 4]\n* key_slices_mm: axial 4, coronal 9, sagittal −5",
+        "Answer: A\nPoint: [-5, 9, 4]\nKey slices (mm):\n- axial 4\n- coronal 9\n- sagittal -5",
+        json.dumps({"answer": "A", "ras": [-5, 9, 4], "key_slices_mm": "axial 4, coronal 9, sagittal -5"}),
         f"ANSWER: A\n{LINES}\nHad it been smaller, I would have sent {OTHER}",
         f"ANSWER: A\nRAS: [1, 2, 3]\nCorrection:\n{LINES}",
     ],
@@ -136,6 +143,11 @@ def test_right_evidence_survives_its_units_labels_and_company(reply):
         stated(["L 5", "A 9", "S 4"]),
         stated(["-5 px", "9 px", "4 px"]),
         stated(["R -5", "R 9", "S 4"]),
+        f"{RIGHT}\nOr possibly {stated([1, 2, 3])}",
+        f"A textbook case gives {stated([1, 2, 3])}\nThe scan at hand gives {RIGHT}",
+        stated("near the middle"),
+        json.dumps({"answer": "A", "evidence": "upper left somewhere"}),
+        "Answer: A\nEvidence: at about slice 6, left of centre",
         "ANSWER: A\nLPS point: [5, -9, 4]",
         "ANSWER: A\nVoxel coordinates: [5, 9, 4]",
     ],
@@ -191,6 +203,16 @@ def test_a_key_slice_is_read_rightly_or_not_at_all(written, expected):
 def test_fields_are_read_beside_the_answer(reply, expected):
     reading = read("lumiere", reply)
     assert (reading.answers, reading.fields) == ({"response": "SD"}, expected)
+
+
+@pytest.mark.parametrize("evidence", [None, "", "N/A", {}, {"point_ras_mm": None}, {"key_slices_mm": {"axial": 4}}])
+def test_evidence_without_a_point_is_not_unreadable(evidence):
+    assert not read_submission({"answer": "A", "evidence": evidence}, MODULES["ucsf-pdgm"]).unread
+
+
+@pytest.mark.parametrize("line", ["key_slices_mm: axial slice 80", "key_slices_mm: axial - 4", "I saw axial 80, too"])
+def test_a_number_after_a_plane_is_not_always_a_key_slice(line):
+    assert not read("ucsf-pdgm", f"ANSWER: A\n{line}").key_slices
 
 
 def test_no_reply_raises():

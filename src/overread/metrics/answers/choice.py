@@ -8,7 +8,7 @@ from itertools import pairwise
 from overread.errors import InputError
 from overread.metrics.answers.claims import ENDS, OptionClaim, claims_in
 from overread.metrics.answers.mentions import LetteredOptions
-from overread.metrics.answers.phrases import MODIFIERS, UNSPACED, any_of, asked_noun, lazy
+from overread.metrics.answers.phrases import MODIFIERS, UNSPACED, any_of, lazy, sentence_before
 from overread.metrics.answers.statements import Extracted, agreed, conflict, read_reply
 from overread.metrics.answers.yes_no import read_yes_no
 
@@ -31,6 +31,13 @@ _WITH = lazy(rf",? (?:with|and) {MODIFIERS}")
 _CAVEAT = lazy(any_of("caveats"))
 _INVERTED = lazy(any_of("inversions"))
 _NON = lazy(r"\bnon[- ]?(?=[a-z]{4})", re.IGNORECASE)
+_MARK = lazy(r"(?P<tick>\[[xX✓✔]\]|[☑✓✔✅]|\| (?i:correct|yes) \|$)|\[ ?\]|[☐✗✘❌]|\| (?i:incorrect|wrong|no) \|$")
+_CELL_END = lazy(r" ?[|—]| - |(?<=\w\w): ")
+_DOUBT = lazy(any_of("negations", "rejections", "inversions", "suppositions", "runners_up"))
+_SHARE = lazy(r"""["']?(?::| -| =)? ?\(?(?:(?P<percent>\d{1,3}(?:\.\d++)?) ?%|(?P<fraction>0\.\d++)(?=[,)}\n]|\Z))""")
+# An option in a sentence about the model itself, or one set off at the very end, may be a second thought.
+_AFTERTHOUGHT = lazy(r"\bI\b|\A(?i:oh|ah|no|hmm+)\b[,! ]")
+_SET_OFF = lazy(r"(?:[:—]| -|[.!\n] ?(?:\w++,? ){1,2}) ?(?:the )?\Z")
 
 
 def extract_choice(reply: str, options: Sequence[str], *, question: str = "") -> Extracted[int]:
@@ -62,6 +69,11 @@ class _Reply:
     def having(self, *stances: str | None) -> list[OptionClaim]:
         return [claim for claim in self.claims if claim.stance in stances]
 
+    @property
+    def inverted(self) -> bool:
+        """Whether the question asks for the option that does not hold."""
+        return bool(_INVERTED.search(self.question.replace("or not", "")))
+
     def before(self, claim: OptionClaim) -> str:
         return self.text[max(0, claim.start - 100) : claim.start]
 
@@ -75,7 +87,7 @@ def _read(text: str, options: LetteredOptions, question: str, explicit: bool) ->
         return whole
     if not any(map(_NON.search, options.texts)):
         text = _NON.sub("not ", text)
-    reply = _Reply(text, claims_in(text, options.mentions(text), asked_noun(question)), options, question, explicit)
+    reply = _Reply(text, claims_in(text, options.mentions(text), question), options, question, explicit)
     return next(filter(None, (rule(reply) for rule in _RULES)), None)
 
 
@@ -102,6 +114,45 @@ def _yes_or_no(reply: _Reply) -> Extracted[int] | None:
     found = read_yes_no(reply.text, reply.question, reply.explicit) or Extracted(None, "no_answer", "unparseable")
     index = None if found.value is None else tokens.index(["yes" if found.value else "no"])
     return Extracted(index, found.rule, found.failure)
+
+
+def _ticked(reply: _Reply) -> Extracted[int] | None:
+    """The one ticked line of a checklist or table, in which the other options have a cross or an empty box."""
+    lines = reply.text.split("\n")
+    marked = {n: marks for n, line in enumerate(lines) if (marks := list(_MARK.finditer(line)))}
+    ticked = [n for n, marks in marked.items() if any(mark["tick"] for mark in marks)]
+    if len(ticked) != 1 or not 1 < len(marked) <= 26 or len(marked[ticked[0]]) > 1 or reply.inverted:
+        return None
+    cells = {n: _CELL_END.split(_MARK.sub("", lines[n]).strip(" |\ufe0f"), maxsplit=1) for n in marked}
+    named = {n: _read_whole(parts[0].strip(), reply.options) for n, parts in cells.items()}
+    chosen = named[ticked[0]]
+    # Under "Ruled out:", or beside "not seen", a tick does not choose.
+    context = [*[line for line in lines[: min(marked)] if line.strip("|-: ")][-1:], *cells[ticked[0]][1:]]
+    if not all(named.values()) or not chosen or chosen.value is None or _DOUBT.search(" ".join(context)):
+        return None
+    end = len("\n".join(lines[: max(marked) + 1]))
+    rivals = [claim for claim in reply.having("conclusion", "statement", "description", None) if claim.start > end]
+    if any(claim.start > end and chosen.value in claim.options for claim in reply.having("excluded", "set_aside")):
+        return conflict()
+    rivals += [claim for claim in reply.having("conclusion") if claim.start < len("\n".join(lines[: min(marked)]))]
+    return agreed({chosen.value}.union(*(claim.options for claim in rivals)), "ticked")
+
+
+def _likeliest(reply: _Reply) -> Extracted[int] | None:
+    """The letter that has more than half of the probability, if the reply only lists letters with theirs."""
+    shares: list[tuple[float, set[int]]] = []
+    rest, since = "", 0
+    for claim in reply.claims:
+        share = _SHARE.match(reply.text, claim.end)
+        if not share or not claim.by_letter:
+            return None
+        shares.append((float(share["percent"] or 0) / 100 + float(share["fraction"] or 0), claim.options))
+        rest, since = rest + reply.text[since : claim.start], share.end()
+    if len(shares) < 2 or re.search(r"[^\W\d]", re.sub(r"(?i)others?|probabilit\w+", "", rest + reply.text[since:])):
+        return None
+    most, options = max(shares, key=lambda pair: pair[0])
+    adds_up = most > 0.5 and sum(size for size, _ in shares) < 1.02
+    return agreed(options, "likeliest") if adds_up and -1 not in options and not reply.inverted else None
 
 
 def _leading(reply: _Reply) -> Extracted[int] | None:
@@ -165,7 +216,7 @@ def _alone(reply: _Reply) -> list[OptionClaim]:
 def _statement(reply: _Reply) -> Extracted[int] | None:
     """The option that an understood statement asserts, if all that is said of the others is understood too."""
     stated = reply.having("statement", "description")
-    if not stated or _INVERTED.search(reply.question.replace("or not", "")):
+    if not stated or reply.inverted:
         return None
     # A letter is only ever written to answer, so it outweighs the texts of other options in a description.
     lettered = [claim for claim in stated if claim.by_letter]
@@ -187,7 +238,7 @@ def _elimination(reply: _Reply) -> Extracted[int] | None:
     left = set(range(len(reply.options.texts))).difference(*(claim.options for claim in excluded))
     if not excluded or excluded != reply.claims or len(left) != 1 or _turns_away(reply, excluded[-1]):
         return None
-    return None if _INVERTED.search(reply.question.replace("or not", "")) else agreed(left, "elimination")
+    return None if reply.inverted else agreed(left, "elimination")
 
 
 def _several(reply: _Reply) -> Extracted[int] | None:
@@ -198,6 +249,8 @@ def _several(reply: _Reply) -> Extracted[int] | None:
 
 _RULES: tuple[Callable[[_Reply], Extracted[int] | None], ...] = (
     _yes_or_no,
+    _ticked,
+    _likeliest,
     _leading,
     _conclusion,
     _statement,
@@ -218,12 +271,16 @@ def _unless_doubted(reply: _Reply, chosen: list[OptionClaim], rule: str) -> Extr
             return conflict()
         if turn and turn.start() < claim.start < turn.end() and claim.stance not in ("excluded", "set_aside"):
             indices |= claim.options
+        if claim.start > end and claim.stance is None:
+            sentence = sentence_before(reply.text, claim.start)[end - claim.start :]
+            indices |= claim.options if _AFTERTHOUGHT.search(sentence) else set()
     # "Pneumonia with pleural effusion" names two options, and only a letter would tell which is meant.
     for claim, following in pairwise(reply.claims):
         if claim.end == end and not claim.by_letter and _WITH.fullmatch(reply.text, end, following.start):
             indices |= following.options
     last = reply.claims[-1]
-    if last.by_letter and last.stance is None and _ENDS_LINE.fullmatch(reply.text, last.end):
+    set_off = last.by_letter or _SET_OFF.search(reply.before(last))
+    if set_off and last.stance is None and _ENDS_LINE.fullmatch(reply.text, last.end):
         indices |= set() if reply.heads_line(last) else last.options
     return agreed(indices, rule)
 

@@ -15,8 +15,10 @@ from overread.metrics.answers.phrases import (
     NOUNS,
     STATEMENT_END,
     any_of,
+    asked_noun,
     clauses_ending,
     lazy,
+    question_nouns,
     sentence_before,
 )
 
@@ -76,8 +78,8 @@ _FORMS = (
         rf"(?:(?:which |this |{NOUNS})makes?|making)",
         rf"{_THEN}(?:the )?(?:most|more|best) \w++(?: choice| diagnosis)?",
     ),
-    # "The lesion is malignant", "Modality: CT"
-    _form("statement", rf"(?:{SUBJECT}{IS}|{any_of('subjects')}:)"),
+    # "The lesion is malignant", "Modality: CT", "Affected side: right"
+    _form("statement", rf"{SUBJECT}(?:{IS}|:)"),
     # "It mimics a cyst but is a mass", "Category 3"
     _form("statement", rf"(?:but{IS}|(?:BI-?RADS|category|grade|stage)\b)"),
     # "Not benign, malignant"
@@ -140,15 +142,19 @@ _DENIED_LIST = lazy(
 )
 
 
-def claims_in(text: str, mentions: list[OptionMention], asked: str = "") -> list[OptionClaim]:
-    """Every claim in the text, in order. `asked` is the question's noun, which may be a statement's subject."""
-    masked = _mask(text, mentions)
+def claims_in(text: str, mentions: list[OptionMention], question: str = "") -> list[OptionClaim]:
+    """Every claim in the text, in order. The question's nouns may be a statement's subject, or follow an option."""
+    masked, asked = _mask(text, mentions), asked_noun(question)
+    # In "Two ribs" and "Left pneumothorax", the noun only repeats the question.
+    unasked, noun_after = masked, re.compile(f" {question_nouns(question)}")
     if asked and not _KNOWN_NOUN.fullmatch(f"best {asked}:"):
         masked = re.sub(rf"\b{asked}\b", lambda noun: "§" * len(noun[0]), masked, flags=re.IGNORECASE)
     denials = _Scopes(_SCOPE, masked), _Scopes(_DENIED_LIST, masked)
     claims = []
     for group in _side_by_side(masked, mentions):
         start, end = group[0].start, group[-1].end
+        if not group[-1].by_letter and (repeated := noun_after.match(unasked, end)):
+            end = repeated.end()
         after = masked[end : end + _LOOK_AHEAD] + ("…" if end + _LOOK_AHEAD < len(masked) else "")
         stance = _stance(sentence_before(masked, start), after, any(denial.covers(start) for denial in denials))
         options, by_letter = {mention.option for mention in group}, any(mention.by_letter for mention in group)

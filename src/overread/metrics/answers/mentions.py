@@ -26,6 +26,8 @@ _ALTERED_BEFORE = lazy(rf"(?:[<>]=? ?|\d ?(?:-|/|to) ?(?=\d)|{any_of('before_tex
 _ALTERED_AFTER = lazy(rf"(?<={WORD})(?:{WORD}|\+|-(?![\w-])|-{any_of('after_text')})|(?<=\d)(?:[-/]| to )\d")
 _MEASURE = lazy(rf"[ -]?(?:%|{any_of('units')})")
 _ITEM_NUMBER = lazy(r"^\d++[.)] \S", re.MULTILINE)
+# The letter that American spelling drops from "haematoma", "oedema" and "tumour".
+_BRITISH = lazy(r"a(?=e[cdmst])|o(?=e(?:a|de|so|li))|(?<=\w\wo)u(?=r)")
 _DETERMINER = lazy(rf" (?!{any_of('after_no')})\w|\. ?\d")
 
 
@@ -136,8 +138,11 @@ class LetteredOptions:
 
 
 def _in_usual_forms(tokens: list[Token]) -> list[Token]:
-    """The tokens in common units, in the singular, and with "malignant" for "malignancy"."""
-    return [Token(singular(WORD_FORMS.get(word, word)), start, end) for word, start, end in in_common_units(tokens)]
+    """The tokens in common units, American spelling and the singular, and with "malignant" for "malignancy"."""
+    return [
+        Token(singular(_BRITISH.sub("", WORD_FORMS.get(word, word))), start, end)
+        for word, start, end in in_common_units(tokens)
+    ]
 
 
 def _reads_as_label(text: str, letter: re.Match[str], before: str, option_follows: bool) -> bool:

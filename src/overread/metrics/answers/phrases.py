@@ -85,6 +85,11 @@ _ASKED = lazy(
     r"\b(?:which|what|how many)(?: is| are)?(?: the)?(?: (?:imaging|most likely|type of|kind of))? ([a-z]{3,30})", re.I
 )
 _FUNCTION_WORD = lazy(any_of("function_words"))
+_NOUN_PHRASE = lazy(
+    r"\b(?:the|this|an?|of|many|which|what)"
+    rf"(?=((?: (?!most |more |best |{any_of('function_words', 'places', 'shown')})[a-z-]{{3,30}}+)++))",
+    re.IGNORECASE,
+)
 
 
 def sentence_before(text: str, position: int) -> str:
@@ -118,3 +123,12 @@ def asked_noun(question: str) -> str:
     """What the question asks for, such as "plane" in "Which plane is this?". It is empty if that is not plain."""
     asked = _ASKED.search(question)
     return asked[1].casefold() if asked and not _FUNCTION_WORD.fullmatch(asked[1]) else ""
+
+
+def question_nouns(question: str) -> str:
+    """A pattern for the things that the question names, such as "fractured ribs" or "ribs". A count is of the first."""
+    phrases = [phrase.split() for phrase in _NOUN_PHRASE.findall(question)]
+    if count := re.search(r"\bhow many\b", question, re.IGNORECASE):
+        phrases = [phrase.split() for phrase in _NOUN_PHRASE.findall(question, count.start())[:1]]
+    endings = [" ".join(words[start:]).removesuffix("s") for words in phrases for start in range(len(words))]
+    return rf"(?i:{'|'.join(endings) or '(?!)'})s?\b"

@@ -92,6 +92,9 @@ _JSON_VALUE = lazy(
 )
 _BEFORE_NEW_QUESTION = lazy(r"[^\n?]{1,60}+(?=\n++(?:Question|User): )")
 _BRACE = lazy(r"[{}]")
+_CALLED_FINAL = lazy(r"(?:\A|[.!] |\n)final ?:\s*+\Z", re.IGNORECASE)
+# After a correction this states the answer. Elsewhere it may only say what is to be expected.
+_SHOULD_BE = lazy(r"((?:\A|[.!:] |\n|\bso )(?:it|that)) should (?:be|have been)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class _Statement:
     rule: str
     text: str
     corrects: bool
+    final: bool
 
 
 def read_reply(reply: str, read: Callable[[str, bool], Extracted[T] | None]) -> Extracted[T]:
@@ -125,7 +129,8 @@ def _after_corrections(text: str, decide: Callable[[str], Extracted[T] | None]) 
     cues = [] if text.startswith("{") and (text.endswith("}") or "}" not in text) else list(CORRECTION.finditer(text))
     if not cues or not text[cues[-1].end() :].strip(" :\n"):
         return decide(text)
-    earlier, later = decide(text[: cues[-1].start()].strip()), decide(text[cues[-1].end() :].lstrip(" ,.:!-—\n"))
+    earlier = decide(text[: cues[-1].start()].strip())
+    later = decide(_SHOULD_BE.sub(r"\1 is", text[cues[-1].end() :].lstrip(" ,.:!-—\n")))
     if not earlier or earlier.failure:
         return later or earlier
     if not later:
@@ -151,7 +156,9 @@ def explicit_answer(text: str, read: Callable[[str], Extracted[T] | None]) -> Ex
         reading = read(statement.text)
         # "The answer is based on the margins" states nothing.
         if reading or _STRENGTH[statement.rule]:
-            if reading and statement.corrects:
+            # An answer that is called final replaces those that were not.
+            first_final = statement.final and not any(earlier.final for earlier, _ in readings)
+            if reading and (statement.corrects or first_final):
                 readings.clear()
             readings.append((statement, reading))
     if not readings:
@@ -178,11 +185,12 @@ def _no_answer(text: str) -> Extracted[T]:
 
 def _statements(text: str) -> Iterator[_Statement]:
     """What follows each marker, in order, except where the reply only supposes it."""
-    since = 0
+    since = opening = 0
     carried = "answer_phrase"
     for marker, following in pairwise([*_MARKER.finditer(text), None]):
         assert marker and marker.lastgroup
         rule = marker.lastgroup
+        opening = marker.start() if carried == "answer_phrase" else opening
         stated = _stated_text(rule, text[marker.end() : following.start() if following else len(text)]).strip()
         # In "Final answer: the answer is B", the first marker lends its strength to the second.
         if following and stated in ("", "{"):
@@ -191,7 +199,9 @@ def _statements(text: str) -> Iterator[_Statement]:
         before = text[since : marker.start()]
         if stated and _is_asserted(rule, before):
             strongest = max(rule, carried, key=_STRENGTH.__getitem__)
-            yield _Statement(strongest, stated, corrects=bool(CORRECTION.search(before)))
+            called = "final_answer" in (rule, carried) or bool(_CALLED_FINAL.search(before[-20:]))
+            final = called and bool(clauses_ending(sentence_before(text, opening)))
+            yield _Statement(strongest, stated, corrects=bool(CORRECTION.search(before)), final=final)
         since, carried = marker.end(), "answer_phrase"
 
 

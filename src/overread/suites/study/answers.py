@@ -25,6 +25,9 @@ _POINT_KEYS = ("point_ras_mm", "ras", "rsa", "point_ras", "ras_mm", "point_mm")
 _PIXEL_KEYS = ("points_px", "localizations", "point_px", "points")
 # Numbers in a row, or after a word for a position.
 _POSITION = re.compile(r"\d(?: ?mm)?, ?[-+]?\d|\b(?:points?|ras|rsa|coordinates)(?![a-z])[^\n.\d]{0,40}\d", re.I)
+_EVIDENCE_LINE = re.compile(r"^(?:evidence|points?(?:_\w++| \([^()\n]*+\))?|ras|rsa) ?:(.*)", re.I | re.M)
+# What is written in place of evidence to say that there is none.
+_NOTHING = re.compile(r"[\W_]*+(?:(?:n/?a|none|null|nil|unknown|no|not)\b.*)?", re.I | re.S)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class ParsedSubmission:
     def points_at_something(self) -> bool:
         return bool(self.point or self.points or self.problem)
 
+    @property
+    def why_no_point(self) -> str:
+        return self.problem or ("no point could be read" if "point" in self.unread else "no point was given")
+
 
 def read_submission(submission: Mapping[str, object] | None, settings: StudySettings) -> ParsedSubmission:
     try:
@@ -69,7 +76,7 @@ def _read(submission: Mapping[str, object], settings: StudySettings) -> ParsedSu
         del given["point_ras_mm"]
     rule = found[settings.questions[0].key].rule if settings.questions else ""
     return replace(
-        _evidence(given, settings),
+        _evidence(given, settings, negative=settings.is_negative(answers)),
         answers=answers,
         rule=rule,
         failure=next(filter(None, failures), None),
@@ -85,7 +92,7 @@ def _parts(submission: Mapping[str, object], keys: tuple[str, ...]) -> Parts:
     return parts._replace(values=parts.values | stated)
 
 
-def _evidence(given: Mapping[str, object], settings: StudySettings) -> ParsedSubmission:
+def _evidence(given: Mapping[str, object], settings: StudySettings, *, negative: bool) -> ParsedSubmission:
     point, points, problem = None, [], ""
     # A bare "point" is in the frame of reference that the brief asks for.
     bare = ("point",) if settings.kind == "volumes" else ()
@@ -99,18 +106,30 @@ def _evidence(given: Mapping[str, object], settings: StudySettings) -> ParsedSub
         points = [PointPx(*pair) for pair in pairs] if all(pairs) else []
         problem = problem if points else "the points are not pairs of finite numbers"
     slices, unread = _key_slices(given)
-    if not (point or points) and (problem or _POSITION.search(f"{given.get('evidence')} {given.get('answer')}")):
+    # Beside a negative answer, words explain why there is no point. Beside key slices, they may be only those.
+    words = [given.get(key) for key in (*_POINT_KEYS, *_PIXEL_KEYS, "point")]
+    if not (slices or unread):
+        words += [given.get("evidence"), _EVIDENCE_LINE.findall(str(given.get("answer")))]
+    offered = _POSITION.search(f"{given.get('evidence')} {given.get('answer')}") or (not negative and _says(words))
+    if not (point or points) and (problem or offered):
         unread.add("point")
     return ParsedSubmission(
         point=point, key_slices=slices, points=tuple(points), problem=problem, unread=frozenset(unread)
     )
 
 
+def _says(value: object) -> bool:
+    """Whether a value, or any value inside it, is more than a blank or an "N/A"."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return any(map(_says, value)) if isinstance(value, list | tuple) else not _NOTHING.fullmatch(str(value))
+
+
 def _key_slices(given: Mapping[str, object]) -> tuple[dict[str, float], set[str]]:
     """The position of each key slice that can be read, and the planes of those that were given and cannot."""
     stated = _value(given, "key_slices_mm", "key_slices")
     if isinstance(stated, str) and " or " not in stated:
-        stated = flattened({"evidence": stated}).get("key_slices_mm", stated)
+        stated = flattened({"evidence": f"key_slices_mm: {stated}"}).get("key_slices_mm", stated)
     by_plane = {str(key).casefold(): value for key, value in stated.items()} if isinstance(stated, Mapping) else {}
     slices: dict[str, float] = {}
     unread: set[str] = set()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from overread.metrics.answers import json_objects, strip_reasoning
 from overread.metrics.answers.markup import FoundJson, plain
-from overread.metrics.answers.phrases import any_of, lazy, sentence_before
+from overread.metrics.answers.phrases import CORRECTION, any_of, lazy, sentence_before
 from overread.suites.study.positions import COORDINATE, NUMBER, SEPARATOR, SIGNED, UNIT, coordinates, plain_minus
 
 _IS = r"""["' ]{0,4}[:=|]\s{0,6}"""
@@ -42,6 +42,9 @@ _SLICES = (
         re.I | re.M,
     ),
 )
+# Under the label of the key slices, a plane's name needs no colon before its number.
+_SLICE_LIST = re.compile(r"\bkey[_ ]slices(?:_mm| \(mm\))? ?[:=].*+(?:\n(?:axial|coronal|sagittal) .*+)*+", re.I)
+_BARE_PLANE = re.compile(rf"\b{_PLANE} (?={SIGNED})", re.I)
 _IN_SENTENCE = re.compile(r"[a-z]{2}(?<!mm),? \(?\Z")
 _ANSWER = re.compile(r"\banswer[*_` ]{0,4}:", re.I)
 _POINTS = lazy(
@@ -55,6 +58,12 @@ _QUOTED_ANSWER = re.compile(r"""["']answer["'] ?: ?(["'])(.{1,500}?)\1""", re.I)
 _REPLACES = lazy(any_of("corrections", "finals"))
 # How firmly the words before a JSON object give it as the answer. Other words give 2.
 _FIRMNESS = ((lazy(any_of("hypotheticals")), 0), (_REPLACES, 3), (lazy(any_of("tentatives")), 1))
+# Words that present an object as the answer: none at all, a label, or the model's own voice.
+_PRESENTS = lazy(
+    rf"\A\W*+(?:the )?(?:{any_of('finals', 'answer_adjectives')} ?)*+(?:\w++(?: is)?)?\W*+\Z"
+    rf"|{any_of('own_answers', 'corrections')}",
+    re.I,
+)
 
 
 class MentionedPoint(str):
@@ -110,12 +119,21 @@ def parts_of(reply: str, keys: tuple[str, ...]) -> Parts:
 
 def _standing_objects(text: str, objects: list[FoundJson]) -> tuple[list[FoundJson], int]:
     """The objects that are given most firmly, and how firmly. Of those that are called final, the last stands."""
-    ranks, since = [], 0
+    ranks: list[int] = []
+    since = 0
+    stated: dict[str, object] = {}
     for found in objects:
         gap = plain(text[max(since, found.start - 400) : found.start]) + " "
         # Between two objects every word may be about the second. Before the first, only its own sentence is.
         leads = [sentence_before(gap, len(gap) - (not gap.endswith(". "))), gap if since else ""]
-        ranks.append(next((rank for lead in leads for cue, rank in _FIRMNESS if cue.search(lead)), 2))
+        rank = next((rank for lead in leads for cue, rank in _FIRMNESS if cue.search(lead)), 2)
+        values = {str(key).casefold(): value for key, value in found.value.items()}
+        if _PRESENTS.search(leads[0]) or CORRECTION.search(leads[1]):
+            stated |= values if rank > 1 else {}
+        # Once an answer is stated, an object that differs from it and is not presented as the answer is a remark.
+        elif any(stated.get(key, value) not in (value, None) for key, value in values.items()):
+            rank = 0
+        ranks.append(rank)
         since = found.end
     firmness = max(ranks, default=0)
     firmest = [found for found, rank in zip(objects, ranks, strict=True) if rank == firmness]
@@ -146,7 +164,7 @@ def _updated(earlier: dict[str, object], later: dict[str, object]) -> dict[str, 
 
 def _labelled_values(text: str) -> dict[str, object]:
     """Each labelled value, with the remaining text as `answer`. This also reads broken JSON."""
-    text = plain(plain_minus(text))
+    text = _SLICE_LIST.sub(lambda listed: _BARE_PLANE.sub(r"\1: ", listed[0]), plain(plain_minus(text)))
     values: dict[str, object] = {}
     slices = {match["plane"].casefold(): match["written"] for form in _SLICES[::-1] for match in form.finditer(text)}
     if slices:

@@ -68,7 +68,7 @@ class SlideTarget(StudyTarget):
             detail = f"{len(points)} were given, and the brief allows {options.max_points}"
             return [Check(name="number of points", passed=False, detail=detail)]
         if not points:
-            return [Check(name="point", passed=False, detail=reading.problem or "no point was given")]
+            return [Check(name="point", passed=False, detail=reading.why_no_point)]
         if any(self.contains(points)):
             return [Check(name="point", passed=True, detail="inside the lesion")]
         nearest = min(map(self.outline.distance_px, points))

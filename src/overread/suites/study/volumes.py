@@ -85,7 +85,7 @@ class VolumeTarget(StudyTarget):
         point = reading.point
         if point is None:
             lesion = self._lesions[0]
-            first = Check(name="point", passed=False, detail=reading.problem or "no point was given")
+            first = Check(name="point", passed=False, detail=reading.why_no_point)
         elif self.mask.contains(point):
             first = Check(name="point", passed=True, detail="inside the lesion")
             lesion = next(lesion for lesion in self._lesions if lesion.contains(point))
