@@ -187,7 +187,7 @@ def _witness(
                 right.append(key)
             elif own:
                 odd.append((answer, key))
-        wrong = [(answer, owner[key]) for answer, key in odd if key in owner]
+        wrong: list[tuple[Answer, str | None]] = [(answer, owner[key]) for answer, key in odd if key in owner]
         if name == "question" and not wrong:
             wrong = _other_questions(odd, owner, fact, case_of, len(filled), exact=fold_name(column) == "question")
         # Cells that are all alike, or mostly fit no case at all, are about something else.

@@ -187,7 +187,7 @@ def find_patient(cells: Mapping[str, Sequence[str]], file: Path, *, usual: Seque
 
     for name in (name for name in usual if any(named[name]) and not _are_flags(named[name])):
         # "group" also heads the arms of a trial, and an anonymiser may have overwritten the patient's column.
-        doubtful = fold_name(name) in usual_headers("group") or not _are_ids(named[name])
+        doubtful = fold_name(name) in usual_headers("group") or not _tell_rows_apart(named[name])
         if not (doubtful and rivals(name)):
             _warn_of_doubt(file, name, named[name], rivals(name))
             return name

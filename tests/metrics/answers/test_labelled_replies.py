@@ -21,5 +21,6 @@ def test_few_of_the_shared_hard_replies_are_misread_or_unread():
     assert_within_targets(file)
 
 
-def test_few_of_the_replies_that_the_rules_were_developed_on_are_misread_or_unread():
+def test_few_of_the_stored_replies_are_misread_or_unread():
     assert_within_targets(Path(__file__).with_name("replies.json"))
+    assert_within_targets(Path(__file__).with_name("unseen_replies.json"))

@@ -90,11 +90,9 @@ def test_the_tiers_differ_only_in_the_brief_and_are_compared_in_one_report(bench
         pytest.approx([2 / 3, s1]) for s1 in (1, 5 / 6)
     ]
     assert [("plan.png" in episodes_of(tmp_path / tier)[0]["brief"]["text"]) for tier in runs] == [False, True]
-    assert (runs["lite"].metrics["s1"].n, runs["lite"].metrics["s1"].low, runs["lite"].metrics["task"].n) == (
-        2,
-        1.0,
-        12,
-    )
+    s1, task = runs["lite"].metrics["s1"], runs["lite"].metrics["task"]
+    # Two perfect episodes, by Clopper and Pearson's bound.
+    assert (s1.n, s1.low, task.n) == (2, pytest.approx(0.025**0.5), 12)
     page = open_page(overread.report([tmp_path / tier for tier in runs], out=tmp_path / "both.html"))
     assert re.search(r"standard\s+2\s+0.812\s+0.958\s+0.833", page.locator("#across").inner_text())
     page.click("#run-1 .browser > summary")
