@@ -31,7 +31,6 @@ class RecordFlag:
     def parameter(self, off: bool | None) -> Parameter:
         """The parameter by which Typer knows this flag. `off` is the value of a switch that was not given."""
         field = self.field
-        repeats = field.is_mapping or (field.is_list and not field.marks.separator)
         choices = "|".join(map(str, field.choices))
         option = typer.Option(
             field.flag,
@@ -39,7 +38,7 @@ class RecordFlag:
             help=self.help or help_of(field),
             rich_help_panel=self.section,
         )
-        kind: Any = field.type if field.type in (bool, int, float) else list[str] if repeats else str
+        kind: Any = field.type if field.type in (bool, int, float) else list[str] if field.repeats else str
         default = off if kind is bool else None
         return Parameter(self.key, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind | None, option])
 
@@ -63,7 +62,7 @@ class Generated:
 def help_of(field: "OptionField") -> str:
     """The field's description, with whether its flag repeats and its default."""
     parts = [field.info.description or ""]
-    if field.is_mapping or (field.is_list and not field.marks.separator):
+    if field.repeats:
         parts.append("Repeatable.")
     if not field.info.is_required() and field.info.default:
         parts.append(f"[default: {field.info.default}]")

@@ -62,6 +62,11 @@ class OptionField:
     def is_list(self) -> bool:
         return (get_origin(self.type) or self.type) in (tuple, list, Sequence)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether its flag is given once for each value."""
+        return self.is_mapping or (self.is_list and not self.marks.separator)
+
     def parsed(self, value: object) -> object:
         """`value` in the field's shape, if it was typed as text. Numbers and switches are left to pydantic."""
         if self.is_mapping and isinstance(value, str | list):

@@ -47,9 +47,8 @@ class AuditedBenchmark:
         self.plan = Plan(opened, load_plugin("suite", opened.manifest.suite).option_rules.for_audit)
         self.files = self.plan.benchmark.files
         self.entries = load_lines(FileEntry, root / FILES)
-        self.rows = [
-            AuditedCase(item.reference, self.plan.suite.auditing().exposure(item)) for item in self.plan.items.values()
-        ]
+        exposure_of = self.plan.suite.auditing().exposure
+        self.rows = [AuditedCase(item.reference, exposure_of(item)) for item in self.plan.items.values()]
         self.case_of = {scan: row.name for row in reversed(self.rows) for scan in row.shown.scans}
 
     @cached_property
