@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, create_model
 
+from overread.core.episode import Episode
 from overread.core.records import Record
 from overread.core.submission import answer_text
 from overread.imaging.geometry import PointPx, PointRAS
@@ -31,11 +32,20 @@ _NOTHING = re.compile(r"[\W_]*+(?:(?:n/?a|none|null|nil|unknown|no|not)\b.*)?", 
 
 
 @dataclass(frozen=True)
+class MarkedFinding:
+    """A lesion as the agent reports it. `point` is in RAS millimetres in a volume, and level-0 pixels on a slide."""
+
+    point: tuple[float, ...]
+    diameter_mm: float | None = None
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
 class ParsedSubmission:
     """What the agent answered and pointed at.
 
     `problem` describes a point that was given but could not be read. `unread` names each part of the evidence that
-    seems to have been offered and was not read: "point", or a key slice's plane.
+    seems to have been offered and was not read: "point", a key slice's plane, or "finding 3".
     """
 
     answers: dict[str, str] = field(default_factory=dict)
@@ -47,14 +57,20 @@ class ParsedSubmission:
     fields: dict[str, bool] = field(default_factory=dict)
     problem: str = ""
     unread: frozenset[str] = frozenset()
+    findings: tuple[MarkedFinding, ...] = ()
 
     @property
     def points_at_something(self) -> bool:
-        return bool(self.point or self.points or self.problem)
+        return bool(self.point or self.points or self.findings or self.problem)
 
     @property
     def why_no_point(self) -> str:
         return self.problem or ("no point could be read" if "point" in self.unread else "no point was given")
+
+
+def read_episode(episode: Episode, settings: StudySettings) -> ParsedSubmission:
+    """An episode's answer. Where it lists no findings, they are the marks that stood in the viewer."""
+    return read_submission(episode.submission, settings)
 
 
 def read_submission(submission: Mapping[str, object] | None, settings: StudySettings) -> ParsedSubmission:

@@ -67,6 +67,10 @@ class StudyTarget(ABC):
     def contains(self, points: Sequence[Point]) -> list[bool]: ...
 
     @abstractmethod
+    def parts(self) -> "Sequence[StudyTarget]":
+        """Each lesion as a target of its own, largest first."""
+
+    @abstractmethod
     def inner_point(self) -> Point:
         """A point well inside the largest lesion."""
 

@@ -27,4 +27,7 @@ class StudyOptions(AlterableOptions):
     max_points: Annotated[int, Flag(scoring=True)] = Field(
         default=3, ge=1, description="On a slide, more evidence points than this earn nothing."
     )
+    viewer_version: Annotated[Literal[1, 2], Flag(internal=True)] = Field(
+        default=2, description="A run keeps the viewer that it began with, so that it replays to the same frames."
+    )
     setting: Setting = Field(default="original", description=SETTING_HELP)

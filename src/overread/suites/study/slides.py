@@ -91,9 +91,17 @@ class SlideSight(Sight[FieldOfView]):
 class SlideTarget(StudyTarget):
     """A reference outline. Each of its polygons is a lesion."""
 
-    def __init__(self, case: StudyCase, region: str, files: Files) -> None:
+    def __init__(self, case: StudyCase, outline: Outline) -> None:
         self._case = case
-        self.outline = Outline.load(files.path(region))
+        self.outline = outline
+
+    @classmethod
+    def load(cls, case: StudyCase, region: str, files: Files) -> "SlideTarget":
+        return cls(case, Outline.load(files.path(region)))
+
+    def parts(self) -> Sequence[StudyTarget]:
+        largest_first = sorted(self._lesions, key=lambda lesion: (-lesion.area, lesion.bounds))
+        return [SlideTarget(self._case, replace(self.outline, shape=lesion)) for lesion in largest_first]
 
     @cached_property
     def _lesions(self) -> Sequence[BaseGeometry]:
@@ -257,7 +265,7 @@ def _darkest(shown: Observation, *, blur: float) -> tuple[float, float, float]:
 SLIDES = ImageKind(
     viewer=SlideViewer,
     submission=submission_form(points_px=(list[Annotated[list[float], Field(min_length=2, max_length=2)]], ...)),
-    target=SlideTarget,
+    target=SlideTarget.load,
     extent=_extent,
     visit=_visit,
     evidence_for=_evidence_for,

@@ -43,6 +43,7 @@ class StudySeries(Record):
     cine: bool = Field(default=False, description="Whether the third axis is time, with one unit for each frame.")
     geometry: StoredGrid | None = Field(default=None, description="A volume's.")
     bounds_px: tuple[int, int, int, int] | None = Field(default=None, description="A slide's x, y, width, height.")
+    prior: bool = Field(default=False, description="Whether it belongs to the earlier of two time points.")
 
     @property
     def grid(self) -> Grid:
@@ -85,6 +86,7 @@ class StudyCase(Case):
     evidence_series: str = Field(description="The series whose coordinates evidence is given in.")
     question: StudyQuestion | None = Field(default=None, description="Its own, in place of the benchmark's.")
     negative: tuple[str, ...] = Field(default=(), description="The options of its own question that mean no lesion.")
+    shown: dict[str, str] = Field(default={}, description="What the agent is told, such as an indication, by column.")
 
     @property
     def main_series(self) -> StudySeries:
@@ -95,6 +97,14 @@ class StudyCase(Case):
         return next(series for series in self.series if series.name == name)
 
 
+class StoredLesion(Record):
+    """One lesion of a reference's region, as the import measured it."""
+
+    point: tuple[float, ...] = Field(description="Well inside it: RAS millimetres, or level-0 pixels on a slide.")
+    diameter_mm: float | None = Field(default=None, description="The longest, axially. Null without a scale.")
+    counts: bool = Field(default=True, description="False for a lesion that is too small to be asked for.")
+
+
 class StudyReference(Reference):
     answers: dict[str, str] = Field(description="The right option's text, by question.")
     region: str | None = Field(default=None, description="The private file of the lesions' mask or outline.")
@@ -102,6 +112,10 @@ class StudyReference(Reference):
     stratum: str = Field(default="", description="The class that balanced metrics average over.")
     patient_stage: str | None = Field(default=None, description="The patient's pN stage, if all slides are here.")
     patient_slides: int = 0
+    lesions: tuple[StoredLesion, ...] = Field(default=(), description="Where findings are asked for. Largest first.")
+    true_transforms: dict[str, tuple[tuple[float, ...], ...]] = Field(
+        default={}, description="By series: the 4 x 4 affine from RAS in the evidence's series to the same place in it."
+    )
 
 
 StudyItem = Item[StudyCase, StudyReference]
@@ -121,6 +135,13 @@ class EvidenceField(Record):
     text: str
 
 
+class FindingsRules(Record):
+    """How a benchmark asks for every lesion."""
+
+    min_diameter_mm: float = Field(ge=0, description="Smaller lesions neither count nor penalise.")
+    max_marks: int = Field(ge=1, description="Only this many marks of a case, the most confident, can hit a lesion.")
+
+
 class StudySettings(Record):
     """What all cases of a benchmark share: `settings` in its manifest."""
 
@@ -132,6 +153,7 @@ class StudySettings(Record):
     balanced: tuple[str, ...] = Field(default=(), description="Metrics that average over strata, not cases.")
     needs_conversion: bool = Field(default=False, description="In a viewer, Evidence needs a call of point_to_ras.")
     nodal_staging: bool = Field(default=False, description="The cases are lymph nodes, from which patients are staged.")
+    findings: FindingsRules | None = Field(default=None, description="If given, a list of findings is the evidence.")
 
     def as_json(self) -> dict[str, JsonValue]:
         return self.model_dump(mode="json", exclude_defaults=True)

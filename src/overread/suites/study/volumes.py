@@ -72,9 +72,17 @@ def _shows_point(tile: Tile[SliceView], case: StudyCase, point: PointRAS) -> boo
 class VolumeTarget(StudyTarget):
     """A reference mask. Each of its 26-connected components is a lesion."""
 
-    def __init__(self, case: StudyCase, region: str, files: Files) -> None:
+    def __init__(self, case: StudyCase, mask: Mask, whole: Mask | None = None) -> None:
         self._case = case
-        self.mask = Mask.load(files.path(region))
+        self.mask = mask
+        self.whole = whole or mask  # Other lesions are not part of the tissue that this one is told from.
+
+    @classmethod
+    def load(cls, case: StudyCase, region: str, files: Files) -> "VolumeTarget":
+        return cls(case, Mask.load(files.path(region)))
+
+    def parts(self) -> Sequence[StudyTarget]:
+        return [VolumeTarget(self._case, lesion, self.whole) for lesion in self.lesions]
 
     @cached_property
     def lesions(self) -> list[Mask]:
@@ -117,8 +125,10 @@ class VolumeTarget(StudyTarget):
         pixels = within_series(tile, tile.view.ras_of(np.argwhere(inside.T) + 0.5)).sum()
         if pixels * (frame.width / frame.drawn_size[0]) ** 2 < VISIBLE_PIXELS:
             return False
-        parts = (section(lesion, tile.view) for lesion in self.lesions)
-        return sight is None or any(sight.shows_lesion(frame, tile, part, inside) for part in parts)
+        if sight is None:
+            return True
+        whole = inside if self.whole is self.mask else section(self.whole, tile.view)
+        return any(sight.shows_lesion(frame, tile, section(lesion, tile.view), whole) for lesion in self.lesions)
 
     def shows_evidence(self, frame: FrameRecord, reading: ParsedSubmission, sight: Sight[Any] | None) -> bool:
         if (point := reading.point) is None:
@@ -127,7 +137,7 @@ class VolumeTarget(StudyTarget):
         if sight is None:
             return bool(tiles)
         return any(
-            sight.shows_lesion(frame, tile, section(lesion, tile.view), section(self.mask, tile.view))
+            sight.shows_lesion(frame, tile, section(lesion, tile.view), section(self.whole, tile.view))
             for tile in tiles
             for lesion in self.lesions
             if lesion.contains(point)
@@ -197,7 +207,7 @@ def _reveal(
     environment: Environment, case: StudyCase, images: CaseImages, target: StudyTarget | None, size: int
 ) -> None:
     if isinstance(target, VolumeTarget):
-        show_lesion(environment, case, images, target.lesions[0], target.mask, _zoom_for(case, target.width()), size)
+        show_lesion(environment, case, images, target.lesions[0], target.whole, _zoom_for(case, target.width()), size)
     else:
         show_tissue(environment, case, images)
 
@@ -278,7 +288,7 @@ VOLUMES = ImageKind(
     submission=submission_form(
         point_ras_mm=(list[float], Field(min_length=3, max_length=3)), key_slices_mm=(KeySlices, ...)
     ),
-    target=VolumeTarget,
+    target=VolumeTarget.load,
     extent=_extent,
     visit=_visit,
     evidence_for=_evidence_for,
