@@ -75,7 +75,7 @@ def _check_declarations(plan: Plan) -> None:
         for name, value in vars(hooks).items():
             is_used = getattr(suite, name, value) == value
             _require(is_used, f"The member `{name}` has no effect until it is given to `{type(hooks).__name__}`.")
-    named = {*rules.for_submissions, *rules.for_audit, *rules.portable, *(rules.dividing or ())}
+    named = {*rules.for_submissions, *rules.for_audit, *rules.portable, *rules.before_added, *(rules.dividing or ())}
     _require(named <= fields.keys(), f"`option_rules` names options that do not exist: {sorted(named - fields.keys())}")
 
 

@@ -72,14 +72,17 @@ def challenge(
     opened = Benchmark(as_path(benchmark))
     counts = {"limit": limit, "repeats": repeats}
     asked = checked(Settings, {"benchmark_hash": opened.manifest.digest, "agent": player.name, **counts})
-    original = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
+    options = dict(options or {})
+    for setting in _SETTINGS:  # The settings that are still to be played must match those that were.
+        options = {**RunFolder(root / setting).kept_options(opened), **options}
+    original = Plan(opened, options, limit=asked.limit, repeats=asked.repeats)
     if (hooks := original.suite.playing().challenge) is None:
         cause = f'is a benchmark of the suite "{original.suite.name}", which has no settings that alter its images'
         raise InputError(cause, file=opened.root, fix="Challenge a qa or study benchmark, or use `overread run`.")
-    if "setting" in (options or {}):
+    if "setting" in options:
         raise InputError("a challenge plays every setting", fix="Leave out the option, or use `overread run`.")
     _require_room(root)
-    plans, skipped = _supported(original, options or {}, asked)
+    plans, skipped = _supported(original, options, asked)
     folders = {setting: player.folder(root / setting) for setting in plans}
     tally = _ChallengeProgress(plans, folders, on_progress)
     log.info("%s", tally.announcement())

@@ -262,7 +262,8 @@ def set_up(
     asked = checked(
         Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
     )
-    plan = Plan(opened, options or {}, limit=asked.limit, repeats=asked.repeats)
+    options = {**RunFolder(as_path(out)).kept_options(opened), **(options or {})}
+    plan = Plan(opened, options, limit=asked.limit, repeats=asked.repeats)
     egress.check_run(plan, [*sent, *egress.from_tools(plan.suite.playing().egress)], allow_remote=allow_remote)
     return plan, started(plan, as_path(out), asked, budget)
 
@@ -273,7 +274,7 @@ def started(plan: Plan, out: Path, asked: Settings, budget: Budget) -> Settings:
     playing = plan.suite.playing()
     turns, seconds = budget.max_turns or playing.default_turns, budget.max_seconds or playing.default_seconds
     budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
-    return asked.model_copy(update={"options": plan.suite.options.model_dump(mode="json"), "budget": budget})
+    return asked.model_copy(update={"options": plan.stored_options, "budget": budget})
 
 
 def outside_name(name: str) -> str:

@@ -68,7 +68,7 @@ def score(
         benchmark_hash=plan.benchmark.manifest.digest,
         agent=name or f"submission {path.name}{chosen}",
         agent_code=sha256_of(files if path.is_dir() else [path])[:12] + chosen,
-        options=plan.suite.options.model_dump(mode="json"),
+        options=plan.stored_options,
     )
 
     async def work() -> Results:

@@ -120,6 +120,9 @@ class OptionRules:
     portable: frozenset[str] = frozenset()
     # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
     dividing: Sequence[str] | None = None
+    # Options that were added with a default that changes the episodes, each with the value that earlier runs had.
+    # That value is never stored, a stored run that does not name the option has it, and resuming the run keeps it.
+    before_added: Mapping[str, JsonValue] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from overread.core.frame import Frame
 from overread.core.records import Record, load
 from overread.errors import InputError
 from overread.runner.corrected_settings import is_correction
-from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.plan import Plan, PlannedEpisode, implied_options
 from overread.runner.record import RunRecord, Settings, changed_values, differences, note_as_own
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,8 @@ class RunFolder:
     def plan_on(self, benchmark: Benchmark) -> Plan:
         """The plan that the run's settings give on any benchmark."""
         settings = self.record().settings
-        plan = Plan(benchmark, settings.options, limit=settings.limit, repeats=settings.repeats)
+        options = {**implied_options(benchmark, settings.options), **settings.options}
+        plan = Plan(benchmark, options, limit=settings.limit, repeats=settings.repeats)
         plan.image_limits = settings.image_limits
         return plan
 
@@ -154,6 +155,13 @@ class RunFolder:
                 if fresh and not self._holds_work():
                     self._clear()
                 raise
+
+    def kept_options(self, benchmark: Benchmark) -> dict[str, object]:
+        """The options that a command which resumes this run takes from it, in place of today's defaults."""
+        if not (self.root / RECORD).is_file():
+            return {}
+        stored = self.record().settings.options
+        return implied_options(benchmark, stored) if self._holds_work() else {}
 
     def _resumed(self, asked: RunRecord, server_moved: bool, plan: Plan | None) -> RunRecord:
         stored = self.record()

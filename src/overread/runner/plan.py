@@ -53,6 +53,13 @@ class Plan:
         # Set from a run's settings, once it is known whether the run is new or resumed.
         self.image_limits: ImageLimits | None = None
 
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        """The suite's options as a run stores them."""
+        implied = self.suite.option_rules.before_added.items()
+        options = self.suite.options.model_dump(mode="json")
+        return {name: value for name, value in options.items() if (name, value) not in implied}
+
     @cached_property
     def by_id(self) -> dict[str, PlannedEpisode]:
         return {planned.id: planned for planned in self.episodes}
@@ -101,6 +108,12 @@ class Plan:
         """Name the episode's case for a message to the user."""
         items = self.items_of(planned)
         return f'case "{items[0].reference.source_id}" ({planned.assignment.id})' if len(items) == 1 else planned.id
+
+
+def implied_options(benchmark: Benchmark, stored: Mapping[str, object]) -> dict[str, object]:
+    """The options that a stored run has by not naming them, where today's default is another."""
+    earlier = load_plugin("suite", benchmark.manifest.suite).option_rules.before_added
+    return {name: value for name, value in earlier.items() if name not in stored}
 
 
 def _set_up(benchmark: Benchmark, options: Mapping[str, object]) -> AnySuite:

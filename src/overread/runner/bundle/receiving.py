@@ -28,7 +28,7 @@ from overread.runner.bundle import (
 )
 from overread.runner.bundle.packing import restore_references, shown_in
 from overread.runner.folder import ARTEFACTS, RECORD, RunFolder
-from overread.runner.plan import Plan, PlannedEpisode
+from overread.runner.plan import Plan, PlannedEpisode, implied_options
 from overread.runner.record import BundleOrigin, RunRecord
 from overread.runner.scoring import VerdictCache, score_episode
 
@@ -56,7 +56,7 @@ class ReceivedBundle:
                 "agent": name or f"{' '.join(sent.agent.split())[:200]} (outside)",
                 "agent_code": sha256_of([archive.path])[:12],
                 "model": without_address(sent.model),
-                "options": self.plan.suite.options.model_dump(mode="json"),
+                "options": self.plan.stored_options,
                 "limit": None,
             }
         )
@@ -191,12 +191,13 @@ def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str
         raise InputError(f"has {sent.repeats} repeats, over the limit of {MOST_REPEATS}", file=archive.path)
     if barred := sorted(sent.options.keys() - load_plugin("suite", ours.suite).option_rules.portable):
         raise archive.refusal(f"sets options that only the benchmark's owner may set: {some(barred)}", BUNDLE_MANIFEST)
-    for name in options.keys() & sent.options.keys():
-        if options[name] != sent.options[name]:
-            cause = f"was played with {_flag(name, sent.options[name])}, not {options[name]}"
+    played = {**implied_options(benchmark, sent.options), **sent.options}
+    for name in options.keys() & played.keys():
+        if options[name] != played[name]:
+            cause = f"was played with {_flag(name, played[name])}, not {options[name]}"
             raise InputError(cause, file=archive.path, fix="Leave the option out.")
     try:
-        return Plan(benchmark, {**sent.options, **options}, repeats=sent.repeats)
+        return Plan(benchmark, {**played, **options}, repeats=sent.repeats)
     except InputError as error:
         raise error.at(archive.path) from error
 

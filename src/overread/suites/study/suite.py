@@ -117,9 +117,10 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     reference_type = StudyReference
     options_type = StudyOptions
     option_rules = OptionRules(
-        for_submissions={"track": "C"},
-        portable=frozenset({"track", "viewer", "image_size", "setting"}),
+        for_submissions={"track": "C", "viewer_version": 1},
+        portable=frozenset({"track", "viewer", "image_size", "setting", "viewer_version"}),
         dividing=("track", "viewer", "bundle_sha256", "max_points", "setting"),
+        before_added={"viewer_version": 1},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: StudyOptions) -> None:
