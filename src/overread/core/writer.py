@@ -116,6 +116,10 @@ class BenchmarkWriter:
         self._files[entry.name] = entry
         return entry.name
 
+    def path_of(self, name: str) -> Path:
+        """Where a file that `store` took lies until the benchmark is published."""
+        return self._folder / name
+
     def discard(self, name: str) -> None:
         """Take back a single file that `store` or `include` took for a case that is then left out."""
         del self._files[name]

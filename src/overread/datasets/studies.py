@@ -25,7 +25,7 @@ from overread.imaging.sources import OpenedImage, open_source, spread_indices
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import SeveralVolumes, stripped
 from overread.sources.outlines import read_any_outline
-from overread.suites.study.types import StoredGrid, StudyCase, StudyReference, StudySeries
+from overread.suites.study.types import StoredGrid, StoredLesion, StudyCase, StudyReference, StudySeries
 from overread.text import words_of
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,8 @@ class OpenedStudy:
     series: tuple[StudySeries, ...]
     anchors: Sequence[str]  # The series that evidence may refer to; the mask was read on the first.
     region: str | None  # The private file of what the mask outlines, if it outlines anything.
+    scales: Mapping[str, float | None]  # By series, the millimetres in a unit of its coordinates, if that is known.
+    lesions: tuple[StoredLesion, ...] = ()  # Measured only where findings are asked for.
 
 
 class StudyWriter:
@@ -105,7 +107,8 @@ class StudyWriter:
             except InputError as error:
                 raise StudyError("mask", error) from error
             series = tuple(self._series(study, name, source, spaces[name]) for name, source in sources.items())
-        return OpenedStudy(study, series, anchors, region)
+        scales = {name: _mm_per_unit(source.image) for name, source in sources.items()}
+        return OpenedStudy(study, series, anchors, region, scales)
 
     def finish(self, task: str) -> None:
         """Write every study that was added, as the cases of one task."""
@@ -125,6 +128,7 @@ class StudyWriter:
                     subgroups=dict(study.subgroups),
                     answers=dict(study.answers),
                     region=added.region,
+                    lesions=added.lesions,
                 ).model_copy(update=study.reference),
             )
 
@@ -261,6 +265,12 @@ def _modality_in(name: str) -> str | None:
     modalities = data_of(__package__, "words.toml")["studies"]["modalities"]
     found = [code for code, known in modalities.items() if words & set(known)]
     return str(found[0]) if len(found) == 1 else None
+
+
+def _mm_per_unit(image: Volume | Slide) -> float | None:
+    if isinstance(image, Slide):
+        return image.microns_per_pixel / 1000 if image.microns_per_pixel else None
+    return 1.0 if image.calibrated else None
 
 
 def _looks_like_mask(volume: Volume) -> bool:

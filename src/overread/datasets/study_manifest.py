@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,6 +23,7 @@ from overread.datasets.importer import (
 )
 from overread.datasets.odd_rows import MissingImage, OddRows
 from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
+from overread.datasets.study_lesions import MIN_DIAMETER_MM, with_lesions
 from overread.errors import InputError
 from overread.sources import Columns, Spellings
 from overread.sources.files import find_file, find_scan, is_from_elsewhere
@@ -56,9 +57,15 @@ class StudyManifestOptions(TableOptions):
     private: Annotated[tuple[str, ...], Flag(metavar="NAME")] = Field(
         default=(), description="A column of paths to hide."
     )
+    ask: Literal["findings"] | None = Field(default=None, description="Ask for every lesion, and not for one point.")
+    min_diameter_mm: Annotated[float | None, Flag(metavar="MM")] = Field(
+        default=None, ge=0, allow_inf_nan=False, description="Smaller lesions do not count as findings (default 3)."
+    )
 
 
 def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) -> Description:
+    if options.min_diameter_mm is not None and not options.ask:
+        raise InputError("--min-diameter-mm applies only to findings", fix="Add --ask findings, or leave it out.")
     table = open_table(source, sheet=options.sheet, expect=("id", "label", *options.columns.values()))
     columns = Columns(table, _ROLES, options.columns)
     id_column, label_column = columns.require("id"), columns.require("label")
@@ -99,10 +106,14 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     outlined = {labels[row] for row in masked if row.text(id_column) not in empty}
     negative = _negative_labels(offered, options.negative, outlined)
     _check_masks(cases.added, negative, row_of)
-    cases.finish(_QUESTION)
+    added, rules = cases.added, None
+    if options.ask:
+        least = MIN_DIAMETER_MM if options.min_diameter_mm is None else options.min_diameter_mm
+        added, rules = with_lesions(added, writer, least)
+    cases.write(_QUESTION, added)
     text = options.question or data_of(__package__, "words.toml")["studies"]["question"]
     question = StudyQuestion(key=_QUESTION, text=text, options=offered)
-    settings = StudySettings(kind=cases.kind or "volumes", questions=(question,), negative=negative)
+    settings = StudySettings(kind=cases.kind or "volumes", questions=(question,), negative=negative, findings=rules)
     provenance = Provenance(importer="studies", split=options.split)
     return Description(name=source.stem, suite="study", settings=settings.as_json(), provenance=provenance)
 

@@ -153,6 +153,15 @@ def _interpolate(values: Floats, known: NDArray[Any], mapped: NDArray[Any]) -> F
     return np.asarray(mapped[step] + (values - known[step]) * slope, dtype=np.float64)
 
 
+def greatest_distance(points: Floats) -> float:
+    """The distance between the two furthest of some points [n, 2] in a plane: their maximum Feret diameter."""
+    import shapely
+
+    hull = shapely.get_coordinates(shapely.convex_hull(shapely.linestrings(np.concatenate([points, points[:1]]))))
+    blocks = np.array_split(hull, 1 + len(hull) // 256)  # A smooth outline can have thousands of vertices.
+    return max(float(np.linalg.norm(block[:, None] - hull, axis=2).max()) for block in blocks)
+
+
 def in_grid(points_ras: ArrayLike, grid: Grid, *, slack: float = 0.0) -> NDArray[np.bool_]:
     """Whether each point lies in the grid, or at most `slack` voxels beyond it."""
     indices = grid.index_of(points_ras)

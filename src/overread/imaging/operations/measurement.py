@@ -10,6 +10,7 @@ from overread.imaging.geometry import (
     Grid,
     PointRAS,
     axis_aligned_grid,
+    greatest_distance,
     slice_centres,
     whole_box,
 )
@@ -20,6 +21,8 @@ from overread.imaging.volume import Mask, Volume
 
 MEASURABLE_MM, MEASURABLE_SLICES = 10.0, 2
 _SAMPLES_PER_VOXEL, _MOST_SAMPLES = 8, 320
+# Where two voxels touch at a corner the level is exactly one half, and rounding must not part them.
+_TOUCHING = 0.499
 
 PEAK_RADIUS_MM = float(np.cbrt(3 * 1000 / (4 * np.pi)))
 _BALL_SAMPLES = 1 << 17
@@ -58,8 +61,6 @@ def measure_lesions(mask: Mask, plane: Plane, most: int) -> tuple[list[MeasuredL
 
 def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
     """Measure to where the interpolated mask is one half, since voxels' corners would lengthen every diagonal."""
-    from scipy import ndimage
-
     across, down, normal = AXES[plane]
     low, high = lesion.grid.bounds_ras
     span = float((high - low)[[across, down]].max())
@@ -70,16 +71,75 @@ def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
     slices = []
     for position in _slice_positions(lesion, plane):
         points[..., normal] = position
-        indices = np.moveaxis(lesion.grid.index_of(points), -1, 0)
-        level = ndimage.map_coordinates(lesion.inside.view(np.uint8), indices, np.float32, 1, "grid-constant")
-        level[lesion.grid.in_gap(points)] = 0
-        # One lesion can cross a slice in several places, and a diameter does not span the gap.
-        labels, count = ndimage.label(level >= 0.5, structure=np.ones((3, 3)))
+        labels, count = _pieces(_level(lesion, points), 0.5)
         if count:
             slices.append([_diameters(points[labels == n], (across, down), pitch) for n in range(1, count + 1)])
     large = sum(any(round(part.perpendicular_mm, 1) >= MEASURABLE_MM for part in parts) for parts in slices)
     best = max((part for parts in slices for part in parts), key=lambda part: part.product_mm2, default=None)
     return MeasuredLesion(lesion.volume_ml, tuple(lesion.centroid), best, large >= MEASURABLE_SLICES)
+
+
+def longest_diameter_mm(lesion: Mask, plane: Plane) -> float:
+    """The greatest extent of one lesion within any slice, to the same edge as in `measure_lesions`.
+
+    A threshold on size needs that edge exactly. So the samples pass through the voxels' centres where they can, and
+    the edge is interpolated between them.
+    """
+    across, down, normal = AXES[plane]
+    # One cut passes through a voxel's centre, so even a lesion that lies between two slices has a size.
+    anchor = lesion.points_ras[np.linalg.norm(lesion.points_ras - lesion.centroid, axis=1).argmin()]
+    first, second = (_samples_along(lesion.grid, axis, anchor[axis]) for axis in (across, down))
+    points = np.empty((len(first), len(second), 3))
+    points[..., across], points[..., down] = first[:, None], second
+    longest = 0.0
+    for position in {*_slice_positions(lesion, plane).tolist(), anchor[normal]}:
+        points[..., normal] = position
+        level = _level(lesion, points)
+        labels, count = _pieces(level, _TOUCHING)
+        owners, edge = _edge(level, labels, points[..., [across, down]])
+        longest = max([longest, *(greatest_distance(edge[owners == n]) for n in range(1, count + 1))])
+    return longest
+
+
+def _samples_along(grid: Grid, axis: int, through: float) -> Floats:
+    """Positions along a RAS axis that pass through one, divide the voxels evenly, and end beyond the grid."""
+    low, high = grid.bounds_ras[:, axis]
+    pitch = 1 / float(np.abs(np.linalg.inv(grid.affine_ras)[:3, axis]).max())
+    pitch /= max(n for n in (1, 2, 4, _SAMPLES_PER_VOXEL) if n == 1 or n * (high - low) / pitch <= _MOST_SAMPLES / 2)
+    return through + pitch * np.arange(np.floor((low - through) / pitch) - 1, np.ceil((high - through) / pitch) + 2)
+
+
+def _level(lesion: Mask, points: Floats) -> NDArray[np.float32]:
+    """The mask, interpolated at RAS positions [..., 3]."""
+    from scipy import ndimage
+
+    indices = np.moveaxis(lesion.grid.index_of(points), -1, 0)
+    level = ndimage.map_coordinates(lesion.inside.view(np.uint8), indices, np.float32, 1, "grid-constant")
+    if lesion.grid.slice_reach is not None:
+        level[lesion.grid.in_gap(points)] = 0
+    return np.asarray(level)
+
+
+def _pieces(level: NDArray[np.float32], least: float) -> tuple[NDArray[np.int32], int]:
+    """Number the places where a lesion crosses a slice. There can be several, and a diameter does not span the gap."""
+    from scipy import ndimage
+
+    labels, count = ndimage.label(level >= least, structure=np.ones((3, 3)))
+    return labels, count
+
+
+def _edge(level: NDArray[np.float32], labels: NDArray[np.int32], flat: Floats) -> tuple[NDArray[np.int32], Floats]:
+    """The points [n, 2] between neighbouring samples where the level falls to one half, after each one's piece."""
+    owners, points = [], []
+    after, before = slice(1, None), slice(None, -1)
+    for pair in ((after, before), (before, after)):
+        for inner, outer in (pair, tuple((slice(None), side) for side in pair)):
+            leaves = np.nonzero((labels[inner] > 0) & (labels[outer] == 0))
+            high, low = level[inner][leaves], level[outer][leaves]
+            start, share = flat[inner][leaves], np.maximum(high - 0.5, 0) / (high - low)
+            owners.append(labels[inner][leaves])
+            points.append(start + share[:, None] * (flat[outer][leaves] - start))
+    return np.concatenate(owners), np.concatenate(points)
 
 
 def _slice_positions(lesion: Mask, plane: Plane) -> Floats:

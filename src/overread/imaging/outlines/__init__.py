@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from overread.errors import InputError
-from overread.imaging.geometry import PointPx
+from overread.imaging.geometry import PointPx, greatest_distance
 from overread.imaging.slides import Slide
 from overread.imaging.slides.files import first_bytes
 from overread.imaging.structures import choose_structures
@@ -82,6 +82,20 @@ class Outline:
         if not largest.contains(centre):
             centre = largest.point_on_surface()
         return PointPx(centre.x, centre.y)
+
+    def lesions(self) -> list["Outline"]:
+        """The separate parts, largest first. Equal sizes are ordered by position."""
+        import shapely
+
+        parts = sorted(shapely.get_parts(self.shape), key=lambda part: (-part.area, part.bounds))
+        return [replace(self, shape=part) for part in parts]
+
+    @property
+    def diameter_px(self) -> float:
+        """The greatest distance between two of its points."""
+        import shapely
+
+        return greatest_distance(shapely.get_coordinates(self.shape))
 
     def without(self, area: "Polygon | MultiPolygon") -> "Outline":
         from overread.imaging.outlines.drawings import area_of

@@ -100,8 +100,7 @@ class SlideTarget(StudyTarget):
         return cls(case, Outline.load(files.path(region)))
 
     def parts(self) -> Sequence[StudyTarget]:
-        largest_first = sorted(self._lesions, key=lambda lesion: (-lesion.area, lesion.bounds))
-        return [SlideTarget(self._case, replace(self.outline, shape=lesion)) for lesion in largest_first]
+        return [SlideTarget(self._case, lesion) for lesion in self.outline.lesions()]
 
     @cached_property
     def _lesions(self) -> Sequence[BaseGeometry]:
