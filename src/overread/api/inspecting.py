@@ -100,7 +100,9 @@ class _Run:
         self._lock = ExitStack()
         self._holders = 0
         # Inspect averages over samples, which would give a pooled or balanced metric a wrong value under its name.
-        self._means = [m for m in plan.suite.metrics if m.pool is mean and not m.balanced and not m.judged]
+        self._means = [
+            m for m in plan.suite.metrics if m.pool is mean and not (m.balanced or m.judged or m.also_per_case)
+        ]
         self.name = plan.benchmark.manifest.name
         self.ids = list(self._host.planned)
         self.metrics = [metric.key for metric in self._means]

@@ -229,9 +229,10 @@ def _results_lines(results: "overread.Results") -> list[str]:
     rows = [["metric", "score", "95% interval", "blind floor", "shortcut", "oracle", "n", ""]]
     for key, estimate in results.metrics.items():
         value, interval = wording.value_text(estimate), wording.interval_text(estimate)
-        rows.append(
-            [key, value, interval, *_control_cells(results, key), str(estimate.n), wording.incomplete_text(estimate)]
-        )
+        # Results do not store a metric's direction, but the oracle reaches its best value.
+        is_an_error = estimate.unit and results.controls.oracle.get(key) == 0
+        remarks = filter(None, [wording.LOWER_IS_BETTER if is_an_error else "", wording.incomplete_text(estimate)])
+        rows.append([key, value, interval, *_control_cells(results, key), str(estimate.n), "; ".join(remarks)])
     tallies = [f"{heading}: {text}" for heading, text in wording.tallies(results).items()]
     return [title, *(table_lines(rows) if results.metrics else []), *tallies, *wording.notes(results)]
 
@@ -240,8 +241,8 @@ def _control_cells(results: "overread.Results", key: str) -> list[str]:
     """The blind floor, the shortcut and the oracle on one metric."""
     from overread.reports.wording import figure
 
-    controls = results.controls
-    return [figure(values.get(key)) for values in (controls.blind, controls.shortcut, controls.oracle)]
+    controls, unit = results.controls, results.metrics[key].unit
+    return [figure(values.get(key), unit) for values in (controls.blind, controls.shortcut, controls.oracle)]
 
 
 def _demo_lines(shown: "Demonstration") -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from overread.core.episode import Usage
 from overread.core.records import Record, Stored
@@ -60,6 +60,15 @@ class SubmissionProblems(Record):
     missing: tuple[str, ...] = ()
 
 
+class CurveAxes(Record):
+    """Says that a table's rows are the points of a curve, in order. `x` and `y` name two columns of numbers."""
+
+    x: str
+    y: str
+    log_x: bool = Field(default=False, description="Points whose x is not above zero are then left out.")
+    metric: str | None = Field(default=None, description="The metric that sums the curve up, on the scale of y.")
+
+
 class Analysis(Record):
     """A table that a suite adds to its results, such as how far repeats agree."""
 
@@ -67,6 +76,23 @@ class Analysis(Record):
     description: str = ""
     columns: tuple[str, ...]
     rows: tuple[tuple[str | int | float | None, ...], ...]
+    curve: CurveAxes | None = Field(default=None, description="If given, the report also draws the table.")
+
+    @model_validator(mode="after")
+    def _curve_names_columns(self) -> "Analysis":
+        if self.curve and not {self.curve.x, self.curve.y} <= set(self.columns):
+            raise ValueError(f"the curve's x and y must be among the columns {self.columns}")
+        return self
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """The curve's points that can be drawn. A table that is no curve has none."""
+        if self.curve is None:
+            return []
+        cells = (dict(zip(self.columns, row, strict=False)) for row in self.rows)
+        pairs = ((row.get(self.curve.x), row.get(self.curve.y)) for row in cells)
+        numbers = ((x, y) for x, y in pairs if isinstance(x, int | float) and isinstance(y, int | float))
+        return [(x, y) for x, y in numbers if x > 0 or not self.curve.log_x]
 
 
 class Delivery(Record):

@@ -86,6 +86,9 @@ class Metric:
     per_episode: bool = False
     # The value expected of the best random guessing, for a metric on which that beats any fixed answer.
     guessing: Pool | None = None
+    # Whether a metric that pools tallies also means something for one case, as recall over its lesions does.
+    # Tables of cases then show it, although their mean is not the metric.
+    also_per_case: bool = False
 
     def best_of(self, values: Iterable[float | None]) -> float | None:
         """The best of the values that are known, by this metric's direction."""

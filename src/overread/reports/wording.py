@@ -10,11 +10,14 @@ from overread.core.score import Metric
 
 BETTER, WORSE, NOT_DISTINCT = "better than the floor", "worse than the floor", "not distinct from the floor"
 FLOOR_INCOMPLETE = "no verdict, since the floor is incomplete"
+FLOOR_AT_BEST = "no verdict, since a control has none either"
+LOWER_IS_BETTER = "lower is better"
 _MEANINGS = {
     BETTER: "That is better than {control}, which earns {floor}",
     WORSE: "That is worse than {control}, which earns {floor}",
     NOT_DISTINCT: "These cases cannot tell that apart from {control}, which earns {floor}",
     FLOOR_INCOMPLETE: "There is no verdict, since a control has unscored cases. On the rest, {control} earns {floor}",
+    FLOOR_AT_BEST: "This counts only as a cost beside the other scores, since {control} gets {floor}",
     "": "{Control} earns {floor}",
 }
 NO_SHORTCUT = (
@@ -47,9 +50,9 @@ def interval_text(estimate: Estimate) -> str:
 def incomplete_text(estimate: Estimate) -> str:
     if estimate.status != "incomplete":
         return ""
-    return (
-        f"incomplete: {figure(estimate.unscored_as_zero, estimate.unit)} with its {estimate.unscored} unscored as zero"
-    )
+    # With a unit, a case that earns nothing need not count as zero: an error in millimetres is then at its largest.
+    counted = f"{estimate.unscored} unscored as {'unanswered' if estimate.unit else 'zero'}"
+    return f"incomplete: {figure(estimate.unscored_as_zero, estimate.unit)} with its {counted}"
 
 
 def usage_text(usage: Usage) -> str:
@@ -164,6 +167,8 @@ class MetricLine:
         # The floor covers every case, so a score over only some of them is not held against it.
         if self.estimate.status != "complete":
             return ""
+        if self.is_only_a_cost:
+            return FLOOR_AT_BEST
         if not self.floor_complete:
             return FLOOR_INCOMPLETE
         low, high = self.estimate.low, self.estimate.high
@@ -175,19 +180,27 @@ class MetricLine:
         return BETTER if (low > self.floor) == self.metric.higher_is_better else WORSE
 
     @property
+    def is_only_a_cost(self) -> bool:
+        """Whether the metric counts errors that a control avoids altogether, as saying nothing avoids false marks."""
+        return not self.metric.higher_is_better and self.floor == self.metric.best
+
+    @property
     def _matched_in_hindsight(self) -> bool:
         """Whether the interval clears the floor, and yet a threshold that needs no pixels earns as much."""
-        value, low = self.estimate.value, self.estimate.low
-        if value is None or low is None or self.floor is None or self.hindsight is None:
+        value, low, high = self.estimate.value, self.estimate.low, self.estimate.high
+        if value is None or low is None or high is None or self.floor is None or self.hindsight is None:
             return False
-        return low > self.floor and value <= self.hindsight
+        if self.metric.higher_is_better:
+            return low > self.floor and value <= self.hindsight
+        return high < self.floor and value >= self.hindsight
 
     @property
     def in_hindsight(self) -> str:
         """A sentence, with a space before it, if that is why the score is not called better than the floor."""
         if self.against_floor != NOT_DISTINCT or not self._matched_in_hindsight:
             return ""
-        return f" One threshold on the images' dimensions earns {figure(self.hindsight)} on these same cases."
+        earned = figure(self.hindsight, self.metric.unit)
+        return f" One threshold on the images' dimensions earns {earned} on these same cases."
 
     def unconfirmed_by(self, *others: "MetricLine") -> str:
         """A sentence if this line beats its floor while a metric that should confirm that does not, else nothing.
@@ -209,7 +222,7 @@ class MetricLine:
         estimate, interval = self.estimate, interval_text(self.estimate)
         spread = f" (95% interval {interval})" if estimate.low != estimate.high else ""
         score = f"{self.metric.label}: {figure(estimate.value, estimate.unit)}{spread}"
-        sentences = [score + ("." if self.metric.higher_is_better else ", where lower is better.")]
+        sentences = [score + ("." if self.metric.higher_is_better else f", where {LOWER_IS_BETTER}.")]
         if estimate.status == "incomplete":
             sentences.append(f"This is {incomplete_text(estimate)}.")
         if self.floor is not None:

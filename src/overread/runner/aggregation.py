@@ -146,9 +146,12 @@ def is_scored(metric: Metric, score: Score) -> bool:
 
 
 def case_value(metric: Metric, score: Score) -> float | None:
-    """The metric for one case alone, if it is a mean that applies and was scored."""
-    value = score.values.get(metric.key)
-    return value if isinstance(value, float) and metric.key not in score.unscored else None
+    """The metric for one case alone, if it has such a value, applies and was scored."""
+    if not is_scored(metric, score):
+        return None
+    if isinstance(value := score.values[metric.key], float):
+        return value
+    return rounded(metric.over([score])) if metric.also_per_case else None
 
 
 def case_metrics(metrics: Sequence[Metric], rows: Sequence[ScoreRow]) -> list[Metric]:

@@ -30,6 +30,7 @@ from overread.reports.leaderboard.breakdowns import (
     subgroup_table,
     task_map,
 )
+from overread.reports.leaderboard.curves import Curves, curves_of
 from overread.reports.leaderboard.table import ReportCell, ReportTable, as_csv, as_latex, as_markdown
 from overread.reports.stored import StoredRun
 
@@ -51,11 +52,13 @@ class BoardSection:
     breakdowns: Sequence[ReportTable]
     cost: ReportTable | None
     confusions: Sequence[Confusion]
+    curves: Sequence[Curves]
 
     @property
     def tables(self) -> list[ReportTable]:
         matrices = (table for confusion in self.confusions for table in confusion.tables)
-        return [self.ranking, *self.subgroups, *self.breakdowns, *filter(None, [self.cost]), *matrices]
+        curves = (each.table for each in self.curves)
+        return [self.ranking, *self.subgroups, *self.breakdowns, *filter(None, [self.cost]), *matrices, *curves]
 
 
 def sections_of(runs: Sequence[StoredRun], by: Sequence[str]) -> list[BoardSection]:
@@ -73,6 +76,7 @@ def _section(board: Board, by: Sequence[str]) -> BoardSection:
         breakdowns=[table for make in (metric_map, task_map, stage_map, failure_table) if (table := make(board))],
         cost=cost_table(board),
         confusions=[each for each in map(confusion_of, board.entries) if each.tables or each.left_out],
+        curves=curves_of(board),
     )
 
 
@@ -81,6 +85,7 @@ def leaderboard(runs: Sequence[StoredRun], *, by: Sequence[str] = ()) -> Markup:
     html = _TEMPLATES.get_template("leaderboard.html").render(
         sections=sections_of(runs, by),
         cost_figure=_cost_figure,
+        curve_figure=_curve_figure,
         score_axis=_score_axis,
         most_classes=MOST_CLASSES,
         confusion_note=CONFUSION_NOTE,
@@ -129,6 +134,7 @@ def _files(section: BoardSection, prefix: str) -> Iterator[tuple[str, str]]:
             yield f"{stem}.svg", _cost_figure(board, table)
         elif table.shaded:
             yield f"{stem}.svg", _heat_figure(board, table)
+        yield from ((f"{stem}.svg", _curve_figure(board, each)) for each in section.curves if each.table is table)
 
 
 def _slug(text: str) -> str:
@@ -181,6 +187,31 @@ def _cost_figure(board: Board, table: ReportTable) -> Markup:
         x=_Axis.over((spent for _, spent, _ in points), 60, 540),
         y=_score_axis(board, (score for _, _, score in points), 290, 20),
         spent=table.columns[1],
+    )
+
+
+def _curve_figure(board: Board, curves: Curves) -> Markup:
+    xs, ys = zip(*(point for line in curves.lines for point in line.points), strict=True)
+    if curves.axes.log_x:
+        low, high = math.floor(math.log2(min(xs))), math.ceil(math.log2(max(xs)))
+        x = _Axis(range(low, max(high, low + 1) + 1), 60, 500)
+        ticks = [(x(power), f"{2**power:,}" if power >= 0 else f"1/{2**-power:,}") for power in x.ticks]
+    else:
+        x = _Axis.over(xs, 60, 500)
+        ticks = [(x(tick), f"{tick:,g}") for tick in x.ticks]
+    y = _Axis.over([*ys, curves.floor, curves.metric.best if curves.metric else None], 290, 20)
+    scale = math.log2 if curves.axes.log_x else float
+    return _render_svg(
+        "curves",
+        board,
+        curves.table.title,
+        560 + _width([curves.floor_text, *(text for line in curves.lines for text in (line.name, line.value))]),
+        max(340, 36 * len(curves.lines) + 70),
+        curves=curves,
+        lines=[(line, [(x(scale(across)), y(up)) for across, up in line.points]) for line in curves.lines],
+        ticks=ticks,
+        x=x,
+        y=y,
     )
 
 

@@ -74,11 +74,13 @@ def _heat_map(
     ]
     for _, metric, task in parts:
         line = board.line(board.entries[0], metric, task)
-        floor, ceiling = line.floor, line.ceiling
-        scale = (0.0, metric.best) if from_zero else (floor if line.floor_complete else None, ceiling)
+        floor, ceiling, comparable = line.floor, line.ceiling, line.floor_complete and not line.is_only_a_cost
+        scale = (0.0, metric.best) if from_zero else (floor if comparable else None, ceiling)
         cells = [_shaded(_score(entry, metric, task), metric, *scale) for entry in board.entries]
         lines.append([number_cell(ceiling, metric.unit), *cells, _floor_cell(line)])
     note = "Shading runs from 0 (none) to the best score." if from_zero else _SHADING
+    if errors := dict.fromkeys(metric.label for _, metric, _ in parts if not metric.higher_is_better):
+        note += f" Lower is better for: {', '.join(errors)}."
     table = ReportTable(
         name, title, note, ["System", *(label for label, _, _ in parts)], list(zip(*lines, strict=True))
     )
