@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, JsonValue, WithJsonSchema, create_model
 
 from overread.core.episode import Episode
 from overread.core.records import Record
@@ -17,6 +17,8 @@ from overread.imaging.geometry import PointPx, PointRAS
 from overread.imaging.slices import AXES, PLANES
 from overread.metrics.answers import extract_yes_no
 from overread.suites.study.choices import LABEL_KEYS, read_options
+from overread.suites.study.findings.entries import POINT_KEYS, FindingsList, MarkedFinding, read_entries, read_entry
+from overread.suites.study.findings.lists import LIST_KEYS, ListsInText, without_tokens
 from overread.suites.study.positions import coordinates, slice_position
 from overread.suites.study.replies import MentionedPoint, Parts, flattened, parts_of
 from overread.suites.study.types import StudySettings
@@ -32,20 +34,12 @@ _NOTHING = re.compile(r"[\W_]*+(?:(?:n/?a|none|null|nil|unknown|no|not)\b.*)?", 
 
 
 @dataclass(frozen=True)
-class MarkedFinding:
-    """A lesion as the agent reports it. `point` is in RAS millimetres in a volume, and level-0 pixels on a slide."""
-
-    point: tuple[float, ...]
-    diameter_mm: float | None = None
-    confidence: float = 1.0
-
-
-@dataclass(frozen=True)
 class ParsedSubmission:
     """What the agent answered and pointed at.
 
     `problem` describes a point that was given but could not be read. `unread` names each part of the evidence that
-    seems to have been offered and was not read: "point", a key slice's plane, or "finding 3".
+    seems to have been offered and was not read: "point", a key slice's plane, "finding 3", or "findings" for a
+    whole list.
     """
 
     answers: dict[str, str] = field(default_factory=dict)
@@ -70,34 +64,73 @@ class ParsedSubmission:
 
 def read_episode(episode: Episode, settings: StudySettings) -> ParsedSubmission:
     """An episode's answer. Where it lists no findings, they are the marks that stood in the viewer."""
-    return read_submission(episode.submission, settings)
+    # An episode that ended without an answer scores zero, whatever was marked.
+    calls = episode.calls if settings.findings and episode.submission is not None else ()
+    marks = next((call.result.facts["findings"] for call in reversed(calls) if "findings" in call.result.facts), None)
+    return read_submission(episode.submission, settings, marks if isinstance(marks, list) else ())
 
 
-def read_submission(submission: Mapping[str, object] | None, settings: StudySettings) -> ParsedSubmission:
+def read_submission(
+    submission: Mapping[str, object] | None, settings: StudySettings, marks: Sequence[object] = ()
+) -> ParsedSubmission:
+    keys = (*_ANSWER_KEYS, *(question.key for question in settings.questions))
     try:
-        return _read(submission or {}, settings)
+        if settings.findings:
+            return _read_findings(submission or {}, keys, settings, marks)
+        return _read_evidence(submission or {}, keys, settings)
     except RecursionError:
         return ParsedSubmission(rule="no_answer", failure="unparseable")
 
 
-def _read(submission: Mapping[str, object], settings: StudySettings) -> ParsedSubmission:
-    keys = (*_ANSWER_KEYS, *(question.key for question in settings.questions))
-    fields, (given, _, after) = _read_fields(_parts(submission, keys), settings)
+def _read_options(given: Mapping[str, object], after: str, settings: StudySettings) -> ParsedSubmission:
     found = read_options(given, after, settings.questions)
     failures = (found[question.key].failure for question in settings.questions if question.counts)
     answers = {key: answer.value for key, answer in found.items() if answer.value is not None}
-    # A point that a sentence only mentions is no evidence beside a negative answer, or beside a stated point.
-    mentioned = isinstance(given.get("point_ras_mm"), MentionedPoint)
-    if mentioned and (settings.is_negative(answers) or _value(given, "ras", "rsa")):
-        del given["point_ras_mm"]
     rule = found[settings.questions[0].key].rule if settings.questions else ""
-    return replace(
-        _evidence(given, settings, negative=settings.is_negative(answers)),
-        answers=answers,
-        rule=rule,
-        failure=next(filter(None, failures), None),
-        fields=fields,
-    )
+    return ParsedSubmission(answers, rule, next(filter(None, failures), None))
+
+
+def _read_evidence(
+    submission: Mapping[str, object], keys: tuple[str, ...], settings: StudySettings
+) -> ParsedSubmission:
+    fields, (given, _, after) = _read_fields(_parts(submission, keys), settings)
+    chosen = _read_options(given, after, settings)
+    negative = settings.is_negative(chosen.answers)
+    # A point that a sentence only mentions is no evidence beside a negative answer, or beside a stated point.
+    if isinstance(given.get("point_ras_mm"), MentionedPoint) and (negative or _value(given, "ras", "rsa")):
+        del given["point_ras_mm"]
+    evidence = _evidence(given, settings, negative=negative)
+    return replace(evidence, answers=chosen.answers, rule=chosen.rule, failure=chosen.failure, fields=fields)
+
+
+def _read_findings(
+    submission: Mapping[str, object], keys: tuple[str, ...], settings: StudySettings, marks: Sequence[object]
+) -> ParsedSubmission:
+    """The findings are the first of: a list in the answer's form, the viewer's marks, a list in prose, a lone point."""
+    lists, answer = ListsInText(settings.kind), submission.get("answer")
+    text = lists.replaced(answer) if isinstance(answer, str) else ""
+    given, before, after = _parts({**submission, "answer": text or answer}, (*keys, *LIST_KEYS))
+    found, is_in_form = lists.chosen(given, f"{before}\n{after}".strip() or text, after)
+    if isinstance(given.get("answer"), str):
+        given["answer"] = without_tokens(str(given["answer"]))
+    chosen = _read_options(given, without_tokens(after), settings)
+    if marks and not is_in_form:
+        found = read_entries(marks, settings.kind)
+    elif found is None:
+        found = _lone_finding(given, text, settings, negative=settings.is_negative(chosen.answers))
+    return replace(chosen, findings=found.findings, unread=found.unread)
+
+
+def _lone_finding(given: Mapping[str, object], text: str, settings: StudySettings, *, negative: bool) -> FindingsList:
+    """The finding of an answer that has no list, such as one with the evidence of a benchmark that asks for a point."""
+    stated = {key: value for key, value in given.items() if key not in ("answer", "evidence")}
+    point = stated.get(POINT_KEYS[settings.kind])
+    if not isinstance(point, MentionedPoint) and (finding := read_entry(stated, settings.kind)):
+        return FindingsList((finding,))
+    if isinstance(point, list) and point:
+        return read_entries(point, settings.kind)
+    offered = _POSITION.search(f"{stated} {given.get('evidence')}") or (not negative and _POSITION.search(text))
+    return FindingsList(unread=frozenset({"findings"} if offered else ()))
 
 
 def _parts(submission: Mapping[str, object], keys: tuple[str, ...]) -> Parts:
@@ -176,6 +209,16 @@ def submission_form(*, required: bool = False, **evidence_fields: Any) -> type[B
     evidence = create_model("Evidence", __base__=Record, **evidence_fields)
     declared: Any = (evidence, ...) if required else (evidence | None, None)
     return create_model("Submission", __base__=Record, answer=(str, ...), evidence=declared)
+
+
+@cache
+def findings_form(kind: str) -> type[BaseModel]:
+    """The arguments of `submit` where findings are asked for. A bad size or confidence does not get them refused."""
+    length = 3 if kind == "volumes" else 2
+    number = (Annotated[JsonValue, WithJsonSchema({"type": "number"})], Field(default_factory=lambda: None))
+    fields: dict[str, Any] = {POINT_KEYS[kind]: (list[float], Field(min_length=length, max_length=length))}
+    finding: Any = create_model("Finding", __base__=Record, **fields, diameter_mm=number, confidence=number)
+    return create_model("Submission", __base__=Record, answer=(str, ...), findings=(list[finding] | None, None))
 
 
 @cache

@@ -37,11 +37,12 @@ from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.overlay import draw_cue
 from overread.imaging.slicer import require_slicer
 from overread.suites.study.alterations import AlteredCases
-from overread.suites.study.answers import read_submission, yes_no_form
+from overread.suites.study.answers import findings_form, read_submission, yes_no_form
 from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.export import files_for
+from overread.suites.study.findings.entries import POINT_KEYS
 from overread.suites.study.image_kind import ImageKind
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
@@ -76,6 +77,8 @@ class _StudyScene(Scene):
             self.tools = [*self.tools, *operation_tools(self._viewer, options)]
         keys = tuple(field.key for field in settings.fields)
         self.submission = yes_no_form(keys) if keys else image_kind.submission
+        if settings.findings:
+            self.submission = findings_form(settings.kind)
 
     def brief(self) -> Observation:
         shown = self._viewer.montages() if self._options.track == "C" else self._viewer.opening_view()
@@ -171,10 +174,18 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     def read_submission(self, path: Path) -> AnswerTable:
         def check(answers: list[Answer]) -> None:
             readings = (read_submission(answer.fields, self._settings) for answer in answers)
-            if not any(reading.point or reading.points or reading.fields for reading in readings):
+            if any(reading.point or reading.points or reading.fields or reading.findings for reading in readings):
+                return
+            if self._settings.findings:
+                form = f'a list such as [{{"{POINT_KEYS[self._settings.kind]}": [...]}}]'
+                log.warning(
+                    '%s: no row has findings that can be read. They belong under "findings", as %s.', path, form
+                )
+            else:
                 log.warning('%s: no row has evidence that can be read. It belongs under "evidence".', path)
 
         named = [question.key for question in self._settings.questions] + [field.key for field in self._settings.fields]
+        named += ["findings"] if self._settings.findings else []
         return AnswerTable(("evidence", "point_ras_mm", "key_slices_mm", "points_px", *named), check)
 
     def panel(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> Panel:
