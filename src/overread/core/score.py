@@ -56,6 +56,7 @@ class Score(Record):
     checks: tuple[Check, ...] = ()
     verdict: str = Field(default="", description='The word for a pass, where "correct" would say too much.')
     episode_checks: tuple[Check, ...] = Field(default=(), description="On a cohort's first case: those of the whole.")
+    counts: Tally = Field(default=[], description="What the suite's tables add up. No metric reads them.")
 
 
 def mean(keys: Sequence[Key]) -> Callable[[Totals], float]:
@@ -86,6 +87,8 @@ class Metric:
     per_episode: bool = False
     # The value expected of the best random guessing, for a metric on which that beats any fixed answer.
     guessing: Pool | None = None
+    # For a pooled metric: the first of its sorted keys counts how much each case weighs, such as its lesions.
+    first_key_weighs: bool = False
     # Whether a metric that pools tallies also means something for one case, as recall over its lesions does.
     # Tables of cases then show it, although their mean is not the metric.
     also_per_case: bool = False

@@ -90,7 +90,7 @@ def paired_means(pairs: Sequence[tuple[float, float]], groups: Sequence[str]) ->
     return difference_interval(CaseScores(first, patients), second) if patients.any() else None
 
 
-def with_unseen(interval: Interval, value: float, patients: int, *, least: float = 0.0) -> Interval:
+def with_unseen(interval: Interval, value: float, patients: float, *, least: float = 0.0) -> Interval:
     """Widen a bootstrap's interval for a pooled score, such as macro-F1, that runs from `least` to 1.
 
     A sample of this size can miss a whole kind of patient, up to Clopper and Pearson's limit for a count of zero.

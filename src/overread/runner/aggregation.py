@@ -115,8 +115,16 @@ def interval_of(
         return mean_interval(cases)
     interval, value = cluster_interval(matrix, groups, pooled, resamples=resamples), pooled(matrix.sum(axis=0))
     if interval and metric.unit is None and metric.pool is not mean and 0 <= value <= 1 + _NOISE:
-        return with_unseen(interval, min(value, 1.0), len(set(groups)))
+        return with_unseen(interval, min(value, 1.0), effective_patients(metric, matrix, groups))
     return interval
+
+
+def effective_patients(metric: Metric, matrix: Any, groups: Sequence[str]) -> float:
+    """How many patients of equal weight those in a `tally_matrix` are worth, by Kish's formula."""
+    if not metric.first_key_weighs:
+        return len(set(groups))
+    weights = np.bincount(index_of(groups), matrix.tocsc()[:, [0]].toarray().ravel())
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def case_scores(metric: Metric, matrix: Any, groups: Sequence[str]) -> CaseScores | None:

@@ -20,7 +20,7 @@ from overread.metrics.fractions import difference_interval, with_unseen
 from overread.metrics.inference import ScoreContrast, Value, holm, paired_contrast, sum_by_group, unpaired_contrast
 from overread.reports.stored import StoredRun
 from overread.reports.wording import run_line
-from overread.runner.aggregation import case_scores, is_scored, rounded, tally_matrix
+from overread.runner.aggregation import case_scores, effective_patients, is_scored, rounded, tally_matrix
 
 LEVEL = 0.05
 
@@ -272,7 +272,8 @@ def contrast_of(
         return replace(found, interval=difference_interval(one, other.values))
     bounded = metric.unit is None and (one or metric.pool is not mean) and abs(found.difference) <= 1
     if bounded and found.interval and ((found.differing or 0) < _FEW_DIFFERING or len(set(found.interval)) == 1):
-        return replace(found, interval=with_unseen(found.interval, found.difference, len(set(groups)), least=-1))
+        patients = effective_patients(metric, first.T, groups)
+        return replace(found, interval=with_unseen(found.interval, found.difference, patients, least=-1))
     return found
 
 

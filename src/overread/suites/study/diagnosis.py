@@ -23,6 +23,7 @@ from overread.imaging.geometry import extent_ml
 from overread.imaging.operations.registration import dice
 from overread.imaging.volume import Mask
 from overread.suites.study.answers import read_submission
+from overread.suites.study.findings.tables import FindingsTables
 from overread.suites.study.image_kind import ImageKind, Tolerances
 from overread.suites.study.operations.workbench import MadeMask, MadeSeries, MadeTransform, load_mask, recorded
 from overread.suites.study.options import StudyOptions
@@ -187,11 +188,13 @@ def analyses(
 ) -> dict[str, Analysis]:
     """The tables that apply to a run. `played` is ordered by case, so only one case's masks are held at a time."""
     rows: defaultdict[str, list[_Row]] = defaultdict(list)
-    hit_rates = _HitRates(files, image_kind, settings)
+    hit_rates, findings = _HitRates(files, image_kind, settings), FindingsTables(settings)
     for case, group in groupby(played, key=lambda each: each.episode.assignment):
         repeats = list(group)
         for each in repeats:
             hit_rates.add(each)
+            for score in each.scores:
+                findings.add(score)
         if len(repeats) > 1:
             asked = settings.of(repeats[0].items[0].case)
             rows["answer_agreement"].append((case, *_answer_agreement([each.episode for each in repeats], asked)))
@@ -199,11 +202,13 @@ def analyses(
             for key, row in _operation_rows(repeats, files, artefacts):
                 rows[key].append((case, *row))
     rows["hits_by_distance"] += hit_rates.rows()
+    rows.update(findings.rows())
+    scored = f"Episodes counted: {findings.episodes}. Any that errored are left out, with their lesions."
     limits = {"seed": _SEED_VOXELS, "times": _BROAD_TIMES_OUTLINE, "share": _BROAD_SHARE_OF_SERIES}
     return {
         key: Analysis(
             title=words["title"],
-            description=words["description"].format(**limits),
+            description=words["description"].format(**limits, scored=scored),
             columns=words["columns"],
             rows=tuple(rows[key]),
         )

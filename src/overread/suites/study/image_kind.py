@@ -14,6 +14,7 @@ from overread.core.files import Files
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Picture
 from overread.core.score import Check
+from overread.imaging.geometry import Floats
 from overread.suites.study.answers import ParsedSubmission
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase, StudyItem, StudySeries
@@ -64,7 +65,11 @@ class StudyTarget(ABC):
         """Whether this frame held the submitted point and, given a `sight`, the lesion there was visible in it."""
 
     @abstractmethod
-    def contains(self, points: Sequence[Point]) -> list[bool]: ...
+    def contains(self, points: Sequence[Point] | Floats) -> list[bool]: ...
+
+    @abstractmethod
+    def distance(self, point: Point) -> float:
+        """How far a point lies from the nearest lesion, in the units of a point."""
 
     @abstractmethod
     def parts(self) -> "Sequence[StudyTarget]":

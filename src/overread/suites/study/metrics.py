@@ -9,6 +9,7 @@ import numpy as np
 
 from overread.core.score import Key, Metric, Tally, Totals
 from overread.metrics.grading import quadratic_kappa
+from overread.suites.study.findings.metrics import FINDINGS_METRICS
 from overread.suites.study.types import StudyItem, StudyReference, StudySettings
 
 STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2")
@@ -78,7 +79,7 @@ def metrics_of(settings: StudySettings) -> list[Metric]:
         replace(metric, balanced=True, description=f"{metric.description} Averaged over classes.")
         if metric.key in settings.balanced
         else metric
-        for metric in _MAIN_METRICS
+        for metric in ((_MAIN_METRICS[0], *FINDINGS_METRICS) if settings.findings else _MAIN_METRICS)
     ]
     several = settings.questions if len(settings.questions) > 1 else ()
     by_question = [Metric(f"task_{q.key}", f"Task: {q.key.replace('_', ' ')}", "That question alone.") for q in several]

@@ -53,6 +53,14 @@ class Viewing:
     def showed_lesion(self, target: StudyTarget) -> bool:
         return self.setting not in _WITHOUT_LESION and target.on_screen(self.frames, self.sight)
 
+    def visible(self, lesions: Mapping[int, StudyTarget]) -> set[int]:
+        """The keys of the lesions that were visible. Each frame is judged for all of them before the next."""
+        unseen = dict(lesions)
+        if self.sight is None or self.setting not in _WITHOUT_LESION:
+            for frame in self.frames:
+                unseen = {n: lesion for n, lesion in unseen.items() if not lesion.on_screen([frame], self.sight)}
+        return lesions.keys() - unseen.keys()
+
 
 def score_study(
     episode: Episode,
@@ -66,11 +74,10 @@ def score_study(
     """Score one episode. `target` is None if the case has no mask or outline, or if nothing was submitted."""
     reading, truth = read_submission(episode.submission, settings), item.reference.answers
     viewing = Viewing(list(seen_frames(episode)), sight, options.setting)
-    counted = [question.key for question in settings.questions if question.counts and question.key in truth]
-    # A case that only asks where the lesion is has no answer to get wrong, and adds nothing to Task.
-    task = sum(reading.answers.get(key) == truth[key] for key in counted) / len(counted) if counted else 1.0
+    answered = task_value(reading, item.reference, settings)
+    task = 1.0 if answered is None else answered
     negative = settings.is_negative(truth)
-    values: dict[str, float | Tally] = {"task": task} if counted else {}
+    values: dict[str, float | Tally] = {} if answered is None else {"task": task}
     checks: list[Check] = []
     unscored: dict[str, str] = {}
     miss = None
@@ -110,11 +117,18 @@ def score_study(
         unscored=unscored,
         stratum=item.reference.stratum,
         failure=reading.failure or miss,
-        answer=_described(reading),
+        answer=described(reading),
         expected=", ".join(truth.values()),
         rule=reading.rule,
         checks=tuple(checks),
     )
+
+
+def task_value(reading: ParsedSubmission, reference: StudyReference, settings: StudySettings) -> float | None:
+    """The share of right answers. A case that only asks where the lesion is has none, and adds nothing to Task."""
+    truth = reference.answers
+    counted = [question.key for question in settings.questions if question.counts and question.key in truth]
+    return sum(reading.answers.get(key) == truth[key] for key in counted) / len(counted) if counted else None
 
 
 def _grounding(viewing: Viewing, reading: ParsedSubmission, target: StudyTarget | None, *, seen: bool) -> str:
@@ -190,17 +204,29 @@ def _kind_of_miss(
         if right:
             return "key_slices", "the lesion was marked and named, but a key slice is missing or beside it"
         return "decision", "the lesion was marked, but given the wrong label"
-    if reading.point or reading.points:
-        distance, tolerances = target.miss_distance(reading, images)
-        if distance <= tolerances.near:
-            return "near_miss", f"the point is {distance:.1f} {tolerances.unit} from the lesion"
+    if (reading.point or reading.points) and (near := near_miss(reading, target, images)):
+        return near
     if how := target.coordinate_mixup(reading, viewing.frames):
         return "coordinate_mixup", f"the point would hit if read {how}"
+    return why_not_marked(episode, reading, target, viewing, visible=viewing.showed_lesion(target))
+
+
+def near_miss(reading: ParsedSubmission, target: StudyTarget, images: CaseImages) -> tuple[str, str] | None:
+    distance, tolerances = target.miss_distance(reading, images)
+    if distance <= tolerances.near:
+        return "near_miss", f"the point is {distance:.1f} {tolerances.unit} from the lesion"
+    return None
+
+
+def why_not_marked(
+    episode: Episode, reading: ParsedSubmission, target: StudyTarget, viewing: Viewing, *, visible: bool
+) -> tuple[str, str]:
+    """The kind of miss of a lesion that no point came near, by what the frames showed of it."""
     if not episode.turns and not reading.points_at_something:
         return "no_evidence", "no point was given, and what the system looked at is not known"
     if not episode.turns:
         return "mislocated", "no point lies in the lesion, and what the system looked at is not known"
-    if viewing.showed_lesion(target):
+    if visible:
         return "recognition", "the lesion was on screen, but was not marked"
     if viewing.lacks_pixels:
         return "mislocated", "no point lies in the lesion, and what the frames showed of it is not known"
@@ -210,7 +236,7 @@ def _kind_of_miss(
 
 
 def first_classes(reference: StudyReference, score: Score, settings: StudySettings) -> tuple[str, str] | None:
-    """The true and the answered option of the first question. The latter is parsed from what `_described` wrote."""
+    """The true and the answered option of the first question. The latter is parsed from what `described` wrote."""
     first, *others = settings.questions
     if (truth := reference.answers.get(first.key)) is None:
         return None
@@ -227,6 +253,8 @@ def first_classes(reference: StudyReference, score: Score, settings: StudySettin
     return truth, ""
 
 
-def _described(reading: ParsedSubmission) -> str:
-    places = [reading.point] if reading.point else reading.points[:10]
+def described(reading: ParsedSubmission) -> str:
+    places: Sequence[object] = [reading.point] if reading.point else reading.points[:10]
+    if count := len(reading.findings):
+        places = [f"{count} mark{'s' if count > 1 else ''}"]
     return " at ".join(filter(None, [", ".join(reading.answers.values()), ", ".join(map(str, places))]))

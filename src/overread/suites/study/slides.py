@@ -157,8 +157,16 @@ class SlideTarget(StudyTarget):
             for tile in tiles_of(frame, FieldOfView)
         )
 
-    def contains(self, points: Sequence[Point]) -> list[bool]:
-        return [self.outline.contains(PointPx(*point)) for point in points]
+    def contains(self, points: Sequence[Point] | Floats) -> list[bool]:
+        shape, xy = self.outline.shape, np.reshape(points, (-1, 2))
+        shapely.prepare(shape)
+        inside = shapely.contains_xy(shape, *xy.T)
+        for on_edge in np.flatnonzero(shapely.intersects_xy(shape, *xy.T) & ~inside):
+            inside[on_edge] = self.outline.contains(PointPx(*xy[on_edge]))
+        return list(inside.tolist())
+
+    def distance(self, point: Point) -> float:
+        return self.outline.distance_px(PointPx(*point))
 
     def inner_point(self) -> Point:
         return self.outline.deepest_point()

@@ -43,6 +43,7 @@ from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.export import files_for
 from overread.suites.study.findings.entries import POINT_KEYS
+from overread.suites.study.findings.scoring import findings_note, score_findings
 from overread.suites.study.image_kind import ImageKind
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
@@ -156,7 +157,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             checks = (call.result for call in episode.calls if call.tool == "check_fusion")
             in_magenta_and_green = {frame.sha256 for shown in checks for frame in shown.frames}
             sight = self._image_kind.sight(case, images, pixels, in_magenta_and_green) if self._judges_pixels else None
-            return [score_study(episode, item, target, images, sight, settings, self.options)]
+            scorer = score_findings if settings.findings else score_study
+            return [scorer(episode, item, target, images, sight, settings, self.options)]
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         controls = controls_of(items, files, self._image_kind, self._settings, self.options)
@@ -236,8 +238,9 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
                 played, files, artefacts, self._image_kind, self._settings, self.options
             ),
             export=self._export,
-            leading_metrics=("strict",),
-            confirming_metrics=("grounded", "task"),
+            leading_metrics=("froc",) if self._settings.findings else ("strict",),
+            # FROC does not depend on the label, so Task cannot confirm it.
+            confirming_metrics=("grounded_recall",) if self._settings.findings else ("grounded", "task"),
         )
 
     def _has_region(self, item: StudyItem) -> bool:
@@ -256,8 +259,10 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         notes = (
             [f"{without_outline} of the cases have no outline, and count for Task alone."] if without_outline else []
         )
+        if rules := self._settings.findings:
+            notes.append(findings_note(items, rules))
         if self.options.track == "C":
-            notes.append("Track C: no viewer was used, so Grounded is not observed.")
+            notes.append(f"Track C: no viewer was used, so Grounded{' recall' if rules else ''} is not observed.")
         else:
             viewer = "3D Slicer's slice logic" if self.options.viewer == "slicer" else "the built-in viewer"
             notes.append(f"Track {self.options.track}, in {viewer}.")

@@ -121,6 +121,9 @@ class VolumeTarget(StudyTarget):
         return any(self._shows_any(frame, tile, sight) for frame, tile in tiles)
 
     def _shows_any(self, frame: FrameRecord, tile: Tile[SliceView], sight: Sight[Any] | None) -> bool:
+        low, high = self.mask.grid.bounds_ras[:, tile.view.normal]
+        if not low <= tile.view.position_mm <= high:
+            return False
         inside = section(self.mask, tile.view)
         pixels = within_series(tile, tile.view.ras_of(np.argwhere(inside.T) + 0.5)).sum()
         if pixels * (frame.width / frame.drawn_size[0]) ** 2 < VISIBLE_PIXELS:
@@ -143,8 +146,11 @@ class VolumeTarget(StudyTarget):
             if lesion.contains(point)
         )
 
-    def contains(self, points: Sequence[Point]) -> list[bool]:
-        return [bool(inside) for inside in self.mask.contains(points)]
+    def contains(self, points: Sequence[Point] | Floats) -> list[bool]:
+        return list(self.mask.contains(points).tolist())
+
+    def distance(self, point: Point) -> float:
+        return self.mask.distance_mm(PointRAS(*point))
 
     def inner_point(self) -> Point:
         return self.lesions[0].deepest_point()
