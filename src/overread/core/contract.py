@@ -120,7 +120,7 @@ class OptionRules:
     portable: frozenset[str] = frozenset()
     # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
     dividing: Sequence[str] | None = None
-    # Options that were added with a default that changes the episodes, each with the value that earlier runs had.
+    # Options that were added after runs had been stored, each with the value that holds for those runs.
     # That value is never stored, a stored run that does not name the option has it, and resuming the run keeps it.
     before_added: Mapping[str, JsonValue] = field(default_factory=dict)
 
@@ -191,6 +191,8 @@ class ReportHooks:
     stage_metrics: Sequence[str] = ()
     # Whether a judge also changes metrics that have a value without one. Such runs share no leaderboard.
     judge_divides: bool = False
+    # Further notes that follow from a run's scores, such as an option that would suit its agent better.
+    advice: Callable[[Sequence[Score]], list[str]] = lambda scores: []
     # The metrics that show whether the leading one was earned. A headline names the first that does not beat its floor.
     confirming_metrics: Sequence[str] = ()
 

@@ -236,9 +236,9 @@ class Referee:
             raise EpisodeOver
 
     def _fitted(self, observation: Observation, calls_left: int = 0) -> Observation:
-        if not (self._scene.frames_may_shrink and self.fitter.limits):
+        if not self._scene.frames_may_shrink:
             return observation
-        return replace(observation, frames=self.fitter.fit(observation.frames, calls_left))
+        return self._scene.delivered(replace(observation, frames=self.fitter.fit(observation.frames, calls_left)))
 
     def _stored(self, observation: Observation) -> Observation:
         if self._recorder:

@@ -123,7 +123,7 @@ class Scene(ABC):
     needs_marked_answer: bool = False
     # The referee sets this, so that a slow tool can stop when the episode's time does.
     seconds_left: Callable[[], float] = staticmethod(lambda: math.inf)
-    # No text and no argument counts in a frame's pixels, so the referee may shrink any frame to suit a model.
+    # The referee may shrink any frame to suit a model. Only what `delivered` adds may count in a frame's pixels.
     frames_may_shrink: bool = False
     # The referee sets this. A scene whose text does depend on a frame's size passes each frame through it, once.
     fit_frames: Callable[[Sequence[Frame]], tuple[Frame, ...]] = staticmethod(tuple)
@@ -131,6 +131,10 @@ class Scene(ABC):
     @abstractmethod
     def brief(self) -> Observation:
         """The instructions and first frames. Made only if the agent asks for them."""
+
+    def delivered(self, observation: Observation) -> Observation:
+        """Where `frames_may_shrink`, add to an observation whose frames now have their final size."""
+        return observation
 
     def leave(self) -> Observation | None:
         """Stop whatever still runs, and gather what is to be scored however the episode ended."""

@@ -8,6 +8,7 @@ from typing import Literal
 from PIL import Image, ImageDraw, ImageFont
 
 INK = (255, 220, 0)
+_BORDER = (140, 120, 0)
 
 Side = Literal["start", "middle", "end"]
 
@@ -40,6 +41,24 @@ def draw_cue(image: Image.Image, point: Sequence[float]) -> Image.Image:
         tick = (x + across * near, y + down * near, x + across * far, y + down * far)
         ImageDraw.Draw(marked).line(tick, fill=INK, width=max(longest // 256, 1))
     return marked
+
+
+def draw_border(image: Image.Image) -> None:
+    """A line on the outermost pixels, which sets a tile apart from its neighbours."""
+    ImageDraw.Draw(image).rectangle((0, 0, image.width - 1, image.height - 1), outline=_BORDER)
+
+
+def colour_bar(image: Image.Image, ramp: Image.Image, low: str, high: str) -> None:
+    """Put `ramp`, a column of colours with the highest on top, at the top right, between the labels of its ends."""
+    large = image.width >= 400
+    line, width = (22, 14) if large else (11, 7)
+    corner = image.crop((0, 0, image.width, max(image.height * 2 // 5, 2 * line + 4)))
+    left, height = image.width - width - 2, corner.height - 2 * line
+    corner.paste(INK, (left - 1, line, left + width + 1, line + height))
+    corner.paste(ramp.resize((width, height - 2), Image.Resampling.NEAREST), (left, line + 1))
+    write_label(corner, high, "end", "start", large=large)
+    write_label(corner, low, "end", "end", large=large)
+    image.paste(corner)
 
 
 def scale_bar(image: Image.Image, per_pixel: float, unit: str) -> None:

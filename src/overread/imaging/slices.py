@@ -22,6 +22,7 @@ AXES: dict[Plane, tuple[int, int, int]] = {"axial": (0, 1, 2), "coronal": (0, 2,
 PLANES = tuple(AXES)
 # Three blends (7 each), scaling and windowing in either way of drawing add up to under 40 roundings of a 32-bit number.
 _ROUNDING = 40 * 2.0**-24
+_USUAL_SUV = 5
 
 Singles = NDArray[np.float32]
 
@@ -96,13 +97,18 @@ class Window:
         return np.asarray(np.rint(np.nan_to_num(1 - fraction if inverted else fraction) * 255), dtype=np.uint8)
 
 
-def automatic_window(volume: Volume) -> Window:
-    """A window from percentiles of the values above the background. It is the same for any storage order."""
+def _spread_values(volume: Volume) -> Singles:
+    """The finite values at points that are spread evenly over the volume, the same for any storage order."""
     low, high = volume.grid.bounds_ras
     steps = (np.arange(48) + 0.37) / 48
     lattice = low + np.stack(np.meshgrid(steps, steps, steps), axis=-1) * (high - low)
     values = volume.sample(lattice, linear=False)
-    values = values[np.isfinite(values)]
+    return values[np.isfinite(values)]
+
+
+def automatic_window(volume: Volume) -> Window:
+    """A window from percentiles of the values above the background."""
+    values = _spread_values(volume)
     if not values.size or values.min() == values.max():
         finite = volume.values[np.isfinite(volume.values)]
         values = np.array([finite.min(), finite.max()] if finite.size else [0.0], dtype=np.float32)
@@ -112,6 +118,19 @@ def automatic_window(volume: Volume) -> Window:
     if bottom < 0 and tissue.size and (darkest := float(np.percentile(tissue, 0.5))) - bottom > top - darkest > 0:
         bottom = darkest - (top - darkest) / 10
     return Window(float(f"{top - bottom:.4g}"), float(f"{(top + bottom) / 2:.4g}"))
+
+
+def uptake_window(volume: Volume, *, in_suv: bool) -> Window:
+    """A window for PET, from zero. It follows ordinary tissue, and lets the bladder and other hot spots saturate.
+
+    SUV runs to 5, as body PET is commonly read, or further if much of the tissue is hotter, as in the brain.
+    Without a known unit, the hottest ordinary tissue, which in a whole body is about the liver, is mid-grey.
+    """
+    values = _spread_values(volume)
+    tissue = values[values > max(values.mean(dtype=np.float64) / 2, 0)] if values.size else values
+    ordinary = float(np.percentile(tissue, 95)) if tissue.size else 0.0
+    top = float(max(_USUAL_SUV, round(ordinary))) if in_suv else float(f"{2 * ordinary:.2g}")
+    return Window(top, top / 2) if top else automatic_window(volume)
 
 
 Slicer = Callable[[Volume, SliceView, Window], Grey]

@@ -1,7 +1,7 @@
 """Reading a finished run from disk, and turning it into flat records for a data frame."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -146,3 +146,10 @@ def summary_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
 def _about(run: StoredRun, label: str) -> dict[str, Any]:
     results = run.results
     return {"run": label, **results.model_dump(include={"agent", "benchmark", "control", "synthetic"})}
+
+
+def moot_options(runs: Sequence[StoredRun]) -> set[str]:
+    """The added options in which only answers that were made elsewhere differ, to which they do not apply."""
+    played = [run.record.settings.options for run in runs if run.record.submission is None or run.record.outside]
+    added = {name for run in runs for name in run.plan.suite.option_rules.before_added}
+    return {name for name in added if all(options.get(name) == played[0].get(name) for options in played)}

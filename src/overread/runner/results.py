@@ -149,6 +149,7 @@ async def score_run(
     collector.settle()
     rows = collector.rows
     suite_notes = plan.suite.reporting().notes(list(plan.items.values()))
+    suite_notes = [*suite_notes, *plan.suite.reporting().advice([row.score for row in rows if not row.fault])]
     shortcut_note = filter(None, [plan.controls.shortcut_note])
     notes = [plan.controls.blind_note, *shortcut_note, *suite_notes, *collector.control_notes()]
     results = _results(plan, folder, record, rows, collector.controls, notes)

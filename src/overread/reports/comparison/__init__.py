@@ -19,7 +19,7 @@ from overread.reports.comparison.pairs import (
     shared_cases,
     why_incomparable,
 )
-from overread.reports.stored import StoredRun
+from overread.reports.stored import StoredRun, moot_options
 from overread.reports.wording import NO_SHORTCUT
 
 _FEW_PATIENTS = 20
@@ -104,7 +104,8 @@ def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> It
 def _differing_settings(runs: Sequence[StoredRun]) -> dict[str, tuple[str, ...]]:
     """Each run's value of every setting that is not the same in all."""
     settings = [_settings(run) for run in runs]
-    names = dict.fromkeys(name for own in settings for name in own)
+    moot = moot_options(runs)
+    names = dict.fromkeys(name for own in settings for name in own if name not in moot)
     values = {name: tuple(_text(own.get(name)) for own in settings) for name in names}
     return {name.replace("_", " "): texts for name, texts in values.items() if len(set(texts)) > 1}
 

@@ -249,7 +249,9 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
 
 
 def _same_test(first: StoredRun, second: StoredRun) -> bool:
-    return first.plan.suite.options == second.plan.suite.options and first.plan.items.keys() == second.plan.items.keys()
+    added = set(first.plan.suite.option_rules.before_added)
+    ours, theirs = (run.plan.suite.options.model_dump(exclude=added) for run in (first, second))
+    return ours == theirs and first.plan.items.keys() == second.plan.items.keys()
 
 
 def contrast_of(

@@ -11,7 +11,7 @@ from overread.core.score import Metric
 from overread.reports import wording
 from overread.reports.comparison.pairs import judges_of, paired
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
-from overread.reports.stored import StoredRun
+from overread.reports.stored import StoredRun, moot_options
 from overread.reports.wording import MetricLine, agent_name, run_line, setting_text, settings_apart
 from overread.runner.aggregation import grouped
 
@@ -159,9 +159,10 @@ def _settings_of(run: StoredRun) -> dict[str, object]:
 
 def _unequal_settings(board: Board) -> list[str]:
     """The names of the budgets and options in which the board's runs differ, not counting controls."""
-    settings = [entry.run.record.settings for entry in board.members if not entry.run.results.control]
-    chosen = [{**each.options, **each.budget.model_dump()} for each in settings]
-    names = dict.fromkeys(name for each in chosen for name in each)
+    runs = [entry.run for entry in board.members if not entry.run.results.control]
+    chosen = [{**run.record.settings.options, **run.record.settings.budget.model_dump()} for run in runs]
+    moot = moot_options(runs)
+    names = dict.fromkeys(name for each in chosen for name in each if name not in moot)
     return [name.replace("_", " ") for name in names if any(each.get(name) != chosen[0].get(name) for each in chosen)]
 
 

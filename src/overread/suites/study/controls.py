@@ -126,7 +126,7 @@ class StudyControls:
             target = self._image_kind.target_of(item, self._files)
             if self._options.track != "C" and self._options.setting == "original":
                 images = CaseImages.unaltered(item.case, self._files)
-                self._image_kind.reveal(environment, item.case, images, target, self._options.image_size)
+                self._image_kind.reveal(environment, item.case, images, target, self._options)
         except InputError as error:
             raise as_fault(error) from error
         points, width = ([target.inner_point()], target.width()) if target else ([], 0.0)

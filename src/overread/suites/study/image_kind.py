@@ -72,6 +72,10 @@ class StudyTarget(ABC):
         """How far a point lies from the nearest lesion, in the units of a point."""
 
     @abstractmethod
+    def point_on(self, frame: FrameRecord, share: tuple[float, float]) -> Point | None:
+        """The point at fractions of a frame's width and height, if the frame shows the evidence's space there."""
+
+    @abstractmethod
     def parts(self) -> "Sequence[StudyTarget]":
         """Each lesion as a target of its own, largest first."""
 
@@ -101,9 +105,9 @@ class ImageKind:
     # The report's own pictures of the evidence and the lesion, which do not depend on what the agent looked at.
     pictures: Callable[[StudyCase, CaseImages, ParsedSubmission, StudyTarget | None], list[Picture]]
     baseline: Agent
-    sight: Callable[[StudyCase, CaseImages, Pixels, Collection[str]], Sight[Any]]
-    # For the oracle: shows the lesion, or without one some tissue, where its usual view of this size would not.
-    reveal: Callable[[Environment, StudyCase, CaseImages, StudyTarget | None, int], None] = lambda *_: None
+    sight: Callable[[StudyCase, CaseImages, Pixels, Collection[str], int], Sight[Any]]
+    # For the oracle: shows the lesion, or without one some tissue, where its usual view in this run would not.
+    reveal: Callable[[Environment, StudyCase, CaseImages, StudyTarget | None, StudyOptions], None] = lambda *_: None
 
     def target_of(self, item: StudyItem, files: Files) -> StudyTarget | None:
         """The item's lesions, or None if it has no mask or outline."""

@@ -1,11 +1,14 @@
 """The options of a `study` run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
 from overread.core.alterations import SETTING_HELP, AlterableOptions, Setting
 from overread.core.options import Flag
+
+Positions = Literal["thousandths", "pixels"]
+LATEST_VIEWER: Final = 2
 
 
 class StudyOptions(AlterableOptions):
@@ -27,7 +30,11 @@ class StudyOptions(AlterableOptions):
     max_points: Annotated[int, Flag(scoring=True)] = Field(
         default=3, ge=1, description="On a slide, more evidence points than this earn nothing."
     )
+    positions: Positions = Field(
+        default="thousandths", description="What the tools' x and y count: 0 to 1000 across a frame, or its pixels."
+    )
     viewer_version: Annotated[Literal[1, 2], Flag(internal=True)] = Field(
-        default=2, description="A run keeps the viewer that it began with, so that it replays to the same frames."
+        default=LATEST_VIEWER,
+        description="A run keeps the viewer that it began with, so that it replays to the same frames.",
     )
     setting: Setting = Field(default="original", description=SETTING_HELP)

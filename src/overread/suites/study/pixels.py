@@ -1,6 +1,6 @@
 """Getting an episode's frames back, pixel for pixel, so that the scorer can judge what they showed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from PIL import Image
@@ -9,8 +9,19 @@ from overread.core.artefacts import Artefacts
 from overread.core.environment import Budget, EpisodeOver, Referee
 from overread.core.episode import Episode
 from overread.core.frame import Frame, FrameRecord
-from overread.core.image_limits import as_recorded
+from overread.core.image_limits import FrameFitter, as_recorded
 from overread.core.scene import Scene
+
+
+class _RecordedSizes(FrameFitter):
+    """Gives each frame the size of the recorded one with its number, so that positions in pixels mean the same."""
+
+    def __init__(self, recorded: Iterable[FrameRecord]) -> None:
+        super().__init__()
+        self._by_number = {str(record.view.get("number")): record for record in recorded}
+
+    def fit(self, frames: Sequence[Frame], calls_left: int = 0) -> tuple[Frame, ...]:
+        return tuple(as_recorded(frame, self._by_number.get(str(frame.view.get("number")))) for frame in frames)
 
 
 class EpisodePixels:
@@ -39,7 +50,7 @@ class EpisodePixels:
             self._referee.episode(self._episode.assignment, self._episode.repeat)
 
     def _redraw(self) -> Iterator[Frame]:
-        referee = self._referee = Referee(self._scene(), Budget())
+        referee = self._referee = Referee(self._scene(), Budget(), fitter=_RecordedSizes(self._episode.frames))
         opening = self._episode.brief.frames if self._episode.brief else ()
         drawn = 0
         with suppress(EpisodeOver):
@@ -47,8 +58,8 @@ class EpisodePixels:
                 # A Python agent may read its brief after moving the viewer. The frames' numbers tell when it did.
                 if opening and opening[0].view.get("number") == drawn + 1:
                     drawn += len(opening)
-                    yield from map(as_recorded, referee.brief().frames, opening)
+                    yield from referee.brief().frames
                 if call:
                     drawn += len(call.result.frames)
                     referee.begin_turn()
-                    yield from map(as_recorded, referee.call(call.tool, call.arguments).frames, call.result.frames)
+                    yield from referee.call(call.tool, call.arguments).frames

@@ -14,6 +14,7 @@ from overread.suites.study.image_kind import StudyTarget
 from overread.suites.study.metrics import further_values
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyItem, StudyReference, StudySettings
+from overread.suites.study.unit_mixup import unit_mixup
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import seen_frames
 from overread.suites.study.visibility import Sight
@@ -103,7 +104,7 @@ def score_study(
                     Check(name="grounded", passed=seen, detail=_grounding(viewing, reading, target, seen=seen))
                 )
         elif target:
-            miss, why = _kind_of_miss(episode, reading, target, checks, viewing, images, right=task == 1)
+            miss, why = _kind_of_miss(episode, reading, target, checks, viewing, images, options, right=task == 1)
             checks.append(Check(name=miss.replace("_", " "), passed=False, detail=why))
         elif negative:
             miss = "false_positive"
@@ -189,6 +190,7 @@ def _kind_of_miss(
     checks: Sequence[Check],
     viewing: Viewing,
     images: CaseImages,
+    options: StudyOptions,
     *,
     right: bool,
 ) -> tuple[str, str]:
@@ -208,6 +210,9 @@ def _kind_of_miss(
         return near
     if how := target.coordinate_mixup(reading, viewing.frames):
         return "coordinate_mixup", f"the point would hit if read {how}"
+    for point in [reading.point] if reading.point else reading.points:
+        if how := unit_mixup(episode, point, target, options):
+            return "coordinate_mixup", f"the point would hit if read {how}"
     return why_not_marked(episode, reading, target, viewing, visible=viewing.showed_lesion(target))
 
 

@@ -37,7 +37,15 @@ from overread.suites.study.image_kind import (
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer.images import CaseImages
-from overread.suites.study.viewer.screen import CONTOUR_COLOURS, SCREEN, Tile, tiles_of
+from overread.suites.study.viewer.screen import (
+    CONTOUR_COLOURS,
+    Tile,
+    extent_of,
+    position_on,
+    tile_at,
+    tiles_of,
+    unit_of,
+)
 from overread.suites.study.viewer.slides import LEAST_DOWNSAMPLE, FieldOfView, SlideViewer, annotate_field, draw_field
 from overread.suites.study.visibility import VISIBLE_PIXELS, Flags, Sight
 
@@ -124,9 +132,10 @@ class SlideTarget(StudyTarget):
             "with x and y swapped": [(y, x) for x, y in reading.points],
             "from the corner of the scanned area": [(x + left, y + top) for x, y in reading.points],
         }
-        if fields := self._fields(frames):
-            last, on_screen = fields[-1], [point for point in reading.points if 0 <= min(point) <= max(point) <= SCREEN]
-            pixels = [(x * last.size / SCREEN, y * last.size / SCREEN) for x, y in on_screen]
+        if own := [frame for frame in frames if self._fields([frame])]:
+            [last], (end, _) = self._fields(own[-1:]), extent_of((own[-1].width, own[-1].height), unit_of(own[-1]))
+            on_screen = [point for point in reading.points if 0 <= min(point) <= max(point) <= end]
+            pixels = [(x * last.size / end, y * last.size / end) for x, y in on_screen]
             readings["as a position on the last frame"] = [last.level0_of(pixel) for pixel in pixels]
         return next((how for how, points in readings.items() if any(self.contains(points))), "")
 
@@ -168,6 +177,10 @@ class SlideTarget(StudyTarget):
     def distance(self, point: Point) -> float:
         return self.outline.distance_px(PointPx(*point))
 
+    def point_on(self, frame: FrameRecord, share: tuple[float, float]) -> Point | None:
+        found = tile_at(_comparable_tiles(frame, self._case), (share[0] * frame.width, share[1] * frame.height))
+        return found[0].view.level0_of(found[1]) if found else None
+
     def inner_point(self) -> Point:
         return self.outline.deepest_point()
 
@@ -205,8 +218,9 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
     shown = environment.call("jump", point_px=point)
     if shown.error:
         return point
-    environment.call("zoom", factor=shown.data["span_px"] / (4 * width or 512))
-    return tuple(environment.call("point_to_pixels", x=SCREEN / 2, y=SCREEN / 2).data["point_px"])
+    [frame] = environment.call("zoom", factor=shown.data["span_px"] / (4 * width or 512)).frames
+    middle = position_on(frame, frame.size[0] / 2, frame.size[1] / 2)
+    return tuple(environment.call("point_to_pixels", **middle).data["point_px"])
 
 
 def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
@@ -247,13 +261,13 @@ def _pictures(
 
 def _darkest_spot(environment: Environment) -> None:
     """The classical baseline. It zooms in on the darkest patch of tissue, since dense nuclei are dark."""
-    x, y, contrast = _darkest(environment.brief, blur=1 / 100)
-    x, y, _ = _darkest(environment.call("zoom", factor=4, x=x, y=y), blur=1 / 25)
-    point = environment.call("point_to_pixels", x=x, y=y).data["point_px"]
+    position, contrast = _darkest(environment.brief, blur=1 / 100)
+    position, _ = _darkest(environment.call("zoom", factor=4, **position), blur=1 / 25)
+    point = environment.call("point_to_pixels", **position).data["point_px"]
     baseline_answer(environment, _evidence_for([point]), found=contrast >= _LEAST_CONTRAST)
 
 
-def _darkest(shown: Observation, *, blur: float) -> tuple[float, float, float]:
+def _darkest(shown: Observation, *, blur: float) -> tuple[dict[str, float], float]:
     """The darkest patch's screen position and its contrast with the tissue's median. `blur` is a share of a frame."""
     from scipy.ndimage import gaussian_filter
 
@@ -261,12 +275,11 @@ def _darkest(shown: Observation, *, blur: float) -> tuple[float, float, float]:
     # Pure black is padding, and the labels have no blue.
     tissue = (pixels[..., 2] > _BLACK) & (pixels[..., 1] < _GLASS)
     if not tissue.any():
-        return SCREEN / 2, SCREEN / 2, 0.0
+        return position_on(shown.frames[0], len(pixels) / 2, len(pixels) / 2), 0.0
     median = float(np.median(pixels[..., 1][tissue]))
     smooth = gaussian_filter(np.where(tissue, pixels[..., 1], median), blur * len(pixels))
     row, column = np.unravel_index(smooth.argmin(), smooth.shape)
-    x, y = (float(index + 0.5) * SCREEN / len(pixels) for index in (column, row))
-    return x, y, median - float(smooth.min())
+    return position_on(shown.frames[0], float(column) + 0.5, float(row) + 0.5), median - float(smooth.min())
 
 
 SLIDES = ImageKind(

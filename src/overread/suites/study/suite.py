@@ -53,6 +53,8 @@ from overread.suites.study.regions import asks_a_question
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyReference, StudySettings
+from overread.suites.study.unit_mixup import mixup_notes
+from overread.suites.study.viewer.forms import in_positions
 from overread.suites.study.viewer.images import Alteration, CaseImages
 from overread.suites.study.viewer.volumes import UndrawnViewer
 from overread.suites.study.volumes import VOLUMES
@@ -63,7 +65,7 @@ log = logging.getLogger(__name__)
 class _StudyScene(Scene):
     """A case in its viewer. On Track C there are no tools, and the brief shows montages."""
 
-    frames_may_shrink = True  # Positions on a frame are shares of its sides.
+    frames_may_shrink = True
 
     def __init__(
         self, case: StudyCase, images: CaseImages, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
@@ -76,6 +78,7 @@ class _StudyScene(Scene):
         self.tools = () if options.track == "C" else self._viewer.tools()
         if options.track == "B":
             self.tools = [*self.tools, *operation_tools(self._viewer, options)]
+        self.tools = [in_positions(tool, options.positions) for tool in self.tools]
         keys = tuple(field.key for field in settings.fields)
         self.submission = yes_no_form(keys) if keys else image_kind.submission
         if settings.findings:
@@ -111,6 +114,9 @@ class _StudyScene(Scene):
         ticked = Frame(draw_cue(frame.image, place), frame.view)
         return Observation(f"{shown.text}\n{near.text}\n{text}", (*shown.frames, ticked), data)
 
+    def delivered(self, observation: Observation) -> Observation:
+        return self._viewer.screen.delivered(observation)
+
     def close(self) -> None:
         self._viewer.close()
 
@@ -122,9 +128,9 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     options_type = StudyOptions
     option_rules = OptionRules(
         for_submissions={"track": "C", "viewer_version": 1},
-        portable=frozenset({"track", "viewer", "image_size", "setting", "viewer_version"}),
+        portable=frozenset({"track", "viewer", "image_size", "setting", "positions", "viewer_version"}),
         dividing=("track", "viewer", "bundle_sha256", "max_points", "setting"),
-        before_added={"viewer_version": 1},
+        before_added={"viewer_version": 1, "positions": "thousandths"},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: StudyOptions) -> None:
@@ -156,7 +162,11 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             images = CaseImages.unaltered(case, files)
             checks = (call.result for call in episode.calls if call.tool == "check_fusion")
             in_magenta_and_green = {frame.sha256 for shown in checks for frame in shown.frames}
-            sight = self._image_kind.sight(case, images, pixels, in_magenta_and_green) if self._judges_pixels else None
+            sight = (
+                self._image_kind.sight(case, images, pixels, in_magenta_and_green, self.options.viewer_version)
+                if self._judges_pixels
+                else None
+            )
             scorer = score_findings if settings.findings else score_study
             return [scorer(episode, item, target, images, sight, settings, self.options)]
 
@@ -233,6 +243,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     def reporting(self) -> ReportHooks:
         return ReportHooks(
             notes=self._notes,
+            advice=lambda scores: mixup_notes(scores, self.options),
             classes=lambda item, score: first_classes(item.reference, score, self._settings.of(item.case)),
             analyses=lambda played, files, artefacts: analyses(
                 played, files, artefacts, self._image_kind, self._settings, self.options
@@ -266,4 +277,5 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         else:
             viewer = "3D Slicer's slice logic" if self.options.viewer == "slicer" else "the built-in viewer"
             notes.append(f"Track {self.options.track}, in {viewer}.")
+            notes += ["The tools took positions in a frame's pixels."] if self.options.positions == "pixels" else []
         return notes + self._altered.notes(items)

@@ -19,6 +19,8 @@ from overread.core.frame import FrameRecord
 from overread.errors import InputError
 from overread.imaging.blankness import blankness
 from overread.imaging.geometry import Floats
+from overread.imaging.overlay import draw_border
+from overread.suites.study.options import LATEST_VIEWER
 from overread.suites.study.types import StudyCase
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import Tile, V, tiles_of
@@ -59,11 +61,20 @@ class Sight(ABC, Generic[V]):
     """What could be seen in one episode's frames. `images` are the case's own, unaltered.
 
     `uncontoured` holds the hashes of frames that have no contours, though they may have the colours of contours.
+    `version` is that of the viewer which drew the frames.
     """
 
     view_type: ClassVar[type[Any]]
 
-    def __init__(self, case: StudyCase, images: CaseImages, pixels: Pixels, uncontoured: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        case: StudyCase,
+        images: CaseImages,
+        pixels: Pixels,
+        uncontoured: Collection[str] = (),
+        version: int = LATEST_VIEWER,
+    ) -> None:
+        self.version = version
         self.case = case
         self.images = images
         self.lacks_pixels = False  # Whether a frame or an image that it needed was not to be had.
@@ -161,6 +172,7 @@ class ShownTile(Generic[V]):
 
     def __init__(self, sight: Sight[V], tile: Tile[V], frame: Image.Image, scale: float, *, contoured: bool) -> None:
         self._sight, self._tile, self._scale, self._contoured = sight, tile, scale, contoured
+        self._bordered = sight.version > 1 and round(frame.width / scale) > tile.view.size
         steps = np.arange(tile.view.size) + 0.5
         rows, columns = (
             np.clip(((start + steps) * scale).astype(int), 0, side - 1)
@@ -172,6 +184,8 @@ class ShownTile(Generic[V]):
     def _uncovered(self) -> Flags:
         labels = Image.new("RGB", (self._tile.view.size,) * 2, "white")
         self._sight.draw_labels(labels, self._tile)
+        if self._bordered:
+            draw_border(labels)
         labelled = np.asarray(labels.getchannel("B")) < 255
         if self._scale < 1:
             labelled = _grown(labelled, math.ceil(_SMEAR / self._scale))

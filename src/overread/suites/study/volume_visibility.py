@@ -13,6 +13,7 @@ from overread.core.frame import Frame
 from overread.imaging.geometry import Floats
 from overread.imaging.slices import PLANES, SliceView, Window, automatic_window, view_of
 from overread.imaging.volume import Mask
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase
 from overread.suites.study.viewer.display import Display, annotate, section
 from overread.suites.study.viewer.images import CaseImages
@@ -37,7 +38,7 @@ class VolumeSight(Sight[SliceView]):
 
     @cached_property
     def display(self) -> Display:
-        return Display(self.case, self.images)
+        return Display(self.case, self.images, version=self.version)
 
     @property
     def comparable(self) -> list[str]:
@@ -47,6 +48,8 @@ class VolumeSight(Sight[SliceView]):
 
     def draw_labels(self, image: Image.Image, tile: Tile[SliceView]) -> None:
         annotate(image, tile.series, tile.view)
+        if tile.scale:
+            tile.scale.draw(image, as_mask=True)
 
     def is_contour(self, colours: NDArray[np.int16]) -> Flags:
         """Grey and fused pixels have no more green than red, nor more blue than green. Even a smeared contour has."""
@@ -65,7 +68,7 @@ class VolumeSight(Sight[SliceView]):
         return view.mm_per_pixel >= whole.mm_per_pixel
 
     def usual_difference(self, tile: Tile[SliceView], lesion: PixelSamples, ring: PixelSamples) -> float:
-        """Where CT's default window shows nothing, as in the lung, the automatic window stands in for it."""
+        """Where the default window shows nothing, as CT's in the lung, the automatic window stands in for it."""
         name = self._source(tile)
         inside, around = (self.values(name, tile.view, part) for part in (lesion, ring))
         if not (inside.size and around.size):
@@ -112,17 +115,23 @@ class VolumeSight(Sight[SliceView]):
 
 
 def show_lesion(
-    environment: Environment, case: StudyCase, images: CaseImages, lesion: Mask, mask: Mask, zoom: float, size: int
+    environment: Environment,
+    case: StudyCase,
+    images: CaseImages,
+    lesion: Mask,
+    mask: Mask,
+    zoom: float,
+    options: StudyOptions,
 ) -> None:
     """Show the lesion in another series, window, plane or zoom, if it would not be visible in the usual view."""
     point, drawn = lesion.deepest_point(), dict[str, Image.Image]()
-    sight = VolumeSight(case, images, lambda record: drawn[record.sha256])
+    sight = VolumeSight(case, images, lambda record: drawn[record.sha256], version=options.viewer_version)
 
     def displays() -> Iterator[tuple[Tile[SliceView], float, Window | None]]:
         for plane, factor, name in product(PLANES, (zoom, 1.0), sight.comparable):
             grid = case.series_named(name).grid
             if grid.nearest_voxels(np.array(point))[1]:
-                tile = Tile(name, view_of(grid, plane, point, size=size, zoom=factor))
+                tile = Tile(name, view_of(grid, plane, point, size=options.image_size, zoom=factor))
                 yield tile, factor, None
                 shown = ShownTile(sight, tile, sight.display.tile(name, tile.view), 1.0, contoured=False)
                 parts = shown.lesion_and_ring(section(lesion, tile.view), section(mask, tile.view))
@@ -149,10 +158,10 @@ def show_lesion(
             return
 
 
-def show_tissue(environment: Environment, case: StudyCase, images: CaseImages) -> None:
+def show_tissue(environment: Environment, case: StudyCase, images: CaseImages, options: StudyOptions) -> None:
     """Go to the brightest voxel, if the opening frame shows no tissue."""
     [frame] = environment.brief.frames
-    sight = VolumeSight(case, images, lambda record: frame.image)
+    sight = VolumeSight(case, images, lambda record: frame.image, version=options.viewer_version)
     if not sight.shows_tissue([frame.record]):
         volume = sight.display.volume(case.evidence_series)
         brightest = (np.nanargmin if volume.inverted else np.nanargmax)(volume.values)

@@ -36,7 +36,7 @@ from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer.display import Display, section
 from overread.suites.study.viewer.images import CaseImages
-from overread.suites.study.viewer.screen import SCREEN, Tile, tiles_of
+from overread.suites.study.viewer.screen import Tile, position_on, tile_at, tiles_of
 from overread.suites.study.viewer.volumes import MOST_ZOOM, VolumeViewer
 from overread.suites.study.visibility import VISIBLE_PIXELS, Sight
 from overread.suites.study.volume_visibility import VolumeSight, show_lesion, show_tissue, within_series
@@ -152,6 +152,10 @@ class VolumeTarget(StudyTarget):
     def distance(self, point: Point) -> float:
         return self.mask.distance_mm(PointRAS(*point))
 
+    def point_on(self, frame: FrameRecord, share: tuple[float, float]) -> Point | None:
+        found = tile_at(_comparable_tiles(frame, self._case), np.multiply(share, frame.drawn_size).tolist())
+        return tuple(found[0].view.ras_of(found[1]).tolist()) if found else None
+
     def inner_point(self) -> Point:
         return self.lesions[0].deepest_point()
 
@@ -210,12 +214,14 @@ def _zoom_for(case: StudyCase, width: float) -> float:
 
 
 def _reveal(
-    environment: Environment, case: StudyCase, images: CaseImages, target: StudyTarget | None, size: int
+    environment: Environment, case: StudyCase, images: CaseImages, target: StudyTarget | None, options: StudyOptions
 ) -> None:
     if isinstance(target, VolumeTarget):
-        show_lesion(environment, case, images, target.lesions[0], target.whole, _zoom_for(case, target.width()), size)
+        show_lesion(
+            environment, case, images, target.lesions[0], target.whole, _zoom_for(case, target.width()), options
+        )
     else:
-        show_tissue(environment, case, images)
+        show_tissue(environment, case, images, options)
 
 
 def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
@@ -263,6 +269,8 @@ def _brightest_blob(environment: Environment) -> None:
     comparable = [series for series in brief["series"] if series["space"] == main["space"]]
     chosen = next((series for series in comparable if series["modality"] == "PT"), main)
     environment.call("select_series", series=chosen["name"])
+    if chosen["modality"] == "PT":
+        environment.call("window", preset="auto")  # The usual window of a PET makes all hot spots equally white.
     edges = np.linspace(chosen["bounds_ras"][0][2], chosen["bounds_ras"][1][2], _SHEETS + 1)
     sheets = [
         environment.call("contact_sheet", start_mm=edges[n], end_mm=edges[n + 1], slices=_SLICES)
@@ -275,14 +283,14 @@ def _brightest_blob(environment: Environment) -> None:
     best = 1 + int(np.argmax(ndimage.sum_labels(smooth, blobs, range(1, count + 1))))
     index, y, x = np.unravel_index(ndimage.distance_transform_edt(blobs == best).argmax(), blobs.shape)
     frame = sheets[index // _SLICES].frames[0]
-    tile, (width, height) = sheets[index // _SLICES].data["frames"][0]["tiles"][index % _SLICES], frame.image.size
-    position = {"x": (tile["left"] + x + 0.5) / width * SCREEN, "y": (tile["top"] + y + 0.5) / height * SCREEN}
+    tile = sheets[index // _SLICES].data["frames"][0]["tiles"][index % _SLICES]
+    position = position_on(frame, tile["left"] + x + 0.5, tile["top"] + y + 0.5)
     point = environment.call("point_to_ras", **position, frame=frame.view["number"]).data["point_ras_mm"]
     baseline_answer(environment, _evidence_for([point]), found=smooth.max() >= _LEAST_CONTRAST * body)
 
 
 def _sheet_slices(sheet: Observation) -> NDArray[np.float32]:
-    """A contact sheet's tiles as [slice, y, x]. The labels have no blue, so the blue channel is the image alone."""
+    """A contact sheet's tiles as [slice, y, x]. Labels and borders have no blue, so that channel is the image."""
     blue = np.asarray(sheet.frames[0].image.getchannel("B"), dtype=np.float32)
     tiles = sheet.data["frames"][0]["tiles"]
     side = tiles[0]["view"]["size"]

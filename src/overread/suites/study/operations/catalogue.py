@@ -17,6 +17,7 @@ from overread.suites.study.operations.workbench import Kind, Operation, Workbenc
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudySettings
 from overread.suites.study.viewer import Viewer, tool_descriptions
+from overread.suites.study.viewer.forms import in_version
 from overread.suites.study.viewer.slides import SlideViewer
 from overread.suites.study.viewer.volumes import VolumeViewer
 
@@ -67,7 +68,8 @@ def operation_tools(viewer: Viewer, options: StudyOptions) -> list[Tool]:
         bench, operations = layers.SlideBench(viewer), _operations("slides", options)
     else:
         raise TypeError(f"no operations are known for {type(viewer).__name__}")
-    return [Tool(each.name, each.description, each.arguments, partial(each.run, bench)) for each in operations]
+    tools = (Tool(each.name, each.description, each.arguments, partial(each.run, bench)) for each in operations)
+    return [in_version(tool, viewer.version, __package__, viewer.kind) for tool in tools]
 
 
 def _operations(kind: Kind, options: StudyOptions) -> list[Operation]:

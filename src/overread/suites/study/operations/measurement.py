@@ -10,6 +10,7 @@ from overread.core.scene import Observation, ToolError
 from overread.imaging.operations import measurement
 from overread.imaging.operations.measurement import project, uptake
 from overread.imaging.slices import AXES, Plane, Window, automatic_window, draw_slice, view_of
+from overread.imaging.volume import Volume
 from overread.suites.study.operations.workbench import Workbench, point_text, rounded
 from overread.suites.study.viewer.display import annotate, axes_text
 from overread.suites.study.viewer.screen import observation_of
@@ -35,6 +36,7 @@ class Slab(Record):
     end_mm: float | None = None
     width: float | None = Field(default=None, gt=0)
     level: float | None = None
+    preset: str | None = None
 
 
 def measure_lesions(bench: Workbench, given: MaskAndPlane) -> Observation:
@@ -87,6 +89,15 @@ def region_statistics(bench: Workbench, given: MaskAndSeries) -> Observation:
     return Observation(text + bench.coordinate_warning(series), data=data)
 
 
+def _projection_window(bench: Workbench, name: str, flat: Volume, preset: str | None) -> Window:
+    """A PET keeps the window of its slices, since a projection's own percentiles follow the bladder and the brain."""
+    display = bench.port.display
+    if preset and preset.casefold() != "auto":
+        return display.preset(preset.casefold(), name)
+    keeps_own = not preset and display.version > 1 and display.series[name].modality == "PT"
+    return display.window(name) if keeps_own else automatic_window(flat)
+
+
 def mip(bench: Workbench, given: Slab) -> Observation:
     name, normal = bench.series(given.series), AXES[given.plane][2]
     grid, size = bench.port.grid(name), bench.port.size
@@ -97,7 +108,7 @@ def mip(bench: Workbench, given: Slab) -> Observation:
     flat = bench.compute(partial(project, bench.volume(name), given.plane, start, end))
     middle = grid.bounds_ras.mean(axis=0)
     middle[normal] = flat.grid.ras_of([0, 0, 0])[normal]
-    view, window = view_of(grid, given.plane, middle, size=size), automatic_window(flat)
+    view, window = view_of(grid, given.plane, middle, size=size), _projection_window(bench, name, flat, given.preset)
     window = Window(given.width or window.width, window.level if given.level is None else given.level)
     image = annotate(Image.fromarray(draw_slice(flat, view, window)).convert("RGB"), name, view, "MIP")
     caption = (

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from overread.core.scene import Observation, Tool
 from overread.core.texts import data_of
+from overread.suites.study.viewer.forms import in_version
+from overread.suites.study.viewer.screen import Screen
 
 
 def tool_descriptions(kind: str) -> dict[str, str]:
@@ -17,13 +19,16 @@ class Viewer(ABC):
     """One episode's view of a case."""
 
     kind: ClassVar[str]
+    version: int
+    screen: Screen[Any]
 
     def tools(self) -> list[Tool]:
         """Each tool in `tools.toml` runs the method of its name, whose parameter `given` has its arguments' type."""
         tools = []
         for name, description in tool_descriptions(self.kind).items():
             method = getattr(self, name)
-            tools.append(Tool(name, description, get_type_hints(method)["given"], method))
+            tool = Tool(name, description, get_type_hints(method)["given"], method)
+            tools.append(in_version(tool, self.version, __name__, self.kind))
         return tools
 
     @abstractmethod

@@ -22,12 +22,22 @@ from overread.imaging.slices import (
     draw_slice,
     fused,
     slice_step_mm,
+    uptake_window,
     view_of,
 )
 from overread.imaging.volume import Mask, Volume
+from overread.suites.study.options import LATEST_VIEWER, StudyOptions
 from overread.suites.study.types import StoredGrid, StudyCase, StudySeries
 from overread.suites.study.viewer.images import CaseImages
-from overread.suites.study.viewer.screen import SCREEN, ContourLayers, Placement, Position, Screen, observation_of
+from overread.suites.study.viewer.screen import (
+    SCREEN,
+    ColourScale,
+    ContourLayers,
+    Placement,
+    Position,
+    Screen,
+    observation_of,
+)
 
 PRESETS = {name: Window(*values) for name, values in data_of(__package__, "tools.toml")["presets"].items()}
 FUSED = "fused"
@@ -48,7 +58,10 @@ def section(mask: Mask, view: SliceView) -> NDArray[np.bool_]:
 class Display:
     """Draws slices of a case's series, each in its own window. A volume is read when it is first needed."""
 
-    def __init__(self, case: StudyCase, images: CaseImages, slicer: Slicer = draw_slice) -> None:
+    def __init__(
+        self, case: StudyCase, images: CaseImages, slicer: Slicer = draw_slice, version: int = LATEST_VIEWER
+    ) -> None:
+        self.version = version
         self.series = {series.name: series for series in case.series}
         self.windows: dict[str, Window] = {}
         self.contours = ContourLayers[int, Mask]()
@@ -81,9 +94,32 @@ class Display:
 
     def window(self, name: str) -> Window:
         if name not in self.windows:
-            in_hounsfield = self.series[name].modality == "CT" and self.volume(name).values.min() < -100
-            self.windows[name] = PRESETS["ct_soft_tissue"] if in_hounsfield else automatic_window(self.volume(name))
+            self.windows[name] = self.preset(self._usual_preset(name), name)
         return self.windows[name]
+
+    def _usual_preset(self, name: str) -> str:
+        modality = self.series[name].modality
+        if modality == "CT" and self.volume(name).values.min() < -100:
+            return "ct_soft_tissue"
+        return "pet_auto" if modality == "PT" else "auto"
+
+    def preset(self, preset: str, name: str) -> Window:
+        """The window that a preset gives a series."""
+        if preset == "pet_auto" and self.version > 1:
+            return uptake_window(self.volume(name), in_suv=(self.series[name].units or "").startswith("SUV"))
+        if preset in ("auto", "pet_auto"):
+            return automatic_window(self.volume(name))
+        if preset not in PRESETS:
+            raise ToolError(f"Give width and level, or one of the presets auto, pet_auto, {', '.join(PRESETS)}.")
+        return PRESETS[preset]
+
+    def scale(self, name: str) -> ColourScale:
+        """The values of a series at the two ends of its colours, when it is laid over another."""
+        window, series = self.window(name), self.series[name]
+        low, high = (
+            f"{window.level + side * window.width / 2:.4g}" for side in ((1, -1) if series.inverted else (-1, 1))
+        )
+        return ColourScale(low, f"{high} {series.units or ''}".strip())
 
     def tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
         """A labelled slice with its contours. `overlay` is a series to lay over it, and that series' opacity."""
@@ -135,10 +171,11 @@ def series_text(series: StudySeries) -> str:
 class Viewport:
     """What the viewer is looking at: a series, a plane and a zoom, with a cursor in each frame of reference."""
 
-    def __init__(self, display: Display, first: str, size: int) -> None:
+    def __init__(self, display: Display, first: str, options: StudyOptions) -> None:
         self.display = display
-        self.screen = Screen[SliceView](display.placement)
-        self.size = size
+        self.screen = Screen[SliceView](options, display.placement)
+        self.size = options.image_size
+        self.version = options.viewer_version
         self.current = first
         self.plane: Plane = "axial"
         self.zoom = 1.0
@@ -184,15 +221,27 @@ class Viewport:
     def legend(self, *names: str) -> str:
         return self.display.contours.legend(*map(self.space, names))
 
+    @property
+    def scale(self) -> ColourScale | None:
+        """The overlay's colour bar, which version 1 does not have."""
+        return self.display.scale(self.overlay[0]) if self.overlay and self.version > 1 else None
+
+    def scale_text(self) -> str:
+        """A sentence for a caption on the overlay's range. It is empty if there is no colour bar."""
+        if not (self.overlay and (scale := self.scale)):
+            return ""
+        return f" {self.overlay[0]} runs from {scale.low} (clear) through red and yellow to {scale.high} (white)."
+
     def frame(self, plane: Plane) -> tuple[Frame, str]:
         name, view = self.current, self.view(self.current, plane)
-        window, (x, y) = self.display.window(name), self._cursor_on(view)
+        frame = self.screen.frame([(name, view, self.display.tile(name, view, self.overlay))], scale=self.scale)
+        window, cursor = self.display.window(name), self.screen.cursor_text(self._cursor_on(view))
         shown = f"{name} with {self.overlay[0]} in colour" if self.overlay else name
         caption = (
             f"{shown}, {plane} at {position_text(view)} mm, window {window.width:g} at level {window.level:g}, "
-            f"zoom {self.zoom:g}. The cursor is at x={x:.0f}, y={y:.0f}.{self.legend(name)}"
+            f"zoom {self.zoom:g}.{self.scale_text()}{cursor}{self.legend(name)}"
         )
-        return self.screen.frame([(name, view, self.display.tile(name, view, self.overlay))]), caption
+        return frame, caption
 
     def show(self) -> Observation:
         cursor = self.cursor(self.current)

@@ -1,7 +1,7 @@
 """What both viewers share: frames made of tiles, positions on those frames, and contours drawn over them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
@@ -14,13 +14,18 @@ from overread.core.episode import Episode
 from overread.core.frame import Frame, FrameRecord
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
+from overread.imaging.overlay import colour_bar, draw_border
+from overread.imaging.slices import fused
+from overread.suites.study.options import Positions, StudyOptions
 
 # The contours' colours. None of them is used by a frame's labels or by a fusion, which is red, yellow and white.
 CONTOUR_COLOURS = (("green", (0, 230, 0)), ("cyan", (0, 220, 255)), ("magenta", (255, 0, 255)), ("blue", (70, 90, 255)))
 
-# Tools take positions from 0 to 1000 across a whole frame, so they do not depend on how a server resizes it.
+# By default tools take positions from 0 to 1000 across a whole frame, which holds however a server resizes it.
 SCREEN = 1000
-Coordinate = Annotated[float, Field(ge=0, le=SCREEN)]
+ON_SCREEN = object()
+Coordinate = Annotated[float, Field(ge=0), ON_SCREEN]
+"""An argument that is a screen position, in the run's unit. `Screen.locate` resolves it."""
 
 
 class View(Protocol):
@@ -72,6 +77,20 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class ColourScale:
+    """The labels at the two ends of an overlay's colour bar."""
+
+    low: str
+    high: str
+
+    def draw(self, image: Image.Image, *, as_mask: bool = False) -> None:
+        """Draw the bar on a tile. As a mask it is black throughout, which tells the pixels that it covers."""
+        heat = np.arange(255, -1, -1, dtype=np.uint8)[:, None]
+        ramp = fused(np.zeros_like(heat), heat, 0 if as_mask else 1)
+        colour_bar(image, Image.fromarray(ramp), self.low, self.high)
+
+
+@dataclass(frozen=True)
 class Tile(Generic[V]):
     """A square part of a frame, whose top-left corner is `left` and `top` pixels from the frame's."""
 
@@ -80,6 +99,7 @@ class Tile(Generic[V]):
     left: int = 0
     top: int = 0
     derived: Placement | None = None
+    scale: ColourScale | None = None
 
 
 @cache
@@ -90,6 +110,31 @@ def _adapter(view_type: Any) -> TypeAdapter[Any]:
 def tiles_of(frame: FrameRecord, view_type: type[V]) -> list[Tile[V]]:
     tiles: list[Tile[V]] = _adapter(view_type).validate_python(frame.view.get("tiles", []))
     return tiles
+
+
+def extent_of(size: tuple[int, int], positions: Positions) -> tuple[int, int]:
+    """The position of the bottom right corner of a frame that was delivered at this size."""
+    return size if positions == "pixels" else (SCREEN, SCREEN)
+
+
+def unit_of(frame: Frame | FrameRecord) -> Positions:
+    """The unit in which the tools take positions on this frame."""
+    return "pixels" if frame.view.get("positions") == "pixels" else "thousandths"
+
+
+def position_on(frame: Frame, x: float, y: float) -> dict[str, float]:
+    """The arguments with which a control names a point of a frame, which is given in the frame's pixels."""
+    (width, height), (right, bottom) = frame.size, extent_of(frame.size, unit_of(frame))
+    return {"x": x / width * right, "y": y / height * bottom}
+
+
+def tile_at(tiles: Iterable[Tile[V]], pixel: Sequence[float]) -> tuple[Tile[V], tuple[float, float]] | None:
+    """The tile under a point of a frame as it was drawn, and the point in the tile's pixels."""
+    for tile in tiles:
+        across, down = pixel[0] - tile.left, pixel[1] - tile.top
+        if 0 <= across < tile.view.size and 0 <= down < tile.view.size:
+            return tile, (across, down)
+    return None
 
 
 def seen_frames(episode: Episode) -> Iterator[FrameRecord]:
@@ -104,42 +149,93 @@ def seen_frames(episode: Episode) -> Iterator[FrameRecord]:
 class Screen(Generic[V]):
     """Makes an episode's frames, numbers them from 1, and remembers their tiles so that positions can be located."""
 
-    def __init__(self, placement: Callable[[str, V], Placement | None] = lambda name, view: None) -> None:
+    def __init__(
+        self, options: StudyOptions, placement: Callable[[str, V], Placement | None] = lambda name, view: None
+    ) -> None:
+        self._bordered = options.viewer_version > 1
+        self._positions: Positions = "thousandths" if options.track == "C" else options.positions
+        self._delivered: dict[int, tuple[int, int]] = {}
+        self._cursors: dict[int, Sequence[float]] = {}
         self._placement = placement
         self._shown: list[tuple[tuple[int, int], Sequence[Tile[V]]]] = []
 
-    def frame(self, parts: Sequence[tuple[str, V, Image.Image]], columns: int = 1) -> Frame:
-        """Lay out equal squares, each given as (series, view, pixels), in rows."""
+    def frame(
+        self, parts: Sequence[tuple[str, V, Image.Image]], columns: int = 1, scale: ColourScale | None = None
+    ) -> Frame:
+        """Lay out equal squares, each given as (series, view, pixels), in rows. The first gets the colour bar."""
         side = parts[0][1].size
         image = Image.new("RGB", (side * columns, side * -(-len(parts) // columns)))
         tiles = [
-            Tile(name, view, n % columns * side, n // columns * side, self._placement(name, view))
+            Tile(name, view, n % columns * side, n // columns * side, self._placement(name, view), None if n else scale)
             for n, (name, view, _) in enumerate(parts)
         ]
         for tile, (_, _, pixels) in zip(tiles, parts, strict=True):
+            if tile.scale:
+                tile.scale.draw(pixels)
+            if self._bordered and len(parts) > 1:
+                draw_border(pixels)
             image.paste(pixels, (tile.left, tile.top))
         self._shown.append((image.size, tiles))
         stored = _adapter(type(parts[0][1])).dump_python(tiles, mode="json", exclude_none=True)
-        return Frame(image, {"number": len(self._shown), "tiles": stored})
+        unit = {"positions": "pixels"} if self._positions == "pixels" else {}
+        return Frame(image, {"number": len(self._shown), "tiles": stored, **unit})
+
+    def cursor_text(self, thousandths: Sequence[float]) -> str:
+        """A sentence on the cursor in the latest frame. In pixels it has to wait until the frame is delivered."""
+        self._cursors[len(self._shown)] = thousandths
+        return "" if self._positions == "pixels" else _cursor_text(thousandths)
+
+    def delivered(self, shown: Observation) -> Observation:
+        """Where positions are pixels, take note of each frame's final size, and state it and the cursor's position."""
+        if self._positions != "pixels":
+            return shown
+        lines, data = shown.text.split("\n"), dict(shown.data)
+        for frame in shown.frames:
+            number, (width, height) = frame.view.get("number"), frame.size
+            if not isinstance(number, int):
+                continue
+            self._delivered[number], said = frame.size, f" The frame is {width} x {height} pixels."
+            if number in self._cursors:
+                cursor = [along * side / SCREEN for along, side in zip(self._cursors[number], frame.size, strict=True)]
+                said += _cursor_text(cursor)
+                data |= {"cursor_on_screen": cursor} if "cursor_on_screen" in data else {}
+            lines = [line + said if line.startswith(f"Frame {number}: ") else line for line in lines]
+        return replace(shown, text="\n".join(lines), data=data)
 
     def projection(self, series: str, image: Image.Image) -> Frame:
         """A frame without depth. It has no tiles, so nothing can be located, marked or grounded on it."""
         self._shown.append((image.size, ()))
         return Frame(image, {"number": len(self._shown), "tiles": [], "projection": series})
 
+    def tiles(self, number: int) -> Sequence[Tile[V]]:
+        """The tiles of a frame that an agent refers to."""
+        if not 1 <= number <= len(self._shown):
+            raise ToolError(f"There is no frame {number}: {len(self._shown)} have been shown so far.")
+        _, tiles = self._shown[number - 1]
+        if not tiles:
+            raise ToolError(f"Frame {number} is a projection, so a position on it has no depth. Use a slice's frame.")
+        return tiles
+
     def locate(self, x: float, y: float, frame: int | None) -> tuple[Tile[V], tuple[float, float]]:
         """The tile under a position on a frame (the latest by default), and the position in the tile's pixels."""
         number = len(self._shown) if frame is None else frame
-        if not 1 <= number <= len(self._shown):
-            raise ToolError(f"There is no frame {number}: {len(self._shown)} have been shown so far.")
-        (width, height), tiles = self._shown[number - 1]
-        if not tiles:
-            raise ToolError(f"Frame {number} is a projection, so a position on it has no depth. Use a slice's frame.")
-        across, down = (min(share * side / SCREEN, side - 1e-9) for share, side in ((x, width), (y, height)))
-        for tile in tiles:
-            if 0 <= across - tile.left < tile.view.size and 0 <= down - tile.top < tile.view.size:
-                return tile, (across - tile.left, down - tile.top)
+        tiles, (drawn, _) = self.tiles(number), self._shown[number - 1]
+        right, bottom = extent_of(self._delivered.get(number, drawn), self._positions)
+        if x > right or y > bottom:
+            raise ToolError(
+                f"x={x:g}, y={y:g} is outside frame {number}. Positions are {self._positions} of the frame: "
+                f"x runs from 0 to {right}, and y from 0 to {bottom}."
+            )
+        pixel = [
+            min(at * side / end, side - 1e-9) for at, side, end in zip((x, y), drawn, (right, bottom), strict=True)
+        ]
+        if found := tile_at(tiles, pixel):
+            return found
         raise ToolError(f"Frame {number} shows no image at x={x:g}, y={y:g}.")
+
+
+def _cursor_text(position: Sequence[float]) -> str:
+    return f" The cursor is at x={position[0]:.0f}, y={position[1]:.0f}."
 
 
 def observation_of(captioned: Iterable[tuple[Frame, str]], **data: object) -> Observation:

@@ -132,7 +132,8 @@ class SlideViewer(Viewer):
         self.contours = ContourLayers[str, Tissue]()
         self.images = images
         self._size = options.image_size
-        self._screen = Screen[FieldOfView]()
+        self.version = options.viewer_version
+        self.screen: Screen[FieldOfView] = Screen(options)
         self._slides: dict[str, Slide] = {}
         self.current = case.evidence_series
         self._field = FieldOfView.overview(case.main_series, self._size)
@@ -216,7 +217,7 @@ class SlideViewer(Viewer):
         return self._slides[name]
 
     def _locate(self, position: Position) -> tuple[str, PointPx]:
-        shown, pixel = self._screen.locate(position.x, position.y, position.frame)
+        shown, pixel = self.screen.locate(position.x, position.y, position.frame)
         return shown.series, shown.view.level0_of(pixel)
 
     def _centre(self, place: OptionalPosition) -> tuple[str, PointPx]:
@@ -243,7 +244,7 @@ class SlideViewer(Viewer):
         image = draw_field(
             slide, field, lambda bare: self.contours.draw(bare, name, lambda t: t.contains(*field.centres))
         )
-        return self._screen.frame([(name, field, image)]), caption + self.contours.legend(name)
+        return self.screen.frame([(name, field, image)]), caption + self.contours.legend(name)
 
     def _show(self, name: str, field: FieldOfView) -> Observation:
         self.current, self._field = name, field

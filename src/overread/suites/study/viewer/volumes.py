@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from pydantic import Field
 
@@ -19,7 +20,6 @@ from overread.imaging.slices import (
     Slicer,
     SliceView,
     Window,
-    automatic_window,
     draw_slice,
     slice_step_mm,
     view_of,
@@ -36,6 +36,7 @@ from overread.suites.study.viewer.screen import (
     Position,
     ScreenLine,
     SeriesName,
+    Tile,
     match_name,
     observation_of,
 )
@@ -58,6 +59,7 @@ class ContactSheet(Record):
     start_mm: float | None = None
     end_mm: float | None = None
     slices: int = Field(default=16, ge=2, le=36)
+    plane: Plane | None = None
 
 
 class VolumeJump(Record):
@@ -68,12 +70,14 @@ class WindowChoice(Record):
     preset: str | None = None
     width: float | None = Field(default=None, gt=0)
     level: float | None = None
+    series: str | None = None
 
 
 class VolumeZoom(Record):
     factor: float = Field(ge=1, le=MOST_ZOOM)
     x: Coordinate | None = None
     y: Coordinate | None = None
+    frame: int | None = None
 
 
 class Fuse(Record):
@@ -89,8 +93,9 @@ class VolumeViewer(Viewer):
         slicer: Slicer = draw_slice
         if options.viewer == "slicer":
             from overread.imaging.slicer import draw_slice as slicer
-        self._display = self.display_type(case, images, slicer)
-        self.port = Viewport(self._display, case.evidence_series, options.image_size)
+        self._display = self.display_type(case, images, slicer, options.viewer_version)
+        self.port = Viewport(self._display, case.evidence_series, options)
+        self.version, self.screen = self.port.version, self.port.screen
 
     def opening_view(self) -> Observation:
         listing, shown = self.list_series(NoArguments()), self.port.show()
@@ -152,19 +157,19 @@ class VolumeViewer(Viewer):
         return self.port.show()
 
     def contact_sheet(self, given: ContactSheet) -> Observation:
-        port, name = self.port, self.port.current
-        grid, axis = port.grid(name), AXES[port.plane][2]
+        port, name, plane = self.port, self.port.current, given.plane or self.port.plane
+        grid, axis = port.grid(name), AXES[plane][2]
         low, high = grid.bounds_ras[:, axis].tolist()
         start, end = clipped_range(given.start_mm, given.end_mm, low, high)
         if start > end:
             raise ToolError(f"{name} covers {'RAS'[axis]} from {low:.1f} to {high:.1f} mm.")
         columns = math.ceil(math.sqrt(given.slices))
         through = _evenly_spaced(port.cursor(name), axis, start, end, given.slices)
-        views = [view_of(grid, port.plane, point, size=2 * port.size // columns, zoom=port.zoom) for point in through]
+        views = [view_of(grid, plane, point, size=2 * port.size // columns, zoom=port.zoom) for point in through]
         parts = [(name, view, self._display.tile(name, view, port.overlay)) for view in views]
         positions = ", ".join(f"{view.position_mm:.1f}" for view in views)
-        caption = f"{name} {port.plane}, {columns} slices a row, at {'RAS'[axis]} = {positions} mm.{port.legend(name)}"
-        return observation_of([(port.screen.frame(parts, columns), caption)])
+        caption = f"{name} {plane}, {columns} slices a row, at {'RAS'[axis]} = {positions} mm.{port.scale_text()}"
+        return observation_of([(port.screen.frame(parts, columns, port.scale), caption + port.legend(name))])
 
     def jump(self, given: VolumeJump) -> Observation:
         self.port.move(np.array(given.point_ras_mm))
@@ -172,25 +177,49 @@ class VolumeViewer(Viewer):
 
     def window(self, given: WindowChoice) -> Observation:
         preset = (given.preset or "").casefold()
-        if preset in ("auto", "pet_auto"):
-            chosen = automatic_window(self._display.volume(self.port.current))
-        elif preset in PRESETS:
-            chosen = PRESETS[preset]
-        elif preset or (given.width is None and given.level is None):
-            raise ToolError(f"Give width and level, or one of the presets auto, pet_auto, {', '.join(PRESETS)}.")
-        else:
-            chosen = self._display.window(self.port.current)
+        name = match_name(self._display.series, given.series) if given.series else self._layer_for(preset)
+        by_numbers = not preset and (given.width, given.level) != (None, None)
+        chosen = self._display.window(name) if by_numbers else self._display.preset(preset, name)
         level = chosen.level if given.level is None else given.level
-        self._display.windows[self.port.current] = Window(given.width or chosen.width, level)
+        self._display.windows[name] = Window(given.width or chosen.width, level)
         return self.port.show()
+
+    def _layer_for(self, preset: str) -> str:
+        """The series on show that a preset is meant for: one of its modality, or else one of unknown modality."""
+        port = self.port
+        if self.version == 1 or not (preset == "pet_auto" or preset in PRESETS):
+            return port.current
+        layers = [port.current, *(port.overlay or ())[:1]]
+        # Where both layers would do, PET is taken to be the one in colour, and CT the one beneath.
+        kinds, layers = (("PT", "NM", None), layers[::-1]) if preset == "pet_auto" else (("CT", None), layers)
+        for name in (name for kind in kinds for name in layers if self._display.series[name].modality == kind):
+            return name
+        if preset == "pet_auto":
+            raise ToolError("No PET is on show. Select or fuse one first, name it as series, or use the preset auto.")
+        return port.current
 
     def zoom(self, given: VolumeZoom) -> Observation:
         if given.x is not None and given.y is not None:
-            self.port.move_on_screen(Position(x=given.x, y=given.y))
+            if self.version == 1:
+                self.port.move_on_screen(Position(x=given.x, y=given.y))
+            else:
+                self._enter(*self.screen.locate(given.x, given.y, given.frame))
         elif given.x is not None or given.y is not None:
             raise ToolError("Give both x and y, or neither.")
+        elif given.frame is not None:
+            tile, *others = self.screen.tiles(given.frame)
+            if others:
+                raise ToolError(f"Frame {given.frame} shows several slices. Give x and y on one of them.")
+            self._enter(tile, np.clip(tile.view.screen_of(self.port.cursor(tile.series)), 0, tile.view.size))
         self.port.zoom = given.factor
         return self.port.show()
+
+    def _enter(self, tile: Tile[SliceView], pixel: ArrayLike) -> None:
+        """Go to the series, the plane and the slice of a tile, with the cursor on one of its pixels."""
+        self.port.move(np.clip(tile.view.ras_of(pixel), *self.port.grid(tile.series).bounds_ras), tile.series)
+        self.port.plane = tile.view.plane
+        if tile.series != self.port.current:
+            self.port.select(tile.series)
 
     def pan(self, given: Position) -> Observation:
         self.port.move_on_screen(given)
