@@ -7,6 +7,16 @@ from typing import Literal
 from PIL import Image
 
 from overread.core.frame import FrameRecord
+from overread.core.results import Analysis
+
+
+@dataclass(frozen=True)
+class MarkStyle:
+    """A kind of mark, which the legend explains by its `meaning`. The first four shapes are for points."""
+
+    meaning: str
+    shape: Literal["plus", "cross", "square", "diamond", "solid", "dashed", "dotted"]
+    colour: str
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,8 @@ class Mark:
 
     whose: Literal["reference", "answer"]
     points: Sequence[tuple[float, float]]
+    style: MarkStyle | None = None
+    label: str = ""  # A few letters, written beside a mark that has a style.
 
 
 @dataclass(frozen=True)
@@ -44,3 +56,7 @@ class Panel:
     # With this, the report also steps through the episode, and draws these marks on each frame.
     marks_on: Callable[[FrameRecord], Sequence[Mark]] | None = None
     comparison: Comparison | None = None
+    # Small pictures of details, in rows of an even number, and a sentence on what they cover.
+    close_ups: Sequence[Picture] = ()
+    close_ups_note: str = ""
+    table: Analysis | None = None

@@ -16,12 +16,12 @@ from PIL import Image
 
 from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
-from overread.core.panel import Mark, Picture
+from overread.core.panel import Mark, Panel, Picture
 from overread.core.submission import answer_text
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
 from overread.reports.stored import StoredRun
-from overread.reports.wording import figure
+from overread.reports.wording import cell, figure
 from overread.runner.aggregation import case_value
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
@@ -83,6 +83,7 @@ class Gallery:
             quota.take(len(self.images[-1].get("url", "")))
         marks = [
             {"whose": mark.whose, "points": [[round(x, 4), round(y, 4)] for x, y in mark.points]}
+            | ({**asdict(mark.style), "label": mark.label} if mark.style else {})
             for mark in picture.marks
         ]
         return {"image": self._positions[picture.key], "caption": picture.caption, "marks": marks}
@@ -230,7 +231,18 @@ class _CardMaker:
             "question": _shortened(panel.question),
             "pictures": list(map(self._picture, panel.pictures)) if self._picture else [],
             "steps": self._steps(episode, panel.marks_on) if panel.marks_on else [],
+            **self._details(panel),
         }
+
+    def _details(self, panel: Panel) -> _Card:
+        """The parts that few panels have."""
+        details: _Card = {}
+        if panel.close_ups and self._picture:
+            details |= {"closeUps": list(map(self._picture, panel.close_ups)), "closeUpsNote": panel.close_ups_note}
+        if table := panel.table:
+            rows = [list(map(cell, row)) for row in table.rows]
+            details["table"] = {"title": table.title, "note": table.description, "columns": table.columns, "rows": rows}
+        return details
 
     def _steps(self, episode: Episode, marks_on: Callable[[FrameRecord], Sequence[Mark]]) -> list[dict[str, Any]]:
         """The brief and each call, one entry per frame, with what the model said in that turn."""

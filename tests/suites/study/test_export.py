@@ -12,7 +12,7 @@ import overread
 from overread.api.sharing import export
 from overread.core.artefacts import Artefacts
 from overread.core.benchmark import Benchmark, Item
-from overread.core.episode import Episode
+from overread.core.episode import CallStep, Episode, Shown
 from overread.errors import InputError
 from overread.imaging.geometry import Grid
 from overread.imaging.masks import read_markups, read_mask
@@ -20,7 +20,8 @@ from overread.imaging.outlines import read_outline
 from overread.imaging.slides import Slide
 from overread.imaging.volume import Mask
 from overread.imaging.volumes import read_volume
-from overread.suites.study.export import files_for, segmentation
+from overread.suites.study.export import files_for
+from overread.suites.study.export_formats import segmentation
 from overread.suites.study.types import StudyCase, StudyReference, StudySettings
 from tests.conftest import absent
 from tests.support.benchmarks import write_lines
@@ -28,8 +29,10 @@ from tests.support.slides import write_asap, write_slide
 from tests.support.studies import (
     AFFINE,
     IN_LARGE,
+    IN_SMALL,
     LARGE,
     at,
+    findings_benchmark,
     import_studies,
     lesions,
     one_study,
@@ -148,6 +151,38 @@ def test_slicer_loads_a_sheared_and_mirrored_mask_in_place(scene, tmp_path, posi
     points = mask.grid.ras_of(np.argwhere(np.ones((7, 8, 6))) + random.uniform(-0.4, 0.4, (336, 3)))
     assert name == "lésion 1" and (loaded.contains(points) == mask.inside.ravel()).all()
     assert loaded.volume_ml == pytest.approx(mask.volume_ml, rel=0.01)
+
+
+def test_slicer_loads_findings_measurements_missed_lesions_and_the_earlier_studys_alignment(scene, tmp_path):
+    (scene, logic), bench = scene, Benchmark(findings_benchmark(tmp_path))
+    item = next(item for item in bench.items(StudyCase, StudyReference) if item.reference.source_id == "s")
+    moved = np.eye(4)
+    moved[:3] = np.c_[Rotation.from_euler("xyz", [0.1, 0.2, 0.3]).as_matrix(), (5, -6, 7)]
+    item = Item(item.case, item.reference.model_copy(update={"true_transforms": {"before": moved}}))
+    findings = [{"point_ras_mm": [*IN_LARGE], "diameter_mm": 12, "confidence": 0.9}, {"point_ras_mm": [1, 2, 3]}]
+    lines = [{"series": "CT", "ends": [[14, 11, 27], [26, 11, 27]], "length_mm": 12}, {"ends": "damaged"}]
+    calls = [CallStep(turn=1, tool="measure", arguments={}, result=Shown(text="", facts={"line": it})) for it in lines]
+    episode = Episode(assignment="s", ending="submitted", steps=calls, submission={"findings": findings})
+    settings = StudySettings.model_validate(bench.manifest.settings)
+    for name, content in files_for(episode, item, bench.files, Artefacts(tmp_path), settings).items():
+        (tmp_path / name).write_bytes(content)
+        assert not name.endswith(".mrk.json") or logic.LoadMarkups(str(tmp_path / name))
+
+    nodes = list(scene.GetNodesByClass("vtkMRMLMarkupsFiducialNode"))
+    points = {node.GetNthControlPointLabel(0): tuple(node.GetNthControlPointPositionWorld(0)) for node in nodes}
+    assert points["F1 hit on L1: 12 mm, confidence 0.9"] == IN_LARGE
+    assert points["F2 false: no size, confidence 1"] == (1, 2, 3) and points["L2 missed: 7.31 mm"] == IN_SMALL
+    assert len({node.GetDisplayNode().GetGlyphTypeAsString() for node in nodes}) == len(nodes) == 5
+    [line] = scene.GetNodesByClass("vtkMRMLMarkupsLineNode")
+    assert line.GetLineLengthWorld() == pytest.approx(12) and line.GetNthControlPointPositionWorld(0)[0] == 14
+    _, missed = loaded_segment(scene, tmp_path / "reference-missed.seg.nrrd")
+    assert missed.inside.sum() == 3**3 and missed.centroid == pytest.approx(IN_SMALL)
+
+    transform, storage = (scene.AddNewNodeByClass(f"vtkMRMLTransform{kind}Node") for kind in ("", "Storage"))
+    storage.SetFileName(str(tmp_path / "reference-1-before.tfm"))
+    assert storage.ReadData(transform)
+    # Applied to the earlier study, it brings that study's points to their places in the later one.
+    assert matrix_of(transform.GetMatrixTransformToParent) @ moved == pytest.approx(np.eye(4), abs=1e-9)
 
 
 def test_slicer_loads_an_empty_mask_as_an_empty_segment(scene, tmp_path):

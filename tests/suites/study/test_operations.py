@@ -3,7 +3,7 @@ import pytest
 
 import overread
 from overread.core.frame import FrameRecord
-from overread.suites.study.answers import ParsedSubmission
+from overread.suites.study.image_kind import Overlay
 from overread.suites.study.operations import Operation, catalogue, workbench
 from overread.suites.study.types import StudyCase
 from overread.suites.study.viewer.screen import NoArguments
@@ -68,7 +68,7 @@ def test_a_resampled_series_can_be_fused_and_grounds_an_answer(visits, tmp_path)
     assert values_of(results, "strict", "grounded") == [1, 1]
     case = StudyCase.model_validate_json((visits / "public/cases.jsonl").read_text())
     stored = FrameRecord.model_validate_json(frames[0].model_dump_json())
-    assert len(marks(stored, case, ParsedSubmission(point=IN_LARGE), None)) == 1
+    assert len(marks(stored, case, [Overlay(IN_LARGE)])) == 1
 
 
 def test_a_series_resampled_away_from_the_evidence_grounds_nothing(visits, tmp_path):

@@ -16,6 +16,43 @@ function shape(tag, attributes) {
   return node;
 }
 
+// Paths around (0, 0), in shares of a picture's width. Each leaves its middle clear, so that it hides nothing small.
+const SYMBOLS = {
+  plus: "m-.03 0h.02m.02 0h.02m-.03 -.03v.02m0 .02v.02",
+  cross: "m-.024 -.024l.017 .017m.014 .014l.017 .017m0 -.048l-.017 .017m-.014 .014l-.017 .017",
+  square: "m-.022 -.022h.044v.044h-.044z",
+  diamond: "m0 -.026l.026 .026l-.026 .026l-.026 -.026z",
+};
+const DASHES = { dashed: "6 3", dotted: "2 3" };
+
+function styledShape({ shape: form, colour, points }, scale) {
+  const look = { stroke: colour, "stroke-dasharray": DASHES[form] ?? "none" };
+  if (points.length > 1) return shape("polygon", { ...look, points: points.join(" ") });
+  return shape("path", { ...look, d: `M0 0${SYMBOLS[form]}`, transform: `translate(${points[0]}) scale(${scale})` });
+}
+
+// An outline's label stands above it and a point's below, so that a mark and its lesion do not cover each other.
+function markLabel({ label, colour, points }) {
+  const [xs, ys] = [0, 1].map((axis) => points.map((point) => 100 * point[axis]));
+  const node = element("span", points.length > 1 ? "tag above" : "tag", label);
+  const [left, top] = [(Math.min(...xs) + Math.max(...xs)) / 2, Math.min(...ys)].map((at) => `${Math.min(Math.max(at, 6), 94)}%`);
+  Object.assign(node.style, { left, top, color: colour });
+  return node;
+}
+
+function styleLegend(marks) {
+  const kinds = new Map(marks.filter((mark) => mark.meaning).map((mark) => [mark.meaning, []]));
+  for (const mark of marks) if (kinds.get(mark.meaning)?.every((other) => other.shape !== mark.shape)) kinds.get(mark.meaning).push(mark);
+  const ring = Array.from({ length: 16 }, (_, n) => [0.5 + 0.36 * Math.cos(n * Math.PI / 8), 0.5 + 0.36 * Math.sin(n * Math.PI / 8)]);
+  const sample = (mark) => {
+    const box = shape("svg", { viewBox: "0 0 1 1", "aria-label": mark.shape, role: "img" });
+    box.append(styledShape({ ...mark, points: SYMBOLS[mark.shape] ? [[0.5, 0.5]] : ring }, 14));
+    return box;
+  };
+  const entries = [...kinds.keys()].sort().map((meaning) => element("span", "", ...kinds.get(meaning).map(sample), meaning));
+  return entries.length ? [element("p", "legend", ...entries)] : [];
+}
+
 function markShape({ whose, points }) {
   if (points.length > 1) return shape("polygon", { class: whose, points: points.join(" ") });
   const [x, y] = points[0];
@@ -25,19 +62,20 @@ function markShape({ whose, points }) {
 }
 
 function legend(marks) {
-  const words = marks.map(({ whose, points }) =>
+  const words = marks.filter((mark) => !mark.meaning).map(({ whose, points }) =>
     `${whose}: ${points.length === 1 ? (whose === "answer" ? "+" : "×") : whose === "answer" ? "dashed" : "solid"}`);
   return [...new Set(words)].join(", ");
 }
 
-function figure({ image, caption, marks }) {
+function figure({ image, caption, marks }, scale = 1) {
   const { url, note } = data.images[image] ?? { note: "This image is left out, to keep the page small." };
   if (!url) return element("p", "absent", note);
   const overlay = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
-  overlay.append(...marks.map(markShape));
+  overlay.append(...marks.map((mark) => (mark.meaning ? styledShape(mark, scale) : markShape(mark))));
+  const labels = marks.filter((mark) => mark.label).map(markLabel);
   const pixels = Object.assign(new Image(), { src: url, alt: caption || "The case's image" });
   const text = [caption, legend(marks)].filter(Boolean).join(" · ");
-  return element("figure", "", element("div", "picture", pixels, overlay), element("figcaption", "", text));
+  return element("figure", "", element("div", "picture", pixels, overlay, ...labels), element("figcaption", "", text));
 }
 
 function stepper(steps) {
@@ -53,7 +91,7 @@ function stepper(steps) {
     const picture = steps.slice(0, position + 1).findLast((step) => step.picture)?.picture;
     const words = [element("b", "action", action), element("pre", "said", said), element("pre", "result", result)];
     count.value = `step ${position + 1} of ${steps.length}`;
-    stage.replaceChildren(element("div", "", ...(picture ? [figure(picture)] : [])), element("div", "", ...words));
+    stage.replaceChildren(element("div", "", ...(picture ? [figure(picture, 0.7), ...styleLegend(picture.marks)] : [])), element("div", "", ...words));
   }
 
   const [back, next] = [["← Back", -1], ["Next →", 1]].map(([text, by]) =>
@@ -79,6 +117,17 @@ function comparison({ rows, departure }) {
     row("td", n === departure ? "departure" : "", [n === departure ? `${n + 1} ◀ first departure` : `${n + 1}`, ...cells])));
 }
 
+function table({ title, note, columns, rows }) {
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+  const body = element("table", "listing", row("th", columns), ...rows.map((cells) => row("td", cells)));
+  return element("details", "whole", element("summary", "", title), element("p", "note", note), element("div", "wide", body));
+}
+
+function closeUps({ pictures, closeUps, closeUpsNote }) {
+  return element("div", "whole", ...styleLegend([...pictures, ...closeUps].flatMap((picture) => picture.marks)),
+    element("div", "close-ups", ...closeUps.map((picture) => figure(picture, 2))), element("p", "note", closeUpsNote));
+}
+
 function card(view) {
   const [kind, sign] = view.verdict === "unscored" ? ["unscored", "?"] : view.passed ? ["correct", "✓"] : ["", "✗"];
   const heading = element("h3", "",
@@ -94,7 +143,8 @@ function card(view) {
   if (view.reasoning) {
     text.append(element("details", "", element("summary", "", "Reasoning"), element("pre", "", view.reasoning)));
   }
-  const pictures = element("div", view.pictures.length > 1 ? "pictures several" : "pictures", ...view.pictures.map(figure));
-  const article = element("article", "case", pictures, text, ...(view.steps.length ? [stepper(view.steps)] : []));
+  const pictures = element("div", view.pictures.length > 1 ? "pictures several" : "pictures", ...view.pictures.map((picture) => figure(picture)));
+  const below = [view.closeUps && closeUps(view), view.table && table(view.table), view.steps.length && stepper(view.steps)];
+  const article = element("article", "case", pictures, text, ...below.filter(Boolean));
   return Object.assign(article, { tabIndex: -1 });
 }

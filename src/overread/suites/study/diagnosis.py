@@ -211,6 +211,7 @@ def analyses(
             description=words["description"].format(**limits, scored=scored),
             columns=words["columns"],
             rows=tuple(rows[key]),
+            curve=words.get("curve"),
         )
         for key, words in data_of(__package__, "diagnosis.toml").items()
         if rows[key]

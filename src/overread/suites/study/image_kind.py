@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from overread.core.environment import Agent, Environment
 from overread.core.files import Files
 from overread.core.frame import FrameRecord
-from overread.core.panel import Mark, Picture
+from overread.core.panel import Mark, MarkStyle, Picture
 from overread.core.score import Check
 from overread.imaging.geometry import Floats
 from overread.suites.study.answers import ParsedSubmission
@@ -23,7 +23,7 @@ from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import Tile
 from overread.suites.study.visibility import Pixels, Sight
 
-_MOST_RINGS = 60
+_MOST_RINGS, MOST_POINTS = 60, 50
 
 Point = tuple[float, ...]
 """RAS millimetres in a volume, level-0 pixels on a slide."""
@@ -89,6 +89,19 @@ class StudyTarget(ABC):
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """A lesion or a point that the report draws on each picture that shows its place."""
+
+    subject: StudyTarget | Point
+    style: MarkStyle | None = None
+    label: str = ""
+
+
+def evidence_overlays(reading: ParsedSubmission, target: StudyTarget | None) -> list[Overlay]:
+    return [Overlay(subject) for subject in (target, reading.point, *reading.points[:MOST_POINTS]) if subject]
+
+
+@dataclass(frozen=True)
 class ImageKind:
     """Everything that the suite does differently for volumes and for slides."""
 
@@ -100,8 +113,8 @@ class ImageKind:
     # Shows a point in a view a few times as wide as the given width, and reads the point back from that frame.
     visit: Callable[[Environment, StudyCase, Point, float], Point]
     evidence_for: Callable[[Sequence[Point]], Mapping[str, object]]
-    # The evidence and the lesion as marks on one of the episode's frames.
-    marks: Callable[[FrameRecord, StudyCase, ParsedSubmission, StudyTarget | None], list[Mark]]
+    # Lesions and points as marks on one of the episode's frames.
+    marks: Callable[[FrameRecord, StudyCase, Sequence[Overlay]], list[Mark]]
     # The report's own pictures of the evidence and the lesion, which do not depend on what the agent looked at.
     pictures: Callable[[StudyCase, CaseImages, ParsedSubmission, StudyTarget | None], list[Picture]]
     baseline: Agent
@@ -114,16 +127,16 @@ class ImageKind:
         return self.target(item.case, item.reference.region, files) if item.reference.region else None
 
 
-def point_mark(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int]) -> Mark:
-    return Mark("answer", [_in_fractions(pixel, tile, frame)])
+def point_mark(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int], overlay: Overlay) -> Mark:
+    return Mark("answer", [_in_fractions(pixel, tile, frame)], overlay.style, overlay.label)
 
 
-def outline_marks(shape: BaseGeometry, tile: Tile[Any], frame: tuple[int, int]) -> list[Mark]:
+def outline_marks(shape: BaseGeometry, tile: Tile[Any], frame: tuple[int, int], overlay: Overlay) -> list[Mark]:
     """The report's marks for the longest outlines of a shape, which is given in the tile's pixels."""
     parts = [part for part in shapely.get_parts(shapely.simplify(shape, 0.75)) if isinstance(part, shapely.Polygon)]
     rings = sorted((ring for part in parts for ring in shapely.get_rings(part)), key=lambda ring: -ring.length)
-    longest = rings[:_MOST_RINGS]
-    return [Mark("reference", [_in_fractions(pixel, tile, frame) for pixel in ring.coords]) for ring in longest]
+    longest = ([_in_fractions(pixel, tile, frame) for pixel in ring.coords] for ring in rings[:_MOST_RINGS])
+    return [Mark("reference", ring, overlay.style, "" if n else overlay.label) for n, ring in enumerate(longest)]
 
 
 def _in_fractions(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int]) -> tuple[float, float]:

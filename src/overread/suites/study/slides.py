@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,11 +26,14 @@ from overread.imaging.outlines import Outline
 from overread.suites.study.answers import ParsedSubmission, submission_form
 from overread.suites.study.image_kind import (
     MILLIMETRES,
+    MOST_POINTS,
     ImageKind,
+    Overlay,
     Point,
     StudyTarget,
     Tolerances,
     baseline_answer,
+    evidence_overlays,
     outline_marks,
     point_mark,
 )
@@ -49,7 +52,7 @@ from overread.suites.study.viewer.screen import (
 from overread.suites.study.viewer.slides import LEAST_DOWNSAMPLE, FieldOfView, SlideViewer, annotate_field, draw_field
 from overread.suites.study.visibility import VISIBLE_PIXELS, Flags, Sight
 
-_PICTURE_PX, _MOST_POINTS = 512, 50
+_PICTURE_PX = 512
 # The baseline calls a patch a lesion if it is this many grey levels darker than the tissue's median.
 _LEAST_CONTRAST = 30
 _BLACK, _GLASS = 8, 220
@@ -223,19 +226,31 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
     return tuple(environment.call("point_to_pixels", **middle).data["point_px"])
 
 
-def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
-    return [mark for shown in _comparable_tiles(frame, case) for mark in _tile_marks(shown, reading, target)]
+def marks(frame: FrameRecord, case: StudyCase, overlays: Sequence[Overlay]) -> list[Mark]:
+    return [mark for shown in _comparable_tiles(frame, case) for mark in _tile_marks(shown, overlays)]
 
 
-def _tile_marks(shown: Tile[FieldOfView], reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
+def _tile_marks(shown: Tile[FieldOfView], overlays: Sequence[Overlay]) -> list[Mark]:
     field, found = shown.view, []
     size = (field.size, field.size)
-    if isinstance(target, SlideTarget):
-        inside = shapely.clip_by_rect(target.outline.shape, *field.box)
-        on_tile = shapely.transform(inside, lambda xy: (xy - (field.x, field.y)) / field.downsample)
-        found += outline_marks(on_tile, shown, size)
-    points = filter(field.holds, reading.points[:_MOST_POINTS])
-    return found + [point_mark(field.screen_of(point), shown, size) for point in points]
+    for overlay in overlays:
+        if isinstance(subject := overlay.subject, SlideTarget):
+            inside = shapely.clip_by_rect(subject.outline.shape, *field.box)
+            on_tile = shapely.transform(inside, lambda xy: (xy - (field.x, field.y)) / field.downsample)
+            found += outline_marks(on_tile, shown, size, overlay)
+        elif isinstance(subject, tuple) and field.holds(point := PointPx(*subject)):
+            found.append(point_mark(field.screen_of(point), shown, size, overlay))
+    return found
+
+
+def field_picture(
+    case: StudyCase, images: CaseImages, field: FieldOfView, caption: str, overlays: Sequence[Overlay]
+) -> Picture:
+    def load() -> Image.Image:
+        with images.slide_opener(case.evidence_series)() as slide:
+            return draw_field(slide, field)
+
+    return Picture(f"{images.key(case.evidence_series)} {field}", load, caption, _tile_marks(Tile("", field), overlays))
 
 
 def _pictures(
@@ -244,19 +259,11 @@ def _pictures(
     """The overview, and a closer view where the lesion is too small to judge on it."""
     fields = {"Overview": FieldOfView.overview(case.main_series, _PICTURE_PX)}
     if target and 16 * target.width() < fields["Overview"].span:
-        hits = [point for point in reading.points[:_MOST_POINTS] if target.contains([point])[0]]
+        hits = [point for point in reading.points[:MOST_POINTS] if target.contains([point])[0]]
         downsample = max(4 * target.width() / _PICTURE_PX, LEAST_DOWNSAMPLE)
         fields["The lesion"] = FieldOfView.around(hits[0] if hits else target.inner_point(), downsample, _PICTURE_PX)
-
-    def load(field: FieldOfView) -> Image.Image:
-        with images.slide_opener(case.evidence_series)() as slide:
-            return draw_field(slide, field)
-
-    pictures = []
-    for caption, field in fields.items():
-        drawn = _tile_marks(Tile("", field), reading, target)
-        pictures.append(Picture(f"{images.key(case.evidence_series)} {field}", partial(load, field), caption, drawn))
-    return pictures
+    overlays = evidence_overlays(reading, target)
+    return [field_picture(case, images, field, caption, overlays) for caption, field in fields.items()]
 
 
 def _darkest_spot(environment: Environment) -> None:

@@ -37,14 +37,16 @@ from overread.imaging.operations.bundle import read_bundle
 from overread.imaging.overlay import draw_cue
 from overread.imaging.slicer import require_slicer
 from overread.suites.study.alterations import AlteredCases
-from overread.suites.study.answers import findings_form, read_submission, yes_no_form
+from overread.suites.study.answers import findings_form, read_episode, read_submission, yes_no_form
 from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.export import files_for
 from overread.suites.study.findings.entries import POINT_KEYS
+from overread.suites.study.findings.panel import findings_panel
+from overread.suites.study.findings.review import review_of
 from overread.suites.study.findings.scoring import findings_note, score_findings
-from overread.suites.study.image_kind import ImageKind
+from overread.suites.study.image_kind import ImageKind, evidence_overlays
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
@@ -201,17 +203,18 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         return AnswerTable(("evidence", "point_ras_mm", "key_slices_mm", "points_px", *named), check)
 
     def panel(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> Panel:
-        settings = self._settings.of(item.case)
-        reading, target = read_submission(episode.submission, settings), None
+        case, kind, settings = item.case, self._image_kind, self._settings.of(item.case)
+        reading, target, images = read_episode(episode, settings), None, self._altered.images(case, files)
         with suppress(InputError):  # The score already says that the mask cannot be read.
-            target = self._image_kind.target_of(item, files)
-        questions = (f"{question.text} ({', '.join(question.options)})" for question in settings.questions)
-        pictures = self._image_kind.pictures(item.case, self._altered.images(item.case, files), reading, target)
-        return Panel(
-            "\n".join(questions),
-            [self._altered.captioned(picture) for picture in pictures],
-            lambda frame: self._image_kind.marks(frame, item.case, reading, target),
-        )
+            target = kind.target_of(item, files)
+        lines = [f"{column}: {text}" for column, text in case.shown.items()]
+        lines += [f"{question.text} ({', '.join(question.options)})" for question in settings.questions]
+        if settings.findings:
+            panel = findings_panel("\n".join(lines), item, images, kind, review_of(reading, item, target, settings))
+        else:
+            overlays, pictures = evidence_overlays(reading, target), kind.pictures(case, images, reading, target)
+            panel = Panel("\n".join(lines), pictures, lambda frame: kind.marks(frame, case, overlays))
+        return replace(panel, pictures=[self._altered.captioned(picture) for picture in panel.pictures])
 
     def start(self, services: Services) -> None:
         check_options(self._settings, self.options)

@@ -25,10 +25,12 @@ from overread.suites.study.answers import ParsedSubmission, submission_form
 from overread.suites.study.image_kind import (
     MILLIMETRES,
     ImageKind,
+    Overlay,
     Point,
     StudyTarget,
     Tolerances,
     baseline_answer,
+    evidence_overlays,
     outline_marks,
     point_mark,
 )
@@ -224,19 +226,21 @@ def _reveal(
         show_tissue(environment, case, images, options)
 
 
-def marks(frame: FrameRecord, case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None) -> list[Mark]:
-    size = frame.drawn_size
-    return [mark for tile in _comparable_tiles(frame, case) for mark in _tile_marks(tile, size, case, reading, target)]
+def marks(frame: FrameRecord, case: StudyCase, overlays: Sequence[Overlay]) -> list[Mark]:
+    tiles = _comparable_tiles(frame, case)
+    return [mark for tile in tiles for mark in slice_marks(tile, frame.drawn_size, case, overlays)]
 
 
-def _tile_marks(
-    tile: Tile[SliceView], size: tuple[int, int], case: StudyCase, reading: ParsedSubmission, target: StudyTarget | None
+def slice_marks(
+    tile: Tile[SliceView], size: tuple[int, int], case: StudyCase, overlays: Sequence[Overlay]
 ) -> list[Mark]:
     found = []
-    if isinstance(target, VolumeTarget) and (inside := section(target.mask, tile.view)).any():
-        found += outline_marks(MultiPolygon(trace(inside, 0, 0)), tile, size)
-    if reading.point and _shows_point(tile, case, reading.point):
-        found.append(point_mark(tile.view.screen_of(reading.point).tolist(), tile, size))
+    for overlay in overlays:
+        if isinstance(subject := overlay.subject, VolumeTarget):
+            if (inside := section(subject.mask, tile.view)).any():
+                found += outline_marks(MultiPolygon(trace(inside, 0, 0)), tile, size, overlay)
+        elif isinstance(subject, tuple) and _shows_point(tile, case, PointRAS(*subject)):
+            found.append(point_mark(tile.view.screen_of(subject).tolist(), tile, size, overlay))
     return found
 
 
@@ -254,7 +258,7 @@ def _pictures(
     found = []
     for caption, point in (places or {"The middle slice": tuple((low + high) / 2)}).items():
         view = view_of(grid, "axial", point, size=_PICTURE_PX)
-        drawn = _tile_marks(Tile(name, view), (_PICTURE_PX, _PICTURE_PX), case, reading, target)
+        drawn = slice_marks(Tile(name, view), (_PICTURE_PX, _PICTURE_PX), case, evidence_overlays(reading, target))
         key = f"{images.key(name)} {name} {view}"
         found.append(Picture(key, partial(display.tile, name, view), caption, drawn))
     return found

@@ -24,7 +24,12 @@ def _froc(keys: Sequence[Key]) -> Callable[[Totals], float]:
 
 
 FINDINGS_METRICS = (
-    Metric("lesion_recall", "Lesion recall", "Lesions with a mark inside, over all lesions; n counts their cases."),
+    Metric(
+        "lesion_recall",
+        "Lesion recall",
+        "Lesions with a mark inside, over all lesions; n counts their cases.",
+        also_per_case=True,
+    ),
     Metric(
         "false_marks",
         "False marks",
@@ -45,11 +50,17 @@ FINDINGS_METRICS = (
         "Diameter error",
         "Mean over all lesions. One that is missed or has no size costs its whole diameter, and none costs more.",
         unit="mm",
+        also_per_case=True,
         higher_is_better=False,
         best=0.0,
     ),
     Metric("complete_read", "Complete read", "The right answer, every lesion, and no false mark."),
-    Metric("grounded_recall", "Grounded recall", "Lesions that were marked, and visible in a frame before the answer."),
+    Metric(
+        "grounded_recall",
+        "Grounded recall",
+        "Lesions that were marked, and visible in a frame before the answer.",
+        also_per_case=True,
+    ),
 )
 
 
