@@ -1,7 +1,7 @@
 """Recognising a miss that came from giving a screen position in pixels for thousandths, or the other way round."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
@@ -23,14 +23,22 @@ def unit_mixup(episode: Episode, point: Point, target: StudyTarget, options: Stu
 
     Otherwise the text is empty, as it always is in version 1 of the viewer.
     """
-    if options.viewer_version == 1:
-        return ""
-    other = _other_unit(options)
-    for given, frame in _pointings(episode):
+    return unit_mixups(episode, target, options)(point, target)
+
+
+def unit_mixups(episode: Episode, target: StudyTarget, options: StudyOptions) -> Callable[[Point, StudyTarget], str]:
+    """`unit_mixup` as a function of a point and of the target or one of its parts. The calls are read only once."""
+    other, pairs = _other_unit(options), []
+    for given, frame in _pointings(episode) if options.viewer_version > 1 else ():
         taken, meant = (_point_at(given, frame, unit, target) for unit in (options.positions, other))
-        if taken and meant and math.dist(taken, point) < _ROUNDED and target.contains([meant])[0]:
-            return f"with the tool's x and y as {other}, as --positions {other} does"
-    return ""
+        if taken and meant:
+            pairs.append((taken, meant))
+
+    def mixup(point: Point, lesions: StudyTarget) -> str:
+        hits = any(math.dist(taken, point) < _ROUNDED and lesions.contains([meant])[0] for taken, meant in pairs)
+        return f"with the tool's x and y as {other}, as --positions {other} does" if hits else ""
+
+    return mixup
 
 
 def mixup_notes(scores: Sequence[Score], options: StudyOptions) -> list[str]:

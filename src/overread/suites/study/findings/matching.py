@@ -14,8 +14,6 @@ from overread.suites.study.types import StoredLesion
 Outcome = Literal["hit", "repeat", "too_small", "false", "beyond_cap"]
 """What became of a finding. A mark in no lesion is "false" wherever it ranks, so "beyond_cap" lies in a lesion."""
 
-_FAR = 1e12  # No image reaches this far, and larger numbers could overflow on their way to a voxel.
-
 
 @dataclass(frozen=True)
 class Matching:
@@ -86,7 +84,7 @@ def _lesions_at(
 ) -> list[int | None]:
     numbers = np.full(len(findings), -1)
     if target and findings:
-        points = np.clip([finding.point for finding in findings], -_FAR, _FAR)
+        points = np.array([finding.point for finding in findings], dtype=np.float64)
         left = np.flatnonzero(target.contains(points))
         for number, part in enumerate(parts):
             if not left.size:

@@ -1,15 +1,16 @@
 """Naming the kind of miss for each lesion that was not hit."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from overread.core.episode import Episode
-from overread.core.frame import FrameRecord
 from overread.imaging.geometry import PointPx, PointRAS
 from overread.suites.study.answers import ParsedSubmission
 from overread.suites.study.findings.matching import Matching
 from overread.suites.study.image_kind import Point, StudyTarget
+from overread.suites.study.options import StudyOptions
 from overread.suites.study.scoring import Viewing, near_miss, why_not_marked
+from overread.suites.study.unit_mixup import unit_mixups
 from overread.suites.study.viewer.images import CaseImages
 
 Miss = tuple[str, str]
@@ -25,8 +26,8 @@ def lesion_misses(
     matching: Matching,
     target: StudyTarget | None,
     viewing: Viewing,
-    visible: Collection[int],
     images: CaseImages,
+    options: StudyOptions,
 ) -> dict[int, Miss]:
     """The kind of miss of each lesion that counts and was not hit, by the first rule that applies."""
     if target is None or not matching.missed:
@@ -34,12 +35,18 @@ def lesion_misses(
     # A mark in another lesion was meant for that one, and marks beyond the cap would be near everything.
     stray = [matching.findings[n].point for n in matching.allowed if matching.outcomes[n] == "false"]
     late = {n for n, outcome in zip(matching.lesion_of, matching.outcomes, strict=True) if outcome == "beyond_cap"}
-    mixed_up = _mixed_up(stray, matching, target, viewing.frames)
+    visible = viewing.visible({n: matching.parts[n] for n in matching.missed})
+    in_other_unit = unit_mixups(episode, target, options)
+
+    def mixup(point: Point, lesions: StudyTarget) -> str:
+        return in_other_unit(point, lesions) or lesions.coordinate_mixup(_as_evidence(point), viewing.frames)
+
+    mixed_up = _mixed_up(stray, matching, target, mixup)
 
     def miss(n: int) -> Miss:
         lesion = matching.parts[n]
         if n in late:
-            return "too_many_marks", "its mark ranks beyond the cap"
+            return "too_many_marks", "the only marks there rank beyond the cap"
         if reading.unread and not reading.findings:
             return "unreadable_evidence", "no finding could be read"
         if n in mixed_up:
@@ -61,7 +68,7 @@ def _near_miss(stray: Sequence[Point], lesion: StudyTarget, images: CaseImages) 
 
 
 def _mixed_up(
-    stray: Sequence[Point], matching: Matching, target: StudyTarget, frames: Sequence[FrameRecord]
+    stray: Sequence[Point], matching: Matching, target: StudyTarget, mixup: Callable[[Point, StudyTarget], str]
 ) -> dict[int, str]:
     """The lesions that the marks would hit in other coordinates, each with the name of those coordinates.
 
@@ -69,15 +76,14 @@ def _mixed_up(
     they are, and must find several lesions unless it puts every mark in one.
     """
     by_reading = defaultdict(list)
-    for evidence in map(_as_evidence, stray):
-        if how := target.coordinate_mixup(evidence, frames):
-            by_reading[how].append(evidence)
+    for point in stray:
+        if how := mixup(point, target):
+            by_reading[how].append(point)
     how = max(sorted(by_reading), key=lambda name: len(by_reading[name]), default="")
     hitting, marks = by_reading[how], len(matching.allowed)
     if len(hitting) < _MIXUP_SHARE * marks or len(hitting) <= _MIXUP_GAIN * (marks - len(stray)):
         return {}
     lesions = {
-        next((n for n, part in enumerate(matching.parts) if part.coordinate_mixup(evidence, frames) == how), -1)
-        for evidence in hitting
+        next((n for n, part in enumerate(matching.parts) if mixup(point, part) == how), -1) for point in hitting
     } - {-1}
     return dict.fromkeys(lesions, how) if len(lesions) > 1 or len(hitting) == marks else {}

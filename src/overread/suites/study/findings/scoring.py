@@ -60,10 +60,10 @@ def score_findings(
         unscored["grounded_recall"] = NOT_OBSERVED
     elif viewing.lacks_pixels and len(grounded) < len(matching.found):
         unscored["grounded_recall"], grounded = NO_FRAMES, set()
-    visible = viewing.visible({n: matching.parts[n] for n in matching.missed}) if target else set()
-    misses = lesion_misses(episode, reading, matching, target, viewing, visible, images)
+    misses = lesion_misses(episode, reading, matching, target, viewing, images, options)
     fault = _fault(reading, matching, misses, right=right, negative=settings.is_negative(reference.answers))
     values |= mark_values(matching) | {"complete_read": float(fault is None)}
+    wrong_label = bool(reading.answers) and not right
     checks = list(_checks(reading, matching, misses, right=right))
     if matching.counted:
         values["grounded_recall"] = over_lesions(len(grounded), len(matching.counted))
@@ -77,7 +77,7 @@ def score_findings(
             "unscored": unscored,
             "failure": reading.failure or fault,
             "checks": tuple(checks),
-            "counts": case_counts(matching, misses, len(reading.unread), settings, right=right),
+            "counts": case_counts(matching, misses, len(reading.unread), settings, wrong_label=wrong_label),
         }
     )
 

@@ -23,7 +23,6 @@ _Row = tuple[str | int | float | None, ...]
 _EDGES_MM = {"volumes": (5, 10, 20), "slides": (0.2, 2, 5, 10, 20)}
 _NO_SCALE, _ALL = "no scale", "all"
 _MOST_POINTS = 100
-_LARGEST_MM = 1e9  # Keeps the sum of absurd sizes finite.
 _OTHER_MARKS = {
     "false": "false mark",
     "repeat": "second mark in a lesion",
@@ -39,7 +38,7 @@ def _bins(settings: StudySettings) -> list[str]:
 
 
 def case_counts(
-    matching: Matching, misses: Mapping[int, Miss], unread: int, settings: StudySettings, *, right: bool
+    matching: Matching, misses: Mapping[int, Miss], unread: int, settings: StudySettings, *, wrong_label: bool
 ) -> Tally:
     """What one case adds to the tables."""
     counts: defaultdict[Key, float] = defaultdict(float)
@@ -50,7 +49,7 @@ def case_counts(
         counts["lesions", size] += 1
         counts["marked", size] += n in found
         if n in found and true is not None and (said := found[n].diameter_mm) is not None:
-            error = min(said, _LARGEST_MM) - true
+            error = said - true
             counts["measured", size] += 1
             counts["error", size] += abs(error)
             counts["bias", size] += error
@@ -59,7 +58,7 @@ def case_counts(
     for outcome, count in Counter(matching.outcomes).items():
         counts["finding", outcome] += count
     counts["finding", "unread"] = unread
-    counts["case", "too many marks"], counts["case", "wrong label"] = matching.over_cap, not right
+    counts["case", "too many marks"], counts["case", "wrong label"] = matching.over_cap, wrong_label
     return [(key, float(count)) for key, count in sorted(counts.items()) if count]
 
 
