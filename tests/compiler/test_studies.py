@@ -209,3 +209,22 @@ def test_a_modality_that_the_viewer_states_is_not_asked(tmp_path, rows):
     assert "gives the answer away" in left_out(bench)["modality_identification/s0"]
     untold = [{key.replace("CT", "scan"): cell for key, cell in row.items()} for row in rows]
     assert len(references_of(build(annotations_of(tmp_path, untold), tmp_path / "untold", [asked]))) == 6
+
+
+def test_findings_are_offered_where_there_are_masks_and_change_no_plan(tmp_path, rows):
+    planned = overread.plan(write_manifest(tmp_path, rows), goal="Do not find all lesions", out=tmp_path / "spec.yaml")
+    assert "findings" not in [task.id for task in planned.tasks]
+    assert "--ask findings" in str(planned)
+
+
+@pytest.mark.parametrize("asked", [{"goal": "Find all the liver metastases"}, {"goal": "Read CT", "ask": "findings"}])
+def test_a_findings_task_builds_a_findings_benchmark(tmp_path, rows, asked):
+    rows[3]["mask"] = write_nifti(tmp_path / "masks/s3.nii.gz", lesions()).relative_to(tmp_path)
+    bench = tmp_path / "bench"
+    made = overread.compile_benchmark(write_manifest(tmp_path, rows), out=bench, min_diameter_mm=10, **asked)
+    assert [(task.id, task.response) for task in made.plan.tasks] == [("findings", "findings")]
+    references = sorted(references_of(bench).items())
+    counted = [[lesion.get("counts", True) for lesion in each.get("lesions", ())] for _, each in references]
+    assert counted == [[True], [True], [False], []]
+    assert [each["answers"]["choice"] for _, each in references] == ["lesion present"] * 3 + ["no lesion"]
+    assert "min_diameter_mm: 10" in (bench / "benchmark.yaml").read_text()

@@ -14,10 +14,11 @@ from overread.api.arguments import PathLike, as_path, model_settings, optional_p
 from overread.api.builds import Built, build, lock
 from overread.compiler import agents, sources
 from overread.compiler.knowledge.guidelines import Guidelines, cite
-from overread.compiler.planning import planner
+from overread.compiler.planning import findings, planner
 from overread.compiler.planning.design import Proposal
 from overread.compiler.sources.annotations import Annotations
 from overread.compiler.specification import (
+    FindingsProtocol,
     Query,
     Rejection,
     Sampling,
@@ -36,6 +37,8 @@ from overread.core.model import ModelSettings, Pace
 from overread.core.options import Flag, read_options
 from overread.core.records import Record
 from overread.core.writer import require_room
+from overread.datasets.importer import AskFor, MinDiameter
+from overread.datasets.study_lesions import least_diameter
 from overread.errors import InputError, Unavailable, some
 from overread.runner.concurrency import run_to_end
 from overread.text import fold_name
@@ -69,6 +72,8 @@ class PlanOptions(Record):
     tasks: Annotated[dict[str, TaskType], Flag("--task", metavar="COLUMN=TYPE")] = Field(
         default={}, description="The type of task to make of a column."
     )
+    ask: AskFor = None
+    min_diameter_mm: MinDiameter = None
     reference: Annotated[Path | None, Flag(metavar="FILE")] = Field(
         default=None, description="A list of tasks to compare the plan with, for Task-Space F1."
     )
@@ -171,9 +176,17 @@ def plan(
         spec = run_to_end(_with_model(spec, annotations, settings, guidelines, asked), threads=1)
     elif guidelines:
         spec = cite(spec, guidelines)
+    by_goal = "findings" if not asked.tasks and findings.wants_findings(goal, annotations) else None
+    if (least_mm := least_diameter(asked.ask or by_goal, asked.min_diameter_mm)) is not None:
+        spec = findings.with_findings_alone(spec, annotations, FindingsProtocol(min_diameter_mm=least_mm))
     sampling = Sampling(**asked.model_dump(include={"items", "seed"}, exclude_none=True))
     spec = spec.model_copy(update={"sampling": sampling, "restricted": restricted})
-    notes = (*annotations.notes, *_cautions(spec), *_keep_earlier(spec, path))
+    notes = (
+        *annotations.notes,
+        *_cautions(spec),
+        *findings.findings_notes(spec, annotations),
+        *_keep_earlier(spec, path),
+    )
     write_specification(spec, path)
     return _planned(spec, str(out), notes, task_space(spec, reference) if reference else None)
 
@@ -288,7 +301,7 @@ def _planned(spec: Specification, path: str, notes: tuple[str, ...], space: Task
         PlannedTask(
             id=task.id,
             type=task.type,
-            response=task.protocol.response,
+            response="findings" if task.protocol.findings else task.protocol.response,
             options=task.items.options,
             **task.evidence.model_dump(include={"answer_field", "supporting_fields", "eligible"}),
         )

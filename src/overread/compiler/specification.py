@@ -130,9 +130,16 @@ class TaskEvidence(Record):
     eligible: int = Field(default=0, description="How many items the data allowed when this was planned.")
 
 
+class FindingsProtocol(Record):
+    min_diameter_mm: float = Field(ge=0, allow_inf_nan=False, description="Smaller lesions do not count.")
+
+
 class Protocol(Record):
     response: Response
     metrics: tuple[str, ...] = Field(description="They follow from the response.")
+    findings: FindingsProtocol | None = Field(
+        default=None, description="If given, a study is asked for every lesion, and scored by the metrics of findings."
+    )
 
 
 class Items(Record):

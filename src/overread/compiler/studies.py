@@ -19,6 +19,7 @@ from overread.compiler.specification import Specification, Task
 from overread.core.benchmark import Description, Provenance
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
+from overread.datasets.study_lesions import ABSENT, PRESENT, labelled_by_mask, with_lesions
 from overread.datasets.study_manifest import ANNOTATION
 from overread.errors import InputError
 from overread.suites.study.types import StudyQuestion, StudySettings
@@ -182,12 +183,16 @@ def add_studies(
         raise InputError(f"the specification yields no study case{example}", file=spec.sources.table, fix=fix)
     if barred:
         log.warning("%d cases failed a check and are left out; private/eligibility.csv says why.", len(barred))
+    rules = None
     for pool in pools:
         cases = [_case(spec, pool, name, negative[pool.task.id], files) for name in sorted(drawn[pool.task.id])]
+        if asked := pool.task.protocol.findings:
+            labelled = [labelled_by_mask(case, _KEY) for case in cases]
+            cases, rules = with_lesions(labelled, writer, asked.min_diameter_mm)
         files.studies.write(pool.task.id, cases)
         if pool.task.protocol.response != "box" and len({case.study.answers[_KEY] for case in cases}) == 1:
             log.warning('Every case of the task "%s" has the same answer.', pool.task.id)
-    settings = StudySettings(kind=files.kind).as_json()
+    settings = StudySettings(kind=files.kind, findings=rules).as_json()
     return Description(name=spec.name, suite="study", settings=settings, provenance=Provenance(importer="compiler"))
 
 
@@ -210,17 +215,22 @@ def _pool(task: Task, annotations: Annotations, writer: BenchmarkWriter) -> Cand
         elif isinstance(found, Skipped):
             writer.leave_out(source_id, found.reason)
         else:
-            candidates[source_id] = replace(found, answer=_LOCATED) if task.protocol.response == "box" else found
+            is_point = task.protocol.response == "box"
+            candidates[source_id] = replace(found, answer=_options(task)[0]) if is_point else found
     return CandidatePool(task, candidates, Counter())
 
 
 def _options(task: Task) -> tuple[str, ...]:
+    if task.protocol.findings:
+        return PRESENT, ABSENT
     return {"box": (_LOCATED,), "yes_no": ("yes", "no")}.get(task.protocol.response, task.items.options)
 
 
 def _negative(pool: CandidatePool, files: _StudyFiles) -> tuple[str, ...]:
     """The options that mean no lesion. Every eligible study counts, so that any draw means the same by them."""
     task = pool.task
+    if task.protocol.findings:
+        return (ABSENT,)
     words = set(negative_labels())
     if task.type in ("finding_presence", "diagnosis") or task.evidence.answer_field in files.masks:
         words |= {"no", "absent"}
@@ -244,7 +254,9 @@ def _unusable(
         opened = files.read(task, candidate.unit)
         if isinstance(opened, str):
             yield source_id, opened
-        elif opened.study.mask and not opened.region and candidate.answer not in negative:
+        elif (
+            opened.study.mask and not opened.region and candidate.answer not in negative and not task.protocol.findings
+        ):
             yield source_id, "its mask outlines nothing"
         elif candidate.answer not in _options(task):
             yield source_id, "its answer is none of the options"
@@ -278,7 +290,7 @@ def _case(
     opened = files.read(task, candidate.unit)
     assert isinstance(opened, OpenedStudy)
     text = min(task.items.templates, key=lambda template: rank(spec.sampling.seed, source_id, template))
-    question = StudyQuestion(key=_KEY, text=text, options=_options(task), counts=task.protocol.response != "box")
+    question = StudyQuestion(key=_KEY, text=text, options=_options(task), counts=_options(task) != (_LOCATED,))
     rejected = {rejection.field for rejection in spec.rejected}
     cells = {
         name: candidate.unit.values(name)

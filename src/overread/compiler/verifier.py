@@ -67,7 +67,9 @@ class Verifier:
         for other in others:
             theirs = other.evidence.answer_field
             named = f'the task {other.id} (from "{theirs}")'
-            if other.id == task.id:
+            if task.protocol.findings:
+                yield "wrong_scope", f"It asks for findings, so the benchmark cannot hold {named} too."
+            elif other.id == task.id:
                 yield "duplicate", f"Two tasks have the id {task.id}."
             elif theirs == task.evidence.answer_field and (task.protocol.response != "box" or task.type == other.type):
                 yield "duplicate", f"It has the same answer field as {named}."
@@ -187,6 +189,9 @@ def _check_form(task: Task, annotations: Annotations) -> _Violations:
         yield "duplicate", "Two of its options are the same."
     if len(options) > len(ascii_uppercase):
         yield "wrong_kind", f"It has {len(options)} options, and there are {len(ascii_uppercase)} letters."
+    of_study_masks = task.type == "detection" and field.kind == "mask" and annotations.layout.medium != "picture"
+    if task.protocol.findings and not of_study_masks:
+        yield "wrong_kind", "Only a detection task on the masks of volumes or slides can ask for findings."
     if evidence.region_field and response == "box":
         yield "leaking", "Its region would tell the model the box that it is asked for."
 

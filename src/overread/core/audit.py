@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -41,6 +41,7 @@ class Exposure:
     options: Sequence[str] = ()
     answer: str = ""  # The reference in words, where it has that form.
     categorical: bool = False  # Whether the answer is one of a few classes.
+    context: Mapping[str, str] = field(default_factory=dict)  # What else the agent is told of the case, by column.
 
 
 _MOST_DETAILS = 8

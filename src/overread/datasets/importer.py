@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -30,6 +30,12 @@ CopyFiles = Annotated[bool, Flag("--copy"), Field(description="Copy large images
 StripHeaders = Annotated[bool, Field(description="Store the volumes without their headers.")]
 RoiPattern = Annotated[
     str | None, Flag(metavar="PATTERN"), Field(description="The mask's structures that count, as in 'GTV*' or '1,4'.")
+]
+AskFor = Annotated[Literal["findings"] | None, Field(description="Ask for every lesion of a study, not for one point.")]
+MinDiameter = Annotated[
+    float | None,
+    Flag(metavar="MM"),
+    Field(ge=0, allow_inf_nan=False, description="With --ask findings, smaller lesions do not count. By default, 3."),
 ]
 
 

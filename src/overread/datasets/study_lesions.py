@@ -18,13 +18,29 @@ from overread.suites.study.types import FindingsRules, StoredLesion
 
 log = logging.getLogger(__name__)
 
-MIN_DIAMETER_MM = 3.0
+# The options of a case that has no label but what its mask shows.
+PRESENT, ABSENT = "lesion present", "no lesion"
+_MIN_DIAMETER_MM = 3.0
 # The cap is a multiple of this, with room to spare, so that it does not tell how many lesions a case has.
 _MARKS_STEP, _MARKS_PER_LESION = 50, 1.25
 
 
+def least_diameter(ask: str | None, min_diameter_mm: float | None) -> float | None:
+    """The size from which lesions count under `--ask` and `--min-diameter-mm`. None if no findings are asked for."""
+    if ask:
+        return _MIN_DIAMETER_MM if min_diameter_mm is None else min_diameter_mm
+    if min_diameter_mm is not None:
+        raise InputError("--min-diameter-mm applies only to findings", fix="Add --ask findings, or leave it out.")
+    return None
+
+
+def labelled_by_mask(case: OpenedStudy, key: str) -> OpenedStudy:
+    """The case with the answer to the question `key` that its mask gives. A lesion of any size is present."""
+    return replace(case, study=replace(case.study, answers={key: PRESENT if case.region else ABSENT}))
+
+
 def with_lesions(
-    cases: Sequence[OpenedStudy], writer: BenchmarkWriter, min_diameter_mm: float = MIN_DIAMETER_MM
+    cases: Sequence[OpenedStudy], writer: BenchmarkWriter, min_diameter_mm: float
 ) -> tuple[list[OpenedStudy], FindingsRules]:
     """The cases with their lesions measured, and the rules under which they are asked for."""
     if not any(case.region for case in cases):
@@ -78,7 +94,7 @@ def _report(cases: Sequence[OpenedStudy], rules: FindingsRules) -> None:
     if 2 * counted < len(lesions):
         log.warning(
             "%s of the %d lesions reach %g mm%s. They measure %.3g to %.3g mm, with a median of %.3g. To count more, "
-            "import again with a lower --min-diameter-mm; 0 counts them all.",
+            "make the benchmark again with a lower --min-diameter-mm; 0 counts them all.",
             f"Only {counted}" if counted else "None",
             *(len(lesions), least, "" if counted else ", so there is nothing to find and no recall to score"),
             *(min(sizes), max(sizes), np.median(sizes)),

@@ -5,16 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.options import Flag
-from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.importer import (
+    AskFor,
     Importer,
+    MinDiameter,
     RoiPattern,
     StripHeaders,
     TableOptions,
@@ -23,12 +24,13 @@ from overread.datasets.importer import (
 )
 from overread.datasets.odd_rows import MissingImage, OddRows
 from overread.datasets.studies import OpenedStudy, Study, StudyError, StudyWriter, negative_labels
-from overread.datasets.study_lesions import MIN_DIAMETER_MM, with_lesions
+from overread.datasets.study_lesions import ABSENT, PRESENT, labelled_by_mask, least_diameter, with_lesions
+from overread.datasets.study_questions import QUESTION_KEY, CaseQuestions, settle_question_columns, shown_columns
 from overread.errors import InputError
 from overread.sources import Columns, Spellings
 from overread.sources.files import find_file, find_scan, is_from_elsewhere
 from overread.sources.ids import names_nothing
-from overread.suites.study.types import StudyQuestion, StudySettings
+from overread.suites.study.types import StudySettings
 from overread.tables import Row, open_table
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,9 @@ ANNOTATION = re.compile(
     r"mask|seg|contour|annotation|outline|label|truth|rtstruct|(^|[\W_])(gt|[gcp]tv|[rv]oi)($|[\W_\d])|^(lesion|tumou?r)s?$",
     re.I,
 )
-_QUESTION = "diagnosis"
+# What these roles hold is told to the agent, so no other header gives them.
+_TOLD = {"question": ["question"], "options": ["options"]}
+_NAME_LABEL = "--column label=NAME names one."
 
 
 class StudyManifestOptions(TableOptions):
@@ -57,18 +61,20 @@ class StudyManifestOptions(TableOptions):
     private: Annotated[tuple[str, ...], Flag(metavar="NAME")] = Field(
         default=(), description="A column of paths to hide."
     )
-    ask: Literal["findings"] | None = Field(default=None, description="Ask for every lesion, and not for one point.")
-    min_diameter_mm: Annotated[float | None, Flag(metavar="MM")] = Field(
-        default=None, ge=0, allow_inf_nan=False, description="Smaller lesions do not count as findings (default 3)."
+    ask: AskFor = None
+    min_diameter_mm: MinDiameter = None
+    show: Annotated[tuple[str, ...], Flag(metavar="COLUMN")] = Field(
+        default=(), description="A column that the agent is told, such as the indication."
     )
 
 
 def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) -> Description:
-    if options.min_diameter_mm is not None and not options.ask:
-        raise InputError("--min-diameter-mm applies only to findings", fix="Add --ask findings, or leave it out.")
+    least_mm = least_diameter(options.ask, options.min_diameter_mm)
     table = open_table(source, sheet=options.sheet, expect=("id", "label", *options.columns.values()))
-    columns = Columns(table, _ROLES, options.columns)
-    id_column, label_column = columns.require("id"), columns.require("label")
+    columns = Columns(table, (*_ROLES, *_TOLD), options.columns, headers=_TOLD)
+    settle_question_columns(columns, options.columns, options.private)
+    id_column, by_mask = columns.require("id"), bool(options.ask and columns["mask"] and not columns["label"])
+    label_column = None if by_mask else columns.require("label")
     split = {columns.require("split"): options.split} if options.split else {}
     rows = [row for _, row in chosen_rows(table, options.where | split)]
     if not rows:
@@ -78,9 +84,11 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     columns.report(grouped_by="study", also={"series": series})
     for name in {word.casefold() for word in options.aligned} - {"all", *(column.casefold() for column in series)}:
         raise InputError(f'--aligned names "{name}", which is no series', fix=f"Choose from: all, {', '.join(series)}.")
-    # Options come from every row, so that a subset is asked the same question as the whole.
+    shown = shown_columns(columns, options.show, series, options.private)
     spelled = Spellings()
-    labels = {row: spelled(row.text(label_column)) for row in table.rows}
+    labels = {row: PRESENT if by_mask else spelled(row.text(label_column)) for row in table.rows}
+    stated = options.options or ((PRESENT, ABSENT) if by_mask else ())
+    questions = CaseQuestions(columns, labels, options.question, stated)
     cases = StudyWriter(writer, copy=options.copy_files, strip=options.strip, aligned=options.aligned)
     odd, row_of = OddRows(writer, source, len(rows), skip=options.skip_missing), dict[str, Row]()
     for row in rows:
@@ -88,6 +96,7 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
             study = _study(row, columns, series, labels[row], base, options.roi)
             if (first := row_of.setdefault(study.source_id, row)) is not row:
                 raise row.error(f"repeats the id of {first.place}", column=id_column, fix="Give each case its own id.")
+            questions.read(row)
             absent = [name for name in study.series if not _is_there(row, name, base)]
             if absent and options.skip_missing:
                 raise MissingImage.of(row.error("does not exist", column=absent[0]))
@@ -99,21 +108,25 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
                 placed = error.at(source, f'{row.place}, column "{column}"')
                 raise MissingImage.of(placed) if absent else placed from error
     odd.settle()
-    offered = _options(sorted(set(labels.values()) - {""}, key=str.casefold), options.options)
+    added = cases.added
+    if by_mask:
+        log.info('No column is the label, so each mask gives it: "%s" or "%s". %s', PRESENT, ABSENT, _NAME_LABEL)
+        added = [labelled_by_mask(case, QUESTION_KEY) for case in added]
+        labels |= {row_of[case.study.source_id]: case.study.answers[QUESTION_KEY] for case in added}
+    shared = questions.shared()
     # Rows that were not imported count too, so that a subset means the same by its labels as the whole.
     empty = {case.study.source_id for case in cases.added if not case.region}
     masked = (row for row in table.rows if not names_nothing(row.text(columns["mask"])))
     outlined = {labels[row] for row in masked if row.text(id_column) not in empty}
-    negative = _negative_labels(offered, options.negative, outlined)
-    _check_masks(cases.added, negative, row_of)
-    added, rules = cases.added, None
-    if options.ask:
-        least = MIN_DIAMETER_MM if options.min_diameter_mm is None else options.min_diameter_mm
-        added, rules = with_lesions(added, writer, least)
-    cases.write(_QUESTION, added)
-    text = options.question or data_of(__package__, "words.toml")["studies"]["question"]
-    question = StudyQuestion(key=_QUESTION, text=text, options=offered)
-    settings = StudySettings(kind=cases.kind or "volumes", questions=(question,), negative=negative, findings=rules)
+    negative = _negative_labels(questions.all_options, options.negative, outlined)
+    _check_masks(added, negative, row_of)
+    rules = None
+    if least_mm is not None:
+        added, rules = with_lesions(added, writer, least_mm)
+    for task, members in questions.by_task(added, row_of, negative, shown).items():
+        cases.write(task, members)
+    negative = tuple(label for label in negative if label in questions.shared_options)
+    settings = StudySettings(kind=cases.kind or "volumes", questions=shared, negative=negative, findings=rules)
     provenance = Provenance(importer="studies", split=options.split)
     return Description(name=source.stem, suite="study", settings=settings.as_json(), provenance=provenance)
 
@@ -169,8 +182,11 @@ def _study(row: Row, columns: Columns, names: Sequence[str], label: str, base: P
         return _moved(row, column, base) or row.path(column, base)
 
     for role in ("id", "label"):
-        if not row.text(columns[role]):
+        if columns[role] and not row.text(columns[role]):
             raise row.error("is blank", column=columns[role], fix=f"Give the case's {role}, or delete the row.")
+    if not columns["label"] and not path_in(columns["mask"]):
+        fix = f"Give a case without lesions an empty mask, or add a column of labels. {_NAME_LABEL}"
+        raise row.error("is blank, and no label says whether there is a lesion", column=columns["mask"], fix=fix)
     series = {name: path for name in names if (path := path_in(name))}
     if not series:
         raise row.error(f"names no image in {', '.join(names)}")
@@ -186,24 +202,13 @@ def _study(row: Row, columns: Columns, names: Sequence[str], label: str, base: P
     return Study(
         source_id=row.text(columns["id"]),
         series=series,
-        answers={_QUESTION: label},
+        answers={QUESTION_KEY: label},
         mask=path_in(columns["mask"]),
         roi=row.text(columns["roi"]) or roi,
         mask_series=anchor,
         patient=columns.patient(row),
         subgroups=other_cells(row, [name for name in columns.others if name not in names]),
     )
-
-
-def _options(labels: Sequence[str], stated: Sequence[str]) -> tuple[str, ...]:
-    """The distinct labels, or the user's own list in the labels' spelling."""
-    spelling = {label.casefold(): label for label in labels}
-    offered = tuple(dict.fromkeys(spelling.get(option.casefold(), option) for option in stated or labels))
-    if missing := [label for label in labels if label not in offered]:
-        raise InputError(f"--options leaves out the labels {', '.join(missing)}")
-    if len(offered) == 1:
-        log.warning('Every case is "%s", so Task will be 1 for any agent. --options adds other answers.', offered[0])
-    return offered
 
 
 def _negative_labels(offered: Sequence[str], declared: Sequence[str], outlined: Set[str]) -> tuple[str, ...]:
@@ -221,7 +226,7 @@ def _check_masks(added: Sequence[OpenedStudy], negative: Sequence[str], rows: Ma
     """Refuse a mask that contradicts its label, and warn of cases that have none."""
     unmasked: Counter[str] = Counter()
     for case in added:
-        label, row = case.study.answers[_QUESTION], rows[case.study.source_id]
+        label, row = case.study.answers[QUESTION_KEY], rows[case.study.source_id]
         if case.region and label in negative:
             raise row.error(f'"{label}" is declared negative, but its mask outlines a lesion')
         if not case.region and label not in negative:

@@ -61,9 +61,18 @@ _KINDS = ("neutral", "doubt_after", "doubt_before", "absent_after", "absent_eith
 
 def read_findings(text: str) -> dict[str, State]:
     """The findings that `text` asserts or suspects. One that is denied, resolved or not mentioned is absent."""
+    return _states(text, {name: _pattern("findings", name) for name in _vocabulary()["findings"]})
+
+
+def asserted(text: str, word: str) -> bool:
+    """Whether `text` states the thing that a word in lower case names, and does not only deny or suspect it."""
+    return _states(text, {word: re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")}).get(word) == "present"
+
+
+def _states(text: str, patterns: Mapping[str, re.Pattern[str]]) -> dict[str, State]:
     found: dict[str, State] = {}
     for clause in _clauses(text):
-        mentions = [(n, at) for n in _vocabulary()["findings"] for at in _pattern("findings", n).finditer(clause)]
+        mentions = [(name, at) for name, pattern in patterns.items() for at in pattern.finditer(clause)]
         if not mentions:
             continue
         cues, restarts = _cues_in(clause), _restarts(clause)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from statistics import median
 from typing import Any, TypeVar
 
@@ -47,6 +48,17 @@ def wording_features(question: str, options: Sequence[str]) -> dict[str, Feature
         "the length of the question": len(words),
         "the options on offer": frozenset(options),
         "the order of the options": "\n".join(options),
+    }
+
+
+def text_features(column: str, text: str) -> dict[str, Feature]:
+    """What a cell that the agent is shown tells: as a whole, by its words and their pairs, and by its first number."""
+    words, name = words_of(text), f'the shown column "{column}"'
+    number = _NUMBER.search(re.sub(r"(?<=\d),(?=\d)", ".", text))
+    return {
+        name: fold_label(text),
+        f"the number in {name}": float(number[0]) if number else None,
+        f"words in {name}": frozenset([*words, *map(" ".join, pairwise(words))]),
     }
 
 

@@ -108,6 +108,9 @@ class Columns:
         """The columns that play no role."""
         return [name for name in self.table.columns if name not in self._found.values()]
 
+    def role_of(self, column: str) -> str | None:
+        return next((role for role, name in self._found.items() if name == column), None)
+
     def require(self, role: str) -> str:
         """The role's column. A table without one is refused."""
         if column := self[role] or next(iter(self._usual(role)), None):

@@ -3,7 +3,7 @@ import pytest
 
 from overread.imaging.geometry import Grid, PointRAS
 from overread.imaging.operations import OperationError
-from overread.imaging.operations.measurement import measure_lesions, project, uptake
+from overread.imaging.operations.measurement import longest_diameter_mm, measure_lesions, project, uptake
 from overread.imaging.operations.registration import dice
 from overread.imaging.operations.segmentation import grow, threshold
 from overread.imaging.slices import AXES, PLANES
@@ -25,6 +25,61 @@ def test_an_ellipsoids_volume_and_diameters_are_those_of_its_formula(grid):
     assert lesion.volume_ml == pytest.approx(4 / 3 * np.pi * 15.4 * 8.4 * 20 / 1000, rel=0.02)
     assert lesion.diameters.longest_mm == pytest.approx(30.8, abs=1)
     assert lesion.diameters.perpendicular_mm == pytest.approx(16.8, abs=1)
+
+
+@on_every_grid
+def test_the_longest_axial_diameter_of_a_turned_ellipsoid_is_that_of_its_formula(grid):
+    turn = np.array([[0.8, -0.6, 0], [0.6, 0.8, 0], [0, 0, 1]])
+    mask = mask_of(grid, lambda points: ellipsoid((15.4, 8.4, 20))(points @ turn)).tight()
+    assert longest_diameter_mm(mask, "axial") == pytest.approx(30.8, abs=1)
+
+
+def mask_at(voxels, affine):
+    inside = np.zeros((14, 14, 14), dtype=bool)
+    inside[tuple(np.array(voxels).T + 1)] = True
+    return Mask(inside, Grid(inside.shape, np.array(affine, dtype=float))).tight()
+
+
+AXIAL, CORONAL = np.diag([0.7, 0.7, 6, 1]), [[0.7, 0, 0, 0], [0, 0, 6, 0], [0, 0.7, 0, 0], [0, 0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("voxels", "affine", "expected"),
+    [
+        ([(0, 0, 0)], AXIAL, 0.7),
+        ([(0, 0, 0)], CORONAL, 6),
+        ([(0, 0, k) for k in range(9)], AXIAL, 0.7),
+        ([(i, 0, 0) for i in range(3)], np.eye(4), 3),
+        # From centre to centre, and on to where (1 - x)(1 - y) is one half at either end.
+        ([(i, i, 0) for i in range(10)], np.eye(4), (9 + 2 * (1 - 0.5**0.5)) * 2**0.5),
+        # The longest is not on the slice where RANO's product is greatest.
+        ([*((i, j, 0) for i in range(5) for j in range(5)), *((i, 0, 1) for i in range(12))], np.eye(4), 12),
+    ],
+)
+def test_small_and_thin_lesions_are_measured_to_their_edge(voxels, affine, expected):
+    assert longest_diameter_mm(mask_at(voxels, affine), "axial") == pytest.approx(expected, abs=0.02)
+
+
+def test_a_lesion_between_two_cuts_has_the_size_of_its_voxels():
+    tilted = [[1, 0, 0, 0], [0, 0.8, -0.6, 0], [0, 0.6, 0.8, 0], [0, 0, 0, 1]]
+    assert 1 <= longest_diameter_mm(mask_at([(0, 0, 0), (1, 1, 1)], tilted), "axial") < 2
+
+
+def test_the_longest_diameter_agrees_with_scikit_image_on_ragged_lesions():
+    from scipy.ndimage import gaussian_filter
+    from scipy.spatial.distance import pdist
+    from skimage.measure import find_contours, label, regionprops
+
+    inside = gaussian_filter(np.random.default_rng(0).normal(size=(40, 40, 6)), 1.2) > 0.15
+    lesions = Mask(inside, Grid(inside.shape, np.diag([0.5, 0.5, 3, 1]))).lesions()
+    assert len(lesions) > 5
+    for lesion in lesions:
+        pieces = [piece for cut in lesion.inside.transpose(2, 0, 1) for piece in regionprops(label(cut))]
+        contours = (np.concatenate(find_contours(np.pad(piece.image, 1), 0.5)) for piece in pieces)
+        pixels = longest_diameter_mm(lesion, "axial") / 0.5
+        assert pixels == pytest.approx(max(pdist(contour).max() for contour in contours), abs=0.15)
+        # Its Feret diameter first fills the convex hull with pixels, which can add one at an end.
+        assert pixels == pytest.approx(max(piece.feret_diameter_max for piece in pieces), abs=0.5)
 
 
 def test_a_lesion_is_measurable_from_ten_millimetres_both_ways_on_two_slices():

@@ -22,8 +22,9 @@ from overread.errors import InputError
 from overread.reports.audit import leaks
 from overread.reports.audit.benchmark import AuditedBenchmark, NotCheckedError
 from overread.reports.audit.controls import ControlChecks
-from overread.reports.audit.identifiers import identifier_findings
+from overread.reports.audit.identifiers import identifier_findings, identifiers_in_text
 from overread.reports.audit.overlap import OtherData, OverlapChecks, open_other
+from overread.reports.audit.shown import answer_in_shown
 from overread.tables import visible_files
 
 _Check = Callable[[], list[Finding]]
@@ -92,6 +93,7 @@ def audit_benchmark(root: Path, against: Sequence[Path]) -> BenchmarkAudit:
 def _checks(benchmark: AuditedBenchmark, others: Sequence[OtherData]) -> dict[str, _Check]:
     plan = benchmark.plan
     controls, overlap = ControlChecks(plan), OverlapChecks(benchmark)
+    has_context = any(row.shown.context for row in benchmark.rows)
 
     def against() -> list[Finding]:
         if not others:
@@ -101,7 +103,8 @@ def _checks(benchmark: AuditedBenchmark, others: Sequence[OtherData]) -> dict[st
     def identifiers() -> list[Finding]:
         if not benchmark.public:
             raise NotCheckedError("the benchmark has no public files")
-        return identifier_findings(benchmark.files, list(benchmark.public), benchmark.case_of)
+        in_files = identifier_findings(benchmark.files, list(benchmark.public), benchmark.case_of)
+        return in_files + identifiers_in_text(benchmark.rows)
 
     return {
         "hashes": partial(_changed_files, benchmark),
@@ -118,6 +121,7 @@ def _checks(benchmark: AuditedBenchmark, others: Sequence[OtherData]) -> dict[st
         "answer_in_file": lambda: leaks.answer_in_file(benchmark, {n: s.size for n, s in overlap.signatures.items()}),
         "answer_in_header": partial(leaks.answer_in_header, benchmark),
         "answer_in_question": partial(leaks.answer_in_question, benchmark),
+        **({"answer_in_shown": partial(answer_in_shown, benchmark)} if has_context else {}),
         "duplicates": overlap.duplicates,
         "splits": overlap.splits,
         "against": against,

@@ -1,4 +1,4 @@
-"""The check for identifiers in the headers of public files. A finding names the field, and never its value."""
+"""The check for identifiers in files' headers and cases' text. A finding names the field, and never its value."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +10,15 @@ from overread.core.files import Files
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.imaging.headers import GPS, HeaderWords, header_words
+from overread.reports.audit.benchmark import AuditedCase
+from overread.sources.ids import is_placeholder
+from overread.text import words_of
 
 _RULES = data_of("overread.reports.audit", "identifiers.toml")
 _DICOM = {kind: frozenset(keywords) for kind, keywords in _RULES["dicom"].items()}
 _KEYWORDS = frozenset().union(*_DICOM.values())
 _PLACEHOLDER, _FIELD, _TEXT = (re.compile(_RULES["patterns"][key], re.I) for key in ("placeholder", "field", "text"))
+_HEADER, _PROSE = (re.compile(_RULES["patterns"][key], re.I) for key in ("header", "prose"))
 # Outside DICOM a field's name is the writer's own, and could itself be the identifier.
 _SAFE_NAME = re.compile(r"[A-Za-z_.:']{1,40}")
 
@@ -26,6 +30,22 @@ def identifier_findings(files: Files, names: Sequence[str], case_of: Mapping[str
         for name in dict.fromkeys(names)
         for kind, field in _in_file(files, name)
     }
+    return findings_of(flaws, _RULES["findings"])
+
+
+def identifiers_in_text(rows: Sequence[AuditedCase]) -> list[Finding]:
+    """One finding for the questions and shown columns that look as if they identify a person or a record."""
+    flaws = []
+    for row in rows:
+        # A short id, or one without a digit, could stand in a text by chance.
+        own = [name for name in (row.name, row.reference.group) if len(name) > 3 and re.search(r"\d", name)]
+        if _TEXT.search(row.shown.question) or _PROSE.search(row.shown.question):
+            flaws.append(Flaw("identifiers_in_brief", row.name, "the question"))
+        for column, text in row.shown.context.items():
+            by_header = _HEADER.search(" ".join(words_of(column))) and not is_placeholder(text)
+            repeats_id = any(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text, re.I) for name in own)
+            if by_header or repeats_id or _TEXT.search(text) or _PROSE.search(text):
+                flaws.append(Flaw("identifiers_in_brief", row.name, f'the column "{column}"'))
     return findings_of(flaws, _RULES["findings"])
 
 

@@ -13,6 +13,7 @@ from scipy.stats import binom
 from overread.core.audit import Finding, Severity, found
 from overread.reports.audit.benchmark import AuditedBenchmark, AuditedCase, NotCheckedError, one_per_patient
 from overread.reports.audit.identifiers import header_texts
+from overread.reports.audit.shown import mentions, suggesting
 from overread.runner.aggregation import grouped
 from overread.text import words_of
 
@@ -23,7 +24,7 @@ _CLASS_EXCESS, _OPTION_EXCESS = 0.2, 0.1
 
 # Agreement beyond chance (Cohen's kappa) at which a clue is worth a warning, and at which it settles the answer.
 _WARNING_KAPPA, _DECISIVE_KAPPA = 0.4, 0.8
-_ALTERNATIVES = re.compile(r"\b(or|versus|vs|either|between|whether)\b|\w ?/ ?\w", re.IGNORECASE)
+_ALTERNATIVES = re.compile(r"\b(or|versus|vs|either|between|whether)\b|(?!\br/o\b)\w ?/ ?\w", re.IGNORECASE)
 _GENERIC_ANSWERS = {"", "yes", "no", "true", "false", "none"}
 
 _Pick = Callable[[Sequence[str]], Sequence[str]]
@@ -157,12 +158,16 @@ def answer_in_question(benchmark: AuditedBenchmark) -> list[Finding]:
     rows = [row for row in benchmark.rows if row.shown.question and row.shown.answer]
     if not rows:
         raise NotCheckedError("no case has both a question of its own and an answer in words")
+    plain = [row for row in rows if not _ALTERNATIVES.search(row.shown.question)]
+    # "Rule out sarcoma" and "There is no sarcoma" do not state that option, though always asking so gives it away.
     named = [
         row.name
-        for row in rows
+        for row in plain
         if _names_only(_spaced_words(row.shown.question), row, row.shown.options)
-        and not _ALTERNATIVES.search(row.shown.question)
+        and mentions(row.shown.question, row.shown.options).get(row.shown.answer, True)
     ]
+    for task in grouped(plain, lambda row: row.reference.task).values():
+        named += [row.name for row in suggesting(task, lambda row: row.shown.question)]
     fix = "Reword the questions."
     findings = found("answer_in_question", "warning", named, "Questions name their answer and no alternative.", fix)
     # Questions with different options differ in their answers by design.

@@ -33,11 +33,11 @@ _LISTED = ("the names of the series", "the number of series")
 def exposure_of(item: StudyItem, settings: StudySettings) -> Exposure:
     """What the shared checks need of an item, for the first question that counts. A shared question gives no text."""
     scans, answers = [series.file for series in item.case.series], item.reference.answers
-    text = item.case.question.text if item.case.question else ""
+    text, told = item.case.question.text if item.case.question else "", item.case.shown
     for question in settings.questions:
         if question.counts and question.key in answers:
-            return Exposure(scans, text, question.options, answers[question.key], categorical=True)
-    return Exposure(scans, text)
+            return Exposure(scans, text, question.options, answers[question.key], categorical=True, context=told)
+    return Exposure(scans, text, context=told)
 
 
 def audit_studies(

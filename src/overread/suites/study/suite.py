@@ -102,6 +102,7 @@ class _StudyScene(Scene):
             "fields": [field.key for field in settings.fields],
             "negative": settings.negative,
             "evidence_series": case.evidence_series,
+            **({"shown": case.shown} if case.shown else {}),
             "max_points": self._options.max_points,
         }
         return Observation(text, shown.frames, {**facts, **shown.data})
