@@ -116,5 +116,8 @@ def _check_results(plan: Plan, oracle: Results, idle: Results) -> None:
         _require(
             counted, f'Cases without an answer must still count in "{metric.key}", or leaving them out would help.'
         )
-    lead = plan.suite.metrics[0]
+    # The first metric may apply to no case, as Task does where only findings are asked for.
+    lead = next((metric for metric in plan.suite.metrics if metric.key in idle.metrics), None)
+    if lead is None:
+        raise AssertionError("Cases without an answer must have a value for some metric.")
     _require(idle.metrics[lead.key].value != lead.best, f'An agent that gives no answer reaches the best "{lead.key}".')

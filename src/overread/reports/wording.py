@@ -24,12 +24,17 @@ NO_SHORTCUT = (
     "Scored before there was a shortcut floor, so the floor may be too low. `overread rescore` adds it, with no model."
 )
 _MOST_CLUES = 3
+# A bootstrap stays within its cases' values. Five lie on one side of their median once in 16 times, which exceeds 5%.
+_FEWEST_UNBOUNDED = 6
 
 
 def figure(value: float | None, unit: str | None = None) -> str:
     if value is None:
         return "–"
-    return f"{value:.2f} {unit}" if unit else f"{value:.3f}"
+    if not unit:
+        return f"{value:.3f}"
+    # Sizes on a slide are small shares of a millimetre.
+    return f"{value:.{4 if 0 < abs(value) < 0.1 else 2}f} {unit}"
 
 
 def cell(value: str | float | None) -> str:
@@ -174,6 +179,8 @@ class MetricLine:
         low, high = self.estimate.low, self.estimate.high
         # An interval without width only says that the cases all scored alike, which is no evidence.
         if self.floor is None or low is None or high is None or low == high:
+            return ""
+        if self.metric.unit and self.estimate.n < _FEWEST_UNBOUNDED:
             return ""
         if low <= self.floor <= high or self._matched_in_hindsight:
             return NOT_DISTINCT

@@ -139,6 +139,7 @@ def test_hindsight_is_held_against_an_error_in_its_own_direction():
     error = Metric("e", "E", "", unit="mm", higher_is_better=False, best=0.0)
     line = MetricLine(error, Estimate(value=8, low=7, high=9, n=30), floor=5, ceiling=0, hindsight=10)
     assert line.against_floor == WORSE
+    assert replace(line, estimate=Estimate(value=8, low=7, high=9, n=2)).against_floor == ""
     assert replace(line, floor=12, hindsight=7.5).against_floor == NOT_DISTINCT
 
 

@@ -35,7 +35,9 @@ function styledShape({ shape: form, colour, points }, scale) {
 function markLabel({ label, colour, points }) {
   const [xs, ys] = [0, 1].map((axis) => points.map((point) => 100 * point[axis]));
   const node = element("span", points.length > 1 ? "tag above" : "tag", label);
-  const [left, top] = [(Math.min(...xs) + Math.max(...xs)) / 2, Math.min(...ys)].map((at) => `${Math.min(Math.max(at, 6), 94)}%`);
+  const within = (at, least, most) => `${Math.min(Math.max(at, least), most)}%`;
+  const left = within((Math.min(...xs) + Math.max(...xs)) / 2, 6, 94);
+  const top = points.length > 1 ? within(Math.min(...ys), 10, 100) : within(ys[0], 0, 88);
   Object.assign(node.style, { left, top, color: colour });
   return node;
 }

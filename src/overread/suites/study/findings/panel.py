@@ -24,7 +24,7 @@ from overread.suites.study.viewer.images import CaseImages
 
 MOST_CLOSE_UPS, MOST_LISTED = 12, 200
 _MOST_LABELLED_POINTS, _MOST_LABELLED_TILES = 10, 4  # With more on one picture, labels would hide it.
-_BOX_MARGIN = 0.015  # A share of the picture's side.
+_BOX_MARGIN, _CLOSE_BOX_MARGIN = 0.015, 0.06  # Shares of the side of a frame, and of a close-up.
 
 _BOX = MarkStyle("missed lesion", "square", "#3cd6ff")
 _IGNORED = MarkStyle("mark that is neither a hit nor false", "diamond", "#ffffff")
@@ -60,7 +60,9 @@ def findings_panel(question: str, item: StudyItem, images: CaseImages, kind: Ima
     ranked = sorted(review.findings, key=lambda f: (f.outcome != "hit", -f.given.confidence))[:MOST_LISTED]
     drawn = [finding for finding in ranked if finding.name not in outside]
     marks = [Overlay(each.given.point, FINDING_STYLES[each.outcome], each.name) for each in drawn]
-    overlays = [*(Overlay(each.outline, LESION_STYLES[each.outcome], each.name) for each in review.lesions), *marks]
+    overlays = [Overlay(each.outline, LESION_STYLES[each.outcome], each.name) for each in review.lesions]
+    # A hit's label would cover its lesion, which has a label of its own.
+    overlays += [replace(mark, label="") if mark.style == FINDING_STYLES["hit"] else mark for mark in marks]
 
     points = [Overlay(each.stored.point, _BOX, each.name) for each in review.lesions if each.outcome == "missed"]
     points += [mark for mark in marks if mark.style != _IGNORED]
@@ -68,14 +70,14 @@ def findings_panel(question: str, item: StudyItem, images: CaseImages, kind: Ima
         points = [replace(point, label="") for point in points]
     chosen = _chosen(_places(review.lesions, drawn))
     close_ups = (
-        replace(picture, marks=_boxed(picture.marks))
+        replace(picture, marks=_boxed(picture.marks, _CLOSE_BOX_MARGIN))
         for places in chosen.values()
         for place in places
         for picture in drawer.close_ups(place.point, place.lesion, place.caption, overlays)
     )
 
     def marks_on(frame: FrameRecord) -> list[Mark]:
-        found, tiles = _boxed(kind.marks(frame, case, overlays)), frame.view.get("tiles")
+        found, tiles = _boxed(kind.marks(frame, case, overlays), _BOX_MARGIN), frame.view.get("tiles")
         crowded = isinstance(tiles, list) and len(tiles) > _MOST_LABELLED_TILES
         return [replace(mark, label="") for mark in found] if crowded else found
 
@@ -114,15 +116,18 @@ def _chosen(places: Mapping[str, Sequence[_Place]]) -> dict[str, Sequence[_Place
     return {kind: own[: counts[kind]] for kind, own in places.items()}
 
 
-def _boxed(marks: Sequence[Mark]) -> list[Mark]:
+def _boxed(marks: Sequence[Mark], margin: float) -> list[Mark]:
     """Put a box around each missed lesion, since dashes cannot be made out on a small one."""
-    boxes = []
+    boxed = []
     for mark in marks:
         if mark.style == LESION_STYLES["missed"] and mark.label:
-            left, top = (np.min(mark.points, axis=0) - _BOX_MARGIN).tolist()
-            right, bottom = (np.max(mark.points, axis=0) + _BOX_MARGIN).tolist()
-            boxes.append(Mark("reference", [(left, top), (right, top), (right, bottom), (left, bottom)], _BOX))
-    return [*marks, *boxes]
+            left, top = (np.min(mark.points, axis=0) - margin).tolist()
+            right, bottom = (np.max(mark.points, axis=0) + margin).tolist()
+            corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
+            boxed += [replace(mark, label=""), replace(mark, points=corners, style=_BOX)]
+        else:
+            boxed.append(mark)
+    return boxed
 
 
 def _note(review: Review, chosen: Mapping[str, Sequence[_Place]], *, outside: int, undrawn: int) -> str:

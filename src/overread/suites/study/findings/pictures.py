@@ -20,7 +20,7 @@ from overread.suites.study.volumes import VolumeTarget, slice_marks
 
 _OVERVIEW_PX, _CLOSE_UP_PX = 384, 224
 # A close-up is this many times as wide as its lesion, and spans enough voxels or pixels to show what is around it.
-_ROOM, _LEAST_VOXELS, _LEAST_MM, _LEAST_PX = 2.0, 24, 48.0, 256
+_ROOM, _LEAST_VOXELS, _LEAST_MM, _LEAST_PX = 2.0, 20, 32.0, 256
 _FALSE_MARK_SHARE = 1 / 8  # Of a slide's side, for a close-up that has no lesion to fit.
 _OVERVIEW_PLANES: tuple[Plane, ...] = ("axial", "coronal")
 
