@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined, Template
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 # These are plain text for models, so nothing is escaped. Values are inserted, never evaluated.
 _TEXTS = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, autoescape=False)
@@ -13,7 +13,9 @@ _TEXTS = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=
 
 @cache
 def _template(package: str, name: str) -> Template:
-    return _TEXTS.from_string(files(package).joinpath(name).read_text(encoding="utf-8"))
+    """A template, which may include others by their paths within its package."""
+    loader = FunctionLoader(lambda path: files(package).joinpath(path).read_text(encoding="utf-8"))
+    return _TEXTS.overlay(loader=loader).get_template(name)
 
 
 def text_of(package: str, name: str, /, **values: object) -> str:

@@ -32,6 +32,14 @@ def write_label(image: Image.Image, text: str, across: Side, down: Side, *, larg
     image.paste(patch, (max(0, int(left)), int(top)))
 
 
+def lettering(text: str, *, large: bool = False) -> Image.Image:
+    """A mask of a line of Latin-1 text, in which each pixel is either wholly set or clear."""
+    _, _, width, height = _font().getbbox(text)
+    mask = Image.new("1", (int(width), int(height)))
+    ImageDraw.Draw(mask).text((0, 0), text, fill=1, font=_font())
+    return mask.resize((2 * mask.width, 2 * mask.height), Image.Resampling.NEAREST) if large else mask
+
+
 def draw_cue(image: Image.Image, point: Sequence[float]) -> Image.Image:
     """An RGB copy with four ticks of a fixed size that aim at the point (x, y) and leave it clear."""
     marked, longest = image.convert("RGB"), max(image.size)

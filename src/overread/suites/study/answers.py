@@ -126,10 +126,12 @@ def _lone_finding(given: Mapping[str, object], text: str, settings: StudySetting
     stated = {key: value for key, value in given.items() if key not in ("answer", "evidence")}
     point = stated.get(POINT_KEYS[settings.kind])
     if not isinstance(point, MentionedPoint) and (finding := read_entry(stated, settings.kind)):
-        return FindingsList((finding,))
+        # A text may give further points in a form that is not read.
+        return FindingsList((finding,), frozenset({"findings"} if _POSITION.search(str(given.get("answer"))) else ()))
     if isinstance(point, list) and point:
         return read_entries(point, settings.kind)
-    offered = _POSITION.search(f"{stated} {given.get('evidence')}") or (not negative and _POSITION.search(text))
+    # Beside a negative answer, a position in words is where the agent looked.
+    offered = not negative and _POSITION.search(f"{stated} {given.get('evidence')} {text}")
     return FindingsList(unread=frozenset({"findings"} if offered else ()))
 
 

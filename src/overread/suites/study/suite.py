@@ -46,6 +46,7 @@ from overread.suites.study.findings.entries import POINT_KEYS
 from overread.suites.study.findings.panel import findings_panel
 from overread.suites.study.findings.review import review_of
 from overread.suites.study.findings.scoring import findings_note, score_findings
+from overread.suites.study.findings.tools import MarkTools
 from overread.suites.study.image_kind import ImageKind, evidence_overlays
 from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
@@ -63,6 +64,10 @@ from overread.suites.study.volumes import VOLUMES
 
 log = logging.getLogger(__name__)
 
+# An agent that makes one call a turn needs about four for a lesion: to go there, look closer, measure and mark.
+_TURNS, _TURNS_PER_MARK = 20, 4
+_OUTLINED = "outlined"
+
 
 class _StudyScene(Scene):
     """A case in its viewer. On Track C there are no tools, and the brief shows montages."""
@@ -70,14 +75,24 @@ class _StudyScene(Scene):
     frames_may_shrink = True
 
     def __init__(
-        self, case: StudyCase, images: CaseImages, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
+        self,
+        case: StudyCase,
+        images: CaseImages,
+        image_kind: ImageKind,
+        settings: StudySettings,
+        options: StudyOptions,
+        *,
+        outlined: bool = True,
     ) -> None:
+        self._asks_for_point = outlined and not (settings.fields or settings.findings)
         self._case = case
         self._settings = settings
         self._options = options
         self._cue = images.alteration.cue
         self._viewer = image_kind.viewer(case, images, options)
         self.tools = () if options.track == "C" else self._viewer.tools()
+        if settings.findings and options.track != "C":
+            self.tools = [*self.tools, *MarkTools(self._viewer, case.evidence_series, settings.findings).tools()]
         if options.track == "B":
             self.tools = [*self.tools, *operation_tools(self._viewer, options)]
         self.tools = [in_positions(tool, options.positions) for tool in self.tools]
@@ -92,7 +107,13 @@ class _StudyScene(Scene):
             shown = self._with_cue(shown)
         case, settings = self._case, self._settings
         text = text_of(
-            __package__, "brief.jinja", case=case, settings=settings, options=self._options, shown=shown.text
+            __package__,
+            "brief.jinja",
+            case=case,
+            settings=settings,
+            options=self._options,
+            shown=shown.text,
+            asks_for_point=self._asks_for_point,
         )
         facts = {
             "kind": settings.kind,
@@ -105,6 +126,8 @@ class _StudyScene(Scene):
             **({"shown": case.shown} if case.shown else {}),
             "max_points": self._options.max_points,
         }
+        if settings.findings:
+            facts["findings"] = settings.findings.model_dump()
         return Observation(text, shown.frames, {**facts, **shown.data})
 
     def _with_cue(self, shown: Observation) -> Observation:
@@ -146,8 +169,10 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def scene(self, assignment: Assignment[StudyCase], public: Files) -> Scene:
         [case] = assignment.cases
-        images = CaseImages(case, public, self.options.setting, Alteration.model_validate(assignment.disclosed))
-        return _StudyScene(case, images, self._image_kind, self._settings.of(case), self.options)
+        disclosed = dict(assignment.disclosed)
+        outlined = bool(disclosed.pop(_OUTLINED, True))
+        images = CaseImages(case, public, self.options.setting, Alteration.model_validate(disclosed))
+        return _StudyScene(case, images, self._image_kind, self._settings.of(case), self.options, outlined=outlined)
 
     def score(
         self, episode: Episode, items: Sequence[StudyItem], files: Files, judge: Judge, artefacts: Artefacts
@@ -230,11 +255,12 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             require_slicer()
 
     def playing(self) -> PlayHooks:
+        marks = self._settings.findings.max_marks if self._settings.findings else 0
         return PlayHooks(
-            default_turns=20,
+            default_turns=_TURNS + _TURNS_PER_MARK * marks,
             baseline=self._baseline,
             outside_code=self.options.bundle,
-            disclose=self._altered.disclose,
+            disclose=self._disclose,
             challenge=ChallengeHooks("task", self._has_region),
         )
 
@@ -257,6 +283,15 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             # FROC does not depend on the label, so Task cannot confirm it.
             confirming_metrics=("grounded_recall",) if self._settings.findings else ("grounded", "task"),
         )
+
+    def _disclose(
+        self, assignments: Sequence[Assignment[StudyCase]], whole: Sequence[StudyItem], files: Files
+    ) -> list[Assignment[StudyCase]]:
+        """Where no case has an outline, no brief asks for a point. All cases are told alike, so none is given away."""
+        altered = self._altered.disclose(assignments, whole, files)
+        if self.options.viewer_version < 2 or self._settings.fields or any(item.reference.region for item in whole):
+            return altered
+        return [replace(each, disclosed={**each.disclosed, _OUTLINED: False}) for each in altered]
 
     def _has_region(self, item: StudyItem) -> bool:
         return bool(item.reference.region) and asks_a_question(item, self._settings.of(item.case))

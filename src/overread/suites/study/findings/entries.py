@@ -26,12 +26,13 @@ _POINT_FIELD = {
     for kind, also in (("volumes", "mm|x_?y_?z"), ("slides", "x_?y"))
 }
 _DIAMETER_FIELD = re.compile(
-    r"(?:(?:longest|long|max|maximum|axial|lesion|estimated)_)*(?:diameter|diam|long_axis|size)(?:_in)?(?:_[mc]m)?"
+    r"(?:(?:longest|long|max|maximum|axial|lesion|estimated)_)*(?:diameter|diam|long_axis|size)(?:_in)?(?:_[mcu]m)?"
 )
 _CONFIDENCE_FIELD = re.compile(r"(?:confidence(?:_score)?|conf|probability|prob|score)(?:_0_1|_percent)?")
 _ABOUT = r"(?:[~≈]|about|approx(?:\.|imately)?)? ?"
 # "12", "about 1.2 cm" or "12 x 8 mm".
-_LENGTH = re.compile(rf"{_ABOUT}({SIGNED})(?: ?[x×] ?({SIGNED}))? ?({UNIT})?", re.I)
+_LENGTH = re.compile(rf"{_ABOUT}({SIGNED})(?: ?[x×] ?({SIGNED}))? ?({UNIT}|[µμu]m|microns?)?", re.I)
+_MILLIMETRES_IN = {"mm": 1, "milli": 1, "c": 10, "u": 0.001, "μ": 0.001, "micro": 0.001}  # By how a unit begins.
 _SHARE = re.compile(rf"{_ABOUT}({SIGNED}) ?(%)?", re.I)
 _BLANK = re.compile(r"\W*(?:n/?a|none|null|unknown)?\W*", re.I)
 
@@ -85,7 +86,7 @@ def read_entry(entry: object, kind: str) -> MarkedFinding | None:
 @lru_cache(maxsize=1024)
 def _role(key: str, kind: str) -> tuple[str, str]:
     """What a field or a table's column holds, and its name in one spelling."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key[:80]).casefold().replace("%", " percent")
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key[:80]).casefold().replace("%", " percent").replace("μ", "u")
     name = "_".join(re.findall(r"[a-z\d]+", words))
     roles = (("point", _POINT_FIELD[kind]), ("diameter", _DIAMETER_FIELD), ("confidence", _CONFIDENCE_FIELD))
     return next((role for role, pattern in roles if pattern.fullmatch(name)), "other"), name
@@ -109,8 +110,11 @@ def _millimetres(value: object, name: str) -> float | None:
     if not written:
         return None
     # A diameter is asked for in millimetres. A "size" without a unit may be a volume or a count.
-    unit = (written[3] or (name[-2:] if name.endswith(("_mm", "_cm")) else "" if "size" in name else "mm")).casefold()
-    sides = [float(side) * {"m": 1, "c": 10}.get(unit[:1], 0) for side in written.groups()[:2] if side]
+    unit = (
+        written[3] or (name[-2:] if name.endswith(("_mm", "_cm", "_um")) else "" if "size" in name else "mm")
+    ).casefold()
+    scale = next((scale for start, scale in _MILLIMETRES_IN.items() if unit.startswith(start)), 0)
+    sides = [float(side) * scale for side in written.groups()[:2] if side]
     return round(max(sides), 9) if all(0 < side < 1e12 for side in sides) else None
 
 

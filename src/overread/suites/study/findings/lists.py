@@ -41,6 +41,10 @@ _FIELD = re.compile(
     r"""(\w++)["']? ?[:=]\s*+["']?(\[[^\[\]]*+\]|\([^()]*+\)|\{[^{}]*+\}|[^"'}\n]*?(?=["'}\n]|,(?!\d)|$))"""
 )
 
+_ROUND = r"\([^()\n]{1,100}+\)"
+_ROW_OF_POINTS = re.compile(
+    rf"^[* ]*+(?:findings|lesions|marks)[*: ]++(?=\([-+]?\d)(?:{_ROUND}[,;. ]*+)++$", re.I | re.M
+)
 _TABLE = re.compile(r"^(?P<header>.*\|.*+)\n[ |:]*+-[- :]*+\|[- |:]*+(?P<rows>(?:\n.*\|.*+)++)", re.M)
 _NAMED = r"(?:lesion|finding|mark) ?#?\d++"
 _ITEM = re.compile(rf"""(?P<indent> *+)(?:(?P<named>[-*•# ]*+{_NAMED}\b)|\d++[.)] |[-*•] |(?=\{{["']point))""", re.I)
@@ -59,7 +63,7 @@ _BEFORE_POINT = re.compile(
 )
 _NAMED_SIZE = re.compile(
     rf"\b((?:diameter|size)(?:_[mc]m| \([mc]m\))?)(?: of| is)?[\"' :=]*+"
-    rf"([~≈]?{SIGNED}(?: ?[x×] ?{SIGNED})?(?: ?{UNIT})?)(?![-–\d]|,\d)",
+    rf"([~≈]?{SIGNED}(?: ?[x×] ?{SIGNED})?(?: ?(?:{UNIT}|[µμu]m|microns?))?)(?![-–\d]|[,.]\d| to )",
     re.I,
 )
 _LONE_SIZE = re.compile(
@@ -81,6 +85,7 @@ class ListsInText:
     def replaced(self, reply: str) -> str:
         """The reply without its reasoning, and with a token in place of each list."""
         text = self._without_brackets(plain_minus(strip_reasoning(reply)))
+        text = _ROW_OF_POINTS.sub(self._row, text)
         return self._without_items(_TABLE.sub(self._table, text) if "|" in text else text)
 
     def chosen(self, given: Mapping[str, object], words: str, after: str) -> tuple[FindingsList | None, bool]:
@@ -142,6 +147,9 @@ class ListsInText:
                 kept += "}" * (kept.count("{") - kept.count("}")) + "\n"
             position = end
         return kept + text[position:]
+
+    def _row(self, row: re.Match[str]) -> str:
+        return self._token(0, read_entries(re.findall(_ROUND, row[0]), self._kind))
 
     def _table(self, table: re.Match[str]) -> str:
         header, *rows = (

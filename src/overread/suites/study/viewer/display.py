@@ -1,6 +1,8 @@
 """The state of the volume viewer: the case's volumes and their windows, the cursor, and how a slice is drawn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +30,7 @@ from overread.imaging.slices import (
 from overread.imaging.volume import Mask, Volume
 from overread.suites.study.options import LATEST_VIEWER, StudyOptions
 from overread.suites.study.types import StoredGrid, StudyCase, StudySeries
+from overread.suites.study.viewer.drawings import Drawings
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import (
     SCREEN,
@@ -40,6 +43,8 @@ from overread.suites.study.viewer.screen import (
 )
 
 PRESETS = {name: Window(*values) for name, values in data_of(__package__, "tools.toml")["presets"].items()}
+# A mark's ring leaves this much clear, so that it misses a lesion of 3 mm even if the mark is at its edge.
+_CLEAR_MM = 3.5
 FUSED = "fused"
 """The key of the recorded fact that names two series which were shown over each other."""
 
@@ -65,6 +70,7 @@ class Display:
         self.series = {series.name: series for series in case.series}
         self.windows: dict[str, Window] = {}
         self.contours = ContourLayers[int, Mask]()
+        self.drawings = Drawings(case.main_series.space)
         self._images = images
         self._derived: set[str] = set()
         self._slicer = slicer
@@ -128,7 +134,18 @@ class Display:
             pixels = fused(pixels, self.grey(overlay[0], view), overlay[1])
         image = Image.fromarray(pixels).convert("RGB")
         self.contours.draw(image, self.series[name].space, lambda mask: section(mask, view))
+        if self.drawings.marks or self.drawings.lines:
+            on_slice = partial(_pixel_on, view, slice_step_mm(self.series[name].grid, view.plane))
+            self.drawings.draw(image, self.series[name].space, on_slice, _CLEAR_MM / view.mm_per_pixel)
         return annotate(image, name, view)
+
+
+def _pixel_on(view: SliceView, step_mm: float, point: Sequence[float]) -> tuple[float, float] | None:
+    """Where a point lies on a view, if it is within half a stored slice of the plane."""
+    if abs(point[view.normal] - view.position_mm) > step_mm / 2 + 1e-3:
+        return None
+    x, y = view.screen_of(point).tolist()
+    return x, y
 
 
 def annotate(image: Image.Image, name: str, view: SliceView, position: str | None = None) -> Image.Image:

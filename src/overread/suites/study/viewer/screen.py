@@ -54,6 +54,12 @@ class Position(Record):
     frame: int | None = None
 
 
+class OptionalPosition(Record):
+    x: Coordinate | None = None
+    y: Coordinate | None = None
+    frame: int | None = None
+
+
 class ScreenLine(Record):
     x1: Coordinate
     y1: Coordinate
@@ -201,6 +207,16 @@ class Screen(Generic[V]):
                 data |= {"cursor_on_screen": cursor} if "cursor_on_screen" in data else {}
             lines = [line + said if line.startswith(f"Frame {number}: ") else line for line in lines]
         return replace(shown, text="\n".join(lines), data=data)
+
+    def redrawn(
+        self, frame: int | None, draw: Callable[[str, V], Image.Image], scale: ColourScale | None = None
+    ) -> tuple[Frame, str]:
+        """A new frame with the tiles of an earlier one, and its caption. Positions on both are the same."""
+        number = len(self._shown) if frame is None else frame
+        tiles = self.tiles(number)
+        parts = [(tile.series, tile.view, draw(tile.series, tile.view)) for tile in tiles]
+        columns = sum(tile.top == tiles[0].top for tile in tiles)
+        return self.frame(parts, columns, scale), f"frame {number} again, as the viewer is now set."
 
     def projection(self, series: str, image: Image.Image) -> Frame:
         """A frame without depth. It has no tiles, so nothing can be located, marked or grounded on it."""

@@ -20,11 +20,12 @@ from overread.imaging.slides import Slide
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer import Viewer
+from overread.suites.study.viewer.drawings import Drawings
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import (
     ContourLayers,
-    Coordinate,
     NoArguments,
+    OptionalPosition,
     Position,
     Screen,
     ScreenLine,
@@ -38,6 +39,8 @@ _STEPS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _PAN_SHARE = 0.8
 # A cue's view is this much closer than the overview. A zoom that suited the lesion would give away its size.
 _CUE_ZOOM = 4
+# The radius of a mark's ring, as a share of the frame.
+_RING_SHARE = 1 / 32
 
 # The closest view spreads one level-0 pixel over four of the frame's.
 LEAST_DOWNSAMPLE = 0.25
@@ -105,12 +108,6 @@ def annotate_field(image: Image.Image, slide: Slide, field: FieldOfView) -> Imag
     return image
 
 
-class OptionalPosition(Record):
-    x: Coordinate | None = None
-    y: Coordinate | None = None
-    frame: int | None = None
-
-
 class SlideZoom(OptionalPosition):
     magnification: float | None = Field(default=None, gt=0)
     factor: float | None = Field(default=None, gt=0)
@@ -137,6 +134,23 @@ class SlideViewer(Viewer):
         self._slides: dict[str, Slide] = {}
         self.current = case.evidence_series
         self._field = FieldOfView.overview(case.main_series, self._size)
+        self.drawings = Drawings(case.evidence_series)
+
+    @property
+    def current_series(self) -> str:
+        return self.current
+
+    def place_of(self, series: str) -> str:
+        return series
+
+    def point_at(self, position: Position) -> tuple[str, PointPx]:
+        shown, pixel = self.screen.locate(position.x, position.y, position.frame)
+        return shown.series, shown.view.level0_of(pixel)
+
+    def require_within(self, series: str, point: Sequence[float]) -> None:
+        at, (x, y, width, height) = PointPx(*point), self.series[series].bounds
+        if not (x <= at.x <= x + width and y <= at.y <= y + height):
+            raise ToolError(f"{at} is outside the image: x runs {x} to {x + width}, and y {y} to {y + height}.")
 
     def tools(self) -> list[Tool]:
         return [tool for tool in super().tools() if tool.name != "select_series" or len(self.series) > 1]
@@ -187,23 +201,22 @@ class SlideViewer(Viewer):
         return self._centre_on(name, centre, self._field.downsample)
 
     def jump(self, given: SlideJump) -> Observation:
-        point, (x, y, width, height) = PointPx(*given.point_px), self.series[self.current].bounds
-        if not (x <= point.x <= x + width and y <= point.y <= y + height):
-            raise ToolError(f"{point} is outside the image: x runs {x} to {x + width}, and y {y} to {y + height}.")
-        return self._centre_on(self.current, point, self._field.downsample)
+        self.require_within(self.current, given.point_px)
+        return self._centre_on(self.current, PointPx(*given.point_px), self._field.downsample)
 
     def point_to_pixels(self, given: Position) -> Observation:
-        name, point = self._locate(given)
+        name, point = self.point_at(given)
         text = f"On {name}: [{point.x:.1f}, {point.y:.1f}] (level-0 x, y)."
         return Observation(text, data={"series": name, "point_px": list(point)})
 
     def measure(self, given: ScreenLine) -> Observation:
-        (name, start), (_, end) = map(self._locate, given.ends)
+        (name, start), (_, end) = map(self.point_at, given.ends)
         pixels, microns = math.dist(start, end), self._slide(name).microns_per_pixel
         millimetres = pixels * microns / 1000 if microns else None
         text = f"{pixels:.1f} level-0 pixels"
         text += f", which is {millimetres:.4g} mm." if microns else "; the image has no scale."
-        return Observation(text, data={"length_px": pixels, "length_mm": millimetres})
+        result = Observation(text, data={"length_px": pixels, "length_mm": millimetres})
+        return self._measured(result, name, (start, end), lambda: self.screen.redrawn(given.frame, self._tile))
 
     def path(self, name: str) -> Path:
         return self.images.slide_path(name)
@@ -216,13 +229,9 @@ class SlideViewer(Viewer):
             self._slides[name] = self.images.slide_opener(name)()
         return self._slides[name]
 
-    def _locate(self, position: Position) -> tuple[str, PointPx]:
-        shown, pixel = self.screen.locate(position.x, position.y, position.frame)
-        return shown.series, shown.view.level0_of(pixel)
-
     def _centre(self, place: OptionalPosition) -> tuple[str, PointPx]:
         if place.x is not None and place.y is not None:
-            return self._locate(Position(x=place.x, y=place.y, frame=place.frame))
+            return self.point_at(Position(x=place.x, y=place.y, frame=place.frame))
         if place.x is not None or place.y is not None:
             raise ToolError("Give both x and y, or neither.")
         return self.current, self._field.level0_of((self._size / 2, self._size / 2))
@@ -241,10 +250,14 @@ class SlideViewer(Viewer):
             f"{name} at {_magnification_text(slide, field)}. It shows level-0 x from {left:.0f} to {right:.0f} "
             f"and y from {top:.0f} to {bottom:.0f}."
         )
-        image = draw_field(
-            slide, field, lambda bare: self.contours.draw(bare, name, lambda t: t.contains(*field.centres))
-        )
-        return self.screen.frame([(name, field, image)]), caption + self.contours.legend(name)
+        return self.screen.frame([(name, field, self._tile(name, field))]), caption + self.contours.legend(name)
+
+    def _tile(self, name: str, field: FieldOfView) -> Image.Image:
+        def draw(image: Image.Image) -> None:
+            self.contours.draw(image, name, lambda tissue: tissue.contains(*field.centres))
+            self.drawings.draw(image, name, lambda point: field.screen_of(PointPx(*point)), _RING_SHARE * field.size)
+
+        return draw_field(self._slide(name), field, draw)
 
     def _show(self, name: str, field: FieldOfView) -> Observation:
         self.current, self._field = name, field

@@ -12,7 +12,7 @@ from pydantic import Field
 from overread.core.frame import Frame
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
-from overread.imaging.geometry import Floats
+from overread.imaging.geometry import Floats, PointRAS
 from overread.imaging.slices import (
     AXES,
     PLANES,
@@ -96,6 +96,26 @@ class VolumeViewer(Viewer):
         self._display = self.display_type(case, images, slicer, options.viewer_version)
         self.port = Viewport(self._display, case.evidence_series, options)
         self.version, self.screen = self.port.version, self.port.screen
+        self.drawings = self._display.drawings
+
+    @property
+    def current_series(self) -> str:
+        return self.port.current
+
+    def place_of(self, series: str) -> int:
+        return self.port.space(series)
+
+    def point_at(self, position: Position) -> tuple[str, PointRAS]:
+        return self.port.locate(position)
+
+    def require_within(self, series: str, point: Sequence[float]) -> None:
+        extents = (
+            self.port.grid(name).bounds_ras
+            for name in self._display.series
+            if self.place_of(name) == self.place_of(series)
+        )
+        if not any(((low - 1e-3 <= point) & (point <= high + 1e-3)).all() for low, high in extents):
+            raise ToolError(f"{PointRAS(*point)} is outside {series_text(self._display.series[series])}.")
 
     def opening_view(self) -> Observation:
         listing, shown = self.list_series(NoArguments()), self.port.show()
@@ -264,7 +284,14 @@ class VolumeViewer(Viewer):
         if self.port.space(first) != self.port.space(second):
             raise ToolError("The two ends lie in different frames of reference.")
         length = math.dist(start, end)
-        return Observation(f"{length:.1f} mm, from {start} to {end}.", data={"length_mm": length})
+        result = Observation(f"{length:.1f} mm, from {start} to {end}.", data={"length_mm": length})
+        return self._measured(result, first, (start, end), lambda: self._redrawn(given.frame, first))
+
+    def _redrawn(self, frame: int | None, series: str) -> tuple[Frame, str]:
+        """A frame of this series again. Only the current series can have an overlay."""
+        port = self.port
+        overlays, scale = ({series: port.overlay}, port.scale) if series == port.current else ({}, None)
+        return self.screen.redrawn(frame, lambda name, view: self._display.tile(name, view, overlays.get(name)), scale)
 
     def point_to_ras(self, given: Position) -> Observation:
         name, point = self.port.locate(given)
