@@ -91,10 +91,10 @@ def make_volumes(folder):
     return import_studies(folder, [row], options=["normal", "tumour"], negative=["normal"], copy_files=True)
 
 
-def make_slides(folder):
+def make_slides(folder, microns_per_pixel=0.5):
     pixels = np.full((256, 256, 3), 245, np.uint8)
     pixels[20:230, 20:230], pixels[40:80, 40:80] = (220, 150, 200), (90, 40, 120)
-    write_slide(folder / "he.tif", pixels)
+    write_slide(folder / "he.tif", pixels, microns_per_pixel=microns_per_pixel)
     write_slide(folder / "ihc.tif", pixels[::-1])
     write_asap(folder / "outline.xml", {"tumor": [[(40, 40), (80, 40), (80, 80), (40, 80)]]})
     row = {"id": "s", "label": "tumour", "HE": "he.tif", "IHC": "ihc.tif", "mask": "outline.xml", "mask_series": "HE"}

@@ -40,8 +40,10 @@ def viewer(request):
 
 
 def bright_centre(observation, frame=0):
-    """The screen position of what is bright. Lettering has no blue."""
+    """The screen position of what is bright. Lettering has no blue, and a colour bar lies at the right edge."""
     blue = np.asarray(observation.frames[frame].image, dtype=float)[..., 2]
+    if "scale" in observation.frames[frame].view["tiles"][0]:
+        blue[:, -20:] = 0
     weights = np.where(blue > blue.max() / 2, blue, 0)
     y, x = (np.average(index + 0.5, weights=weights) for index in np.indices(blue.shape))
     return {"x": 1000 * x / blue.shape[1], "y": 1000 * y / blue.shape[0]}

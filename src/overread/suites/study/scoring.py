@@ -208,11 +208,10 @@ def _kind_of_miss(
         return "decision", "the lesion was marked, but given the wrong label"
     if (reading.point or reading.points) and (near := near_miss(reading, target, images)):
         return near
-    if how := target.coordinate_mixup(reading, viewing.frames):
+    # A recorded call is better evidence than a point that happens to hit in other coordinates.
+    units = (unit_mixup(episode, point, target, options) for point in filter(None, (reading.point, *reading.points)))
+    if how := next(filter(None, units), "") or target.coordinate_mixup(reading, viewing.frames):
         return "coordinate_mixup", f"the point would hit if read {how}"
-    for point in [reading.point] if reading.point else reading.points:
-        if how := unit_mixup(episode, point, target, options):
-            return "coordinate_mixup", f"the point would hit if read {how}"
     return why_not_marked(episode, reading, target, viewing, visible=viewing.showed_lesion(target))
 
 
