@@ -46,6 +46,7 @@ def test_milestones_count_only_in_order_and_on_the_transforms_output(tmp_path):
     tables = diagnosed(two_visits(tmp_path), tmp_path / "run", [(calls, "tumour") for calls in scripts])
     assert column(tables["milestones"], "outcome") == ["not registered", "not resampled", "not verified", "complete"]
     assert column(tables["milestones"], "resampled") == [None, None, 3, 2]
+    assert column(tables["milestones"], "grade") == [None, "not known", "not known", "not known"]
     [spread] = tables["registration_spread"]
     assert (spread["repeats"], spread["greatest (mm)"]) == (3, 0)
     assert "mask_agreement" not in tables

@@ -1,12 +1,9 @@
-"""Registers volumes by Mattes mutual information, resamples through the result, and measures their agreement.
-
-ITK cannot hold sheared or unevenly spaced grids, so it gets both volumes on axis-aligned grids, whose coordinates it
-takes as they are: here, RAS. The result is the same every time only on one thread, as in `isolated`.
-"""
+"""Registers volumes, resamples through the result, and measures their agreement."""
 
 import io
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,15 +12,26 @@ from numpy.typing import ArrayLike, NDArray
 from overread.imaging.geometry import (
     Floats,
     Grid,
-    axis_aligned_grid,
+    box_around,
     extent_ml,
+    grid_corners,
     lattice,
     occupied_box,
-    pitch_for,
     sample_on_grid,
 )
 from overread.imaging.operations import OperationError
-from overread.imaging.volume import Mask, Volume
+from overread.imaging.operations.landmarks import Landmarks
+from overread.imaging.operations.refinement import (
+    deformation,
+    itk_affine,
+    itk_rigid,
+    matrix_of,
+    optimise,
+    prepared,
+    require_depth,
+)
+from overread.imaging.operations.search import CoarsePair, best_fit
+from overread.imaging.volume import NPY_LOCK, Mask, Volume
 
 _STEPS, _BINS = 48, 32
 # Fewer pairs than this cannot fill a joint histogram, and would look alike by chance.
@@ -32,12 +40,11 @@ _SUBDIVIDED_UP_TO_VOXELS = 500_000
 
 Method = Literal["rigid", "affine", "deformable"]
 
-_MOST_VOXELS, _SAMPLES, _MATTES_BINS, _SEED = 1_000_000, 20_000, 32, 1
-# ITK's smoothing needs four voxels a side, and the coarsest level has a quarter of them.
-_LEAST_SIDE = 16
-_MESH_CELLS, _FIELD_STEPS = 4, 48
 # Mutual information grows as the overlap shrinks to a sliver.
 _LEAST_OVERLAP = 0.25
+# ITK's measure favours a smaller overlap, so its result must keep this share of the information that it began with.
+_KEPT_INFORMATION = 0.97
+_MARGIN_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +97,13 @@ class Transform:
                 buffer, matrix=self.matrix, displacement=self.displacement, affine_ras=self.grid.affine_ras
             )
         return buffer.getvalue()
+
+    @classmethod
+    def load(cls, path: Path) -> "Transform":
+        """Read what `to_bytes` wrote."""
+        with NPY_LOCK, np.load(path, allow_pickle=False) as stored:
+            field = stored.get("displacement")
+            return cls(stored["matrix"], field, None if field is None else Grid(field.shape[1:], stored["affine_ras"]))
 
 
 def resample(moving: Volume, onto: Grid, transform: Transform, *, linear: bool = True) -> Volume:
@@ -196,163 +210,92 @@ def _nmi(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
 
 @dataclass(frozen=True)
 class Registration:
-    """A transform, and the similarity without and with it. `before` is None if the volumes did not overlap."""
+    """A transform, and the similarity without and with it. Either is None if the volumes barely overlap.
+
+    It is `refined` unless the images confirmed nothing near the landmarks, so that it rests on those alone.
+    """
 
     transform: Transform
     before: Similarity | None
-    after: Similarity
+    after: Similarity | None
+    refined: bool = True
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    volume: Volume
-    image: Any
-    valid: Any
-    centre_of_mass: Floats
+def register(fixed: Volume, moving: Volume, method: Method, landmarks: Landmarks | None = None) -> Registration:
+    """Align `moving` to `fixed`, from the landmarks or else from a search, which refuses a fit that is in doubt.
+
+    The smaller volume is always the one that is placed, so that swapping the two gives the inverse transform.
+    """
+    require_depth(fixed)
+    require_depth(moving)
+    swapped = extent_ml(fixed.grid) > extent_ml(moving.grid)
+    small, large = (moving, fixed) if swapped else (fixed, moving)
+
+    def oriented(matrix: Floats) -> Floats:
+        return np.asarray(np.linalg.inv(matrix), dtype=np.float64) if swapped else matrix
+
+    def result(transform: Transform, *, refined: bool = True) -> Registration:
+        before, after = (_similarity(fixed, moving, each) for each in (Transform.identity(), transform))
+        return Registration(transform, before, after, refined)
+
+    pair = CoarsePair.of(small, large)
+    fit = best_fit(pair) if landmarks is None else pair.climbed(oriented(landmarks.matrix))
+    if landmarks and not (fit.beats_noise and landmarks.allow(oriented(fit.matrix))):
+        return result(Transform(landmarks.matrix), refined=False)
+    first, second = prepared(small), prepared(_part_near(large, small.grid, fit.matrix))
+
+    def improved(linear: Any) -> bool:
+        kept = _KEPT_INFORMATION * fit.information
+        return optimise(first, second, linear, (2, 1)) and pair.information(matrix_of(linear)) >= kept
+
+    rigid = itk_rigid(fit.matrix, pair.centre)
+    matrix = matrix_of(rigid) if improved(rigid) else fit.matrix
+    if method != "rigid":
+        affine = itk_affine(matrix, pair.centre)
+        if improved(affine):
+            matrix = matrix_of(affine)
+        elif method == "affine":
+            raise OperationError("No transform was made: scaling and shearing lost the fit. Use the method rigid.")
+    matrix = oriented(matrix)
+    if method != "deformable":
+        return result(Transform(matrix))
+    first, second = (second, first) if swapped else (first, second)
+    return result(Transform(matrix, *deformation(first, second, itk_affine(matrix, pair.centre))))
 
 
-def register(fixed: Volume, moving: Volume, method: Method) -> Registration:
-    """Align `moving` to `fixed`. The best of three starts is refined: as placed, by box centres and by mass centres."""
+def _part_near(volume: Volume, other: Grid, matrix: Floats) -> Volume:
+    """The part of a volume on which `matrix` puts another, with a margin. A part can be refined on a finer grid."""
+    corners = Transform(matrix).to_moving(grid_corners(other, margin=0.5))
+    box = box_around(corners + _MARGIN_SHARE * (corners - corners.mean(axis=0)), volume.grid)
+    return replace(volume, values=volume.values[box], grid=volume.grid.cropped(box))
+
+
+def register_from_centres(fixed: Volume, moving: Volume, method: Method) -> Registration:
+    """The method of viewer version 1, which old runs replay. It refines the best of three starts, and doubts none."""
     import SimpleITK as sitk
 
-    first, second = _prepared(fixed), _prepared(moving)
+    first, second = prepared(fixed), prepared(moving)
     centre = first.volume.grid.bounds_ras.mean(axis=0)
     shifts = (np.zeros(3), moving.grid.bounds_ras.mean(axis=0) - centre, second.centre_of_mass - first.centre_of_mass)
     fits = []
     for shift in dict.fromkeys(tuple(np.round(shift, 3).tolist()) for shift in shifts):
         start = sitk.Euler3DTransform(centre.tolist(), 0, 0, 0, shift)
-        if _optimise(first, second, start, (4, 2)):
-            score = _similarity(first.volume, second.volume, Transform(_matrix(start)))
+        if optimise(first, second, start, (4, 2)):
+            score = _similarity(first.volume, second.volume, Transform(matrix_of(start)))
             if score and score.overlap >= _LEAST_OVERLAP:
                 fits.append((score.nmi, start))
     failure = OperationError("The registration found no position in which the two series overlap enough.")
     if not fits:
         raise failure
     found = max(fits, key=lambda fit: fit[0])[1]
-    if not _optimise(first, second, found, (1,)):
+    if not optimise(first, second, found, (1,)):
         raise failure
     if method != "rigid":
         found = sitk.AffineTransform(found.GetMatrix(), found.GetTranslation(), found.GetCenter())
-        if not _optimise(first, second, found, (2, 1)):
+        if not optimise(first, second, found, (2, 1)):
             raise failure
-    transform = _deformed(first, second, found) if method == "deformable" else Transform(_matrix(found))
+    transform = Transform(matrix_of(found), *(deformation(first, second, found) if method == "deformable" else ()))
     after = _similarity(fixed, moving, transform)
     if after is None:
         raise failure
     return Registration(transform, _similarity(fixed, moving, Transform.identity()), after)
-
-
-def _prepared(volume: Volume) -> _Prepared:
-    from scipy.ndimage import gaussian_filter
-
-    if min(volume.grid.shape) < 2:
-        raise OperationError("A single slice cannot be registered in three dimensions.")
-    pitch = pitch_for(volume.grid, _MOST_VOXELS)
-    grid = axis_aligned_grid(volume.grid.bounds_ras, pitch, least=_LEAST_SIDE)
-    # Without this blur, fine detail would alias on the coarser grid.
-    sigmas = np.maximum(pitch / np.array(volume.grid.spacing_mm) - 1, 0) / 2
-    blurred = replace(volume, values=gaussian_filter(volume.values, sigmas, output=np.float32, truncate=2))
-    values = sample_on_grid(grid, blurred.sample)
-    valid = np.isfinite(values)
-    if not valid.any() or np.ptp(values[valid]) == 0:
-        raise OperationError("One of the series is blank, so there is nothing to align.")
-    # A few extreme voxels, such as metal or a bladder in PET, would squeeze the rest into one bin.
-    low, high = np.percentile(values[valid], (0.1, 99.9))
-    values = np.clip(values, low, high) if low < high else values
-    padded = np.where(valid, values, np.nanmin(values)).astype(np.float32)
-    mass = padded - padded.min()
-    middle = [np.average(np.arange(n), weights=np.moveaxis(mass, a, 0).sum((1, 2))) for a, n in enumerate(grid.shape)]
-    return _Prepared(Volume(values, grid), _itk(padded, grid), _itk(valid.astype(np.uint8), grid), grid.ras_of(middle))
-
-
-def _itk(values: Any, grid: Grid) -> Any:
-    import SimpleITK as sitk
-
-    image = sitk.GetImageFromArray(np.ascontiguousarray(values.T))
-    image.SetSpacing(grid.spacing_mm)
-    image.SetOrigin(grid.affine_ras[:3, 3].tolist())
-    return image
-
-
-def _method(fixed: _Prepared, moving: _Prepared, shrinks: tuple[int, ...]) -> Any:
-    import SimpleITK as sitk
-
-    method = sitk.ImageRegistrationMethod()
-    method.SetNumberOfWorkUnits(1)
-    method.SetMetricAsMattesMutualInformation(_MATTES_BINS)
-    method.SetMetricFixedMask(fixed.valid)
-    method.SetMetricMovingMask(moving.valid)
-    method.SetMetricSamplingStrategy(method.RANDOM)
-    # Only samples that fall within the moving volume count, so a small one needs more of them.
-    boxes = [np.prod(np.diff(each.volume.grid.bounds_ras, axis=0)) for each in (fixed, moving)]
-    wanted = _SAMPLES * max(1.0, float(boxes[0] / boxes[1]))
-    shares = [min(1.0, wanted * shrink**3 / fixed.volume.values.size) for shrink in shrinks]
-    method.SetMetricSamplingPercentagePerLevel(shares, _SEED)
-    method.MetricUseFixedImageGradientFilterOff()
-    method.MetricUseMovingImageGradientFilterOff()
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetShrinkFactorsPerLevel(shrinks)
-    pitch = max(*fixed.volume.grid.spacing_mm, *moving.volume.grid.spacing_mm)
-    method.SetSmoothingSigmasPerLevel([pitch * shrink / 2 if shrink > 1 else 0 for shrink in shrinks])
-    method.SmoothingSigmasAreSpecifiedInPhysicalUnitsOn()
-    return method
-
-
-def _optimise(fixed: _Prepared, moving: _Prepared, transform: Any, shrinks: tuple[int, ...]) -> bool:
-    """Improve a linear transform in place. False if it left the two without overlap."""
-    method, pitch = _method(fixed, moving, shrinks), max(fixed.volume.grid.spacing_mm)
-    method.SetOptimizerAsRegularStepGradientDescent(
-        learningRate=pitch * shrinks[0] / 2,
-        minStep=pitch * shrinks[-1] / 200,
-        numberOfIterations=150,
-        relaxationFactor=0.6,
-        gradientMagnitudeTolerance=1e-10,
-    )
-    method.SetOptimizerScalesFromPhysicalShift()
-    method.SetInitialTransform(transform, inPlace=True)
-    return _executed(method, fixed, moving)
-
-
-def _deformed(fixed: _Prepared, moving: _Prepared, linear: Any) -> Transform:
-    import SimpleITK as sitk
-
-    bounds = fixed.volume.grid.bounds_ras
-    sides = bounds[1] - bounds[0]
-    cells = np.maximum(np.rint(_MESH_CELLS * sides / sides.max()), 1).astype(int)
-    spline = sitk.BSplineTransformInitializer(fixed.image, cells.tolist())
-    # A cubic B-spline whose control points move less than 0.4 of a cell cannot fold.
-    reach = 0.4 * float((sides / cells).min())
-    method = _method(fixed, moving, (2, 1))
-    method.SetOptimizerAsLBFGSB(
-        gradientConvergenceTolerance=1e-7,
-        numberOfIterations=25,
-        maximumNumberOfFunctionEvaluations=40,
-        lowerBound=-reach,
-        upperBound=reach,
-    )
-    method.SetMovingInitialTransform(linear)
-    method.SetInitialTransform(spline, inPlace=True)
-    if not _executed(method, fixed, moving):
-        raise OperationError("The deformable registration did not converge. Try affine.")
-    grid = axis_aligned_grid(bounds, sides.max() / _FIELD_STEPS, least=_LEAST_SIDE)
-    field = sitk.TransformToDisplacementField(
-        spline, sitk.sitkVectorFloat64, grid.shape, grid.affine_ras[:3, 3].tolist(), grid.spacing_mm
-    )
-    return Transform(_matrix(linear), np.ascontiguousarray(sitk.GetArrayFromImage(field).T), grid)
-
-
-def _executed(method: Any, fixed: _Prepared, moving: _Prepared) -> bool:
-    try:
-        method.Execute(fixed.image, moving.image)
-    except RuntimeError as error:
-        if "MattesMutualInformation" not in str(error):
-            raise
-        return False
-    return True
-
-
-def _matrix(linear: Any) -> Floats:
-    matrix = np.eye(4)
-    matrix[:3, :3] = np.reshape(linear.GetMatrix(), (3, 3))
-    matrix[:3, 3] = linear.TransformPoint((0.0, 0.0, 0.0))
-    return matrix

@@ -27,6 +27,7 @@ from overread.suites.study.findings.tables import FindingsTables
 from overread.suites.study.image_kind import ImageKind, Tolerances
 from overread.suites.study.operations.workbench import MadeMask, MadeSeries, MadeTransform, load_mask, recorded
 from overread.suites.study.options import StudyOptions
+from overread.suites.study.registration_grades import RIGHT_MM, ROUGH_MM, Grade, graded_transforms
 from overread.suites.study.types import StudyCase, StudyItem, StudySettings
 from overread.suites.study.viewer.display import FUSED
 from overread.suites.study.viewer.images import CaseImages
@@ -50,17 +51,32 @@ class Milestones(NamedTuple):
         return sum(turn is not None for turn in self)
 
 
-def _milestones(episode: Episode) -> Milestones:
-    """The milestones of the transform that got furthest. Of several that got as far, the first is taken."""
+def _milestones(episode: Episode, version: int) -> tuple[Milestones, str | None]:
+    """The transform that got furthest, after its milestones. Of several, it is the last, or in version 1 the first."""
     series = list(recorded(episode, MadeSeries))
     origins = {made.layer: made.origin for _, made in series}
-    chains = [Milestones()]
+    chains: list[tuple[Milestones, str | None]] = [(Milestones(), None)]
     for registered, transform in recorded(episode, MadeTransform):
-        chains.append(Milestones(registered.turn))
+        chains.append((Milestones(registered.turn), transform.layer))
         for resampled, made in series:
             if made.transform == transform.layer:
-                chains.append(Milestones(registered.turn, resampled.turn, _verifying_turn(episode, made, origins)))
-    return max(chains, key=lambda chain: chain.reached)
+                steps = Milestones(registered.turn, resampled.turn, _verifying_turn(episode, made, origins))
+                chains.append((steps, transform.layer))
+    return max(chains if version == 1 else chains[::-1], key=lambda chain: chain[0].reached)
+
+
+def _outcome(steps: Milestones, grade: Grade | None, version: int) -> _Row:
+    """A transform that is known to be off outweighs the steps taken. Version 1 counted the steps alone."""
+    outcome = _OUTCOMES[steps.reached]
+    if version == 1:
+        return (outcome,)
+    if grade is None:
+        return outcome, None, None
+    return (
+        outcome if grade.grade in ("right", "not known") else f"{grade.grade} registration",
+        grade.grade,
+        grade.error_mm,
+    )
 
 
 def _verifying_turn(episode: Episode, made: MadeSeries, origins: dict[str, str]) -> int | None:
@@ -199,12 +215,16 @@ def analyses(
             asked = settings.of(repeats[0].items[0].case)
             rows["answer_agreement"].append((case, *_answer_agreement([each.episode for each in repeats], asked)))
         if options.track == "B" and settings.kind == "volumes":
-            for key, row in _operation_rows(repeats, files, artefacts):
+            for key, row in _operation_rows(repeats, files, artefacts, options.viewer_version):
                 rows[key].append((case, *row))
     rows["hits_by_distance"] += hit_rates.rows()
     rows.update(findings.rows())
     scored = f"Episodes counted: {findings.episodes}. Any that errored are left out, with their lesions."
     limits = {"seed": _SEED_VOXELS, "times": _BROAD_TIMES_OUTLINE, "share": _BROAD_SHARE_OF_SERIES}
+    limits |= {"right": RIGHT_MM, "rough": ROUGH_MM}
+    # An old run replays to the tables that it stored.
+    version = f"version{options.viewer_version}"
+    tables = {key: words | words.get(version, {}) for key, words in data_of(__package__, "diagnosis.toml").items()}
     return {
         key: Analysis(
             title=words["title"],
@@ -213,23 +233,33 @@ def analyses(
             rows=tuple(rows[key]),
             curve=words.get("curve"),
         )
-        for key, words in data_of(__package__, "diagnosis.toml").items()
+        for key, words in tables.items()
         if rows[key]
     }
 
 
-def _operation_rows(repeats: Sequence[Played], files: Files, artefacts: Artefacts) -> Iterator[tuple[str, _Row]]:
+def _operation_rows(
+    repeats: Sequence[Played], files: Files, artefacts: Artefacts, version: int
+) -> Iterator[tuple[str, _Row]]:
     item: StudyItem = repeats[0].items[0]
     episodes = [each.episode for each in repeats]
     several_spaces = len({series.space for series in item.case.series}) > 1
-    reached = [_milestones(episode) for episode in episodes]
+    reached = [_milestones(episode, version) for episode in episodes]
+    registered = any(steps.reached for steps, _ in reached)
     finals = [_final_mask(episode, item.case, artefacts) for episode in episodes]
-    outline = _outline(item, files) if any(finals) else None
-    for each, steps, final in zip(repeats, reached, finals, strict=True):
+    outline = _outline(item, files) if registered or any(finals) else None
+    for each, (steps, layer), final in zip(repeats, reached, finals, strict=True):
         repeat = each.episode.repeat
         passed = ("yes" if each.scores[0].passed else "no") if each.scores else None
-        if several_spaces or any(other.reached for other in reached):
-            yield "milestones", (repeat, *steps, _OUTCOMES[steps.reached], passed)
+        chosen = None
+        for transform, grade in graded_transforms(each.episode, item, outline, artefacts):
+            yield (
+                "registrations",
+                (repeat, transform.layer, transform.method, transform.fixed, transform.moving, *grade),
+            )
+            chosen = grade if transform.layer == layer else chosen
+        if several_spaces or registered:
+            yield "milestones", (repeat, *steps, *_outcome(steps, chosen, version), passed)
         kind, overlap = _classify(final, item.case, outline)
         made = sum(1 for _ in recorded(each.episode, MadeMask))
         about = (final.made.layer, final.made.series, round(final.made.volume_ml, 3)) if final else (None,) * 3

@@ -6,15 +6,19 @@ from typing import Literal
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
-from overread.imaging.geometry import lattice
-from overread.imaging.operations import registration
-from overread.imaging.operations.registration import Transform, resample_mask
+from overread.imaging.geometry import in_grid, lattice
+from overread.imaging.operations import OperationError, registration
+from overread.imaging.operations.landmarks import Landmarks
+from overread.imaging.operations.registration import Registration, Transform, resample_mask
 from overread.imaging.operations.registration import resample as resample_volume
 from overread.imaging.slices import PLANES, view_of
+from overread.suites.study.operations.segmentation import Point
 from overread.suites.study.operations.workbench import (
+    LANDMARKS_A_SIDE,
     SECONDS,
     MadeSeries,
     MadeTransform,
@@ -27,13 +31,15 @@ from overread.suites.study.operations.workbench import (
 from overread.suites.study.viewer.display import FUSED, annotate, position_text
 from overread.suites.study.viewer.screen import match_name, observation_of
 
-_LANDMARKS_A_SIDE = 4
+_MOST_PAIRS = 32
 
 
 class Register(Record):
     fixed: str
     moving: str
     method: registration.Method = "rigid"
+    fixed_points_ras_mm: list[Point] | None = Field(default=None, max_length=_MOST_PAIRS)
+    moving_points_ras_mm: list[Point] | None = Field(default=None, max_length=_MOST_PAIRS)
 
 
 class Resample(Record):
@@ -50,27 +56,31 @@ class SeriesPair(Record):
 
 def register(bench: Workbench, given: Register) -> Observation:
     fixed, moving = _two_series(bench, given.fixed, given.moving)
-    work = partial(registration.register, bench.volume(fixed), bench.volume(moving), given.method)
-    found = bench.compute(work, seconds=2 * SECONDS)
-    transform, name = found.transform, bench.add_transform(TransformLayer(found.transform, given.method, fixed, moving))
+    arguments = (bench.volume(fixed), bench.volume(moving), given.method)
+    if bench.port.version == 1:
+        found = bench.compute(partial(registration.register_from_centres, *arguments), seconds=2 * SECONDS)
+        verdict = _change_in_similarity(found)
+    else:
+        start = _landmarks(bench, given, fixed, moving)
+        found = bench.compute(partial(registration.register, *arguments, start), seconds=2 * SECONDS)
+        verdict = _what_it_rests_on(found, start)
+    transform, method = found.transform, given.method if found.refined else "rigid"
+    name = bench.add_transform(TransformLayer(transform, method, fixed, moving))
     centre = bench.volume(fixed).grid.bounds_ras.mean(axis=0)
     shift = centre - transform.to_moving(centre)
-    before = f"{found.before.nmi:.3f}" if found.before else "no overlap"
-    worse = found.before is not None and round(found.after.nmi, 3) < round(found.before.nmi, 3)
     text = (
-        f"{name} ({given.method}) moves {moving} onto {fixed}: by {point_text(shift)} mm (R, A, S) at the centre, "
-        f"turning it {transform.rotation_degrees:.1f} degrees. NMI goes from {before} to {found.after.nmi:.3f}."
-        f"{' The similarity got worse, so check the fusion before you trust it.' if worse else ''}"
+        f"{name} ({method}) moves {moving} onto {fixed}: by {point_text(shift)} mm (R, A, S) at the centre, "
+        f"turning it {transform.rotation_degrees:.1f} degrees. {verdict}"
         f"{' It folds tissue over, so do not trust it.' if transform.folds else ''} "
         "No series has changed: resample with it to get one."
     )
     base, lineage = bench.lineage(fixed).base, bench.lineage(moving)
-    landmarks = transform.to_moving(lattice(bench.port.grid(base), _LANDMARKS_A_SIDE))
+    landmarks = transform.to_moving(lattice(bench.port.grid(base), LANDMARKS_A_SIDE))
     for earlier in reversed(lineage.transforms):
         landmarks = bench.transforms[earlier].transform.to_moving(landmarks)
     made = MadeTransform(
         layer=name,
-        method=given.method,
+        method=method,
         fixed=fixed,
         moving=moving,
         base=base,
@@ -81,9 +91,46 @@ def register(bench: Workbench, given: Register) -> Observation:
         "layer": name,
         "shift_mm": rounded(shift),
         "rotation_degrees": round(transform.rotation_degrees, 3),
-        "nmi": round(found.after.nmi, 4),
+        "nmi": round(found.after.nmi, 4) if found.after else None,
     }
     return Observation(text, data=data, facts=made.as_facts(), artefacts={name: transform.to_bytes()})
+
+
+def _landmarks(bench: Workbench, given: Register, fixed: str, moving: str) -> Landmarks | None:
+    in_fixed, in_moving = given.fixed_points_ras_mm or [], given.moving_points_ras_mm or []
+    if len(in_fixed) != len(in_moving):
+        raise ToolError(
+            f"fixed_points_ras_mm has {len(in_fixed)} and moving_points_ras_mm has {len(in_moving)}. "
+            "Give each landmark in both, in the same order."
+        )
+    for role, series, points in (("fixed", fixed, in_fixed), ("moving", moving, in_moving)):
+        for point in points:
+            if not in_grid(point, bench.port.grid(series), slack=1):
+                raise ToolError(
+                    f"{point_text(point)} lies outside {series}. "
+                    f"Give {role}_points_ras_mm in the coordinates of {series}."
+                )
+    try:
+        return Landmarks.of(in_fixed, in_moving) if in_fixed else None
+    except OperationError as error:
+        raise ToolError(str(error)) from error
+
+
+def _what_it_rests_on(found: Registration, start: Landmarks | None) -> str:
+    if start is None:
+        return "The search found no other place that fits as well. That is no proof, so check the fusion."
+    if not found.refined:
+        return "It rests on your points alone: the images confirm no fit near them. Check the points and the fusion."
+    moved = start.misses_mm(found.transform.matrix).mean()
+    return f"It was refined from your points, by {moved:.1f} mm. No other place was tried, so check the fusion."
+
+
+def _change_in_similarity(found: Registration) -> str:
+    """What version 1 of the viewer says of a result. A wrong place can raise the similarity too."""
+    before, after = (f"{each.nmi:.3f}" if each else "no overlap" for each in (found.before, found.after))
+    worse = found.before and found.after and round(found.after.nmi, 3) < round(found.before.nmi, 3)
+    warning = " The similarity got worse, so check the fusion before you trust it." if worse else ""
+    return f"NMI goes from {before} to {after}.{warning}"
 
 
 def resample(bench: Workbench, given: Resample) -> Observation:

@@ -22,6 +22,7 @@ from overread.suites.study.viewer.screen import match_name
 # The limits on one operation's processor time, and on the size of an episode's layers.
 SECONDS = 120.0
 MOST_BYTES = 2 << 30
+LANDMARKS_A_SIDE = 4
 
 F = TypeVar("F", bound="LayerFact")
 T = TypeVar("T")
