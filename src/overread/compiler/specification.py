@@ -46,6 +46,7 @@ METRICS: dict[Response, tuple[str, ...]] = {
     "box": ("iou", "accuracy"),
     "text": ("bleu",),
 }
+FINDINGS_METRICS = ("froc", "lesion_recall", "false_marks", "diameter_error_mm", "complete_read")
 
 
 class CatalogueEntry(Record):
@@ -137,9 +138,7 @@ class FindingsProtocol(Record):
 class Protocol(Record):
     response: Response
     metrics: tuple[str, ...] = Field(description="They follow from the response.")
-    findings: FindingsProtocol | None = Field(
-        default=None, description="If given, a study is asked for every lesion, and scored by the metrics of findings."
-    )
+    findings: FindingsProtocol | None = Field(default=None, description="If given, a study is asked for every lesion.")
 
 
 class Items(Record):

@@ -11,7 +11,7 @@ from overread.compiler.knowledge.meaning import Meaning, header_of, is_prose, me
 from overread.compiler.knowledge.options import head_of, is_code, known_option, options_of, spelled, yes_no
 from overread.compiler.knowledge.words import joined, key, keys, listed, mentioned, words
 from overread.compiler.sources.annotations import Annotations, Field
-from overread.compiler.specification import METRICS, Rejection, Requirement, Rule, Task, catalogue
+from overread.compiler.specification import FINDINGS_METRICS, METRICS, Rejection, Requirement, Rule, Task, catalogue
 from overread.errors import some
 
 # Each rule that is broken, with the reason.
@@ -168,10 +168,11 @@ def _check_form(task: Task, annotations: Annotations) -> _Violations:
     """The task's type, its response, its options and the kind of its field must agree."""
     evidence, response, options = task.evidence, task.protocol.response, task.items.options
     field, entry = annotations.fields[evidence.answer_field], catalogue()[task.type]
+    form, metrics = ("findings", FINDINGS_METRICS) if task.protocol.findings else (response, METRICS[response])
     if response not in entry.responses:
         yield "wrong_kind", f"{task.type} is answered by {' or '.join(entry.responses)}, not by {response}."
-    elif tuple(task.protocol.metrics) != METRICS[response]:
-        yield "wrong_kind", f"A {response} task is scored by {' and '.join(METRICS[response])}."
+    elif tuple(task.protocol.metrics) != metrics:
+        yield "wrong_kind", f"A {form} task is scored by {' and '.join(metrics)}."
     if (response == "box") != _holds_regions(field):
         yield "wrong_kind", f"{task.type} needs {entry.needs}, and this field is of the kind {field.kind}."
     if (task.type == "visual_grounding") != bool(evidence.target_field):

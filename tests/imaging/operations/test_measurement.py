@@ -68,13 +68,13 @@ def test_a_lesion_between_two_cuts_has_the_size_of_its_voxels():
 def test_the_longest_diameter_agrees_with_scikit_image_on_ragged_lesions():
     from scipy.ndimage import gaussian_filter
     from scipy.spatial.distance import pdist
-    from skimage.measure import find_contours, label, regionprops
+    from skimage.measure import find_contours, regionprops
 
     inside = gaussian_filter(np.random.default_rng(0).normal(size=(40, 40, 6)), 1.2) > 0.15
     lesions = Mask(inside, Grid(inside.shape, np.diag([0.5, 0.5, 3, 1]))).lesions()
     assert len(lesions) > 5
     for lesion in lesions:
-        pieces = [piece for cut in lesion.inside.transpose(2, 0, 1) for piece in regionprops(label(cut))]
+        pieces = [piece for cut in lesion.inside.transpose(2, 0, 1) for piece in regionprops(cut.astype(int))]
         contours = (np.concatenate(find_contours(np.pad(piece.image, 1), 0.5)) for piece in pieces)
         pixels = longest_diameter_mm(lesion, "axial") / 0.5
         assert pixels == pytest.approx(max(pdist(contour).max() for contour in contours), abs=0.15)

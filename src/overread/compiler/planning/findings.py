@@ -6,7 +6,14 @@ from overread.compiler.planning.design import Proposal, design
 from overread.compiler.planning.goal import split_goal
 from overread.compiler.planning.planner import assemble
 from overread.compiler.sources.annotations import Annotations
-from overread.compiler.specification import Definition, FindingsProtocol, Items, Rejection, Specification
+from overread.compiler.specification import (
+    FINDINGS_METRICS,
+    Definition,
+    FindingsProtocol,
+    Items,
+    Rejection,
+    Specification,
+)
 from overread.compiler.verifier import Verifier
 from overread.core.texts import data_of
 from overread.errors import InputError
@@ -45,7 +52,7 @@ def with_findings_alone(spec: Specification, annotations: Annotations, asked: Fi
         update={
             "id": "findings",
             "definition": Definition(category=task.definition.category, description=wording["description"]),
-            "protocol": task.protocol.model_copy(update={"findings": asked}),
+            "protocol": task.protocol.model_copy(update={"findings": asked, "metrics": FINDINGS_METRICS}),
             "items": Items(templates=(wording["question"],)),
         }
     )

@@ -61,6 +61,8 @@ def measure_lesions(mask: Mask, plane: Plane, most: int) -> tuple[list[MeasuredL
 
 def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
     """Measure to where the interpolated mask is one half, since voxels' corners would lengthen every diagonal."""
+    from scipy import ndimage
+
     across, down, normal = AXES[plane]
     low, high = lesion.grid.bounds_ras
     span = float((high - low)[[across, down]].max())
@@ -71,7 +73,8 @@ def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
     slices = []
     for position in _slice_positions(lesion, plane):
         points[..., normal] = position
-        labels, count = _pieces(_level(lesion, points), 0.5)
+        # One lesion can cross a slice in several places, and a diameter does not span the gap.
+        labels, count = ndimage.label(_level(lesion, points) >= 0.5, structure=np.ones((3, 3)))
         if count:
             slices.append([_diameters(points[labels == n], (across, down), pitch) for n in range(1, count + 1)])
     large = sum(any(round(part.perpendicular_mm, 1) >= MEASURABLE_MM for part in parts) for parts in slices)
@@ -82,8 +85,8 @@ def _measure_lesion(lesion: Mask, plane: Plane) -> MeasuredLesion:
 def longest_diameter_mm(lesion: Mask, plane: Plane) -> float:
     """The greatest extent of one lesion within any slice, to the same edge as in `measure_lesions`.
 
-    A threshold on size needs that edge exactly. So the samples pass through the voxels' centres where they can, and
-    the edge is interpolated between them.
+    Unlike RANO's diameters, it spans all the places where the lesion crosses that slice. A threshold on size needs the
+    edge exactly, so the samples pass through the voxels' centres where they can, and the edge is interpolated.
     """
     across, down, normal = AXES[plane]
     # One cut passes through a voxel's centre, so even a lesion that lies between two slices has a size.
@@ -91,13 +94,11 @@ def longest_diameter_mm(lesion: Mask, plane: Plane) -> float:
     first, second = (_samples_along(lesion.grid, axis, anchor[axis]) for axis in (across, down))
     points = np.empty((len(first), len(second), 3))
     points[..., across], points[..., down] = first[:, None], second
-    longest = 0.0
+    flat, longest = points[..., [across, down]], 0.0
     for position in {*_slice_positions(lesion, plane).tolist(), anchor[normal]}:
         points[..., normal] = position
-        level = _level(lesion, points)
-        labels, count = _pieces(level, _TOUCHING)
-        owners, edge = _edge(level, labels, points[..., [across, down]])
-        longest = max([longest, *(greatest_distance(edge[owners == n]) for n in range(1, count + 1))])
+        if len(edge := _edge(_level(lesion, points), flat)):
+            longest = max(longest, greatest_distance(edge))
     return longest
 
 
@@ -120,26 +121,17 @@ def _level(lesion: Mask, points: Floats) -> NDArray[np.float32]:
     return np.asarray(level)
 
 
-def _pieces(level: NDArray[np.float32], least: float) -> tuple[NDArray[np.int32], int]:
-    """Number the places where a lesion crosses a slice. There can be several, and a diameter does not span the gap."""
-    from scipy import ndimage
-
-    labels, count = ndimage.label(level >= least, structure=np.ones((3, 3)))
-    return labels, count
-
-
-def _edge(level: NDArray[np.float32], labels: NDArray[np.int32], flat: Floats) -> tuple[NDArray[np.int32], Floats]:
-    """The points [n, 2] between neighbouring samples where the level falls to one half, after each one's piece."""
-    owners, points = [], []
+def _edge(level: NDArray[np.float32], flat: Floats) -> Floats:
+    """The points [n, 2] between neighbouring samples, whose places are `flat`, where the level falls to one half."""
+    inside, points = level >= _TOUCHING, []
     after, before = slice(1, None), slice(None, -1)
-    for pair in ((after, before), (before, after)):
-        for inner, outer in (pair, tuple((slice(None), side) for side in pair)):
-            leaves = np.nonzero((labels[inner] > 0) & (labels[outer] == 0))
+    for one, other in ((after, before), (before, after)):
+        for inner, outer in (((one, slice(None)), (other, slice(None))), ((slice(None), one), (slice(None), other))):
+            leaves = np.nonzero(inside[inner] & ~inside[outer])
             high, low = level[inner][leaves], level[outer][leaves]
             start, share = flat[inner][leaves], np.maximum(high - 0.5, 0) / (high - low)
-            owners.append(labels[inner][leaves])
             points.append(start + share[:, None] * (flat[outer][leaves] - start))
-    return np.concatenate(owners), np.concatenate(points)
+    return np.concatenate(points)
 
 
 def _slice_positions(lesion: Mask, plane: Plane) -> Floats:
