@@ -182,6 +182,7 @@ def test_series_are_fused_only_when_known_to_share_a_frame_of_reference(viewer, 
 
     def agent(environment):
         environment.call("jump", point_ras_mm=IN_LARGE)
+        environment.call("window", preset="auto", series="PET")  # The brightest value is then white.
         return environment.call("fuse", series="pet"), environment.call("side_by_side", series="PET")
 
     fusion, pair = drive(bench, agent, viewer=viewer)
