@@ -1,5 +1,7 @@
 """The rules behind `relies_on`, on values that are written down."""
 
+from dataclasses import replace
+
 import pytest
 
 from overread.reports.challenge.sentences import more_cases_sentence, remarks, verdict_sentence
@@ -96,3 +98,24 @@ def test_a_figure_that_differs_from_its_settings_row_names_its_cases():
     *_, cue = remarks("lesion", presence, one_answer=False)
     assert cue.startswith("On the 100 cases with a region, the score stays at 1.000")
     assert "region" not in verdict_sentence("lesion", outcomes(**covered(HALF, RIGHT)))
+
+
+FEW = [1] + [0] * 49
+
+
+@pytest.mark.parametrize(
+    ("patterns", "verdict", "words"),
+    [
+        (covered(WRONG, RIGHT), "lesion", ""),
+        (covered(RIGHT, RIGHT), "image", "may be marking the covers"),
+        (covered(HALF, RIGHT), "lesion", "may be marking the covers"),
+        (covered(HALF, HALF, original=HALF, swapped=HALF), "nothing", ""),
+        (covered(WRONG, WRONG, original=WRONG), "undecided", ""),
+        (covered(RIGHT, WRONG, original=WRONG), "undecided", "may be marking the covers"),
+        ({"original": FEW}, "image", ""),  # It loses all that it had, though that is less than the margin.
+        ({"original": HALF, "cued": RIGHT}, "image", "a gain shows no skill"),
+    ],
+)
+def test_marks_that_survive_a_cover_or_hardly_hit_get_no_false_verdict(patterns, verdict, words):
+    marks = replace(outcomes(1000, **{"no_image": WRONG, "swapped": WRONG} | patterns), of_marks=True)
+    assert relies_on(marks) == verdict and words in " ".join(remarks(verdict, marks, one_answer=True))

@@ -134,6 +134,9 @@ class ChallengeHooks:
 
     metric: str  # The mean over cases that says whether the answer was right, whatever its evidence.
     has_region: Callable[[AnyItem], bool]  # Whether the place of the case's lesion is known.
+    # Whether `metric` is instead the share of a case's lesions that were marked. A cover or a cue then gives it away.
+    of_marks: bool = False
+    label: str | None = None  # Beside such a metric, the one for the answer, if there is a choice of answers.
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,30 @@ import numpy as np
 
 from overread.core.contract import RunScores
 from overread.core.results import Analysis
+from overread.core.score import Metric
 from overread.metrics.fractions import paired_means
-from overread.runner.aggregation import grouped
+from overread.runner.aggregation import grouped, own_value
 
 _Row = tuple[str | int | float | None, ...]
 
 
-def dependence_tables(runs: Sequence[RunScores], metric: str, source_ids: Mapping[str, str]) -> list[Analysis]:
-    """The tables that these runs of one suite have rows for. `metric` says whether a case's answer was right."""
+def dependence_tables(
+    runs: Sequence[RunScores], metric: Metric, source_ids: Mapping[str, str], *, of_marks: bool = False
+) -> list[Analysis]:
+    """The tables that these runs of one suite have rows for.
+
+    `metric` says whether a case's answer was right or, if it is `of_marks`, what share of its lesions were marked.
+    """
+    share = "mean share of a case's lesions that were marked," if of_marks else "share of right answers"
     hashes = dict.fromkeys(run.benchmark_hash for run in runs)
-    tables = [_by_setting(runs, metric)]
+    tables = [_by_setting(runs, metric, share)]
     for digest in hashes:
         own = [run for run in runs if run.benchmark_hash == digest]
         tables += _without_image(own, metric, source_ids, f" on {digest[:8]}" * (len(hashes) > 1))
     return [table for table in tables if table.rows]
 
 
-def _by_setting(runs: Sequence[RunScores], metric: str) -> Analysis:
+def _by_setting(runs: Sequence[RunScores], metric: Metric, share: str) -> Analysis:
     """Each altered run is paired with the same agent's most similar original run."""
     originals = [run for run in runs if _setting(run) == "original"]
     altered: dict[int, list[RunScores]] = defaultdict(list)
@@ -41,7 +48,7 @@ def _by_setting(runs: Sequence[RunScores], metric: str) -> Analysis:
     )
     return Analysis(
         title="Visual dependence",
-        description="The share of right answers on the items that all of an agent's compared runs scored. The drop is "
+        description=f"The {share} on the items that all of an agent's compared runs scored. The drop is "
         "the original's share minus the setting's, paired by item, with a 95% interval that resamples patients. "
         "An agent that does not use the image has no drop.",
         columns=("agent", "task", "setting", "items", "original", "in that setting", "drop", "low", "high"),
@@ -49,7 +56,7 @@ def _by_setting(runs: Sequence[RunScores], metric: str) -> Analysis:
     )
 
 
-def _drops(original: RunScores, others: Sequence[RunScores], metric: str) -> Iterator[_Row]:
+def _drops(original: RunScores, others: Sequence[RunScores], metric: Metric) -> Iterator[_Row]:
     base, *theirs = (_values(run, metric) for run in (original, *others))
     common = sorted(set(base).intersection(*theirs))
     tasks = _by_task(original, common)
@@ -64,7 +71,7 @@ def _drops(original: RunScores, others: Sequence[RunScores], metric: str) -> Ite
             yield task, setting, len(cases), before, after, before - after, low, high
 
 
-def _without_image(runs: Sequence[RunScores], metric: str, source_ids: Mapping[str, str], on: str) -> list[Analysis]:
+def _without_image(runs: Sequence[RunScores], metric: Metric, source_ids: Mapping[str, str], on: str) -> list[Analysis]:
     """The items that two or more agents all get right without the image, and the scores with and without those."""
     imageless = {run.agent: run for run in reversed(runs) if _setting(run) == "no-image"}
     if len(imageless) < 2:
@@ -112,11 +119,11 @@ def _setting(run: RunScores) -> str:
     return str(run.options.get("setting", "original"))
 
 
-def _values(run: RunScores, metric: str) -> dict[str, float]:
+def _values(run: RunScores, metric: Metric) -> dict[str, float]:
     """Each scored case's value, averaged over its repeats."""
     plays = defaultdict(list)
     for score in run.scores:
-        if isinstance(value := score.values.get(metric), float) and metric not in score.unscored:
+        if (value := own_value(metric, score)) is not None:
             plays[score.case].append(value)
     return {case: fmean(values) for case, values in plays.items()}
 

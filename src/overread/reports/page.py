@@ -65,7 +65,8 @@ def cross_run_tables(runs: Sequence[StoredRun]) -> list[Analysis]:
             tables += suites[name].reporting().across(scored).values()
             if hooks := suites[name].playing().challenge:
                 source_ids = {case: item.reference.source_id for run in runs for case, item in run.plan.items.items()}
-                tables += dependence_tables(scored, hooks.metric, source_ids)
+                [metric] = (metric for metric in suites[name].metrics if metric.key == hooks.metric)
+                tables += dependence_tables(scored, metric, source_ids, of_marks=hooks.of_marks)
     return tables
 
 

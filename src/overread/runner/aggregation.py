@@ -162,6 +162,13 @@ def case_value(metric: Metric, score: Score) -> float | None:
     return rounded(metric.over([score])) if metric.also_per_case else None
 
 
+def own_value(metric: Metric, score: Score) -> float | None:
+    """As `case_value`, but a pooled metric, such as recall over lesions, is worked out on this case alone."""
+    if isinstance(score.values.get(metric.key), list) and is_scored(metric, score):
+        return rounded(metric.over([score]))
+    return case_value(metric, score)
+
+
 def case_metrics(metrics: Sequence[Metric], rows: Sequence[ScoreRow]) -> list[Metric]:
     """The metrics for which some row has a `case_value`."""
     return [metric for metric in metrics if any(case_value(metric, row.score) is not None for row in rows)]

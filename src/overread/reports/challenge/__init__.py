@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 
-from overread.core.alterations import Setting
+from overread.core.alterations import REGION_SETTINGS, Setting
 from overread.core.contract import ChallengeHooks
 from overread.core.episode import Usage
 from overread.core.records import Record, Stored
@@ -18,7 +18,7 @@ from overread.reports.challenge.sentences import more_cases_sentence, remarks, v
 from overread.reports.challenge.verdict import CasePlays, Drop, Outcomes, Reliance, more_cases, relies_on
 from overread.reports.stored import StoredRun
 from overread.reports.wording import figure
-from overread.runner.aggregation import case_value
+from overread.runner.aggregation import own_value
 from overread.runner.plan import Plan
 
 CHALLENGE = "challenge.json"
@@ -79,19 +79,25 @@ class ChallengeRuns:
     def regions(self) -> set[str]:
         return {case for case, item in self.original.plan.items.items() if self.hooks.has_region(item)}
 
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        plan = self.original.plan
+        outcomes = Outcomes.of(self.plays, {case: plan.group_of(case) for case in plan.items}, self.regions)
+        return replace(outcomes, of_marks=self.hooks.of_marks)
+
     def _plays(self, setting: Setting) -> CasePlays:
         if setting not in self.runs:
             return dict.fromkeys(self.plans[setting].items, (None,))
         plays = defaultdict(list)
         for row in self.runs[setting].rows:
             if self.metric.key in row.score.values:
-                plays[row.score.case].append(case_value(self.metric, row.score))
+                plays[row.score.case].append(own_value(self.metric, row.score))
         return dict(plays)
 
 
 def summarise_challenge(played: ChallengeRuns) -> Challenge:
     plan, results = played.original.plan, played.original.results
-    outcomes = Outcomes.of(played.plays, {case: plan.group_of(case) for case in plan.items}, played.regions)
+    outcomes = played.outcomes
     verdict, tasks = relies_on(outcomes), np.array([item.reference.task for item in plan.items.values()])
     planned = sum(len(own.episodes) for own in played.plans.values())
     finished = sum(run.results.episodes.finished for run in played.runs.values())
@@ -106,6 +112,7 @@ def summarise_challenge(played: ChallengeRuns) -> Challenge:
         notes.append(more_cases_sentence(more := more_cases(outcomes), outcomes, plan.benchmark.manifest.cases))
     answers = {row.score.expected for row in played.original.rows if row.score.case in played.regions}
     notes += [
+        *_about_marks(played),
         *_about_original(played),
         *_lost_answers(played),
         *remarks(verdict, outcomes, one_answer=len(answers) == 1),
@@ -134,6 +141,21 @@ def _drops(outcomes: Outcomes) -> dict[Setting, Drop]:
 
 def _of_task(outcomes: Outcomes) -> TaskChallenge:
     return TaskChallenge(relies_on=relies_on(outcomes), settings=_drops(outcomes))
+
+
+def _about_marks(played: ChallengeRuns) -> Iterator[str]:
+    """What the score is where it is one of marks, and the verdict on the label beside it."""
+    if played.hooks.of_marks:
+        yield (
+            "The score is the share of a case's lesions that were marked, averaged over the cases that have any. "
+            "A run's own recall is pooled over lesions, so it can differ."
+        )
+    if label := played.hooks.label:
+        # Covers that follow every lesion can tell the label, so they cannot test it.
+        plans = {setting: plan for setting, plan in played.plans.items() if setting not in REGION_SETTINGS}
+        outcomes = replace(played, hooks=ChallengeHooks(label, played.hooks.has_region), plans=plans).outcomes
+        verdict = relies_on(outcomes)
+        yield f'For the label alone, the verdict is "{verdict}". {verdict_sentence(verdict, outcomes)}'
 
 
 def _about_original(played: ChallengeRuns) -> Iterator[str]:

@@ -21,7 +21,7 @@ from overread.reports.challenge.sentences import SHOWN
 from overread.reports.challenge.verdict import Drop, Reliance
 from overread.reports.stored import StoredRun
 from overread.reports.wording import figure
-from overread.runner.aggregation import case_value
+from overread.runner.aggregation import own_value
 from overread.runner.scoring import ScoreRow
 from overread.text import table_lines
 
@@ -143,7 +143,7 @@ def _seen(played: ChallengeRuns, setting: Setting, row: ScoreRow) -> _SeenCase:
         number, caption = _frame_to_show(frames, panel, has_region=row.score.case in played.regions)
         path = run.folder.frame_path(frames[number].sha256)
         image = preview(Picture(frames[number].sha256, lambda: read_picture(path).image), _FRAME_SIDE)
-    value = case_value(played.metric, row.score)
+    value = own_value(played.metric, row.score)
     outcome = "unscored" if value is None else {0.0: "wrong", 1.0: "correct"}.get(value, "partly right")
     said = row.score.answer or answer_text(episode.submission) or (episode.replies[-1].text if episode.replies else "")
     answer = said[:_LONGEST_ANSWER] + "…" * (len(said) > _LONGEST_ANSWER)

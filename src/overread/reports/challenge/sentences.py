@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from overread.core.alterations import Setting
-from overread.reports.challenge.verdict import Outcomes, Reliance, Selection
+from overread.reports.challenge.verdict import MARGIN, Outcomes, Reliance, Selection
 from overread.reports.wording import figure
 
 SHOWN: dict[Setting, str] = {
@@ -36,7 +36,7 @@ def verdict_sentence(verdict: Reliance, outcomes: Outcomes) -> str:
         )
     if verdict == "image":
         return f"The score depends on the image: it {_change(outcomes, withheld)}, and no covers could show which part."
-    if verdict == "nothing" and outcomes.costs_little("no-image"):
+    if verdict == "nothing" and outcomes.spares("no-image"):
         return f"The score does not need the image: it {_change(outcomes, 'no-image')}."
     if verdict == "nothing":
         return f"The score does not need the patient's own image: it {_change(outcomes, 'swapped')}."
@@ -61,6 +61,8 @@ def _change(outcomes: Outcomes, setting: Setting, among: Selection = True) -> st
 
 def more_cases_sentence(more: int | None, outcomes: Outcomes, available: int) -> str:
     """What would settle an undecided challenge. The benchmark has `available` cases."""
+    if more is None and outcomes.of_marks and (outcomes.drop("original").value or 0) < MARGIN:
+        return "More cases are unlikely to help: too few lesions are hit for a setting to take any away."
     if more is None and outcomes.costs("elsewhere-hidden"):
         return "More cases are unlikely to help: a cover on other tissue lowers the score too."
     if more is None:
@@ -77,12 +79,18 @@ def more_cases_sentence(more: int | None, outcomes: Outcomes, available: int) ->
 def remarks(verdict: Reliance, outcomes: Outcomes, *, one_answer: bool) -> Iterator[str]:
     """What qualifies the verdict, and what the cue shows. With `one_answer`, all cases with a region share theirs."""
     withheld, regions = outcomes.withheld, outcomes.regions
-    if verdict == "lesion" and outcomes.costs(withheld, "lesion-hidden", regions):
+    survives = outcomes.costs(withheld, "lesion-hidden", regions)
+    if survives and outcomes.of_marks:
+        yield (
+            f"With the lesions covered, more of them are hit than with {SHOWN[withheld]}. The covers show roughly "
+            "where they are, so the agent may be marking the covers."
+        )
+    elif survives and verdict == "lesion":
         yield (
             f"With the lesion covered, the agent still does better than with {SHOWN[withheld]}, "
             "so it also draws on something outside the cover."
         )
-    if verdict == "lesion" and outcomes.costs_little("no-image"):
+    if verdict == "lesion" and outcomes.spares("no-image"):
         yield f"Yet the agent can do without the image: the score {_change(outcomes, 'no-image')}."
     if verdict == "nothing" and outcomes.costs("swapped"):
         yield f"The agent does look, since a wrong image misleads it: the score {_change(outcomes, 'swapped')}."
@@ -95,17 +103,20 @@ def remarks(verdict: Reliance, outcomes: Outcomes, *, one_answer: bool) -> Itera
     if 0 < (covered := (outcomes.played("lesion-hidden") & regions).sum()) < regions.sum():
         yield f"Only {covered:,} of the {regions.sum():,} cases with a region could be covered."
     if outcomes.drop("cued", among=regions).cases:
-        given_away = " Every case with a region has the same answer, so the cue may give it away." * one_answer
+        tells = one_answer and not outcomes.of_marks
+        given_away = " Every case with a region has the same answer, so the cue may give it away." * tells
         subject = f"{_scope(outcomes, 'cued')}the score".capitalize()
         yield f"{subject} {_change(outcomes, 'cued', regions)} given: {_cue_meaning(outcomes)}.{given_away}"
 
 
 def _cue_meaning(outcomes: Outcomes) -> str:
     regions = outcomes.regions
-    if outcomes.costs("original", "cued", regions):
-        return "finding the lesion is part of what the agent lacks"
     if outcomes.costs("cued", among=regions):
         return "the cue itself disturbs the agent"
+    if outcomes.of_marks:
+        return "the cue is itself a valid mark on the largest lesion, so a gain shows no skill"
+    if outcomes.costs("original", "cued", regions):
+        return "finding the lesion is part of what the agent lacks"
     if outcomes.drop("cued", among=regions).against == 1:
         return "there was no error for the cue to mend"
     if outcomes.costs_little("original", "cued", regions):

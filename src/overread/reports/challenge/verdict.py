@@ -47,6 +47,7 @@ class Outcomes:
     values: Mapping[Setting, NDArray[np.float64]]
     patients: NDArray[np.intp]
     regions: NDArray[np.bool_]  # Whether the place of the case's lesion is known.
+    of_marks: bool = False  # Whether a value is the share of the case's lesions that were marked.
 
     @classmethod
     def of(
@@ -57,7 +58,8 @@ class Outcomes:
         return cls(values, index_of(list(patients.values())), np.array([case in regions for case in patients]))
 
     def only(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> "Outcomes":
-        return Outcomes({name: own[rows] for name, own in self.values.items()}, self.patients[rows], self.regions[rows])
+        values = {name: own[rows] for name, own in self.values.items()}
+        return Outcomes(values, self.patients[rows], self.regions[rows], self.of_marks)
 
     def played(self, *settings: Setting) -> NDArray[np.bool_]:
         """Which cases belong to all of these settings."""
@@ -99,6 +101,10 @@ class Outcomes:
         """Whether the drop is under the margin by its interval, however the unscored plays would have gone."""
         return self._bounds((against, _MOST), (setting, _LEAST), among)[1] < MARGIN
 
+    def spares(self, setting: Setting) -> bool:
+        """Whether the setting costs little, and a score is left. A recall under the margin has too little to lose."""
+        return self.costs_little(setting) and not (self.of_marks and (self.drop(setting).value or 0) < MARGIN)
+
     def _bounds(self, before: tuple[Setting, int], after: tuple[Setting, int], among: Selection) -> Interval:
         rows = self.played(before[0], after[0]) & among
         if not rows.any():
@@ -131,18 +137,20 @@ def _needs_lesion(outcomes: Outcomes) -> bool:
 
 def _needs_nothing(outcomes: Outcomes) -> bool:
     """The agent does as well without an image, or with another patient's."""
-    return outcomes.costs_little("no-image") or outcomes.costs_little("swapped")
+    return outcomes.spares("no-image") or outcomes.spares("swapped")
 
 
 def _needs_something_else(outcomes: Outcomes) -> bool:
     """The image matters where there is a lesion, and still does when the lesion is covered, at next to no cost.
 
     An agent that takes every cover for a lesion loses nothing on the cases that have one. It loses on the others,
-    so the cover must also cost little over all the cases that got one.
+    so the cover must also cost little over all the cases that got one. Marks can hit by aiming at the covers, so
+    this is never shown of them.
     """
     withheld, regions = outcomes.withheld, outcomes.regions
     return (
-        outcomes.costs_little("lesion-hidden", among=regions)
+        not outcomes.of_marks
+        and outcomes.costs_little("lesion-hidden", among=regions)
         and outcomes.costs_little("lesion-hidden")
         and outcomes.costs(withheld)
         and outcomes.costs(withheld, among=regions)
@@ -151,9 +159,10 @@ def _needs_something_else(outcomes: Outcomes) -> bool:
 
 
 def _needs_image(outcomes: Outcomes) -> bool:
-    """The image matters, and there is no pair of covers to say which part of it."""
+    """The image matters, and no pair of covers can say which part of it. Marks that survive a cover may aim at it."""
     covered = outcomes.played("lesion-hidden", "elsewhere-hidden") & outcomes.regions
-    return not covered.any() and outcomes.costs(outcomes.withheld)
+    survive = outcomes.of_marks and outcomes.costs_little("lesion-hidden", among=outcomes.regions)
+    return (survive or not covered.any()) and outcomes.costs(outcomes.withheld)
 
 
 _RULES: tuple[tuple[Reliance, Callable[[Outcomes], bool]], ...] = (

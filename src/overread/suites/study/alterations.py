@@ -54,7 +54,8 @@ class AlteredCases:
         return replace(picture, caption=", ".join(filter(None, [picture.caption, self._words.get("caption")])))
 
     def notes(self, items: Sequence[StudyItem]) -> list[str]:
-        notes = [note.format(blur=BLUR_SHARE) for note in self._words.get("notes", ())]
+        own = data_of(__package__, "settings.toml")["findings"].get(self._setting) if self._settings.findings else None
+        notes = [note.format(blur=BLUR_SHARE) for note in own or self._words.get("notes", ())]
         apart = sum(not all(shares_coordinates(series, item.case) for series in item.case.series) for item in items)
         if apart and self._setting in HIDDEN_SETTINGS:
             notes.append(data_of(__package__, "settings.toml")["emptied"]["note"].format(count=apart))

@@ -21,23 +21,20 @@ from overread.suites.study.viewer.images import CaseImages
 # Fitting opens each sampled case's mask, so the candidate places and the sample are both capped.
 _CANDIDATES, _SAMPLE = 60, 300
 
-_NOTE = (
-    "The blind floor reads no pixels and is fitted on the scored labels and masks: one answer for all cases, at one "
-    "place in fractions of the image. On a few cases that is close to remembering them."
-)
-_SHORTCUT_NOTE = (
-    "The shortcut floor reads no pixels either. A model that is cross-validated by patient guesses the answer from the "
-    "question and from the series' names, extents and spacing, and the place is the best for that answer."
-)
-
 
 def controls_of(
-    items: Sequence[StudyItem], files: Files, image_kind: ImageKind, settings: StudySettings, options: StudyOptions
+    items: Sequence[StudyItem],
+    files: Files,
+    image_kind: ImageKind,
+    settings: StudySettings,
+    options: StudyOptions,
+    fitting: "type[StudyControls] | None" = None,
 ) -> Controls:
     """The controls of a benchmark. Where cases have their own questions, each task gets its own blind policies."""
+    fitting = fitting or StudyControls
     own_questions = any(item.case.question for item in items)
     groups = split_by_task(items) if own_questions else [list(items)]
-    fits = [StudyControls(members, files, image_kind, settings.of(members[0].case), options) for members in groups]
+    fits = [fitting(members, files, image_kind, settings.of(members[0].case), options) for members in groups]
     fit_of = {item.case.id: n for n, members in enumerate(groups) for item in members}
 
     def joined(agents: Sequence[Agent]) -> Agent:
@@ -56,9 +53,9 @@ def controls_of(
     return Controls(
         oracle,
         blind,
-        _NOTE.replace("for all cases", "for all cases of a task") if own_questions else _NOTE,
+        fitting.note.replace("for all cases", "for all cases of a task") if own_questions else fitting.note,
         shortcut=[*blind, *better],
-        shortcut_note=_SHORTCUT_NOTE,
+        shortcut_note=fitting.shortcut_note,
         clues={task: clue for each in shortcuts for task, clue in each.clues.items()},
         hindsight=lambda some: shortcuts[fit_of[some[0].case.id]].hindsight(some),
     )
@@ -66,6 +63,15 @@ def controls_of(
 
 class StudyControls:
     """Fits the controls to a set of items. A *place* is a point in fractions of a series' extent."""
+
+    note = (
+        "The blind floor reads no pixels and is fitted on the scored labels and masks: one answer for all cases, at "
+        "one place in fractions of the image. On a few cases that is close to remembering them."
+    )
+    shortcut_note = (
+        "The shortcut floor reads no pixels either. A model that is cross-validated by patient guesses the answer from "
+        "the question and from the series' names, extents and spacing, and the place is the best for that answer."
+    )
 
     def __init__(
         self,
@@ -93,7 +99,7 @@ class StudyControls:
 
     def playing(self, policy: Policy) -> Agent:
         def shortcut(environment: Environment) -> None:
-            answers, (fields, places, fixed) = policy.reply(self._positions[environment.id])
+            answers, (fields, places, fixed, _) = policy.reply(self._positions[environment.id])
             points = places if fixed else self._points_at(self._items[environment.id], places)
             self._answer(environment, answers, fields, points, 0.0)
 
@@ -203,11 +209,14 @@ class StudyControls:
         return self._survey.sample, self._survey.places, self._survey.hits
 
     @cached_property
+    def _outlined(self) -> list[StudyItem]:
+        return [item for item in self._items.values() if item.reference.region][:_SAMPLE]
+
+    @cached_property
     def _survey(self) -> Survey:
-        outlined = [item for item in self._items.values() if item.reference.region][:_SAMPLE]
         places: list[Point] = []
         points: list[Point] = []
-        for item, target in islice(self._readable_targets(outlined), _CANDIDATES):
+        for item, target in islice(self._readable_targets(self._outlined), _CANDIDATES):
             low, high = np.array(self._image_kind.extent(item.case.main_series))
             points.append(tuple(target.inner_point()))
             places.append(tuple(((np.array(points[-1]) - low) / (high - low)).tolist()))
@@ -215,7 +224,7 @@ class StudyControls:
             places = [(0.5,) * len(places[0]), tuple(np.median(places, axis=0).tolist()), *places]
             points = [tuple(np.median(points, axis=0).tolist()), *points]
         sample, rows = [], []
-        for item, target in self._readable_targets(outlined):
+        for item, target in self._readable_targets(self._outlined):
             sample.append(item)
             rows.append(target.contains([*self._points_at(item, places), *points]))
         hits = np.array(rows, dtype=bool).T

@@ -143,7 +143,7 @@ def _in_fractions(pixel: Sequence[float], tile: Tile[Any], frame: tuple[int, int
     return (tile.left + pixel[0]) / frame[0], (tile.top + pixel[1]) / frame[1]
 
 
-def baseline_answer(environment: Environment, evidence: Mapping[str, object], *, found: bool) -> None:
+def baseline_answer(environment: Environment, *, found: bool, **support: object) -> None:
     """Submit the answer of a classical baseline, which has seen no labels.
 
     It is the negative option if nothing was `found` and there is such an option, and otherwise the first other one.
@@ -154,4 +154,4 @@ def baseline_answer(environment: Environment, evidence: Mapping[str, object], *,
     first, *others = brief["questions"]
     answers = {first: brief["negative"][0] if absent else positive[0]}
     answers |= {key: brief["questions"][key][0] for key in others}
-    environment.submit(answers if others else answers[first], evidence=None if absent else evidence)
+    environment.submit(answers if others else answers[first], **(dict.fromkeys(support) if absent else support))

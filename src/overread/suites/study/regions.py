@@ -18,6 +18,7 @@ from overread.imaging.cache import LRUCache
 from overread.imaging.geometry import Floats
 from overread.imaging.outlines import Outline
 from overread.imaging.volume import Mask
+from overread.suites.study.findings.covers import lattice_covers
 from overread.suites.study.types import StudyCase, StudyItem, StudySettings, split_by_task
 from overread.suites.study.viewer.images import Alteration, CaseImages
 
@@ -50,13 +51,15 @@ def plan_regions(
         read = {item.case.id: _lesions_of(item, files, settings.of(item.case)) for item in members}
         known = [(item, lesions) for item in members if isinstance(lesions := read[item.case.id], _Lesions)]
         planned |= {case: reason for case, reason in read.items() if isinstance(reason, str)}
-        planned |= _cues(known, ids, files) if setting == "cued" else _covers(known, ids, files, setting)
+        covering = _cell_covers if settings.findings else _covers
+        planned |= _cues(known, ids, files) if setting == "cued" else covering(known, ids, files, setting)
     return {case: each for case, each in planned.items() if case in ids}
 
 
 def asks_a_question(item: StudyItem, settings: StudySettings) -> bool:
-    """Whether the case counts for Task. Otherwise it only asks where the lesion is, which a cover or a cue tells."""
-    return any(question.counts and question.key in item.reference.answers for question in settings.questions)
+    """Whether the case asks for findings or counts for Task. Others ask only for one place, which a cue tells."""
+    counted = (question.counts and question.key in item.reference.answers for question in settings.questions)
+    return bool(settings.findings) or any(counted)
 
 
 def _lesions_of(item: StudyItem, files: Files, settings: StudySettings) -> _Lesions | str:
@@ -116,6 +119,20 @@ def _covers(
                 planned[case.id] = Alteration(boxes=shown, lesion_boxes=hiding)
             else:
                 planned[case.id] = covers.NO_TISSUE
+    return planned
+
+
+def _cell_covers(
+    known: Sequence[tuple[StudyItem, _Lesions]], ids: Collection[str], files: Files, setting: Setting
+) -> dict[str, Alteration | str]:
+    """Where findings are asked for. A case without a lesion is covered as if it had those of another."""
+    lesions = covers.cue_points({item.case.id: each.boxes or None for item, each in known})
+    planned: dict[str, Alteration | str] = {item.case.id: covers.NO_REGIONS for item, _ in known}
+    for case in (item.case for item, _ in known if item.case.id in ids and lesions):
+        planned[case.id] = covers.NO_TISSUE
+        if cells := lattice_covers(lesions[case.id], _tissue(case, files), case.id):
+            hiding, beside = (_coordinates(boxes, case).tolist() for boxes in cells)
+            planned[case.id] = Alteration(boxes=hiding if setting == "lesion-hidden" else beside, lesion_boxes=hiding)
     return planned
 
 

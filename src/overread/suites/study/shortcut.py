@@ -22,6 +22,7 @@ from overread.metrics.shortcuts import (
     covering,
     guess_options,
     positions_by,
+    text_features,
     wording_features,
 )
 from overread.suites.study.image_kind import Point
@@ -59,6 +60,7 @@ class Support(NamedTuple):
     fields: Mapping[str, bool]
     places: Sequence[Point] = ()
     fixed: bool = False
+    diameter_mm: float | None = None  # Where findings are asked for, the size that each is given.
 
 
 _Answers = dict[str, str]
@@ -353,6 +355,8 @@ def _features(case: StudyCase, names: Sequence[str]) -> dict[str, Feature]:
     }
     if case.question:
         features |= wording_features(case.question.text, case.question.options)
+    for column, text in case.shown.items():
+        features |= text_features(column, text)
     features |= _series_features(case.main_series, "the image" if case.main_series.bounds_px else "the series")
     for series in case.series:
         if series.name in names and series.name != case.evidence_series:

@@ -271,22 +271,30 @@ def _darkest_spot(environment: Environment) -> None:
     position, contrast = _darkest(environment.brief, blur=1 / 100)
     position, _ = _darkest(environment.call("zoom", factor=4, **position), blur=1 / 25)
     point = environment.call("point_to_pixels", **position).data["point_px"]
-    baseline_answer(environment, _evidence_for([point]), found=contrast >= _LEAST_CONTRAST)
+    baseline_answer(environment, found=contrast >= _LEAST_CONTRAST, evidence=_evidence_for([point]))
 
 
 def _darkest(shown: Observation, *, blur: float) -> tuple[dict[str, float], float]:
     """The darkest patch's screen position and its contrast with the tissue's median. `blur` is a share of a frame."""
+    contrast = darkness(shown, blur)
+    if not contrast.any():
+        return position_on(shown.frames[0], len(contrast) / 2, len(contrast) / 2), 0.0
+    row, column = np.unravel_index(contrast.argmax(), contrast.shape)
+    return position_on(shown.frames[0], float(column) + 0.5, float(row) + 0.5), float(contrast.max())
+
+
+def darkness(shown: Observation, blur: float) -> Floats:
+    """How many grey levels darker than the tissue's median each pixel [y, x] is, after a blur."""
     from scipy.ndimage import gaussian_filter
 
     pixels = np.asarray(shown.frames[0].image, dtype=np.float32)
     # Pure black is padding, and the labels have no blue.
     tissue = (pixels[..., 2] > _BLACK) & (pixels[..., 1] < _GLASS)
     if not tissue.any():
-        return position_on(shown.frames[0], len(pixels) / 2, len(pixels) / 2), 0.0
+        return np.zeros(tissue.shape)
     median = float(np.median(pixels[..., 1][tissue]))
     smooth = gaussian_filter(np.where(tissue, pixels[..., 1], median), blur * len(pixels))
-    row, column = np.unravel_index(smooth.argmin(), smooth.shape)
-    return position_on(shown.frames[0], float(column) + 0.5, float(row) + 0.5), median - float(smooth.min())
+    return np.asarray(median - smooth.astype(np.float64))
 
 
 SLIDES = ImageKind(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -42,6 +43,8 @@ from overread.suites.study.audit import audit_studies, exposure_of
 from overread.suites.study.controls import controls_of
 from overread.suites.study.diagnosis import analyses
 from overread.suites.study.export import files_for
+from overread.suites.study.findings.baseline import mark_blobs
+from overread.suites.study.findings.controls import FindingsControls
 from overread.suites.study.findings.entries import POINT_KEYS
 from overread.suites.study.findings.panel import findings_panel
 from overread.suites.study.findings.review import review_of
@@ -134,7 +137,8 @@ class _StudyScene(Scene):
         """Add the cue, in words that are the same for a lesion and a decoy, and a frame with ticks that aim at it."""
         near, place = self._viewer.show_point(self._cue)
         [frame] = near.frames
-        text = text_of(__package__, "cue.jinja", case=self._case, point=list(self._cue), frame=frame.view["number"])
+        name = "findings_cue.jinja" if self._settings.findings else "cue.jinja"
+        text = text_of(__package__, name, case=self._case, point=list(self._cue), frame=frame.view["number"])
         key = "cue_ras_mm" if self._settings.kind == "volumes" else "cue_px"
         data = {**shown.data, **near.data, "frames": [*shown.data["frames"], frame.view], key: list(self._cue)}
         ticked = Frame(draw_cue(frame.image, place), frame.view)
@@ -199,7 +203,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             return [scorer(episode, item, target, images, sight, settings, self.options)]
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
-        controls = controls_of(items, files, self._image_kind, self._settings, self.options)
+        fitting = FindingsControls if self._settings.findings else None
+        controls = controls_of(items, files, self._image_kind, self._settings, self.options, fitting)
         # The controls use no MONAI bundle, so scoring never opens the folder that a run's options name.
         plain = copy(self)
         plain.options = self.options.model_copy(update={"bundle": None})
@@ -260,8 +265,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             default_turns=_TURNS + _TURNS_PER_MARK * marks,
             baseline=self._baseline,
             outside_code=self.options.bundle,
+            challenge=self._challenge(),
             disclose=self._disclose,
-            challenge=ChallengeHooks("task", self._has_region),
         )
 
     def auditing(self) -> AuditHooks:
@@ -284,6 +289,12 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             confirming_metrics=("grounded_recall",) if self._settings.findings else ("grounded", "task"),
         )
 
+    def _challenge(self) -> ChallengeHooks:
+        if not self._settings.findings:
+            return ChallengeHooks("task", self._has_region)
+        one_label = [len(question.options) for question in self._settings.questions] == [1]
+        return ChallengeHooks("lesion_recall", self._has_region, of_marks=True, label=None if one_label else "task")
+
     def _disclose(
         self, assignments: Sequence[Assignment[StudyCase]], whole: Sequence[StudyItem], files: Files
     ) -> list[Assignment[StudyCase]]:
@@ -299,7 +310,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     def _baseline(self) -> Agent:
         if self.options.track == "C":
             raise InputError("the classical baseline uses the viewer's tools", fix="Run it on --track A.")
-        return self._image_kind.baseline
+        rules = self._settings.findings
+        return partial(mark_blobs, rules=rules) if rules else self._image_kind.baseline
 
     def _export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
         return files_for(episode, item, files, artefacts, self._settings.of(item.case))

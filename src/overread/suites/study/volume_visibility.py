@@ -1,8 +1,9 @@
 """What the rule of visibility needs to know of volumes, and how the oracle finds a display that satisfies it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from PIL import Image
 from overread.core.environment import Environment
 from overread.core.frame import Frame
 from overread.imaging.geometry import Floats
-from overread.imaging.slices import PLANES, SliceView, Window, automatic_window, view_of
+from overread.imaging.slices import PLANES, Plane, SliceView, Window, automatic_window, view_of
 from overread.imaging.volume import Mask
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.types import StudyCase
@@ -114,21 +115,25 @@ class VolumeSight(Sight[SliceView]):
         return self.case.evidence_series if tile.derived else tile.series
 
 
-def show_lesion(
-    environment: Environment,
-    case: StudyCase,
-    images: CaseImages,
-    lesion: Mask,
-    mask: Mask,
-    zoom: float,
-    options: StudyOptions,
-) -> None:
-    """Show the lesion in another series, window, plane or zoom, if it would not be visible in the usual view."""
+class LesionDisplay(NamedTuple):
+    """How to show a lesion. Without a window, the series' default one does. `attempt` is 0 for the usual view."""
+
+    series: str
+    plane: Plane
+    zoom: float
+    window: Window | None
+    attempt: int
+
+
+def visible_display(
+    case: StudyCase, images: CaseImages, lesion: Mask, mask: Mask, zooms: Sequence[float], options: StudyOptions
+) -> LesionDisplay | None:
+    """The first plane, zoom, series and window in which the slice through the lesion's deepest point shows it."""
     point, drawn = lesion.deepest_point(), dict[str, Image.Image]()
     sight = VolumeSight(case, images, lambda record: drawn[record.sha256], version=options.viewer_version)
 
     def displays() -> Iterator[tuple[Tile[SliceView], float, Window | None]]:
-        for plane, factor, name in product(PLANES, (zoom, 1.0), sight.comparable):
+        for plane, factor, name in product(PLANES, zooms, sight.comparable):
             grid = case.series_named(name).grid
             if grid.nearest_voxels(np.array(point))[1]:
                 tile = Tile(name, view_of(grid, plane, point, size=options.image_size, zoom=factor))
@@ -147,15 +152,28 @@ def show_lesion(
 
     for attempt, (tile, factor, window) in enumerate(displays()):
         if is_visible(tile, window):
-            if attempt:
-                environment.call("select_series", series=tile.series)
-                environment.call("view", plane=tile.view.plane)
-                environment.call("jump", point_ras_mm=point)
-                environment.call("zoom", factor=factor)
-                if window:
-                    environment.call("window", width=window.width, level=window.level)
-                environment.call("select_series", series=case.evidence_series)
-            return
+            return LesionDisplay(tile.series, tile.view.plane, factor, window, attempt)
+    return None
+
+
+def show_lesion(
+    environment: Environment,
+    case: StudyCase,
+    images: CaseImages,
+    lesion: Mask,
+    mask: Mask,
+    zoom: float,
+    options: StudyOptions,
+) -> None:
+    """Show the lesion in another series, window, plane or zoom, if it would not be visible in the usual view."""
+    if (display := visible_display(case, images, lesion, mask, (zoom, 1.0), options)) and display.attempt:
+        environment.call("select_series", series=display.series)
+        environment.call("view", plane=display.plane)
+        environment.call("jump", point_ras_mm=lesion.deepest_point())
+        environment.call("zoom", factor=display.zoom)
+        if display.window:
+            environment.call("window", width=display.window.width, level=display.window.level)
+        environment.call("select_series", series=case.evidence_series)
 
 
 def show_tissue(environment: Environment, case: StudyCase, images: CaseImages, options: StudyOptions) -> None:

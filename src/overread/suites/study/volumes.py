@@ -1,8 +1,9 @@
 """Evidence in volumes: checking it against the mask, drawing it for the report, and how controls obtain it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ from overread.suites.study.volume_visibility import VolumeSight, show_lesion, sh
 
 _PICTURE_PX = 512
 # The baseline looks at this many contact sheets, of this many slices each.
-_SHEETS, _SLICES = 2, 36
+_SHEETS, SLICES = 2, 36
 # It calls a blob a lesion if that is this many times as bright as the body's median.
 _LEAST_CONTRAST = 1.5
 
@@ -204,13 +205,13 @@ def _visit(environment: Environment, case: StudyCase, point: Point, width: float
     shown = environment.call("jump", point_ras_mm=point)
     if shown.error:
         return point
-    if width and (factor := _zoom_for(case, width)) > 1:
+    if width and (factor := zoom_for(case, width)) > 1:
         shown = environment.call("zoom", factor=factor)
     x, y = shown.data["cursor_on_screen"]
     return tuple(environment.call("point_to_ras", x=x, y=y).data["point_ras_mm"])
 
 
-def _zoom_for(case: StudyCase, width: float) -> float:
+def zoom_for(case: StudyCase, width: float) -> float:
     low, high = case.main_series.grid.bounds_ras
     return min(max(float((high - low)[:2].max()) / (4 * width), 1.0), MOST_ZOOM)
 
@@ -219,9 +220,7 @@ def _reveal(
     environment: Environment, case: StudyCase, images: CaseImages, target: StudyTarget | None, options: StudyOptions
 ) -> None:
     if isinstance(target, VolumeTarget):
-        show_lesion(
-            environment, case, images, target.lesions[0], target.whole, _zoom_for(case, target.width()), options
-        )
+        show_lesion(environment, case, images, target.lesions[0], target.whole, zoom_for(case, target.width()), options)
     else:
         show_tissue(environment, case, images, options)
 
@@ -264,10 +263,8 @@ def _pictures(
     return found
 
 
-def _brightest_blob(environment: Environment) -> None:
-    """The classical baseline. It pages through the study in the viewer, and points at the brightest blob."""
-    from scipy import ndimage
-
+def page_through(environment: Environment, sheets_for: Callable[[float], int]) -> list[Observation]:
+    """Contact sheets of the PET, or else of the evidence's series. `sheets_for` gives their number for a length."""
     brief = environment.brief.data
     [main] = (series for series in brief["series"] if series["name"] == brief["evidence_series"])
     comparable = [series for series in brief["series"] if series["space"] == main["space"]]
@@ -275,25 +272,30 @@ def _brightest_blob(environment: Environment) -> None:
     environment.call("select_series", series=chosen["name"])
     if chosen["modality"] == "PT":
         environment.call("window", preset="auto")  # The usual window of a PET makes all hot spots equally white.
-    edges = np.linspace(chosen["bounds_ras"][0][2], chosen["bounds_ras"][1][2], _SHEETS + 1)
-    sheets = [
-        environment.call("contact_sheet", start_mm=edges[n], end_mm=edges[n + 1], slices=_SLICES)
-        for n in range(_SHEETS)
-    ]
-    smooth = ndimage.gaussian_filter(np.concatenate([_sheet_slices(sheet) for sheet in sheets]), (0.7, 2, 2))
+    low, high = (corner[2] for corner in chosen["bounds_ras"])
+    edges = pairwise(np.linspace(low, high, sheets_for(high - low) + 1))
+    return [environment.call("contact_sheet", start_mm=start, end_mm=end, slices=SLICES) for start, end in edges]
+
+
+def _brightest_blob(environment: Environment) -> None:
+    """The classical baseline. It pages through the study in the viewer, and points at the brightest blob."""
+    from scipy import ndimage
+
+    sheets = page_through(environment, lambda _: _SHEETS)
+    smooth = ndimage.gaussian_filter(np.concatenate([sheet_slices(sheet) for sheet in sheets]), (0.7, 2, 2))
     body = float(np.median(smooth[smooth >= smooth.max() / 10]))
     bright = smooth >= (body + smooth.max()) / 2
     blobs, count = ndimage.label(bright)
     best = 1 + int(np.argmax(ndimage.sum_labels(smooth, blobs, range(1, count + 1))))
     index, y, x = np.unravel_index(ndimage.distance_transform_edt(blobs == best).argmax(), blobs.shape)
-    frame = sheets[index // _SLICES].frames[0]
-    tile = sheets[index // _SLICES].data["frames"][0]["tiles"][index % _SLICES]
+    frame = sheets[index // SLICES].frames[0]
+    tile = sheets[index // SLICES].data["frames"][0]["tiles"][index % SLICES]
     position = position_on(frame, tile["left"] + x + 0.5, tile["top"] + y + 0.5)
     point = environment.call("point_to_ras", **position, frame=frame.view["number"]).data["point_ras_mm"]
-    baseline_answer(environment, _evidence_for([point]), found=smooth.max() >= _LEAST_CONTRAST * body)
+    baseline_answer(environment, found=smooth.max() >= _LEAST_CONTRAST * body, evidence=_evidence_for([point]))
 
 
-def _sheet_slices(sheet: Observation) -> NDArray[np.float32]:
+def sheet_slices(sheet: Observation) -> NDArray[np.float32]:
     """A contact sheet's tiles as [slice, y, x]. Labels and borders have no blue, so that channel is the image."""
     blue = np.asarray(sheet.frames[0].image.getchannel("B"), dtype=np.float32)
     tiles = sheet.data["frames"][0]["tiles"]
