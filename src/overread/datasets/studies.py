@@ -6,26 +6,40 @@ Every importer of studies, and the compiler, ends in `StudyWriter`.
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from overread.core.texts import data_of
 from overread.core.writer import BenchmarkWriter, opaque_id
-from overread.datasets.study_masks import covering_series, placed_mask, spaces_of
+from overread.datasets.study_layout import FollowUp, StudyLayout
+from overread.datasets.study_response import derive_response
+from overread.datasets.study_transforms import between
 from overread.errors import InputError
 from overread.imaging.dicom import scan
+from overread.imaging.geometry import Floats
 from overread.imaging.hounsfield import TAKEN_FOR_CT, in_hounsfield_units
 from overread.imaging.outlines import Outline, read_structures
 from overread.imaging.slides import Slide
 from overread.imaging.sources import OpenedImage, open_source, spread_indices
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import SeveralVolumes, stripped
+from overread.metrics.recist import COMPLETE
 from overread.sources.outlines import read_any_outline
-from overread.suites.study.types import StoredGrid, StoredLesion, StudyCase, StudyReference, StudySeries
+from overread.suites.study.types import (
+    RESPONSE,
+    StoredGrid,
+    StoredLesion,
+    StudyCase,
+    StudyReference,
+    StudySeries,
+    SumOfDiameters,
+)
 from overread.text import words_of
 
 log = logging.getLogger(__name__)
@@ -45,6 +59,7 @@ class Study:
     mask_series: str | None = None
     patient: str = ""
     subgroups: Mapping[str, str] = field(default_factory=dict)
+    follow_up: FollowUp = field(default_factory=FollowUp)
     # The rest is for publishers' protocols.
     spaces: Mapping[str, int] | None = None  # Each series' frame of reference, where the files do not state it.
     optional: Collection[str] = ()  # Series that are dropped if they cannot be read.
@@ -55,7 +70,7 @@ class Study:
 
 
 class StudyError(InputError):
-    """Bad input in one part of a study: a series, by its name, or "mask"."""
+    """Bad input in one part of a study: a series, by its name, "mask" or "prior_mask"."""
 
     def __init__(self, part: str, error: InputError) -> None:
         super().__init__(error.cause, file=error.file, place=error.place, fix=error.fix)
@@ -72,6 +87,7 @@ class OpenedStudy:
     region: str | None  # The private file of what the mask outlines, if it outlines anything.
     scales: Mapping[str, float | None]  # By series, the millimetres in a unit of its coordinates, if that is known.
     lesions: tuple[StoredLesion, ...] = ()  # Measured only where findings are asked for.
+    transforms: Mapping[str, Floats] = field(default_factory=dict)  # By series, the affine from the mask's space.
 
 
 class StudyWriter:
@@ -93,22 +109,17 @@ class StudyWriter:
         """Check the study and hand its files to the writer, but make no case of it yet."""
         with ExitStack() as stack:
             columns = {name: self._open(study, name, stack) for name in study.series}
-            sources = {name: source for opened in columns.values() for name, source in opened.items()}
-            declared = {word.casefold() for word in self._aligned}
-            aligned = [name for column in columns if {column.casefold(), "all"} & declared for name in columns[column]]
-            volumes = {name: source.image for name, source in sources.items() if isinstance(source.image, Volume)}
-            spaces = study.spaces or spaces_of(volumes, aligned) or {name: n for n, name in enumerate(sources)}
-            try:
-                anchors, region = (
-                    self._region(study, _mask_series(study, columns), sources, volumes, spaces)
-                    if study.mask
-                    else ([], None)
+            layout = StudyLayout(columns, study.follow_up, self._aligned, study.spaces)
+            study, anchors, region = self._with_masks(study, layout)
+            layout.check_direction()
+            series = tuple(
+                self._series(study, name, source, layout.spaces[name]).model_copy(
+                    update={"prior": name in layout.prior}
                 )
-            except InputError as error:
-                raise StudyError("mask", error) from error
-            series = tuple(self._series(study, name, source, spaces[name]) for name, source in sources.items())
-        scales = {name: _mm_per_unit(source.image) for name, source in sources.items()}
-        return OpenedStudy(study, series, anchors, region, scales)
+                for name, source in layout.sources.items()
+            )
+        scales = {name: _mm_per_unit(source.image) for name, source in layout.sources.items()}
+        return OpenedStudy(study, series, anchors, region, scales, transforms=layout.transforms)
 
     def finish(self, task: str) -> None:
         """Write every study that was added, as the cases of one task."""
@@ -129,6 +140,7 @@ class StudyWriter:
                     answers=dict(study.answers),
                     region=added.region,
                     lesions=added.lesions,
+                    true_transforms=_true_transforms(added, anchor),
                 ).model_copy(update=study.reference),
             )
 
@@ -178,37 +190,53 @@ class StudyWriter:
         self._writer.warn(study.source_id, column, [note])
         return {name: OpenedImage.of(volume) for name, volume in chosen.items()}
 
-    def _region(
-        self,
-        study: Study,
-        names: list[str],
-        sources: Mapping[str, OpenedImage],
-        volumes: Mapping[str, Volume],
-        spaces: Mapping[str, int],
-    ) -> tuple[Sequence[str], str | None]:
-        """The series that evidence may refer to, and the private file of what it outlines, if anything."""
-        assert study.mask is not None
-        for name in (name for name, source in sources.items() if source.files[0].resolve() == study.mask.resolve()):
-            raise InputError(f'is also the series "{name}", which the agent would see', file=study.mask)
+    def _with_masks(self, study: Study, layout: StudyLayout) -> tuple[Study, Sequence[str], str | None]:
+        """The study with what its masks add, the series that evidence may refer to, and the region's private file."""
+        if not study.mask:
+            return study, [], None
+        with _blaming("mask"):
+            anchors, region = self._region(study, study.mask, layout)
+        empty = not region.inside.any() if isinstance(region, Mask) else region.shape.is_empty
+        if (path := study.follow_up.prior_mask) and isinstance(region, Mask):
+            with _blaming("prior_mask"):
+                _require_unseen(path, layout)
+                prior = layout.place_prior_mask(path, study.mask, study.roi)
+                layout.check_direction()
+                derived = derive_response(layout, path, prior, (anchors[0], region))
+            self._writer.warn(study.source_id, "prior_mask", [*prior[1].warnings, *derived.warnings])
+            study = replace(
+                study,
+                answers={**study.answers, RESPONSE: derived.category},
+                reference={**study.reference, "sum_of_diameters_mm": SumOfDiameters(**derived.sums._asdict())},
+                case={**study.case, "measurable_mm": derived.measurable_mm},
+            )
+            empty = derived.category == COMPLETE  # Its mask may still hold new specks that are too small to count.
+        if empty:
+            return study, [], None
+        suffix = ".npz" if isinstance(region, Mask) else ".json"
+        return study, anchors, self._writer.store(region.to_bytes(), suffix, half="private")
+
+    def _region(self, study: Study, path: Path, layout: StudyLayout) -> tuple[Sequence[str], Mask | Outline]:
+        """The series that evidence may refer to, and what the mask outlines."""
+        names = layout.candidates(study.mask_series)
+        _require_unseen(path, layout)
         region: Mask | Outline
-        if volumes:
-            anchor, region = placed_mask(study.mask, {name: volumes[name] for name in names}, spaces, study.roi)
-            empty, suffix = not region.inside.any(), ".npz"
-            if study.largest_only and not empty:
+        if layout.volumes:
+            anchor, region = layout.place_mask(path, study.mask_series, study.roi)
+            if study.largest_only and region.inside.any():
                 region = replace(region.lesions()[0], warnings=region.warnings)
-            anchors = covering_series(region, volumes, spaces, anchor)
+            names = layout.anchors(region, anchor)
         else:
-            anchor, slide = names[0], sources[names[0]].image
+            slide, files = layout.sources[names[0]].image, layout.sources[names[0]].files
             if len(names) > 1 or not isinstance(slide, Slide):
                 fix = 'Name the one that it was drawn on in a column "mask_series".'
-                raise InputError(f"could belong to any of the images {', '.join(names)}", file=study.mask, fix=fix)
-            region = read_any_outline(study.mask, slide, sources[anchor].files[0], roi=study.roi)
+                raise InputError(f"could belong to any of the images {', '.join(names)}", file=path, fix=fix)
+            region = read_any_outline(path, slide, files[0], roi=study.roi)
             for hole in study.holes:
                 others = tuple(warning for warning in region.warnings if not warning.startswith(f'"{hole}"'))
-                region = replace(region.without(read_structures(study.mask, slide)[hole]), warnings=others)
-            anchors, empty, suffix = names, region.shape.is_empty, ".json"
+                region = replace(region.without(read_structures(path, slide)[hole]), warnings=others)
         self._writer.warn(study.source_id, "mask", region.warnings)
-        return ([], None) if empty else (anchors, self._writer.store(region.to_bytes(), suffix, half="private"))
+        return names, region
 
     def _series(self, study: Study, name: str, source: OpenedImage, space: int) -> StudySeries:
         image, copy = source.image, self._copy
@@ -251,12 +279,25 @@ def negative_labels() -> list[str]:
     return list(data_of(__package__, "words.toml")["studies"]["negative"])
 
 
-def _mask_series(study: Study, columns: Mapping[str, Mapping[str, OpenedImage]]) -> list[str]:
-    """The series that the mask may be on: all, or those of the column or series that `mask_series` names."""
-    names, wanted = [name for opened in columns.values() for name in opened], study.mask_series
-    if wanted and wanted not in (*columns, *names):
-        raise InputError(f'mask_series is "{wanted}", which is none of the series {", ".join(names)}')
-    return list(columns.get(wanted, [wanted])) if wanted else names
+@contextmanager
+def _blaming(part: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise StudyError(part, error) from error
+
+
+def _require_unseen(mask: Path, layout: StudyLayout) -> None:
+    for name in (name for name, source in layout.sources.items() if source.files[0].resolve() == mask.resolve()):
+        raise InputError(f'is also the series "{name}", which the agent would see', file=mask)
+
+
+def _true_transforms(case: OpenedStudy, evidence: str) -> dict[str, tuple[tuple[float, ...], ...]]:
+    """The affine from the evidence's series into each series of another space, where both have a transform."""
+    spaces = {series.name: series.space for series in case.series}
+    known = case.transforms if evidence in case.transforms else {}
+    affines = {name: between(known, evidence, name) for name in known if spaces[name] != spaces[evidence]}
+    return {name: tuple(map(tuple, (np.round(affine, 9) + 0.0).tolist())) for name, affine in affines.items()}
 
 
 def _modality_in(name: str) -> str | None:
@@ -288,7 +329,7 @@ def _evidence_series(cases: Sequence[OpenedStudy]) -> list[str]:
     outlined = [max(case.anchors, key=lambda name: (usable[name], drawn[name], name), default=None) for case in cases]
     chosen = []
     for case, anchor in zip(cases, outlined, strict=True):
-        names = [series.name for series in case.series]
+        names = [series.name for series in case.series if not series.prior]
         usual = [anchor] if anchor else sorted(name for name in outlined if name and name in names)
         usual = usual or [case.study.mask_series if case.study.mask_series in names else names[0]]
         chosen.append(usual[int(opaque_id(case.study.source_id)[1:], 16) % len(usual)])

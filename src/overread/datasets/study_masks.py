@@ -16,10 +16,11 @@ from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, split_number
 
 
-def spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[str, int]:
+def spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str], prior: Sequence[str] = ()) -> dict[str, int]:
     """A number per series, equal where positions correspond.
 
     DICOM states its frame of reference. Series in other formats must have the same grid, or be listed in `aligned`.
+    The same grid shows nothing between a `prior` series and a later one, since a protocol repeats it at every visit.
     """
 
     def together(first: str, second: str) -> bool:
@@ -28,7 +29,7 @@ def spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[str
             return True
         if one.frame_of_reference and other.frame_of_reference:
             return one.frame_of_reference == other.frame_of_reference
-        return same_voxels(one.grid, other.grid)
+        return (first in prior) == (second in prior) and same_voxels(one.grid, other.grid)
 
     groups: list[list[str]] = []
     for name in volumes:
@@ -42,7 +43,7 @@ def spaces_of(volumes: Mapping[str, Volume], aligned: Sequence[str]) -> dict[str
 
 
 def placed_mask(
-    path: Path, volumes: Mapping[str, Volume], spaces: Mapping[str, int], roi: str | None
+    path: Path, volumes: Mapping[str, Volume], spaces: Mapping[str, int], roi: str | None, column: str
 ) -> tuple[str, Mask]:
     """The series whose space the mask is in, and the mask. A mask that fits two spaces is refused."""
     candidates, path = list(volumes), mask_file(path)
@@ -73,19 +74,18 @@ def placed_mask(
         name, first = errors[0]
         raise InputError(first.cause, file=first.file, place=first.place or f'on series "{name}"', fix=first.fix)
     if len(placed) > 1:
-        fix = 'Name the one that it was drawn on in a column "mask_series".'
+        fix = f'Name the one that it was drawn on in a column "{column}_series".'
         names = ", ".join(name for name, _ in placed.values())
         raise InputError(f"could belong to any of the series {names}", file=path, fix=fix)
     [(name, mask)] = placed.values()
     if not is_label_map and len(rivals := [other for other in candidates if spaces[other] == spaces[name]]) > 1:
-        doubt = (
-            f'It is read on "{name}", though {", ".join(rivals)} share its space. A column "mask_series" can choose.'
-        )
+        doubt = f'It is read on "{name}", though {", ".join(rivals)} share its space.'
+        doubt += f' A column "{column}_series" can choose.'
         mask = replace(mask, warnings=(*mask.warnings, doubt))
-    return name, _within_image(mask, volumes[name].grid)
+    return name, within_image(mask, volumes[name].grid)
 
 
-def _within_image(mask: Mask, grid: Grid) -> Mask:
+def within_image(mask: Mask, grid: Grid) -> Mask:
     """The part of a mask that a viewer can show, with a warning if it covers so much that any point would hit."""
     voxels = np.argwhere(mask.inside)
     inside = np.zeros_like(mask.inside)

@@ -18,6 +18,7 @@ Misplacement = Literal["outside", "outside_mirrored", "partly_outside", "blank",
 Bools = NDArray[np.bool_]
 
 _POINTS, _FEWEST_POINTS = 2000, 30
+_NEARBY_MM = 4.0
 _THUMBNAIL, _COARSE = 1024, 128
 _AIR_HU = -900
 # An MR or PET voxel below this share of the range of values is background.
@@ -39,9 +40,7 @@ class _Sampler:
 
 def misplaced_mask(mask: Mask, volume: Volume) -> Misplacement | None:
     """How a non-empty mask is misplaced, if it is. Air is blank only outside the body, so lungs and bowel are not."""
-    grid, flat = volume.grid, np.flatnonzero(mask.inside)
-    chosen = np.random.default_rng(0).choice(flat, min(len(flat), _POINTS), replace=False)
-    points = mask.grid.ras_of(np.column_stack(np.unravel_index(chosen, mask.inside.shape)))
+    grid, points = volume.grid, _points_of(mask)
     steps, last = np.ceil(np.array(grid.shape) / _COARSE).astype(int), np.array(grid.shape) - 1
     coarse = np.nan_to_num(volume.values[:: steps[0], :: steps[1], :: steps[2]].astype(np.float32))
     low, high = np.percentile(coarse, [0.5, 99.5])
@@ -62,6 +61,19 @@ def misplaced_mask(mask: Mask, volume: Volume) -> Misplacement | None:
 
     flips = [flipping(axes) for axes in product((False, True), repeat=3) if any(axes)]
     return _misplacement(points, mask.contains, _Sampler(values, blank, [lambda at: at * FLIP, *flips]))
+
+
+def edge_contrast(mask: Mask, volume: Volume) -> float:
+    """How well a non-empty mask's values differ from those just outside it, from 0 to 1. NaN for a tiny mask."""
+    points = np.resize(_points_of(mask), (_POINTS, 3)) if mask.inside.sum() >= _FEWEST_POINTS else mask.points_ras
+    moved = points + np.random.default_rng(1).normal(size=points.shape) * _NEARBY_MM
+    return _contrast(volume.sample(points, linear=False), volume.sample(moved[~mask.contains(moved)], linear=False))
+
+
+def _points_of(mask: Mask) -> Floats:
+    flat = np.flatnonzero(mask.inside)
+    chosen = np.random.default_rng(0).choice(flat, min(len(flat), _POINTS), replace=False)
+    return mask.grid.ras_of(np.column_stack(np.unravel_index(chosen, mask.inside.shape)))
 
 
 def misplaced_outline(outline: Outline, slide: Slide) -> Misplacement | None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from overread.errors import InputError
 from overread.imaging.dicom.parsing import is_dicom, naming_file, read_dataset, read_header
-from overread.imaging.geometry import PointRAS
+from overread.imaging.geometry import Floats, PointRAS
 from overread.imaging.masks.dicom import frames_of_reference, read_rtstruct, read_seg, referenced_uids
 from overread.imaging.masks.label_map import read_label_map
 from overread.imaging.masks.markups import SlicerMarkup, read_markup_regions, read_markups
+from overread.imaging.transforms import moved_grid, moved_mask
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, split_number
 
@@ -31,21 +32,25 @@ __all__ = [
 _MOST_LISTED = 5
 
 
-def read_mask(path: Path, image: Volume, *, roi: str | None = None) -> Mask:
+def read_mask(path: Path, image: Volume, *, roi: str | None = None, transform: Floats | None = None) -> Mask:
     """The structures that `roi` selects, as one region, checked against the image that they were drawn on.
 
     `path` is a file, or a folder that holds one. Label maps and SEG keep their own grid; contours and markups
     are rasterised on the image's. An annotation with nothing in it gives an empty mask.
+    `transform` is the affine from RAS in the annotation's own space to RAS in the image, where those differ.
     """
     file = mask_file(path)
     modality = _modality(file)
+    if transform is not None and (modality in ("RTSTRUCT", "SEG") or file.suffix.lower() == ".json"):
+        under = Volume(image.values, moved_grid(image.grid, np.linalg.inv(transform)), image.modality)
+        return moved_mask(read_mask(file, under, roi=roi), transform)
     if modality in ("RTSTRUCT", "SEG"):
         with _reporting_damage(file, modality):
             mask = (read_rtstruct if modality == "RTSTRUCT" else read_seg)(read_dataset(file), image, roi, file)
     elif file.suffix.lower() == ".json":
         mask = read_markup_regions(file, image, roi)
     else:
-        mask = read_label_map(file, image, roi)
+        mask = read_label_map(file, image, roi, transform)
     return replace(mask, warnings=tuple(dict.fromkeys(mask.warnings))).tight()
 
 

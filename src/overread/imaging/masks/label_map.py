@@ -1,6 +1,7 @@
 """Label maps: volumes whose whole non-zero values name structures, including Slicer's `.seg.nrrd`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 
 from overread.errors import InputError
 from overread.imaging.dicom.parsing import is_dicom, naming_file
-from overread.imaging.geometry import LPS_TO_RAS, Grid
+from overread.imaging.geometry import LPS_TO_RAS, Floats, Grid
 from overread.imaging.masks.gaps import slice_for_slice
 from overread.imaging.masks.placement import check_overlap, empty_mask, require_same_frame
 from overread.imaging.masks.unplaced import by_index, on_image
 from overread.imaging.structures import choose_structures
+from overread.imaging.transforms import moved_grid
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import SeveralVolumes, read_volume
 from overread.imaging.volumes.nrrd import nrrd_header
@@ -31,9 +33,13 @@ class _Structure(NamedTuple):
     value: int
 
 
-def read_label_map(file: Path, image: Volume, roi: str | None) -> Mask:
+def read_label_map(file: Path, image: Volume, roi: str | None, transform: Floats | None = None) -> Mask:
     segments, layered = _slicer_header(file)
-    stored = [on_image(layer, image, file) for layer in _layers(file)] if layered else [read_labels_on(file, image)]
+    if transform is None:
+        stored = [on_image(layer, image, file) for layer in _layers(file)] if layered else [read_labels_on(file, image)]
+    else:  # The transform was made for the header as it is, even one that looks like a stand-in.
+        own = _layers(file) if layered else [_one_volume(file)]
+        stored = [replace(layer, grid=moved_grid(layer.grid, transform)) for layer in own]
     grid, warnings = stored[0].grid, stored[0].warnings
     names = {(segment.layer, segment.value): segment.name for segment in segments}
     layers, structures = [], []

@@ -14,6 +14,7 @@ from overread.errors import InputError
 from overread.metrics.shortcuts import covering
 from overread.suites.study.image_kind import ImageKind, Point, StudyTarget
 from overread.suites.study.options import StudyOptions
+from overread.suites.study.response import blind_sums, true_sums
 from overread.suites.study.shortcut import Policy, Shortcuts, Survey, fit_shortcuts
 from overread.suites.study.types import StudyItem, StudySettings, split_by_task
 from overread.suites.study.viewer.images import CaseImages
@@ -136,7 +137,9 @@ class StudyControls:
         except InputError as error:
             raise as_fault(error) from error
         points, width = ([target.inner_point()], target.width()) if target else ([], 0.0)
-        self._answer(environment, item.reference.answers, item.reference.fields, points, width)
+        self._answer(
+            environment, item.reference.answers, item.reference.fields, points, width, true_sums(item.reference)
+        )
 
     def _blind_agent(self, answers: Mapping[str, str], places: Sequence[Point]) -> Agent:
         fields = self._best_fields(answers)
@@ -154,6 +157,7 @@ class StudyControls:
         fields: Mapping[str, bool],
         points: Sequence[Point],
         width: float,
+        sums: Mapping[str, object] | None = None,
     ) -> None:
         if self._options.track != "C":
             case = self._items[environment.id].case
@@ -161,7 +165,12 @@ class StudyControls:
                 _ = environment.brief  # A negative answer is grounded only if a frame showed tissue.
             points = [self._image_kind.visit(environment, case, point, width) for point in points]
         evidence = self._image_kind.evidence_for(points) if points else fields or None
-        environment.submit(answers if len(answers) > 1 else next(iter(answers.values())), evidence=evidence)
+        answer = answers if len(answers) > 1 else next(iter(answers.values()))
+        environment.submit(answer, evidence=evidence, **(sums or self._blind_sums))
+
+    @cached_property
+    def _blind_sums(self) -> dict[str, object]:
+        return blind_sums(list(self._items.values()))
 
     def _best_fields(self, answers: Mapping[str, str]) -> dict[str, bool]:
         """Of all ways to fill in the fields, the one that is wholly right on most cases with this answer."""

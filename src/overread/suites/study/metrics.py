@@ -10,6 +10,7 @@ import numpy as np
 from overread.core.score import Key, Metric, Tally, Totals
 from overread.metrics.grading import quadratic_kappa
 from overread.suites.study.findings.metrics import FINDINGS_METRICS
+from overread.suites.study.response import SUMS_ERROR
 from overread.suites.study.types import StudyItem, StudyReference, StudySettings
 
 STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2")
@@ -83,7 +84,7 @@ def metrics_of(settings: StudySettings) -> list[Metric]:
     ]
     several = settings.questions if len(settings.questions) > 1 else ()
     by_question = [Metric(f"task_{q.key}", f"Task: {q.key.replace('_', ' ')}", "That question alone.") for q in several]
-    return [*metrics, *by_question, *_FURTHER_METRICS]
+    return [*metrics, *by_question, *[SUMS_ERROR] * settings.recist, *_FURTHER_METRICS]
 
 
 def further_values(

@@ -56,6 +56,7 @@ from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.pixels import EpisodePixels
 from overread.suites.study.regions import asks_a_question
+from overread.suites.study.response import SUMS, scored_sums, with_sums
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
 from overread.suites.study.slides import SLIDES
 from overread.suites.study.types import StudyCase, StudyItem, StudyReference, StudySettings
@@ -103,6 +104,8 @@ class _StudyScene(Scene):
         self.submission = yes_no_form(keys) if keys else image_kind.submission
         if settings.findings:
             self.submission = findings_form(settings.kind)
+        if settings.recist:
+            self.submission = with_sums(self.submission)
 
     def brief(self) -> Observation:
         shown = self._viewer.montages() if self._options.track == "C" else self._viewer.opening_view()
@@ -200,7 +203,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
                 else None
             )
             scorer = score_findings if settings.findings else score_study
-            return [scorer(episode, item, target, images, sight, settings, self.options)]
+            score = scorer(episode, item, target, images, sight, settings, self.options)
+        return [scored_sums(score, episode.submission, item.reference)]
 
     def controls(self, items: Sequence[StudyItem], files: Files) -> Controls:
         fitting = FindingsControls if self._settings.findings else None
@@ -231,6 +235,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
         named = [question.key for question in self._settings.questions] + [field.key for field in self._settings.fields]
         named += ["findings"] if self._settings.findings else []
+        named += [SUMS] if self._settings.recist else []
         return AnswerTable(("evidence", "point_ras_mm", "key_slices_mm", "points_px", *named), check)
 
     def panel(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> Panel:

@@ -11,6 +11,10 @@ from overread.core.benchmark import Case, Item, Reference
 from overread.core.records import Record
 from overread.errors import InputError
 from overread.imaging.geometry import Grid
+from overread.metrics.recist import COMPLETE
+
+RESPONSE = "response"
+"""The key of the question that asks for the RECIST category."""
 
 
 class StoredGrid(Record):
@@ -87,6 +91,7 @@ class StudyCase(Case):
     question: StudyQuestion | None = Field(default=None, description="Its own, in place of the benchmark's.")
     negative: tuple[str, ...] = Field(default=(), description="The options of its own question that mean no lesion.")
     shown: dict[str, str] = Field(default={}, description="What the agent is told, such as an indication, by column.")
+    measurable_mm: float | None = Field(default=None, description="The least diameter of a RECIST target lesion.")
 
     @property
     def main_series(self) -> StudySeries:
@@ -105,6 +110,13 @@ class StoredLesion(Record):
     counts: bool = Field(default=True, description="False for a lesion that is too small to be asked for.")
 
 
+class SumOfDiameters(Record):
+    """RECIST's sum over the target lesions at each time point, in millimetres."""
+
+    prior: float
+    current: float
+
+
 class StudyReference(Reference):
     answers: dict[str, str] = Field(description="The right option's text, by question.")
     region: str | None = Field(default=None, description="The private file of the lesions' mask or outline.")
@@ -116,6 +128,7 @@ class StudyReference(Reference):
     true_transforms: dict[str, tuple[tuple[float, ...], ...]] = Field(
         default={}, description="By series: the 4 x 4 affine from RAS in the evidence's series to the same place in it."
     )
+    sum_of_diameters_mm: SumOfDiameters | None = Field(default=None, description="Where RECIST is asked for.")
 
 
 StudyItem = Item[StudyCase, StudyReference]
@@ -154,11 +167,14 @@ class StudySettings(Record):
     needs_conversion: bool = Field(default=False, description="In a viewer, Evidence needs a call of point_to_ras.")
     nodal_staging: bool = Field(default=False, description="The cases are lymph nodes, from which patients are staged.")
     findings: FindingsRules | None = Field(default=None, description="If given, a list of findings is the evidence.")
+    recist: bool = Field(default=False, description="The question `response` is RECIST's, and its sums are scored.")
 
     def as_json(self) -> dict[str, JsonValue]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def is_negative(self, answers: dict[str, str]) -> bool:
+        if self.recist and answers.get(RESPONSE) == COMPLETE:
+            return True
         return any(answers.get(question.key) in self.negative for question in self.questions[:1])
 
     def of(self, case: StudyCase) -> "StudySettings":
