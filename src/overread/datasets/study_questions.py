@@ -117,8 +117,8 @@ class CaseQuestions:
         """The question of the rows that have none. There is none if every row has its own options."""
         offered = self.shared_options
         if len(offered) == 1:
-            message = 'Every case is "%s", so Task will be 1 for any agent. --options adds other answers.'
-            log.warning(message, offered[0])
+            message = 'Every case%s is "%s", so Task will be 1 for any agent. --options adds other answers.'
+            log.warning(message, " without options of its own" if self._own_options else "", offered[0])
         column = self._columns["question"]
         if column and (blank := sum(not row.text(column) for row in self._labels)):
             log.info('"%s" is blank in %d rows, which are asked: %s', column, blank, self._text)
