@@ -117,6 +117,19 @@ def test_a_mask_in_its_own_space_is_not_taken_silently(tmp_path, caplog):
         overread.import_benchmark("studies", tmp_path / "manifest.csv", out=tmp_path / "again", prior=["old"])
 
 
+def test_a_direction_that_nothing_confirms_is_said_to_be_so(tmp_path, caplog):
+    rows = changed_pair(tmp_path, old_transform="")
+    scan(tmp_path / "new.nii.gz")
+    import_studies(tmp_path, rows, prior=["old"])
+    assert "whether its transform goes the right way" in caplog.text
+
+
+def test_a_series_takes_the_transform_of_its_space(tmp_path):
+    rows = changed_pair(tmp_path, mask_transform="", mask_series="new", T2="new.nii.gz", T2_transform="right.tfm")
+    bench = import_studies(tmp_path, rows, prior=["old"])
+    assert Mask.load(Benchmark(bench).files.path(only_item(bench)[1].region)).centroid == pytest.approx((12, 3, 0))
+
+
 def test_a_column_of_words_stays_a_subgroup_whatever_its_header(tmp_path):
     rows = changed_pair(tmp_path, old_transform="log")
     assert only_item(import_studies(tmp_path, rows, prior=["old"]))[1].subgroups == {"old_transform": "log"}
@@ -171,7 +184,7 @@ def test_sums_are_scored_beside_a_perfect_oracle_and_a_blind_floor(trial, tmp_pa
     rows[0] = {"id": "gone", "answer": "CR"}
     results = overread.score(trial, write_lines(tmp_path / "answers.jsonl", rows), out=tmp_path / "run")
     key, controls = "sum_of_diameters_error_mm", results.controls
-    assert results.metrics["task"].value == controls.oracle["task"] == 1
+    assert results.metrics["task"].value == controls.oracle["task"] == controls.oracle["complete_read"] == 1
     assert results.metrics[key].value == pytest.approx(22.5 / len(rows) + 0.7, abs=0.5)
     assert controls.oracle[key] == 0
     # The medians, 22.5 and 15 mm, are 34.5 and 61.5 mm out in all.

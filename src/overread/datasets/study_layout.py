@@ -99,8 +99,11 @@ class StudyLayout:
                     raise InputError(f'mask_transform differs from the transform of "{name}"', fix="Give only one.")
         if self._given:
             self._given |= dict.fromkeys(self._on_voxels_of(path, apart_from=self._given), IDENTITY)
-        if moved := [name for name in names if name in self._given]:
-            anchor, mask = moved[-1], transformed_mask(path, self.volumes[moved[-1]], self._given[moved[-1]], roi)
+        moved = [name for name in names if name in self._given]
+        if self._given and not moved and label_grid(path) and not self._on_voxels_of(path):
+            moved = [name for name in names if name in self.transforms]
+        if moved:
+            anchor, mask = moved[-1], self._transformed(path, moved[-1], self.transforms[moved[-1]], roi)
         else:
             anchor, mask = self._by_header(path, names, roi, "mask")
             self._given |= {anchor: IDENTITY} if self._given else {}
@@ -124,13 +127,17 @@ class StudyLayout:
         anchor = self._of_one_column(names, "prior_mask")[-1]
         if shared:
             self._given.setdefault(anchor, own)
-        return anchor, transformed_mask(path, self.volumes[anchor], own, roi)
+        return anchor, self._transformed(path, anchor, own, roi)
 
     def check_direction(self) -> None:
         check_direction(self.volumes, self._given)
 
     def anchors(self, mask: Mask, anchor: str) -> list[str]:
         return [name for name in covering_series(mask, self.volumes, self.spaces, anchor) if name not in self.prior]
+
+    def _transformed(self, path: Path, name: str, transform: Floats, roi: str | None) -> Mask:
+        alone = all(same_transform(transform, other) for other in self._given.values())
+        return transformed_mask(path, self.volumes[name], transform, roi, alone=alone)
 
     def _of_one_column(self, names: list[str], column: str) -> list[str]:
         if not any(set(names) <= opened.keys() for opened in self._columns.values()):

@@ -59,8 +59,11 @@ def split_spaces(spaces: Mapping[str, int], transforms: Mapping[str, Floats]) ->
     return split
 
 
-def transformed_mask(path: Path, volume: Volume, transform: Floats, roi: str | None) -> Mask:
-    """A mask placed in a series. It is refused where the images show that the inverse was meant."""
+def transformed_mask(path: Path, volume: Volume, transform: Floats, roi: str | None, *, alone: bool) -> Mask:
+    """A mask placed in a series. It is refused where the images show that the inverse was meant.
+
+    `alone` means that no other series has a transform, so that `check_direction` has nothing to compare.
+    """
     inverse = np.linalg.inv(transform)
     try:
         mask = read_mask(path, volume, roi=roi, transform=transform)
@@ -72,14 +75,15 @@ def transformed_mask(path: Path, volume: Volume, transform: Floats, roi: str | N
         cause = f"{error.cause.rstrip('.')} through its transform, but would through the inverse"
         raise InputError(cause, file=path, fix=_INVERT) from error
     if mask.inside.any() and not same_transform(transform, IDENTITY):
-        mask = replace(mask, warnings=(*mask.warnings, *_doubts_of_place(mask, volume, inverse, path)))
+        mask = replace(mask, warnings=(*mask.warnings, *_doubts_of_place(mask, volume, inverse, path, alone=alone)))
     return within_image(mask, volume.grid)
 
 
-def _doubts_of_place(mask: Mask, volume: Volume, inverse: Floats, path: Path) -> Iterator[str]:
+def _doubts_of_place(mask: Mask, volume: Volume, inverse: Floats, path: Path, *, alone: bool) -> Iterator[str]:
     inverted, unmoved = moved_mask(mask, inverse @ inverse), moved_mask(mask, inverse)
+    inverse_fits = misplaced_mask(inverted, volume) not in _ASTRAY
     if misplaced_mask(mask, volume) in _ASTRAY:
-        if misplaced_mask(inverted, volume) not in _ASTRAY:
+        if inverse_fits:
             cause = "lies mostly outside the tissue through its transform, but in it through the inverse"
             raise InputError(cause, file=path, fix=_INVERT)
         yield f"Through its transform, it lies mostly outside the tissue. {DIRECTION}"
@@ -91,6 +95,8 @@ def _doubts_of_place(mask: Mask, volume: Volume, inverse: Floats, path: Path) ->
         yield "It stands out from its surroundings better without its transform. Is it already in the series' space?"
     elif by_inverse - given > _DOUBTFUL_GAIN:
         yield f"It stands out from its surroundings better through the inverse of its transform. {_INVERT}"
+    elif alone and inverse_fits and not given - by_inverse > _DOUBTFUL_GAIN:
+        yield f"The image does not show whether its transform goes the right way, so check that. {DIRECTION}"
 
 
 def check_direction(volumes: Mapping[str, Volume], transforms: Mapping[str, Floats]) -> None:

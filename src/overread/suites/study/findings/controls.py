@@ -16,6 +16,7 @@ from overread.suites.study.findings.entries import POINT_KEYS
 from overread.suites.study.findings.places import RankedPlaces, Ranking
 from overread.suites.study.findings.tour import show_lesions
 from overread.suites.study.image_kind import Point, StudyTarget
+from overread.suites.study.response import true_sums
 from overread.suites.study.scoring import has_evidence
 from overread.suites.study.shortcut import Policy, Shortcuts, Support, Survey
 from overread.suites.study.types import StudyItem
@@ -97,10 +98,14 @@ class FindingsControls(StudyControls):
             except InputError as error:
                 raise as_fault(error) from error
         findings = [(lesion.point, lesion.diameter_mm, 1.0) for lesion in item.reference.lesions if lesion.counts]
-        self._submit(environment, item.reference.answers, findings)
+        self._submit(environment, item.reference.answers, findings, true_sums(item.reference))
 
     def _submit(
-        self, environment: Environment, answers: Mapping[str, str], marks: Sequence[tuple[Point, float | None, float]]
+        self,
+        environment: Environment,
+        answers: Mapping[str, str],
+        marks: Sequence[tuple[Point, float | None, float]],
+        sums: Mapping[str, object] | None = None,
     ) -> None:
         """Submit marks, each a point with its diameter and confidence. A case without a label still gets an answer."""
         own = self._settings.of(self._items[environment.id].case)
@@ -109,7 +114,9 @@ class FindingsControls(StudyControls):
             {POINT_KEYS[own.kind]: point, "confidence": confidence} | ({"diameter_mm": size} if size else {})
             for point, size, confidence in marks
         ]
-        environment.submit(said if len(said) > 1 else next(iter(said.values())), findings=findings)
+        environment.submit(
+            said if len(said) > 1 else next(iter(said.values())), findings=findings, **(sums or self._blind_sums)
+        )
 
     def _visit_hits(self, environment: Environment, item: StudyItem, points: Sequence[Point]) -> None:
         """Earn the Grounded recall of an agent that zooms in on each mark. Frames of the misses would add nothing."""
