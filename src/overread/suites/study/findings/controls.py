@@ -173,11 +173,11 @@ class FindingsControls(StudyControls):
         return min(sizes.tolist(), key=lambda size: np.minimum(np.abs(sizes - size), sizes).sum(), default=None)
 
     def _better_places(self) -> RankedPlaces:
-        """Fixed coordinates, if they hit more lesions than fractions of the extent do, beyond chance."""
+        """Fixed coordinates, if they hit more lesions, or sooner, than fractions of the extent do, beyond chance."""
         if len({self._image_kind.extent(item.case.main_series) for item in self._in_order}) == 1:
             return self._places
         fixed, items = self._ranked(fixed=True), self._outlined
-        gains = [len(fixed.for_case(item).found()) - len(self._places.for_case(item).found()) for item in items]
+        gains = [fixed.for_case(item).worth - self._places.for_case(item).worth for item in items]
         return fixed if items and beyond_chance(gains, [item.reference.group for item in items]) else self._places
 
     @cached_property

@@ -35,6 +35,11 @@ class Ranking:
     def found(self) -> set[int]:
         return {hit for hit in self.hits if hit >= 0}
 
+    @property
+    def worth(self) -> float:
+        """The lesions that are hit, each weighed by the reciprocal of its first mark's rank."""
+        return sum(1 / (self.hits.index(hit) + 1) for hit in sorted(self.found()))
+
     def complete_with(self, lesions: Sequence[StoredLesion]) -> range:
         """The numbers of leading marks that hit every lesion that counts, with no false mark among them."""
         sound = [*self.hits, _FALSE].index(_FALSE)
