@@ -9,6 +9,7 @@ from shlex import quote
 
 from overread.core.submission import Answer, AnswerTable
 from overread.errors import InputError
+from overread.metrics.answers import json_at
 from overread.sources.files import split_suffix
 from overread.sources.known import MOST, Cells, KnownCases, cell_key, file_key, share_stating
 from overread.sources.roles import Columns, suggests, usual_headers
@@ -134,6 +135,18 @@ class _Column:
         numbers = [float(text.replace(",", ".")) for text in texts]
         return any(number > _HIGHEST_CODE or (number > 1 and not number.is_integer()) for number in numbers)
 
+    def counts(self, lists: "_Column") -> bool:
+        """Whether each cell is the length of the list in the other column, as "n_findings" is beside "findings"."""
+
+        def length(value: object) -> str | None:
+            listed = found.value if isinstance(value, str) and (found := json_at(value.strip())) else value
+            return str(len(listed)) if isinstance(listed, list) else None
+
+        if not (self.values and self.mostly(_NUMBER)):
+            return False
+        lengths = {case: length(value) for case, value in lists.values}
+        return bool(lengths) and all(cell_text(value) == lengths.get(case, "0") for case, value in self.values)
+
     def agrees_with(self, other: "_Column", share: float = MOST) -> bool:
         """Whether this share of its cells stand in the other's, as a label does in the reply that it was read from."""
         theirs = dict(other.cells)
@@ -156,6 +169,7 @@ def check_columns(
     read = {role: column(name, ((case, a.fields[role]) for case, a in rows)) for role, name in headers.items()}
     others = [column(name, ((case, a.other_cells[name]) for case, a in rows)) for name in other_names]
     answer = read.pop("answer")
+    others = [other for other in others if not any(map(other.counts, read.values()))]
     if not chosen.get("answer") and (question := _doubt_about_answer(answer, others)):
         raise InputError(f'the column "{answer.name}" {question[0]}', file=path, fix=question[1])
     others = [other for other in others if other.values]

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from overread.core.frame import FrameRecord
 from overread.errors import InputError
@@ -186,6 +186,9 @@ class ShownTile(Generic[V]):
         self._sight.draw_labels(labels, self._tile)
         if self._bordered:
             draw_border(labels)
+        if self._scale < 1:
+            for box in self._tile.drawn_boxes or ():
+                ImageDraw.Draw(labels).rectangle(box, fill="black")
         labelled = np.asarray(labels.getchannel("B")) < 255
         if self._scale < 1:
             labelled = _grown(labelled, math.ceil(_SMEAR / self._scale))

@@ -48,6 +48,7 @@ _ROW_OF_POINTS = re.compile(
 _TABLE = re.compile(r"^(?P<header>.*\|.*+)\n[ |:]*+-[- :]*+\|[- |:]*+(?P<rows>(?:\n.*\|.*+)++)", re.M)
 _NAMED = r"(?:lesion|finding|mark) ?#?\d++"
 _ITEM = re.compile(rf"""(?P<indent> *+)(?:(?P<named>[-*•# ]*+{_NAMED}\b)|\d++[.)] |[-*•] |(?=\{{["']point))""", re.I)
+_ANSWER_LINE = re.compile(r"[\W\d]*+(?:final )?answer\b", re.I)
 _INTRODUCES = re.compile(r"\b(?:findings?|lesions?|marks|metastas[ei]s|foci|nodules|evidence)\b", re.I)
 _DISOWNS = re.compile(r"\b(?:not|no|exclud\w+|reject\w+|ignor\w+|remov\w+|rule[ds] out|art[ei]facts?)\b|~~", re.I)
 _HAS_POSITION = re.compile(r"\d(?: ?mm)?[,;] ?(?:[a-z] ?[=:]? ?)?[-+]?\d", re.I)
@@ -193,6 +194,8 @@ class ListsInText:
         if len(points) != 1:
             return None
         [point] = points
+        if point[0][0] in "[(" and not re.search(r"[\])]\D*\Z", point[0]):
+            return None  # The brackets hold more than a point.
         before, after = text[: point.start()], text[point.end() :]
         near = f"{before[-20:]} {point[0]} {after[:6]}"
         named = re.search(rf"(?<![a-z])(?:{OWN_COORDINATES[self._kind]}|r ?[=:])(?![a-z])", near, re.I)
@@ -257,8 +260,9 @@ def _blocks(text: str) -> Iterator[tuple[bool, str]]:
     lines: list[str] = []
     opened: re.Match[str] | None = None
     for line in text.split("\n"):
-        item = _ITEM.match(line)
-        if opened and not (item and item["named"]):
+        is_answer = _ANSWER_LINE.match(line)
+        item = None if is_answer else _ITEM.match(line)
+        if opened and not (is_answer or (item and item["named"])):
             is_deeper = len(line) - len(line.lstrip()) > len(opened["indent"])
             is_bullet_of_heading = re.match(r" *[-*•] ", line) and not re.match(r" *[-*•] ", lines[0])
             is_field = re.match(rf"\W*(?:{PLACE}|ras|diameter|size|confidence)[^:\n]{{0,20}}:", line, re.I) and not item

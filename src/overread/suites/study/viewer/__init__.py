@@ -78,7 +78,11 @@ class Viewer(ABC):
         if not self.drawings.marks:
             return result
         shown = observation_of([redraw()], **result.data)
-        line = {"series": series, "ends": [list(end) for end in ends], "length_mm": millimetres}
+        line = {
+            "series": series,
+            "ends": [[round(along, 4) for along in end] for end in ends],
+            "length_mm": millimetres,
+        }
         return replace(shown, text=f"{result.text}\n{shown.text}", facts={"line": line})
 
     def close(self) -> None:  # noqa: B027  (volumes hold nothing open)

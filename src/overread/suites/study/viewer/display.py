@@ -33,6 +33,7 @@ from overread.suites.study.types import StoredGrid, StudyCase, StudySeries
 from overread.suites.study.viewer.drawings import Drawings
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import (
+    DRAWN_BOXES,
     SCREEN,
     ColourScale,
     ContourLayers,
@@ -136,7 +137,9 @@ class Display:
         self.contours.draw(image, self.series[name].space, lambda mask: section(mask, view))
         if self.drawings.marks or self.drawings.lines:
             on_slice = partial(_pixel_on, view, slice_step_mm(self.series[name].grid, view.plane))
-            self.drawings.draw(image, self.series[name].space, on_slice, _CLEAR_MM / view.mm_per_pixel)
+            boxes = self.drawings.draw(image, self.series[name].space, on_slice, _CLEAR_MM / view.mm_per_pixel)
+            if overlay and boxes:
+                image.info[DRAWN_BOXES] = tuple(boxes)
         return annotate(image, name, view)
 
 

@@ -27,6 +27,11 @@ ON_SCREEN = object()
 Coordinate = Annotated[float, Field(ge=0), ON_SCREEN]
 """An argument that is a screen position, in the run's unit. `Screen.locate` resolves it."""
 
+Box = tuple[int, int, int, int]
+"""The left, top, right and bottom pixel of a part of a tile."""
+DRAWN_BOXES = "drawn_boxes"
+"""The key in the `info` of a tile's image under which its `Tile.drawn_boxes` are handed over."""
+
 
 class View(Protocol):
     """The part of an image that a tile shows: a slice of a volume, or a field of view on a slide."""
@@ -106,6 +111,8 @@ class Tile(Generic[V]):
     top: int = 0
     derived: Placement | None = None
     scale: ColourScale | None = None
+    # Where marks and measurements lie on a fusion. Shrinking blends them into colours that a fusion has too.
+    drawn_boxes: tuple[Box, ...] | None = None
 
 
 @cache
@@ -172,8 +179,16 @@ class Screen(Generic[V]):
         side = parts[0][1].size
         image = Image.new("RGB", (side * columns, side * -(-len(parts) // columns)))
         tiles = [
-            Tile(name, view, n % columns * side, n // columns * side, self._placement(name, view), None if n else scale)
-            for n, (name, view, _) in enumerate(parts)
+            Tile(
+                name,
+                view,
+                n % columns * side,
+                n // columns * side,
+                self._placement(name, view),
+                None if n else scale,
+                pixels.info.get(DRAWN_BOXES),
+            )
+            for n, (name, view, pixels) in enumerate(parts)
         ]
         for tile, (_, _, pixels) in zip(tiles, parts, strict=True):
             if tile.scale:
