@@ -139,7 +139,7 @@ class CoarsePair:
 def best_fit(pair: CoarsePair) -> Fit:
     """The one place where the small volume belongs. Raises `OperationError` if there is none, or several."""
     shifts = _ShiftSearch(pair)
-    fits = sorted(map(pair.climbed, shifts.peaks(pair.small, _CANDIDATES)), key=lambda fit: -fit.score)
+    fits = sorted(map(pair.climbed, shifts.peaks(pair.small)), key=lambda fit: -fit.score)
     best = fits[0]
     no_fit = f"No transform was made: the two series fit nowhere better than unrelated images would. {_GIVE_POINTS}"
     if not best.beats_noise:
@@ -165,8 +165,9 @@ def best_fit(pair: CoarsePair) -> Fit:
 
 
 def _mirror_score(pair: CoarsePair, shifts: "_ShiftSearch", axes: tuple[int, ...]) -> float:
+    """The best score of a mirror image, which gets as many tries as the volume itself."""
     mirrored = CoarsePair(Volume(np.flip(pair.small.values, axes), pair.small.grid), pair.large)
-    return max(mirrored.climbed(start).score for start in shifts.peaks(mirrored.small, 2))
+    return max(mirrored.climbed(start).score for start in shifts.peaks(mirrored.small))
 
 
 class _ShiftSearch:
@@ -181,7 +182,7 @@ class _ShiftSearch:
         self._shape = [next_fast_len(n, real=True) for n in np.add(small.grid.shape, self._large.grid.shape).tolist()]
         self._spectra = [rfftn(each, self._shape) for each in _indicators(self._large.values)]
 
-    def peaks(self, small: Volume, count: int) -> Iterator[Floats]:
+    def peaks(self, small: Volume) -> Iterator[Floats]:
         """The best shifts that are each a local optimum, as matrices."""
         from scipy.fft import irfftn, rfftn
         from scipy.ndimage import maximum_filter
@@ -198,7 +199,7 @@ class _ShiftSearch:
             total -= _n_log_n(row)
         total += _n_log_n(columns.sum(axis=0)) - sum(map(_n_log_n, columns))
         peaks = np.argwhere(total == maximum_filter(total, 2 * _FAR_VOXELS - 1))
-        for peak in peaks[np.argsort(-total[tuple(peaks.T)], kind="stable")[:count]]:
+        for peak in peaks[np.argsort(-total[tuple(peaks.T)], kind="stable")[:_CANDIDATES]]:
             matrix = np.eye(4)
             matrix[:3, 3] = self._large.grid.ras_of(peak) - small.grid.ras_of(np.subtract(small.grid.shape, 1))
             yield matrix
