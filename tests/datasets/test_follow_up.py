@@ -88,6 +88,7 @@ def test_the_brief_names_the_time_points_and_asks_for_what_changed(tmp_path):
     brief = drive(bench, lambda environment: environment.brief.text, track="C")
     assert 'Earlier: "old". Later: "new".' in brief
     assert "new, grown, shrunk or gone" in brief
+    assert "that of the whole.\n\nWhich" in brief
 
 
 @pytest.mark.parametrize(
@@ -182,11 +183,14 @@ def test_sums_are_scored_beside_a_perfect_oracle_and_a_blind_floor(trial, tmp_pa
         for name, (*_, category, prior, current) in COURSES.items()
     ]
     rows[0] = {"id": "gone", "answer": "CR"}
+    reply = {key: value for key, value in rows[1].items() if key != "id"} | {"findings": [{"point_ras_mm": FRONT}]}
+    rows[1] = {"id": rows[1]["id"], "answer": f"One small lesion is left.\n{json.dumps(reply)}"}
     results = overread.score(trial, write_lines(tmp_path / "answers.jsonl", rows), out=tmp_path / "run")
     key, controls = "sum_of_diameters_error_mm", results.controls
     assert results.metrics["task"].value == controls.oracle["task"] == controls.oracle["complete_read"] == 1
     assert results.metrics[key].value == pytest.approx(22.5 / len(rows) + 0.7, abs=0.5)
     assert controls.oracle[key] == 0
+    assert results.metrics["complete_read"].value == pytest.approx(2 / len(rows))
     # The medians, 22.5 and 15 mm, are 34.5 and 61.5 mm out in all.
     assert controls.blind[key] == pytest.approx(96 / 2 / len(rows), rel=0.1)
 
