@@ -10,7 +10,7 @@ from overread.core.score import Metric
 
 BETTER, WORSE, NOT_DISTINCT = "better than the floor", "worse than the floor", "not distinct from the floor"
 FLOOR_INCOMPLETE = "no verdict, since the floor is incomplete"
-FLOOR_AT_BEST = "no verdict, since a control has none either"
+FLOOR_AT_BEST = "no verdict, since a control makes no such error"
 LOWER_IS_BETTER = "lower is better"
 _MEANINGS = {
     BETTER: "That is better than {control}, which earns {floor}",

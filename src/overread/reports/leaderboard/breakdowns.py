@@ -10,7 +10,7 @@ import numpy as np
 
 from overread.core.contract import AnyItem
 from overread.core.results import Estimate, TaskResults
-from overread.core.score import Metric
+from overread.core.score import Metric, mean
 from overread.errors import InputError
 from overread.metrics.fractions import CaseScores, index_of, mean_interval
 from overread.reports.cases import outcome_of
@@ -257,6 +257,8 @@ def _split(rows: Sequence[ScoreRow], label_of: Mapping[str, str]) -> dict[str, l
 
 def _commonest(board: Board, metric: Metric, rows: Sequence[ScoreRow]) -> float | None:
     """The share of cases in their task's commonest class, or None if the score also counts cases without a class."""
+    if metric.pool is not mean:  # A share of cases says nothing about a pooled score.
+        return None
     plan = board.entries[0].run.plan
     by_task: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:

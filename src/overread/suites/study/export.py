@@ -1,6 +1,7 @@
 """An episode's evidence as files for a clinician's own viewer: 3D Slicer for volumes, and QuPath for slides."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import shapely
 
@@ -25,6 +26,7 @@ from overread.suites.study.export_formats import (
 )
 from overread.suites.study.findings.export import findings_files
 from overread.suites.study.operations.workbench import MadeMask, masks_of
+from overread.suites.study.response import read_sums
 from overread.suites.study.types import StudyItem, StudySeries, StudySettings
 
 _UNREAD = "(no readable answer)"
@@ -39,6 +41,10 @@ def files_for(
     answers = [(asked.text, asked.worded(reading.answers.get(asked.key, _UNREAD))) for asked in settings.questions]
     answer = "; ".join(given for _, given in answers)
     answers += [(asked.text, _YES_NO[reading.fields.get(asked.key)]) for asked in settings.fields]
+    if settings.recist:
+        with suppress(RecursionError):  # The score counts such a reply as giving no sums.
+            sums = (_UNREAD if each is None else f"{each:g} mm" for each in read_sums(episode.submission or {}))
+            answers.append(("The sum of diameters, earlier and later", ", ".join(sums)))
     parts = list(findings_files(episode, reading, item, files, settings)) if settings.findings else []
     if volumes:
         parts += _for_slicer(reading, answer, item, files, masks_of(episode, artefacts))

@@ -9,6 +9,7 @@ from PIL import Image
 
 from overread.core.panel import Picture
 from overread.imaging.slices import Plane, SliceView, draw_slice, view_of
+from overread.imaging.transforms import moved_grid
 from overread.suites.study.image_kind import Overlay, Point, StudyTarget, point_mark
 from overread.suites.study.slides import SlideTarget, field_picture
 from overread.suites.study.types import StudyItem, StudySeries
@@ -75,13 +76,11 @@ class VolumePictures:
         def load() -> Image.Image:
             volume = self._display.volume(name)
             if affine:
-                volume = replace(
-                    volume, grid=replace(volume.grid, affine_ras=np.linalg.inv(affine) @ volume.grid.affine_ras)
-                )
+                volume = replace(volume, grid=moved_grid(volume.grid, np.linalg.inv(affine)))
             grey = draw_slice(volume, view, self._display.window(name))
             return annotate(Image.fromarray(grey).convert("RGB"), name, view)
 
-        caption = "Earlier, at the same place →" if affine else "Earlier, at the same coordinates, not registered →"
+        caption = "Earlier, same place →" if affine else "Earlier, not registered →"
         return Picture(f"{self._images.key(name)} {name} {view} {affine}", load, caption)
 
 
