@@ -190,8 +190,8 @@ def test_sums_are_scored_beside_a_perfect_oracle_and_a_blind_floor(trial, tmp_pa
     assert results.metrics["task"].value == controls.oracle["task"] == controls.oracle["complete_read"] == 1
     assert results.metrics[key].value == pytest.approx(22.5 / len(rows) + 0.7, abs=0.5)
     assert controls.oracle[key] == 0
-    [folder] = overread.export(tmp_path / "run", out=tmp_path / "out", case=rows[1]["id"])
-    said = "{prior:g} mm, {current:g} mm".format(**rows[1]["sum_of_diameters_mm"])
+    [folder] = overread.export(tmp_path / "run", out=tmp_path / "out", case=rows[-1]["id"])
+    said = "{prior:g} mm, {current:g} mm".format(**rows[-1]["sum_of_diameters_mm"])
     assert f"earlier and later\nThe agent answered: {said}" in (folder / "README.txt").read_text()
     assert results.metrics["complete_read"].value == pytest.approx(2 / len(rows))
     # The medians, 22.5 and 15 mm, are 34.5 and 61.5 mm out in all.
