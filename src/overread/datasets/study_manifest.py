@@ -122,8 +122,8 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
                 if len(cases.added) != options.limit:
                     cases.add(study)
             except StudyError as error:
-                column = error.part if error.part in series else columns[error.part]
-                placed = error.at(source, f'{row.place}, column "{column}"')
+                header = error.part if error.part in series else columns[error.part]
+                placed = error.at(source, f'{row.place}, column "{header}"')
                 raise MissingImage.of(placed) if absent else placed from error
     odd.settle()
     added = cases.added

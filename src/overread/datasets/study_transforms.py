@@ -17,7 +17,7 @@ from overread.imaging.masks import mask_file, read_mask
 from overread.imaging.masks.label_map import stored_labels
 from overread.imaging.masks.unplaced import same_voxels
 from overread.imaging.misplacement import edge_contrast, misplaced_mask
-from overread.imaging.transforms import DIRECTION, TRANSFORM_FILE, is_transform_file, moved_grid, moved_mask
+from overread.imaging.transforms import DIRECTION, TRANSFORM_FILE, inverted, is_transform_file, moved_grid, moved_mask
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, split_number
 
@@ -39,7 +39,7 @@ def same_transform(first: Floats, second: Floats) -> bool:
 
 def between(transforms: Mapping[str, Floats], start: str, end: str) -> Floats:
     """The affine from one series into another, given the affine from the mask's space into each."""
-    return np.asarray(transforms[end] @ np.linalg.inv(transforms[start]))
+    return np.asarray(transforms[end] @ inverted(transforms[start]))
 
 
 def label_grid(path: Path) -> Grid | None:
@@ -64,7 +64,7 @@ def transformed_mask(path: Path, volume: Volume, transform: Floats, roi: str | N
 
     `alone` means that no other series has a transform, so that `check_direction` has nothing to compare.
     """
-    inverse = np.linalg.inv(transform)
+    inverse = inverted(transform)
     try:
         mask = read_mask(path, volume, roi=roi, transform=transform)
     except InputError as error:
@@ -107,7 +107,7 @@ def check_direction(volumes: Mapping[str, Volume], transforms: Mapping[str, Floa
         points = lattice(volumes[first].grid, _STEPS)
         fixed, fits = volumes[first].sample(points, linear=False), {}
         for names in ((), (first,), (second,), (first, second)):
-            tried = {**transforms, **{name: np.linalg.inv(transforms[name]) for name in names}}
+            tried = {**transforms, **{name: inverted(transforms[name]) for name in names}}
             under = Volume(volumes[second].values, moved_grid(volumes[second].grid, between(tried, second, first)))
             fits[names] = _correlation(fixed, under.sample(points, linear=False))
         best = max(fits, key=lambda names: fits[names])

@@ -71,6 +71,10 @@ def _read_whole(path: Path, transform: Any) -> bool:
     return len(free) == len(fixed) and len(" ".join(free).split()) == needed > 0
 
 
+def inverted(affine_ras: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(affine_ras), dtype=np.float64)
+
+
 def moved_grid(grid: Grid, affine_ras: Floats) -> Grid:
     return replace(grid, affine_ras=affine_ras @ grid.affine_ras)
 

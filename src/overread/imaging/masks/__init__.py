@@ -13,7 +13,7 @@ from overread.imaging.geometry import Floats, PointRAS
 from overread.imaging.masks.dicom import frames_of_reference, read_rtstruct, read_seg, referenced_uids
 from overread.imaging.masks.label_map import read_label_map
 from overread.imaging.masks.markups import SlicerMarkup, read_markup_regions, read_markups
-from overread.imaging.transforms import moved_grid, moved_mask
+from overread.imaging.transforms import inverted, moved_grid, moved_mask
 from overread.imaging.volume import Mask, Volume
 from overread.imaging.volumes import is_volume_file, split_number
 
@@ -42,7 +42,7 @@ def read_mask(path: Path, image: Volume, *, roi: str | None = None, transform: F
     file = mask_file(path)
     modality = _modality(file)
     if transform is not None and (modality in ("RTSTRUCT", "SEG") or file.suffix.lower() == ".json"):
-        under = Volume(image.values, moved_grid(image.grid, np.linalg.inv(transform)), image.modality)
+        under = Volume(image.values, moved_grid(image.grid, inverted(transform)), image.modality)
         return moved_mask(read_mask(file, under, roi=roi), transform)
     if modality in ("RTSTRUCT", "SEG"):
         with _reporting_damage(file, modality):

@@ -229,7 +229,7 @@ def _levelled(volume: Volume) -> Volume:
 
 def _binned(levels: NDArray[Any], bins: int) -> NDArray[np.intp]:
     """The bin of each level, and -1 for NaN."""
-    return np.nan_to_num(np.minimum(levels * bins, bins - 1), nan=-1).astype(np.intp)
+    return np.asarray(np.nan_to_num(np.minimum(levels * bins, bins - 1), nan=-1), dtype=np.intp)
 
 
 def _indicators(levels: NDArray[Any]) -> list[NDArray[np.float32]]:

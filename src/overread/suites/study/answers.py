@@ -217,7 +217,7 @@ def submission_form(*, required: bool = False, **evidence_fields: Any) -> type[B
 def findings_form(kind: str) -> type[BaseModel]:
     """The arguments of `submit` where findings are asked for. A bad size or confidence does not get them refused."""
     length = 3 if kind == "volumes" else 2
-    number = (Annotated[JsonValue, WithJsonSchema({"type": "number"})], Field(default_factory=lambda: None))
+    number: Any = (Annotated[JsonValue, WithJsonSchema({"type": "number"})], Field(default_factory=lambda: None))
     fields: dict[str, Any] = {POINT_KEYS[kind]: (list[float], Field(min_length=length, max_length=length))}
     finding: Any = create_model("Finding", __base__=Record, **fields, diameter_mm=number, confidence=number)
     return create_model("Submission", __base__=Record, answer=(str, ...), findings=(list[finding] | None, None))

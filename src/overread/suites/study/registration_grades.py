@@ -9,6 +9,7 @@ from overread.core.artefacts import Artefacts
 from overread.core.episode import Episode
 from overread.imaging.geometry import Floats, Grid, in_grid, lattice
 from overread.imaging.operations.registration import Transform
+from overread.imaging.transforms import inverted
 from overread.imaging.volume import Mask
 from overread.suites.study.operations.workbench import LANDMARKS_A_SIDE, MadeTransform, recorded
 from overread.suites.study.types import StudyItem, StudySeries
@@ -84,7 +85,7 @@ def _truth(item: StudyItem, base: StudySeries, origin: StudySeries) -> tuple[Flo
     into_base, into_origin = _from_evidence(item, base), _from_evidence(item, origin)
     if into_base is None or into_origin is None:
         return None
-    return into_origin @ np.linalg.inv(into_base), "true transform"
+    return into_origin @ inverted(into_base), "true transform"
 
 
 def _against_truth(
@@ -99,7 +100,7 @@ def _against_truth(
         return round(float(np.linalg.norm(found(points) - truth.to_moving(points), axis=1).mean()), 1)
 
     # Points of both series, so that a small one within a large one is sampled well.
-    spread = np.r_[lattice(base, _STEPS), Transform(np.linalg.inv(matrix)).to_moving(lattice(origin, _STEPS))]
+    spread = np.r_[lattice(base, _STEPS), Transform(inverted(matrix)).to_moving(lattice(origin, _STEPS))]
     overlap, lesions = shared(spread), shared(lesions)
     overlap_mm, lesions_mm = error_mm(overlap if len(overlap) else spread), error_mm(lesions) if len(lesions) else None
     worst = max(overlap_mm, lesions_mm or 0)
