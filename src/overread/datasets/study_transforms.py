@@ -80,14 +80,14 @@ def transformed_mask(path: Path, volume: Volume, transform: Floats, roi: str | N
 
 
 def _doubts_of_place(mask: Mask, volume: Volume, inverse: Floats, path: Path, *, alone: bool) -> Iterator[str]:
-    inverted, unmoved = moved_mask(mask, inverse @ inverse), moved_mask(mask, inverse)
-    inverse_fits = misplaced_mask(inverted, volume) not in _ASTRAY
+    turned, unmoved = moved_mask(mask, inverse @ inverse), moved_mask(mask, inverse)
+    inverse_fits = misplaced_mask(turned, volume) not in _ASTRAY
     if misplaced_mask(mask, volume) in _ASTRAY:
         if inverse_fits:
             cause = "lies mostly outside the tissue through its transform, but in it through the inverse"
             raise InputError(cause, file=path, fix=_INVERT)
         yield f"Through its transform, it lies mostly outside the tissue. {DIRECTION}"
-    given, by_inverse, without = (edge_contrast(each, volume) for each in (mask, inverted, unmoved))
+    given, by_inverse, without = (edge_contrast(each, volume) for each in (mask, turned, unmoved))
     if by_inverse - given > _CERTAIN_GAIN and not without > by_inverse:
         cause = "outlines nothing visible through its transform, but does through the inverse"
         raise InputError(cause, file=path, fix=_INVERT)

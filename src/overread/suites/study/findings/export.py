@@ -25,7 +25,7 @@ from overread.suites.study.export_formats import (
     segmentation,
 )
 from overread.suites.study.findings.panel import FINDING_STYLES, LESION_STYLES
-from overread.suites.study.findings.review import Review, review_of, size_text
+from overread.suites.study.findings.review import ReviewedRead, review_of, size_text
 from overread.suites.study.image_kind import Point, StudyTarget
 from overread.suites.study.slides import SLIDES, SlideTarget
 from overread.suites.study.types import StudyItem, StudySeries, StudySettings
@@ -85,7 +85,7 @@ def _measurements(episode: Episode, axes: int) -> dict[str, dict[str, Sequence[P
     return found
 
 
-def _for_slicer(review: Review, target: StudyTarget | None, series: str) -> Iterator[ExportedFile]:
+def _for_slicer(review: ReviewedRead, target: StudyTarget | None, series: str) -> Iterator[ExportedFile]:
     if findings := [(FINDING_STYLES[each.outcome], str(each), each.given.point) for each in review.findings]:
         yield ExportedFile("agent-findings.mrk.json", _point_lists("Agent", findings), _FINDINGS_NOTE, series)
     if lesions := [(LESION_STYLES[each.outcome], str(each), each.stored.point) for each in review.lesions]:
@@ -110,7 +110,7 @@ def _point_lists(whose: str, points: Sequence[tuple[MarkStyle, str, Point]]) -> 
     return markups_file(nodes)
 
 
-def _for_qupath(review: Review, series: StudySeries) -> Iterator[ExportedFile]:
+def _for_qupath(review: ReviewedRead, series: StudySeries) -> Iterator[ExportedFile]:
     findings = [(str(each), shapely.Point(each.given.point), FINDING_STYLES[each.outcome]) for each in review.findings]
     lesions = [
         (str(each), each.outline.outline.shape, LESION_STYLES[each.outcome])

@@ -14,9 +14,9 @@ from overread.suites.study.findings.pictures import SlidePictures, VolumePicture
 from overread.suites.study.findings.review import (
     FindingOutcome,
     LesionOutcome,
-    Review,
     ReviewedFinding,
     ReviewedLesion,
+    ReviewedRead,
 )
 from overread.suites.study.image_kind import ImageKind, Overlay, Point, StudyTarget
 from overread.suites.study.types import StudyItem
@@ -52,7 +52,7 @@ class _Place:
     caption: str
 
 
-def findings_panel(question: str, item: StudyItem, images: CaseImages, kind: ImageKind, review: Review) -> Panel:
+def findings_panel(question: str, item: StudyItem, images: CaseImages, kind: ImageKind, review: ReviewedRead) -> Panel:
     case = item.case
     drawer = (VolumePictures if case.main_series.geometry else SlidePictures)(item, images)
     low, high = kind.extent(case.main_series)
@@ -130,7 +130,7 @@ def _boxed(marks: Sequence[Mark], margin: float) -> list[Mark]:
     return boxed
 
 
-def _note(review: Review, chosen: Mapping[str, Sequence[_Place]], *, outside: int, undrawn: int) -> str:
+def _note(review: ReviewedRead, chosen: Mapping[str, Sequence[_Place]], *, outside: int, undrawn: int) -> str:
     totals = Counter[str]([*(each.outcome for each in review.lesions), *(each.outcome for each in review.findings)])
     rest = {kind: totals[kind] - len(places) for kind, places in chosen.items()}
     sentences = ["L is a lesion with its true size, and F a finding."]
@@ -143,7 +143,7 @@ def _note(review: Review, chosen: Mapping[str, Sequence[_Place]], *, outside: in
     return " ".join(sentences)
 
 
-def _table(review: Review, listed: Sequence[ReviewedFinding], outside: set[str]) -> Analysis:
+def _table(review: ReviewedRead, listed: Sequence[ReviewedFinding], outside: set[str]) -> Analysis:
     def size(diameter_mm: float | None) -> str:
         return "–" if diameter_mm is None else f"{diameter_mm:.4g}"
 

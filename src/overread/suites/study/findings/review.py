@@ -64,19 +64,21 @@ class ReviewedLesion:
 
 
 @dataclass(frozen=True)
-class Review:
+class ReviewedRead:
     lesions: Sequence[ReviewedLesion]
     findings: Sequence[ReviewedFinding]
 
 
 def review_of(
     reading: ParsedSubmission, item: StudyItem, target: StudyTarget | None, settings: StudySettings
-) -> Review:
+) -> ReviewedRead:
     """Match as the score does. Where the lesions are unknown or their outline is lost, no mark is called false."""
     assert settings.findings
     stored = item.reference.lesions
     if not has_evidence(item.reference, settings) or (stored and target is None):
-        return Review((), [ReviewedFinding(f"F{n}", given, "unjudged") for n, given in enumerate(reading.findings, 1)])
+        return ReviewedRead(
+            (), [ReviewedFinding(f"F{n}", given, "unjudged") for n, given in enumerate(reading.findings, 1)]
+        )
     matching = match_findings(reading.findings, stored, target, settings.findings.max_marks)
     outcomes = zip(reading.findings, matching.outcomes, matching.lesion_of, strict=True)
     findings = [
@@ -87,4 +89,4 @@ def review_of(
         ReviewedLesion(f"L{n}", lesion, part, None if hit is None else findings[hit])
         for n, (lesion, part, hit) in enumerate(zip(stored, matching.parts, matching.finding_of, strict=True), start=1)
     ]
-    return Review(lesions, findings)
+    return ReviewedRead(lesions, findings)
