@@ -20,6 +20,7 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.model import ModelSettings
 from overread.core.panel import Panel
+from overread.core.reading import ReadingHooks
 from overread.core.records import Record
 from overread.core.results import Analysis
 from overread.core.scene import Scene
@@ -114,6 +115,8 @@ class OptionRules:
 
     # Values that hold for answers that were made elsewhere, whatever a run's defaults are.
     for_submissions: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Values that hold when a person reads, such as one that makes the scene offer the page's tools.
+    for_people: Mapping[str, JsonValue] = field(default_factory=dict)
     # Values under which the audit can open a benchmark that a run would refuse.
     for_audit: Mapping[str, JsonValue] = field(default_factory=dict)
     # Options that a bundle's sender may choose. None of them may name a file, a model or an address, or ease scoring.
@@ -162,6 +165,7 @@ class PlayHooks:
     # Revises the assignments where that needs private files. It also gets the cases beyond the run's `--limit`.
     disclose: Callable[[Sequence[Assignment[Any]], Sequence[AnyItem], Files], list[Assignment[Any]]] | None = None
     challenge: ChallengeHooks | None = None
+    reading: ReadingHooks | None = None  # Without these, a person cannot read the suite's benchmarks.
 
 
 @dataclass(frozen=True)

@@ -101,6 +101,7 @@ class Episode(Stored):
     fault: Fault | None = Field(default=None, description='Set when the ending is "errored".')
     turns: int = 0
     seconds: float = 0.0
+    confidence: int | None = Field(default=None, ge=1, le=5, description="A person's, from a guess to certain.")
     usage: Usage = Field(default=Usage(), description="This attempt's. The run's ledger sums all attempts.")
 
     @property

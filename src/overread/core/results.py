@@ -114,6 +114,7 @@ class Results(Stored):
     suite: str
     agent: str
     control: bool = Field(default=False, description="The agent is a control, not a system under test.")
+    human: bool = Field(default=False, description="A person read the cases, with no limit on turns.")
     synthetic: bool = Field(default=False, description="The benchmark's data is generated.")
     judge: str | None = None
     options: dict[str, JsonValue] = {}

@@ -35,6 +35,7 @@ class Settings(Record):
 
     benchmark_hash: str
     agent: str
+    human: bool = Field(default=False, description="Whether `agent` names a person.")
     agent_code: str | None = Field(default=None, description="A hash of a Python agent, or of a submission.")
     model: ModelSettings | None = None
     options: dict[str, JsonValue] = Field(default={}, description="The suite's own settings.")

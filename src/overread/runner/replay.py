@@ -274,7 +274,7 @@ class _Repetition:
         # The clock is checked first, so it hides any other limit that the same reply passed.
         if recorded.ending == "time_limit" and again.ending in ("token_limit", "cost_limit"):
             again = again.model_copy(update={"ending": "time_limit"})
-        left_out = {"brief", "steps", "seconds", "detail"}
+        left_out = {"brief", "steps", "seconds", "confidence", "detail"}
         was, now = (episode.model_dump(mode="json", exclude=left_out) for episode in (recorded, again))
         change = _first_change(was, now)
         return Discrepancy(what="ending", detail=change) if change else None

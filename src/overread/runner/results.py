@@ -264,6 +264,7 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
         "benchmark_hash": manifest.digest,
         "suite": manifest.suite,
         "agent": settings.agent,
+        "human": settings.human,
         "synthetic": manifest.provenance.synthetic,
         "options": settings.options,
         "episodes": EpisodeCounts(planned=total, finished=total - errored, errored=errored),
