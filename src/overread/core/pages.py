@@ -9,6 +9,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from overread.core.titles import task_title
+
 
 @cache
 def templates(package: str) -> Environment:
@@ -17,6 +19,7 @@ def templates(package: str) -> Environment:
         loader=PackageLoader(package), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     found.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    found.filters["task_title"] = task_title
     return found
 
 

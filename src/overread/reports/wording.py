@@ -8,6 +8,8 @@ from overread.core.episode import Usage
 from overread.core.results import Estimate, Results, TaskResults
 from overread.core.score import Metric
 
+# A page says these before "floor", "blind", "ceiling" or "oracle", which a clinician has no reason to know.
+GUESSING, PERFECT_READER = "guessing without the image", "a perfect reader"
 BETTER, WORSE, NOT_DISTINCT = "better than the floor", "worse than the floor", "not distinct from the floor"
 FLOOR_INCOMPLETE = "no verdict, since the floor is incomplete"
 FLOOR_AT_BEST = "no verdict, since a control makes no such error"
