@@ -37,4 +37,7 @@ class StudyOptions(AlterableOptions):
         default=LATEST_VIEWER,
         description="A run keeps the viewer that it began with, so that it replays to the same frames.",
     )
+    by_person: Annotated[bool, Flag(internal=True)] = Field(
+        default=False, description="Whether a person reads, whose page gets tools of its own."
+    )
     setting: Setting = Field(default="original", description=SETTING_HELP)

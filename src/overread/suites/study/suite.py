@@ -100,6 +100,8 @@ class _StudyScene(Scene):
         if options.track == "B":
             self.tools = [*self.tools, *operation_tools(self._viewer, options)]
         self.tools = [in_positions(tool, options.positions) for tool in self.tools]
+        if options.by_person:
+            self.tools = [*self.tools, *self._viewer.page_tools()]
         keys = tuple(field.key for field in settings.fields)
         self.submission = yes_no_form(keys) if keys else image_kind.submission
         if settings.findings:
@@ -161,9 +163,10 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     options_type = StudyOptions
     option_rules = OptionRules(
         for_submissions={"track": "C", "viewer_version": 1},
+        for_people={"by_person": True},
         portable=frozenset({"track", "viewer", "image_size", "setting", "positions", "viewer_version"}),
         dividing=("track", "viewer", "bundle_sha256", "max_points", "setting"),
-        before_added={"viewer_version": 1, "positions": "thousandths"},
+        before_added={"viewer_version": 1, "positions": "thousandths", "by_person": False},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: StudyOptions) -> None:

@@ -35,6 +35,10 @@ class Viewer(ABC):
             tools.append(in_version(tool, self.version, __name__, self.kind))
         return tools
 
+    def page_tools(self) -> list[Tool]:
+        """The tools of the page on which a person reads. Their arguments are the whole view, and no agent gets them."""
+        return []
+
     @abstractmethod
     def opening_view(self) -> Observation:
         """The list of series and the first frame, which the brief shows on Tracks A and B."""

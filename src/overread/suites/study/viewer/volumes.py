@@ -11,7 +11,7 @@ from pydantic import Field
 
 from overread.core.frame import Frame
 from overread.core.records import Record
-from overread.core.scene import Observation, ToolError
+from overread.core.scene import Observation, Tool, ToolError
 from overread.imaging.geometry import Floats, PointRAS
 from overread.imaging.slices import (
     AXES,
@@ -40,6 +40,7 @@ from overread.suites.study.viewer.screen import (
     match_name,
     observation_of,
 )
+from overread.suites.study.viewer.volume_page import VolumePageTools
 
 MOST_ZOOM = 32
 # Track C's montages are those of MedFlowBench.
@@ -97,6 +98,9 @@ class VolumeViewer(Viewer):
         self.port = Viewport(self._display, case.evidence_series, options)
         self.version, self.screen = self.port.version, self.port.screen
         self.drawings = self._display.drawings
+
+    def page_tools(self) -> list[Tool]:
+        return VolumePageTools(self._display, self.screen).tools()
 
     @property
     def current_series(self) -> str:
