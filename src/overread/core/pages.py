@@ -1,4 +1,4 @@
-"""What all of Overread's HTML pages share: escaping, colours, a generator tag, and the hash of their one script."""
+"""What all of Overread's HTML pages share: escaping, colours, the theme, a generator tag, and their script's hash."""
 
 import base64
 import hashlib
@@ -26,8 +26,9 @@ def templates(package: str) -> Environment:
 def render_page(package: str, generator: str, *, scripts: Sequence[str], style: str = "", **values: object) -> str:
     """The package's `page.html`, with its `page.css` and the scripts inside it. The page allows no other script."""
     folder = files(package) / "templates"
-    script = "".join((folder / name).read_text("utf-8") for name in scripts)
-    sheets = (files(__package__) / "colours.css", folder / "page.css")
+    shared = files(__package__)
+    script = "".join(file.read_text("utf-8") for file in (shared / "shared.js", *(folder / name for name in scripts)))
+    sheets = (shared / "colours.css", shared / "shared.css", folder / "page.css")
     values |= {
         "signature": _signature(generator),
         "style": "".join(sheet.read_text("utf-8") for sheet in sheets) + style,

@@ -1,4 +1,3 @@
-"use strict";
 // Everything that a user or a model wrote goes in as a text node, never as markup.
 const data = JSON.parse(document.getElementById("data").textContent);
 const SVG = "http://www.w3.org/2000/svg";

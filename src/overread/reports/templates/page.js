@@ -111,17 +111,3 @@ addEventListener("hashchange", follow);
 // A link to the address that is already shown fires no hashchange.
 addEventListener("click", ({ target }) => target.closest("a[href^='#run-']")?.getAttribute("href") === location.hash && follow());
 follow();
-
-const theme = Object.assign(document.getElementById("theme"), { hidden: false });
-theme.addEventListener("click", () => {
-  const { dataset } = document.documentElement;
-  dataset.theme = (dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches) ? "light" : "dark";
-});
-
-// Paper cannot be unfolded, so print opens every table. Cases print only where they are open.
-let unfolded = [];
-addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details:not([open], .browser, .browser *)")];
-  for (const details of unfolded) details.open = true;
-});
-addEventListener("afterprint", () => unfolded.forEach((details) => { details.open = false; }));
