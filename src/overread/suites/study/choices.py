@@ -119,7 +119,8 @@ def _replace_aliases(said: str, question: StudyQuestion) -> str:
 
 def _read_option(said: str, question: StudyQuestion) -> Extracted[str]:
     options = question.options
-    for option in options:
+    # Two options may differ only in their letter case.
+    for option in sorted(options, key=lambda option: option != said):
         if said.strip().casefold() in (option.casefold(), question.worded(option).casefold()):
             return Extracted(option, "option_text")
     said = _replace_aliases(said, question)

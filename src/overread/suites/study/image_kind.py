@@ -119,6 +119,8 @@ class ImageKind:
     pictures: Callable[[StudyCase, CaseImages, ParsedSubmission, StudyTarget | None], list[Picture]]
     baseline: Agent
     sight: Callable[[StudyCase, CaseImages, Pixels, Collection[str], int], Sight[Any]]
+    # What the page on which a person reads needs to know of a case's series.
+    page_images: Callable[[StudyCase], dict[str, Any]]
     # For the oracle: shows the lesion, or without one some tissue, where its usual view in this run would not.
     reveal: Callable[[Environment, StudyCase, CaseImages, StudyTarget | None, StudyOptions], None] = lambda *_: None
 

@@ -87,7 +87,8 @@ def score_study(
             checks = _field_checks(reading.fields, item.reference.fields)
         else:
             checks = _point_checks(reading, target, negative, settings, options)
-        if settings.needs_conversion and target and options.track != "C":
+        # A person's click is the conversion.
+        if settings.needs_conversion and target and options.track != "C" and not options.by_person:
             checks.append(_conversion_check(episode, item.case.evidence_series))
         evidence = all(check.passed for check in checks)
         if options.track == "C":

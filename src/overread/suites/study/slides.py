@@ -78,8 +78,9 @@ class SlideSight(Sight[FieldOfView]):
     view_type = FieldOfView
 
     def draw_labels(self, image: Image.Image, tile: Tile[FieldOfView]) -> None:
-        with self.images.slide_opener(tile.series)() as slide:
-            annotate_field(image, slide, tile.view)
+        if not tile.view.bare:
+            with self.images.slide_opener(tile.series)() as slide:
+                annotate_field(image, slide, tile.view)
 
     def is_contour(self, colours: NDArray[np.int16]) -> Flags:
         """Only Track B draws contours, but an image may have such colours of its own. So a filled area is not one."""
@@ -217,6 +218,11 @@ def _extent(series: StudySeries) -> tuple[Point, Point]:
     return (x, y), (x + width, y + height)
 
 
+def _page_images(case: StudyCase) -> dict[str, Any]:
+    series = [{"name": each.name, "bounds_px": list(each.bounds), "prior": each.prior} for each in case.series]
+    return {"series": series, "evidence_series": case.evidence_series}
+
+
 def _visit(environment: Environment, case: StudyCase, point: Point, width: float) -> Point:
     shown = environment.call("jump", point_px=point)
     if shown.error:
@@ -308,4 +314,5 @@ SLIDES = ImageKind(
     pictures=_pictures,
     baseline=_darkest_spot,
     sight=SlideSight,
+    page_images=_page_images,
 )

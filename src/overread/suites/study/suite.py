@@ -27,6 +27,7 @@ from overread.core.files import Files
 from overread.core.frame import Frame
 from overread.core.judge import Judge
 from overread.core.panel import Panel
+from overread.core.reading import ReadingHooks
 from overread.core.records import checked
 from overread.core.scene import Observation, Scene
 from overread.core.score import Score
@@ -55,6 +56,7 @@ from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.pixels import EpisodePixels
+from overread.suites.study.reading import StudyForm
 from overread.suites.study.regions import asks_a_question
 from overread.suites.study.response import SUMS, scored_sums, with_sums
 from overread.suites.study.scoring import first_classes, has_evidence, score_study
@@ -156,6 +158,14 @@ class _StudyScene(Scene):
         self._viewer.close()
 
 
+def _disclosed(assignment: Assignment[StudyCase]) -> tuple[Alteration, bool]:
+    """How the run's setting alters the case, and whether the benchmark has outlines."""
+    alteration = Alteration.model_validate(
+        {key: told for key, told in assignment.disclosed.items() if key != _OUTLINED}
+    )
+    return alteration, bool(assignment.disclosed.get(_OUTLINED, True))
+
+
 class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     name = "study"
     case_type = StudyCase
@@ -179,10 +189,14 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def scene(self, assignment: Assignment[StudyCase], public: Files) -> Scene:
         [case] = assignment.cases
-        disclosed = dict(assignment.disclosed)
-        outlined = bool(disclosed.pop(_OUTLINED, True))
-        images = CaseImages(case, public, self.options.setting, Alteration.model_validate(disclosed))
+        alteration, outlined = _disclosed(assignment)
+        images = CaseImages(case, public, self.options.setting, alteration)
         return _StudyScene(case, images, self._image_kind, self._settings.of(case), self.options, outlined=outlined)
+
+    def _form(self, assignment: Assignment[StudyCase]) -> StudyForm:
+        [case], (alteration, outlined) = assignment.cases, _disclosed(assignment)
+        settings = self._settings.of(case)
+        return StudyForm(case, self._image_kind, settings, self.options, cue=alteration.cue, outlined=outlined)
 
     def score(
         self, episode: Episode, items: Sequence[StudyItem], files: Files, judge: Judge, artefacts: Artefacts
@@ -269,12 +283,17 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def playing(self) -> PlayHooks:
         marks = self._settings.findings.max_marks if self._settings.findings else 0
+        reading = ReadingHooks(
+            form=lambda assignment: self._form(assignment).form(),
+            submission=lambda assignment, entries: self._form(assignment).submission(entries),
+        )
         return PlayHooks(
             default_turns=_TURNS + _TURNS_PER_MARK * marks,
             baseline=self._baseline,
             outside_code=self.options.bundle,
             challenge=self._challenge(),
             disclose=self._disclose,
+            reading=reading if self.options.track == "A" else None,
         )
 
     def auditing(self) -> AuditHooks:

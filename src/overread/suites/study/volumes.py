@@ -40,6 +40,7 @@ from overread.suites.study.types import StudyCase, StudySeries
 from overread.suites.study.viewer.display import Display, section
 from overread.suites.study.viewer.images import CaseImages
 from overread.suites.study.viewer.screen import Tile, position_on, tile_at, tiles_of
+from overread.suites.study.viewer.volume_page import volume_images
 from overread.suites.study.viewer.volumes import MOST_ZOOM, VolumeViewer
 from overread.suites.study.visibility import VISIBLE_PIXELS, Sight
 from overread.suites.study.volume_visibility import VolumeSight, show_lesion, show_tissue, within_series
@@ -316,5 +317,6 @@ VOLUMES = ImageKind(
     pictures=_pictures,
     baseline=_brightest_blob,
     sight=VolumeSight,
+    page_images=volume_images,
     reveal=_reveal,
 )

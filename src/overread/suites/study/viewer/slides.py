@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from PIL import Image
@@ -13,6 +13,7 @@ from pydantic import Field
 from overread.core.frame import Frame
 from overread.core.records import Record
 from overread.core.scene import Observation, Tool, ToolError
+from overread.core.texts import data_of
 from overread.imaging.geometry import Floats, PointPx
 from overread.imaging.operations.segmentation import Tissue
 from overread.imaging.overlay import scale_bar, write_label
@@ -45,6 +46,8 @@ _RING_SHARE = 1 / 32
 # The closest view spreads one level-0 pixel over four of the frame's.
 LEAST_DOWNSAMPLE = 0.25
 
+_Pixels = Annotated[float, Field(ge=-1e9, le=1e9)]
+
 
 @dataclass(frozen=True)
 class FieldOfView:
@@ -54,6 +57,8 @@ class FieldOfView:
     y: float
     downsample: float
     size: int
+    # A person's frames lie edge to edge, so they have no magnification or scale bar written on them.
+    bare: Literal[True] | None = None
 
     @classmethod
     def around(cls, centre: tuple[float, ...], downsample: float, size: int) -> "FieldOfView":
@@ -98,7 +103,7 @@ def draw_field(
     """Render a field of view, let `draw` add to it, and then write its magnification and scale bar."""
     image = slide.render(field.x, field.y, field.span, field.span, (field.size, field.size))
     draw(image)
-    return annotate_field(image, slide, field)
+    return image if field.bare else annotate_field(image, slide, field)
 
 
 def annotate_field(image: Image.Image, slide: Slide, field: FieldOfView) -> Image.Image:
@@ -121,6 +126,12 @@ class SlideJump(Record):
     point_px: list[float] = Field(min_length=2, max_length=2)
 
 
+class ShownField(SeriesName):
+    centre_px: tuple[_Pixels, _Pixels]
+    downsample: float = Field(ge=1e-3, le=1e5)
+    size: int = Field(ge=64, le=2048)
+
+
 class SlideViewer(Viewer):
     kind = "slides"
 
@@ -129,6 +140,7 @@ class SlideViewer(Viewer):
         self.contours = ContourLayers[str, Tissue]()
         self.images = images
         self._size = options.image_size
+        self._by_person = options.by_person
         self.version = options.viewer_version
         self.screen: Screen[FieldOfView] = Screen(options)
         self._slides: dict[str, Slide] = {}
@@ -155,10 +167,26 @@ class SlideViewer(Viewer):
     def tools(self) -> list[Tool]:
         return [tool for tool in super().tools() if tool.name != "select_series" or len(self.series) > 1]
 
+    def page_tools(self) -> list[Tool]:
+        return [Tool("show", data_of(__package__, "tools.toml")["slide_page"]["show"], ShownField, self._show_field)]
+
+    def _show_field(self, given: ShownField) -> Observation:
+        """The arguments say all that it shows, and no later call depends on it."""
+        name, field = (
+            match_name(self.series, given.series),
+            FieldOfView.around(given.centre_px, given.downsample, given.size),
+        )
+        return observation_of([self._frame(name, field)])
+
+    def _scale(self, name: str) -> dict[str, float | None]:
+        slide = self._slide(name)
+        return {"microns_per_pixel": slide.microns_per_pixel, "magnification": slide.magnification}
+
     def opening_view(self) -> Observation:
         shown = self.show()
+        scales = {"scales": {name: self._scale(name) for name in self.series}} if self._by_person else {}
         sizes = [f"- {name}: {series.bounds[2]} x {series.bounds[3]} pixels" for name, series in self.series.items()]
-        return Observation("\n".join(["Images:", *sizes, shown.text]), shown.frames, shown.data)
+        return Observation("\n".join(["Images:", *sizes, shown.text]), shown.frames, {**shown.data, **scales})
 
     def montages(self) -> Observation:
         return observation_of(
@@ -245,6 +273,7 @@ class SlideViewer(Viewer):
         return self._show(name, FieldOfView.around(centre, downsample, self._size))
 
     def _frame(self, name: str, field: FieldOfView) -> tuple[Frame, str]:
+        field = replace(field, bare=True) if self._by_person else field
         slide, (left, top, right, bottom) = self._slide(name), field.box
         caption = (
             f"{name} at {_magnification_text(slide, field)}. It shows level-0 x from {left:.0f} to {right:.0f} "
