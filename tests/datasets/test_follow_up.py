@@ -253,3 +253,19 @@ SUMS = {"sum_of_diameters_mm": {"prior": 42, "current": 30.5}}
 )
 def test_sums_are_read_only_where_they_are_beyond_doubt(submission, sums):
     assert read_sums(submission) == sums
+
+
+@pytest.mark.parametrize(
+    ("headers", "cure"),
+    [(("Baseline_CT", "CT"), "Baseline_CT"), (("scan 1", "follow-up"), "'scan 1'"), (("cold", "T2"), None)],
+)
+def test_time_points_without_prior_are_warned_of(tmp_path, caplog, headers, cure):
+    import_studies(tmp_path, [{"id": "s", "label": "active", **dict.fromkeys(headers, scan(tmp_path / "a.nii.gz"))}])
+    assert f"add --prior {cure}." in caplog.text if cure else "--prior" not in caplog.text
+
+
+def test_refusals_of_a_follow_up_lead_to_its_columns_and_flag(tmp_path):
+    with pytest.raises(InputError, match="name the earlier with --prior"):
+        import_studies(tmp_path, changed_pair(tmp_path))
+    with pytest.raises(InputError, match="--column prior_mask='old_mask' if it outlines the earlier"):
+        import_studies(tmp_path, changed_pair(tmp_path, old_mask="change.nii.gz"), prior=["old"])

@@ -80,3 +80,12 @@ def test_a_size_without_findings_and_findings_without_masks_are_refused(tmp_path
         one_study(tmp_path, min_diameter_mm=5)
     with pytest.raises(InputError, match="no case has a lesion outlined"):
         findings_benchmark(tmp_path, {"n": ()})
+
+
+def test_lesions_without_a_scale_are_not_said_to_reach_the_least_diameter(tmp_path, caplog):
+    for folder, microns in (("scaled", 10), ("bare", None)):
+        (tmp_path / folder).mkdir()
+        findings_slides(tmp_path / folder, microns_per_pixel=microns)
+    rows = [{"id": name, "HE": f"{name}/s.tiff", "mask": f"{name}/s.xml"} for name in ("scaled", "bare")]
+    import_studies(tmp_path, rows, ask="findings")
+    assert "None of the 3 lesions reach 3 mm" in caplog.text

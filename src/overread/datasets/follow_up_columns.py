@@ -1,9 +1,12 @@
 """The columns of a study manifest that hold transforms and an earlier mask, and labels that are RECIST's categories."""
 
 import logging
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 
+from overread.core.texts import data_of
 from overread.datasets.studies import OpenedStudy
 from overread.datasets.study_layout import FollowUp
 from overread.datasets.study_transforms import IDENTITY
@@ -65,6 +68,8 @@ class FollowUpColumns:
         if len(self._prior) == len(series):
             raise InputError("--prior leaves no later series", fix="Name only those of the earlier time point.")
         if not (column := self._columns["prior_mask"]):
+            if not prior:
+                _warn_of_time_points(series)
             return
         self._columns.require("mask")
         if not prior:
@@ -131,6 +136,23 @@ class FollowUpColumns:
             fix = f"Call it {headers}, after the series that it leads into, or hide it with --private '{stray[0]}'."
             cause = f'"{stray[0]}" holds transforms, but its header names no series'
             raise InputError(cause, file=self._columns.table.path, fix=f"{fix} {DIRECTION}")
+
+
+def _warn_of_time_points(series: Sequence[str]) -> None:
+    """Headers are no proof of two time points, but without `--prior` the brief would ask another question."""
+
+    def hints(name: str, time: str) -> bool:
+        words = " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+        return any(f" {word} " in f" {words} " for word in data_of(__package__, "words.toml")["studies"][time])
+
+    earlier = [name for name in series if hints(name, "earlier")]
+    earlier = earlier or [name for name in series if not hints(name, "later")]
+    if 0 < len(earlier) < len(series):
+        log.warning(
+            "The series look like two time points, but are taken as one study, so the brief does not ask what "
+            "changed. For a follow-up, add --prior %s.",
+            quote(",".join(earlier)),
+        )
 
 
 def _category(label: str) -> str | None:

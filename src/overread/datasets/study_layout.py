@@ -142,7 +142,8 @@ class StudyLayout:
     def _of_one_column(self, names: list[str], column: str) -> list[str]:
         if not any(set(names) <= opened.keys() for opened in self._columns.values()):
             cause = f"{column}_transform could lead into any of the series {', '.join(names)}"
-            raise InputError(cause, fix=f'Name the one in a column "{column}_series".')
+            times = "" if self.prior else " If they are two time points, name the earlier with --prior."
+            raise InputError(cause, fix=f'Name the one in a column "{column}_series".{times}')
         return names
 
     def _on_voxels_of(self, path: Path, apart_from: Collection[str] = ()) -> list[str]:

@@ -91,12 +91,13 @@ def _report(cases: Sequence[OpenedStudy], rules: FindingsRules) -> None:
             some(unscaled),
         )
     sizes = [lesion.diameter_mm for lesion in lesions if lesion.diameter_mm is not None]
-    if 2 * counted < len(lesions):
+    reaching = sum(size >= least for size in sizes)
+    if 2 * reaching < len(sizes):
         log.warning(
             "%s of the %d lesions reach %g mm%s. They measure %.3g to %.3g mm, with a median of %.3g. To count more, "
             "make the benchmark again with a lower --min-diameter-mm; 0 counts them all.",
-            f"Only {counted}" if counted else "None",
-            *(len(lesions), least, "" if counted else ", so there is nothing to find and no recall to score"),
+            f"Only {reaching}" if reaching else "None",
+            *(len(sizes), least, "" if counted else ", so there is nothing to find and no recall to score"),
             *(min(sizes), max(sizes), np.median(sizes)),
         )
     elif bare := [c.study.source_id for c in cases if c.lesions and not any(lesion.counts for lesion in c.lesions)]:

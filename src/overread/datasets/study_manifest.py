@@ -93,7 +93,10 @@ def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) 
     series = _series_columns(columns, rows, base, options.private)
     follow_up.settle(series, options.prior, own_questions=bool(columns["question"] or columns["options"]))
     for column in filter(ANNOTATION.search, series):
-        fix = f"Use it with --column mask='{column}', hide it with --private '{column}', or rename it if it is a scan."
+        use = f"--column mask='{column}'"
+        if options.prior:
+            use = f"--column prior_mask='{column}' if it outlines the earlier study, or {use} if the later"
+        fix = f"Use it with {use}, hide it with --private '{column}', or rename it if it is a scan."
         raise InputError(
             f'"{column}" looks like annotations, and would be shown to the agent', file=table.path, fix=fix
         )

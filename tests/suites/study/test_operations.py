@@ -3,13 +3,14 @@ import pytest
 
 import overread
 from overread.core.frame import FrameRecord
+from overread.imaging.operations.registration import Registration, Transform
 from overread.suites.study.image_kind import Overlay
 from overread.suites.study.operations import Operation, catalogue, workbench
 from overread.suites.study.types import StudyCase
 from overread.suites.study.viewer.screen import NoArguments
 from overread.suites.study.volumes import marks
 from tests.support.operations import SHIFT, two_visits
-from tests.support.studies import IN_LARGE, at, drive, import_studies, one_study, values_of
+from tests.support.studies import IN_LARGE, at, drive, import_studies, one_study, values_of, write_nifti
 
 B = {"track": "B"}
 
@@ -132,3 +133,15 @@ def test_tissue_is_found_on_the_real_slide(data, tmp_path):
     share, colour = drive(import_studies(tmp_path, [row], options=["skin", "lung"]), agent, **B)
     assert 0.25 < share < 0.5
     assert colour > 30
+
+
+def test_a_shift_is_stated_at_the_centre_of_the_smaller_series(tmp_path, monkeypatch):
+    write_nifti(tmp_path / "body.nii.gz", np.arange(8000, dtype=np.int16).reshape(20, 20, 20), np.diag([20, 20, 20, 1]))
+    write_nifti(tmp_path / "limb.nii.gz", np.arange(1331, dtype=np.int16).reshape(11, 11, 11), np.diag([2, 2, 2, 1]))
+    bench = import_studies(tmp_path, [{"id": "s", "label": "x", "body": "body.nii.gz", "limb": "limb.nii.gz"}])
+    # A quarter turn, which takes (50, 60, 70) in the body to the limb's centre, (10, 10, 10).
+    turn = Transform(np.array([[0.0, -1, 0, 70], [1, 0, 0, -40], [0, 0, 1, -60], [0, 0, 0, 1]]))
+    monkeypatch.setattr(workbench.Workbench, "compute", lambda *_, **__: Registration(turn, None, None))
+    found = drive(bench, lambda environment: environment.call("register", fixed="body", moving="limb"), **B)
+    assert found.data["shift_mm"] == [40, 50, 60]
+    assert "at the centre of limb" in found.text

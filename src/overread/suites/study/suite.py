@@ -239,13 +239,16 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
 
     def read_submission(self, path: Path) -> AnswerTable:
         def check(answers: list[Answer]) -> None:
+            if self._settings.findings and len({answer.id for answer in answers}) < len(answers):
+                log.warning("%s: ids repeat. Give each case one row, with all its findings in one list.", path)
             readings = (read_submission(answer.fields, self._settings) for answer in answers)
             if any(reading.point or reading.points or reading.fields or reading.findings for reading in readings):
                 return
             if self._settings.findings:
-                form = f'a list such as [{{"{POINT_KEYS[self._settings.kind]}": [...]}}]'
                 log.warning(
-                    '%s: no row has findings that can be read. They belong under "findings", as %s.', path, form
+                    '%s: no row has findings that can be read. They belong under "findings", as a list such as '
+                    '[{"%s": [...]}]. --column findings=NAME takes another column.',
+                    *(path, POINT_KEYS[self._settings.kind]),
                 )
             else:
                 log.warning('%s: no row has evidence that can be read. It belongs under "evidence".', path)

@@ -102,3 +102,15 @@ def test_score_reads_findings_from_jsonl_and_from_a_csv_cell_and_warns_if_there_
     rows[0]["findings"] = [{"point_px": IN_SMALL[:2]}] * 2
     overread.score(bench, write_lines(tmp_path / "pixels.jsonl", rows), out=tmp_path / "pixels")
     assert "no row has findings that can be read" in caplog.text
+
+
+def test_the_briefs_own_fields_outrank_others_beside_them():
+    finding = {"point_ras_mm": [1, 2, 3], "diameter_mm": 12, "size_mm": 8, "confidence": 0.9, "score": 0.1}
+    assert read({"answer": "tumour", "findings": [finding]}) == ("tumour", [[1, 2, 3, 12, 0.9]], [])
+
+
+def test_a_row_for_each_finding_is_warned_of_with_the_cure(tmp_path, caplog):
+    bench = findings_benchmark(tmp_path, {"s": (SMALL,)})
+    rows = [{"id": "s", "answer": "tumour", "findings": [{"point_ras_mm": point}]} for point in (IN_LARGE, IN_SMALL)]
+    overread.score(bench, write_lines(tmp_path / "answers.jsonl", rows), out=tmp_path / "run")
+    assert "Give each case one row" in caplog.text

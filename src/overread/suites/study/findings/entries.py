@@ -78,9 +78,14 @@ def read_entry(entry: object, kind: str) -> MarkedFinding | None:
     point = _point(fields["point"], fields["other"], kind)
     if not point:
         return None
-    sizes = {_millimetres(value, name) for name, value in fields["diameter"].items()} - {None}
-    confidences = [_confidence(value, name) for name, value in fields["confidence"].items()]
+    sizes = {_millimetres(value, name) for name, value in _preferring("diameter_mm", fields["diameter"])} - {None}
+    confidences = [_confidence(value, name) for name, value in _preferring("confidence", fields["confidence"])]
     return MarkedFinding(point, sizes.pop() if len(sizes) == 1 else None, min(confidences, default=1.0))
+
+
+def _preferring(key: str, stated: Mapping[str, object]) -> list[tuple[str, object]]:
+    """The field that the brief names stands alone, since a "score" or "size" beside it means something else."""
+    return [(key, stated[key])] if key in stated else list(stated.items())
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from overread.core.records import Record
 from overread.core.scene import Observation, ToolError
-from overread.imaging.geometry import in_grid, lattice
+from overread.imaging.geometry import Floats, extent_ml, in_grid, lattice
 from overread.imaging.operations import OperationError, registration
 from overread.imaging.operations.landmarks import Landmarks
 from overread.imaging.operations.registration import Registration, Transform, resample_mask
@@ -66,10 +66,10 @@ def register(bench: Workbench, given: Register) -> Observation:
         verdict = _what_it_rests_on(found, start)
     transform, method = found.transform, given.method if found.refined else "rigid"
     name = bench.add_transform(TransformLayer(transform, method, fixed, moving))
-    centre = bench.volume(fixed).grid.bounds_ras.mean(axis=0)
+    centre, where = _shared_centre(bench, transform, fixed, moving)
     shift = centre - transform.to_moving(centre)
     text = (
-        f"{name} ({method}) moves {moving} onto {fixed}: by {point_text(shift)} mm (R, A, S) at the centre, "
+        f"{name} ({method}) moves {moving} onto {fixed}: by {point_text(shift)} mm (R, A, S) at {where}, "
         f"turning it {transform.rotation_degrees:.1f} degrees. {verdict}"
         f"{' It folds tissue over, so do not trust it.' if transform.folds else ''} "
         "No series has changed: resample with it to get one."
@@ -94,6 +94,19 @@ def register(bench: Workbench, given: Register) -> Observation:
         "nmi": round(found.after.nmi, 4) if found.after else None,
     }
     return Observation(text, data=data, facts=made.as_facts(), artefacts={name: transform.to_bytes()})
+
+
+def _shared_centre(bench: Workbench, transform: Transform, fixed: str, moving: str) -> tuple[Floats, str]:
+    """Where to state the shift, in the fixed series' coordinates and in words: at the smaller series' centre.
+
+    The larger one's may lie far outside the smaller, where a turn gives a shift that fits none of its tissue.
+    """
+    first, second = bench.volume(fixed).grid, bench.volume(moving).grid
+    if bench.port.version == 1:
+        return first.bounds_ras.mean(axis=0), "the centre"
+    if extent_ml(first) <= extent_ml(second):
+        return first.bounds_ras.mean(axis=0), f"the centre of {fixed}"
+    return np.linalg.solve(transform.matrix, [*second.bounds_ras.mean(axis=0), 1])[:3], f"the centre of {moving}"
 
 
 def _landmarks(bench: Workbench, given: Register, fixed: str, moving: str) -> Landmarks | None:
