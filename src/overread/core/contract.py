@@ -115,8 +115,6 @@ class OptionRules:
 
     # Values that hold for answers that were made elsewhere, whatever a run's defaults are.
     for_submissions: Mapping[str, JsonValue] = field(default_factory=dict)
-    # Values that hold when a person reads, such as one that makes the scene offer the page's tools.
-    for_people: Mapping[str, JsonValue] = field(default_factory=dict)
     # Values under which the audit can open a benchmark that a run would refuse.
     for_audit: Mapping[str, JsonValue] = field(default_factory=dict)
     # Options that a bundle's sender may choose. None of them may name a file, a model or an address, or ease scoring.
@@ -126,6 +124,8 @@ class OptionRules:
     # Options that were added after runs had been stored, each with the value that holds for those runs.
     # That value is never stored, a stored run that does not name the option has it, and resuming the run keeps it.
     before_added: Mapping[str, JsonValue] = field(default_factory=dict)
+    # Values that hold when a person reads, such as one that makes the scene offer the page's tools.
+    for_people: Mapping[str, JsonValue] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
