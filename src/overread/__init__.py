@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from overread.api.importers import import_benchmark
     from overread.api.inspecting import inspect_task
     from overread.api.plans import compile_benchmark, plan
+    from overread.api.readers import read
     from overread.api.reports import audit, cases, compare, report, summary
     from overread.api.runs import replay, rescore, run
     from overread.api.server import serve
@@ -34,6 +35,7 @@ _MODULES = {
     "api.importers": ["import_benchmark"],
     "api.inspecting": ["inspect_task"],
     "api.plans": ["compile_benchmark", "plan"],
+    "api.readers": ["read"],
     "api.reports": ["audit", "cases", "compare", "report", "summary"],
     "api.runs": ["replay", "rescore", "run"],
     "api.submissions": ["score"],
@@ -70,6 +72,7 @@ __all__ = [
     "inspect_task",
     "lock",
     "plan",
+    "read",
     "replay",
     "report",
     "rescore",

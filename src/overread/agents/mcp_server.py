@@ -5,7 +5,6 @@ ends, the case counts as played, so disconnecting gives no second attempt.
 """
 
 import base64
-import hmac
 import json
 import logging
 import os
@@ -32,13 +31,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from overread.agents import Episodes
 from overread.core.environment import EpisodeOver, Referee, as_json
 from overread.core.frame import Frame
+from overread.core.loopback import LOOPBACK, bears_token, run_until
 from overread.core.scene import Observation
 from overread.core.texts import data_of, text_of
-from overread.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LOOPBACK = "127.0.0.1"
 _SECONDS_TO_STOP = 2
 _NEXT_CASE = "next_case"
 _TEXTS = data_of(__package__, "mcp_server.toml")
@@ -228,15 +226,7 @@ def serve_stdio(session: AgentSession, wire: int, stop: threading.Event) -> None
         except* BrokenPipeError:
             pass
 
-    _run_until(stop, lambda: anyio.run(serve))
-
-
-def listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((LOOPBACK, port))
-    except (OSError, OverflowError) as error:
-        fix = "Choose another, or --http 0 for any free one."
-        raise InputError(f"the port {port} cannot be used ({error})", fix=fix) from error
+    run_until(stop, lambda: anyio.run(serve))
 
 
 def serve_http(session: AgentSession, listener: socket.socket, token: str, stop: threading.Event) -> None:
@@ -248,7 +238,7 @@ def serve_http(session: AgentSession, listener: socket.socket, token: str, stop:
     app = _server(session).streamable_http_app(stateless_http=True, json_response=True, transport_security=security)
     config = uvicorn.Config(_with_token_check(app, token), log_config=None, access_log=False, ws="none", lifespan="on")
     server = uvicorn.Server(config)
-    serving = _run_until(stop, lambda: server.run([listener]))
+    serving = run_until(stop, lambda: server.run([listener]))
     server.should_exit = True
     serving.join(_SECONDS_TO_STOP)
 
@@ -257,28 +247,11 @@ def _with_token_check(app: ASGIApp, token: str) -> ASGIApp:
     """`app`, refusing every request that lacks the bearer token."""
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        if scope["type"] == "lifespan" or (scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())):
+        authorization = dict(scope.get("headers", ())).get(b"authorization", b"")
+        if scope["type"] == "lifespan" or bears_token(authorization, token):
             await app(scope, receive, send)
         else:
             refusal = PlainTextResponse("The bearer token is missing or wrong.", 401, {"WWW-Authenticate": "Bearer"})
             await refusal(scope, receive, send)
 
     return guard
-
-
-def _run_until(stop: threading.Event, transport: Callable[[], None]) -> threading.Thread:
-    """Run `transport` until it ends or `stop` is set. Its thread is a daemon, as a read cannot be interrupted."""
-
-    def run() -> None:
-        try:
-            transport()
-        finally:
-            stop.set()
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    # Python runs signal handlers only in this thread, and only when it wakes.
-    while not stop.wait(0.2):
-        pass
-    return thread

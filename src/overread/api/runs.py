@@ -22,6 +22,7 @@ from overread.core.records import checked
 from overread.core.results import Results, SubmissionProblems
 from overread.core.services import Services
 from overread.errors import InputError
+from overread.reading.case import reading_hooks
 from overread.reports.page import report_page
 from overread.reports.stored import StoredRun
 from overread.runner.agent_code import pin_modules, pinned_driver
@@ -253,34 +254,37 @@ def set_up(
     budget: Budget,
     sent: Sequence[str] = (),
     allow_remote: bool = False,
+    human: bool = False,
 ) -> tuple[Plan, Settings]:
     """Open a benchmark, check what would leave the machine, and get its suite ready to be played.
 
     `sent` says what the driver and the judge will send to other machines.
     """
     opened = Benchmark(as_path(benchmark), or_public_half=True)
-    asked = checked(
-        Settings, {"benchmark_hash": opened.manifest.digest, "agent": agent, "limit": limit, "repeats": repeats}
-    )
+    named = {"benchmark_hash": opened.manifest.digest, "agent": agent, "human": human}
+    asked = checked(Settings, {**named, "limit": limit, "repeats": repeats})
     options = {**RunFolder(as_path(out)).kept_options(opened), **(options or {})}
     plan = Plan(opened, options, limit=asked.limit, repeats=asked.repeats)
+    if human:
+        reading_hooks(plan)
     egress.check_run(plan, [*sent, *egress.from_tools(plan.suite.playing().egress)], allow_remote=allow_remote)
     return plan, started(plan, as_path(out), asked, budget)
 
 
 def started(plan: Plan, out: Path, asked: Settings, budget: Budget) -> Settings:
     """Get the suite ready to be played, and complete the settings with its options and its default limits."""
+    plan.require_fitting_player(human=asked.human)
     prepare_suite(plan, out)
     playing = plan.suite.playing()
     turns, seconds = budget.max_turns or playing.default_turns, budget.max_seconds or playing.default_seconds
-    budget = budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
+    budget = Budget() if asked.human else budget.model_copy(update={"max_turns": turns, "max_seconds": seconds})
     return asked.model_copy(update={"options": plan.stored_options, "budget": budget})
 
 
-def outside_name(name: str) -> str:
+def outside_name(name: str, whose: str = "agent") -> str:
     """`name`, unless it would let an outside agent pass for a control."""
     if name in CONTROL_AGENTS:
-        raise InputError(f'"{name}" is the name of a control', fix="Give the agent another name.")
+        raise InputError(f'"{name}" is the name of a control', fix=f"Give the {whose} another name.")
     return name
 
 
@@ -291,6 +295,12 @@ async def maybe_model(settings: ModelSettings | None, pace: Pace) -> AsyncIterat
     else:
         async with open_model(settings, pace) as model:
             yield model
+
+
+async def try_opening(judge: ModelSettings | None, pace: Pace) -> None:
+    """Open the judge once, so that a mistyped name is found before the first case is played."""
+    async with maybe_model(judge, pace):
+        pass
 
 
 def benchmark_paths(plan: Plan, folder: RunFolder) -> tuple[str, ...]:

@@ -2,12 +2,11 @@
 
 import os
 import secrets
-import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from socket import socket
 
 from overread.agents import mcp_server
@@ -15,9 +14,10 @@ from overread.agents.endpoints import Secrets
 from overread.agents.mcp_server import AgentSession
 from overread.api import egress
 from overread.api.arguments import PathLike, as_path, model_settings
-from overread.api.runs import finish_judged, maybe_model, new_record, outside_name, set_up
+from overread.api.runs import finish_judged, new_record, outside_name, set_up, try_opening
 from overread.core.benchmark import is_restricted
 from overread.core.environment import Budget
+from overread.core.loopback import LOOPBACK, TOKEN_VARIABLE, chosen_token, listen, stopped_by_signals
 from overread.core.model import ModelSettings, Pace
 from overread.core.results import Results
 from overread.errors import InputError
@@ -25,8 +25,6 @@ from overread.runner.concurrency import run_to_end
 from overread.runner.episodes import EpisodeHost
 from overread.runner.folder import RunFolder
 
-TOKEN_VARIABLE = "OVERREAD_TOKEN"
-_SHORTEST_TOKEN = 16
 _TO_CLIENT = "Images and questions go to the MCP client, and on to whichever host serves its model"
 # A client may kill the server soon after the last answer, so its reply waits for the results. Clients also time out.
 _SECONDS_FOR_RESULTS = 20
@@ -67,12 +65,12 @@ def serve(
     judge, budget, pace = model_settings(judge), budget or Budget(), Pace()
     if budget.max_tokens or budget.max_cost:
         raise InputError("an outside agent's tokens and cost cannot be counted", fix="Limit its turns or seconds.")
-    token = "" if http is None else _token()
+    token = "" if http is None else chosen_token() or secrets.token_urlsafe(32)
     with ExitStack() as stack:
         wire: int | socket = (
             stack.enter_context(mcp_server.claimed_stdout())
             if http is None
-            else stack.enter_context(mcp_server.listen(http))
+            else stack.enter_context(listen(http, "--http"))
         )
         agent = outside_name(name or "MCP agent")
         sent = egress.to_judge(judge, RunFolder(as_path(out)))
@@ -92,8 +90,8 @@ def serve(
         folder = RunFolder(as_path(out), Secrets(judge, ModelSettings(name=agent, arguments={"token": token})))
         stack.enter_context(folder.secrets.masking())
         record = stack.enter_context(folder.claimed(new_record(plan, folder, settings, judge)))
-        run_to_end(_try_opening(judge, pace), threads=1)
-        stop = stack.enter_context(_stopped_by_signals())
+        run_to_end(try_opening(judge, pace), threads=1)
+        stack.enter_context(stopped_by_signals(stop := threading.Event()))
         scorer = stack.enter_context(ThreadPoolExecutor(1))
         written: list[Future[Results]] = []
 
@@ -116,43 +114,7 @@ def serve(
         return (written[-1] if written else scorer.submit(conclude)).result()
 
 
-async def _try_opening(judge: ModelSettings | None, pace: Pace) -> None:
-    """Open the judge once, so that a mistyped name is found before the agent starts."""
-    async with maybe_model(judge, pace):
-        pass
-
-
-def _token() -> str:
-    token = os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(32)
-    if len(token) < _SHORTEST_TOKEN or not all("!" <= character <= "~" for character in token):
-        cause = f"{TOKEN_VARIABLE} must be at least {_SHORTEST_TOKEN} ASCII characters, without spaces"
-        raise InputError(cause, fix="Unset it to have a token made.")
-    return token
-
-
 def _announce(port: int, token: str) -> None:
     shown = f"${TOKEN_VARIABLE}" if os.environ.get(TOKEN_VARIABLE) else token
-    sys.stderr.write(f"Serving at http://{mcp_server.LOOPBACK}:{port}/mcp\nAuthorization: Bearer {shown}\n")
+    sys.stderr.write(f"Serving at http://{LOOPBACK}:{port}/mcp\nAuthorization: Bearer {shown}\n")
     sys.stderr.flush()
-
-
-@contextmanager
-def _stopped_by_signals() -> Iterator[threading.Event]:
-    """An event that SIGINT and SIGTERM set. Only a further SIGINT interrupts the writing of results."""
-    stop = threading.Event()
-    received: list[int] = []
-
-    def handle(number: int, _: object) -> None:
-        if number == signal.SIGINT and received:
-            raise KeyboardInterrupt
-        received.append(number)
-        # The interrupted code may hold the event's lock.
-        threading.Thread(target=stop.set).start()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -25,6 +25,7 @@ COMMANDS: dict[str, Command] = {
     "trust": benchmarks.trust,
     "run": runs.run,
     "challenge": runs.challenge,
+    "read": runs.read,
     "serve": runs.serve,
     "score": runs.score,
     "rescore": runs.rescore,

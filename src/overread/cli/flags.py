@@ -109,6 +109,10 @@ def _challenge_flags() -> list[RecordFlag]:
     return [flag for flag in _suite_flags(scoring=False) if flag.field.name != "setting"]
 
 
+def _reading_flags() -> list[RecordFlag]:
+    return [flag for flag in _suite_flags(scoring=False) if flag.field.name in ("setting", "image_size", "max_points")]
+
+
 def _suite_flags(*, scoring: bool) -> list[RecordFlag]:
     from overread.core.options import fields_of
     from overread.suites.qa.options import QAOptions
@@ -164,6 +168,7 @@ Pace = Annotated[Any, _pace()]
 ScoringPace = Annotated[Any, _pace("concurrency", "workers", "cluster", "retries", "timeout")]
 SuiteOptions = Annotated[dict[str, Any], Generated(partial(_suite_flags, scoring=False))]
 ChallengeOptions = Annotated[dict[str, Any], Generated(_challenge_flags)]
+ReadingOptions = Annotated[dict[str, Any], Generated(_reading_flags)]
 ScoringOptions = Annotated[dict[str, Any], Generated(partial(_suite_flags, scoring=True))]
 ImporterOptions = Annotated[dict[str, Any], Generated(_importer_flags, off=False)]
 PlanningOptions = Annotated[dict[str, Any], Generated(_plan_flags)]

@@ -95,6 +95,50 @@ def challenge(
         raise Exit(1)
 
 
+def read(
+    bench: flags.Bench,
+    *,
+    reader: Annotated[str, Option(metavar="NAME", help="What to call the person in the results.")],
+    out: flags.RunOut,
+    port: Annotated[int, Option(metavar="N", help="The port of 127.0.0.1 to serve on. 0 takes a free one.")] = 0,
+    judge: flags.Judge = None,
+    judge_base_url: flags.JudgeBaseUrl = None,
+    limit: flags.Limit = None,
+    options: flags.ReadingOptions,
+    option: flags.PluginOptions = None,
+    allow_remote: flags.AllowRemote = False,
+    json: flags.Json = False,
+) -> None:
+    """Let a person read a benchmark in a browser. The same command again resumes."""
+    from overread.runner.folder import RunFolder
+
+    stdout = sys.stdout
+
+    def announce(url: str) -> None:
+        with redirect_stdout(stdout):
+            lines = [f"Open this link in a browser: {url}", "Ctrl+C stops the server, and nothing is lost."]
+            show({"url": url}, lines, json=json, indent=None)
+
+    with working():
+        results = overread.read(
+            bench,
+            reader=reader,
+            out=out,
+            port=port,
+            judge=flags.judge_settings(judge, judge_base_url),
+            options=flags.with_plugin_options(options, option),
+            limit=limit,
+            allow_remote=allow_remote,
+            on_url=announce,
+        )
+    with redirect_stdout(sys.stderr if json else stdout):
+        # No score is printed while cases are left, since the reader may be looking at this terminal.
+        if left := results.episodes.planned - RunFolder(out).stored_episodes():
+            say(f"{left} of the {results.episodes.planned} cases are left to read. The same command carries on.")
+        else:
+            _show_results(results, out, json=False)
+
+
 def serve(
     bench: flags.Bench,
     *,
@@ -216,7 +260,8 @@ def _show_results(results: "overread.Results", run: Path, *, json: bool) -> None
     page = run / "report.html"
     show(results, _results_lines(results) + ([f"Report: {page}"] if page.exists() else []), json=json)
     if not results.complete:
-        fix = "Repeat `run` or `serve` to play them, or `rescore` to ask the judge again."
+        again = "`read`" if results.human else "`run` or `serve`"
+        fix = f"Repeat {again} to play them, or `rescore` to ask the judge again."
         say(f"Some cases are unscored. {fix}", err=True)
         raise Exit(1)
 

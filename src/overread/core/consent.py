@@ -17,6 +17,7 @@ from overread.errors import InputError, some
 # A client passes the consents that it relied on to its workers, which may not share its data folder.
 relied_on: set[str] = set()
 from_client: set[str] = set()
+_KEY_BYTES = 32
 
 
 def _records() -> Path:
@@ -49,6 +50,21 @@ def give(key: str) -> None:
         if not _is_private(_spare_records()):
             raise
         (_spare_records() / key).touch()
+
+
+def own_key() -> bytes:
+    """A random key, made on first use, that only this user can read. Raises `OSError` if none can be kept."""
+    path = _records().parent / "key"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent) as file, suppress(FileExistsError):
+            file.write(os.urandom(_KEY_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+            os.link(file.name, path)  # Unlike a rename, this never replaces the key that another process just made.
+    if len(key := path.read_bytes()) != _KEY_BYTES:
+        raise OSError(f"{path} is not a key")
+    return key
 
 
 def given(key: str) -> bool:

@@ -46,6 +46,15 @@ def with_lesions(
     if not any(case.region for case in cases):
         fix = 'Give each case with a lesion its mask or outline, in a column "mask" or with --column mask=NAME.'
         raise InputError("findings cannot be asked for, since no case has a lesion outlined", fix=fix)
+    measured, rules = measured_lesions(cases, writer, min_diameter_mm)
+    _report(measured, rules)
+    return measured, rules
+
+
+def measured_lesions(
+    cases: Sequence[OpenedStudy], writer: BenchmarkWriter, min_diameter_mm: float
+) -> tuple[list[OpenedStudy], FindingsRules]:
+    """`with_lesions`, without its check and its messages to the user."""
     measured = []
     for case in cases:
         if case.region:
@@ -55,9 +64,7 @@ def with_lesions(
             measured.append(case)
     most = max(sum(lesion.counts for lesion in case.lesions) for case in measured)
     cap = _MARKS_STEP * max(1, math.ceil(_MARKS_PER_LESION * most / _MARKS_STEP))
-    rules = FindingsRules(min_diameter_mm=min_diameter_mm, max_marks=cap)
-    _report(measured, rules)
-    return measured, rules
+    return measured, FindingsRules(min_diameter_mm=min_diameter_mm, max_marks=cap)
 
 
 def stored_lesions(region: Path, mm_per_unit: float | None, min_diameter_mm: float) -> tuple[StoredLesion, ...]:

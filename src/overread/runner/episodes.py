@@ -207,7 +207,9 @@ class EpisodeHost:
 
     def close(self, episode: str, referee: Referee) -> None:
         planned = self.planned[episode]
-        played = referee.episode(planned.assignment.id, planned.repeat)
+        self.store(planned, referee.episode(planned.assignment.id, planned.repeat))
+
+    def store(self, planned: PlannedEpisode, played: Episode) -> None:
         self._folder.keep_episode(planned, played)
         if fault := played.fault:
             detail = self._folder.secrets.mask(fault.detail)

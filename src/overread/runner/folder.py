@@ -34,8 +34,9 @@ RECORD, RESULTS, SCORES, CASES, REPORT = "run.json", "results.json", "scores.jso
 USAGE_LOG, EPISODES, FRAMES, VERDICTS = "usage.jsonl", "episodes", "frames", "verdicts"
 ARTEFACTS, TOOL_CACHE, CONTROLS = "artefacts", "tool-cache", "controls.jsonl"
 FINGERPRINT, AGENT_MODULES, LEASES = "fingerprint.json", "agent-modules.json", ".workers"
+JOURNALS = "journals"
 _FILES = (RESULTS, SCORES, CONTROLS, CASES, REPORT, USAGE_LOG, FINGERPRINT, AGENT_MODULES, RECORD)
-_FOLDERS = (EPISODES, FRAMES, VERDICTS, ARTEFACTS, TOOL_CACHE)
+_FOLDERS = (EPISODES, FRAMES, VERDICTS, ARTEFACTS, TOOL_CACHE, JOURNALS)
 RUN_PARTS = (*_FILES, *_FOLDERS, LEASES)
 NOT_RUN = "not_run"
 _WRITERS = 8
@@ -165,6 +166,9 @@ class RunFolder:
 
     def _resumed(self, asked: RunRecord, server_moved: bool, plan: Plan | None) -> RunRecord:
         stored = self.record()
+        if stored.settings.human and (asked.settings.agent != stored.settings.agent or not asked.settings.human):
+            fix = "Give each reader and each model their own --out."
+            raise InputError(f'holds the read of "{stored.settings.agent}"', file=self.root, fix=fix)
         if stored.settings.image_limits != asked.settings.image_limits and self.holds_finished_episode():
             # The known limits change between releases, and one score must not mix two sizes of frame.
             settings = asked.settings.model_copy(update={"image_limits": stored.settings.image_limits})
@@ -200,7 +204,8 @@ class RunFolder:
         return True
 
     def _holds_work(self) -> bool:
-        return bool(self.usage("agent").tokens) or self.holds_finished_episode()
+        begun = any((self.root / JOURNALS).glob("*-r0.jsonl"))  # A person's open case.
+        return begun or bool(self.usage("agent").tokens) or self.holds_finished_episode()
 
     def holds_finished_episode(self) -> bool:
         return any(load(Episode, path).ending != "errored" for path in (self.root / EPISODES).glob("[!.]*.json"))
@@ -246,6 +251,13 @@ class RunFolder:
             fault = Fault(reason=OVERFLOW, detail="the first request did not fit the model's context")
             return episode.model_copy(update={"ending": "errored", "fault": fault})
         return episode
+
+    def stored_episodes(self) -> int:
+        """How many episodes were played, including those that errored."""
+        return sum(1 for _ in (self.root / EPISODES).glob("[!.]*.json"))
+
+    def holds_episode(self, planned: PlannedEpisode) -> bool:
+        return self.root.joinpath(EPISODES, f"{planned.id}.json").exists()
 
     def keep_episode(self, planned: PlannedEpisode, episode: Episode) -> None:
         self.write(f"{EPISODES}/{planned.id}.json", episode)

@@ -11,8 +11,9 @@ from overread.core.contract import AnyItem, AnySuite, Assignment, Controls
 from overread.core.environment import Budget, Recorder, Referee
 from overread.core.episode import Episode
 from overread.core.image_limits import FrameFitter, ImageLimits
-from overread.core.options import read_options
+from overread.core.options import fields_of, read_options
 from overread.core.plugins import load_plugin
+from overread.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,13 @@ class Plan:
         implied = self.suite.option_rules.before_added.items()
         options = self.suite.options.model_dump(mode="json")
         return {name: value for name, value in options.items() if (name, value) not in implied}
+
+    def require_fitting_player(self, *, human: bool) -> None:
+        """Refuse to give an agent what a suite offers only to people, such as the page's tools."""
+        options, for_people = self.suite.options, self.suite.option_rules.for_people
+        for name in (field.name for field in fields_of(type(options)) if field.marks.internal and not human):
+            if name in for_people and getattr(options, name) == for_people[name]:
+                raise InputError(f'the option "{name}" is only for a person, in `overread read`', fix="Leave it out.")
 
     @cached_property
     def by_id(self) -> dict[str, PlannedEpisode]:

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import statistics
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -29,7 +30,7 @@ from overread.runner.aggregation import (
     value_of,
 )
 from overread.runner.delivery import delivery_notes, delivery_of
-from overread.runner.folder import CASES, CONTROLS, RESULTS, SCORES, RunFolder
+from overread.runner.folder import CASES, CONTROLS, NOT_RUN, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
 from overread.runner.record import RunRecord
 from overread.runner.scoring import (
@@ -255,6 +256,8 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
         notes.append(f"Only {len(plan.items)} of the benchmark's {manifest.cases} cases were run.")
     if settings.repeats > 1:
         notes.append(f"Each case was played {settings.repeats} times, and every play counts in n.")
+    if settings.human:
+        notes = [*_reader_notes(plan, folder, record), *notes]
     delivery = delivery_of(map(folder.episode, plan.episodes)) if settings.model else None
     if delivery and settings.model:
         notes += delivery_notes(delivery, settings.model)
@@ -273,12 +276,28 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
     }
 
 
+def _reader_notes(plan: Plan, folder: RunFolder, record: RunRecord) -> list[str]:
+    seconds, unread = [], 0
+    for episode in map(folder.episode, plan.episodes):
+        seconds += [episode.seconds] if episode.ending == "submitted" else []
+        unread += bool(episode.fault and episode.fault.reason == NOT_RUN)
+    who = "Its sender says that a person" if record.outside else "A person"
+    note = f"{who} read these cases in a browser, with no turn limit and no time limit."
+    if record.outside:
+        note += " Nothing in a bundle can prove that."
+    if seconds:
+        note += f" The median reading time was {statistics.median(seconds):.1f} seconds a case."
+    left = f"Not yet read, and so unscored: {unread} of the {len(plan.episodes)} cases. The same command carries on."
+    return [note, left] if unread else [note]
+
+
 def _case_table(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow], results: Results) -> Iterator[str]:
     means = case_metrics(plan.suite.metrics, rows)
     # A metric may be called "task", so the case's task is "task_name".
     columns = ["id", "source_id", "group", "task_name", "repeat", *(metric.key for metric in means)]
     columns += ["answer", "expected", "rule", "failure", "truncated", "unscored", "detail", "reply"]
     columns += ["turns", "seconds", "input_tokens", "output_tokens", "cost"]
+    columns += ["confidence"] if results.human else []
 
     episode_of = lru_cache(maxsize=1)(lambda name: folder.episode(plan.by_id[name]))
 
@@ -293,6 +312,7 @@ def _case_table(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow], results
             cells += [score.answer, score.expected, score.rule, score.failure, int(row.truncated), row.reason]
             cells += [row.fault.detail if row.fault else episode.detail or failed, reply]
             cells += [episode.turns, episode.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
+            cells += [episode.confidence] if results.human else []
             yield [cell[:_MOST_CHARACTERS] if isinstance(cell, str) else cell for cell in cells]
 
     return csv_lines(columns, lines())

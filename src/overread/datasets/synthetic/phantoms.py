@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,14 @@ from overread.core.disk import write_atomically
 from overread.core.writer import BenchmarkWriter
 from overread.datasets.research import msd
 from overread.datasets.studies import Study, StudyWriter
+from overread.datasets.study_lesions import measured_lesions
 from overread.imaging.geometry import Grid
 from overread.imaging.volume import Volume
 from overread.imaging.volumes import stripped
 from overread.suites.study.types import StudyQuestion, StudySettings
 
 _STUDY_CASES = 12
+_LEAST_DIAMETER_MM = 3.0
 _QUESTION = StudyQuestion(
     key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal")
 )
@@ -29,23 +31,36 @@ _BALL_CASES = 9
 _BALL_TASK = "Segment the bright ball in each of these synthetic volumes."
 
 
-def _generate_studies(writer: BenchmarkWriter, name: str, phantom: _Phantom) -> Description:
+def generate_studies(
+    writer: BenchmarkWriter,
+    name: str,
+    phantom: _Phantom,
+    *,
+    diseased: Sequence[bool] = (),
+    evidence: str | None = "points",
+) -> Description:
+    """A case for each entry of `diseased`, if given. The evidence that they ask for is "points", "findings" or none."""
     random, studies = np.random.default_rng(0), StudyWriter(writer, copy=True)
     with tempfile.TemporaryDirectory() as folder:
-        for number in range(_STUDY_CASES):
-            diseased, paths = bool(number % 3), {}
-            for part, (content, suffix) in phantom(random, diseased).items():
+        for number, has_lesion in enumerate(diseased or [bool(number % 3) for number in range(_STUDY_CASES)]):
+            paths = {}
+            for part, (content, suffix) in phantom(random, has_lesion).items():
                 paths[part] = Path(folder) / f"{number}-{part}{suffix}"
                 paths[part].write_bytes(content)
-            mask = paths.pop("mask")
-            studies.add(Study(f"phantom-{number}", paths, {_QUESTION.key: "lesion" if diseased else "normal"}, mask))
-    studies.finish(_QUESTION.key)
-    settings = StudySettings(kind=studies.kind or "volumes", questions=(_QUESTION,), negative=("normal",))
+            mask, answers = paths.pop("mask"), {_QUESTION.key: "lesion" if has_lesion else "normal"}
+            studies.add(Study(f"phantom-{number}", paths, answers, mask if evidence else None))
+    cases, rules = studies.added, None
+    if evidence == "findings":
+        cases, rules = measured_lesions(cases, writer, _LEAST_DIAMETER_MM)
+    studies.write(_QUESTION.key, cases)
+    settings = StudySettings(
+        kind=studies.kind or "volumes", questions=(_QUESTION,), negative=("normal",), findings=rules
+    )
     provenance = Provenance(importer="demo", synthetic=True)
     return Description(name=name, suite="study", settings=settings.as_json(), provenance=provenance)
 
 
-def _pet_ct(random: np.random.Generator, diseased: bool) -> dict[str, tuple[bytes, str]]:
+def pet_ct(random: np.random.Generator, diseased: bool) -> dict[str, tuple[bytes, str]]:
     grid = Grid((64, 48, 40), np.array([[-5.0, 0, 0, 157.5], [0, -5, 0, 117.5], [0, 0, 6, -117], [0, 0, 0, 1]]))
     ras = grid.ras_of(np.moveaxis(np.indices(grid.shape), 0, -1))
     body = np.linalg.norm(ras[..., :2] / (145, 100), axis=-1) < 1
@@ -61,7 +76,7 @@ def _pet_ct(random: np.random.Generator, diseased: bool) -> dict[str, tuple[byte
     return {name: stripped(Volume(values, grid)) for name, values in arrays.items()}
 
 
-def _tissue(random: np.random.Generator, diseased: bool) -> dict[str, tuple[bytes, str]]:
+def stained_tissue(random: np.random.Generator, diseased: bool) -> dict[str, tuple[bytes, str]]:
     y, x = np.mgrid[:768, :1024]
     tissue = np.hypot((x - 512) / 470, (y - 384) / 330) < 1
     centre = random.uniform((250, 220), (770, 550))
@@ -78,11 +93,11 @@ def _tissue(random: np.random.Generator, diseased: bool) -> dict[str, tuple[byte
 
 
 def generate_volumes(writer: BenchmarkWriter) -> Description:
-    return _generate_studies(writer, "synthetic-pet-ct", _pet_ct)
+    return generate_studies(writer, "synthetic-pet-ct", pet_ct)
 
 
 def generate_slides(writer: BenchmarkWriter) -> Description:
-    return _generate_studies(writer, "synthetic-tissue", _tissue)
+    return generate_studies(writer, "synthetic-tissue", stained_tissue)
 
 
 def generate_balls(writer: BenchmarkWriter) -> Description:

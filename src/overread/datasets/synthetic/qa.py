@@ -46,7 +46,7 @@ def generate(writer: BenchmarkWriter) -> Description:
     questions = QACaseWriter(writer)
     for number in range(PHANTOMS):
         lesion = _lesion(random) if number % 3 else None
-        image = Frame(_phantom(lesion, random)).png
+        image = Frame(disc_phantom(lesion, random)).png
 
         def ask(task: str, number: int = number, image: bytes = image) -> SourceQuestion:
             return SourceQuestion(f"phantom-{number}-{task}", "open", _TEXTS["questions"][task], [image], task=task)
@@ -68,7 +68,7 @@ def _lesion(random: np.random.Generator) -> Lesion:
     return Lesion((x - radius, y - radius, x + radius, y + radius), bright=bool(random.integers(2)))
 
 
-def _phantom(lesion: Lesion | None, random: np.random.Generator) -> Image.Image:
+def disc_phantom(lesion: Lesion | None, random: np.random.Generator) -> Image.Image:
     y, x = np.mgrid[:SIZE, :SIZE] + 0.5
     body = np.hypot(x - SIZE / 2, y - SIZE / 2) < 0.46 * SIZE
     values = 120.0 + random.normal(0, 14, body.shape)
