@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from overread.imaging.geometry import Grid
 from overread.imaging.slices import PLANES, Window, draw_slice, view_of
@@ -33,3 +34,18 @@ def test_a_slice_has_the_very_pixels_that_sampling_each_one_with_scipy_gives(dty
             view = view_of(volume.grid, plane, point, size=48, zoom=random.choice([1, 1, 2, 7.3]))
             sampled = window.grey(volume.sample(view.pixels_ras()), inverted=volume.inverted)
             assert np.array_equal(draw_slice(volume, view, window), sampled)
+
+
+def test_an_oblique_slice_has_the_very_pixels_that_sampling_each_one_gives():
+    random = np.random.default_rng(0)
+    for turn in [
+        *Rotation.from_rotvec(random.normal(size=(20, 3))).as_matrix(),
+        np.array([[1, 0, 0], [0, 1, 0.5], [0, 0, 1]]),
+    ]:
+        affine = np.eye(4)
+        affine[:3, :3] = turn * (0.5, 1, 3)
+        volume = Volume(random.integers(0, 250, (20, 12, 6)).astype(np.int16), Grid((20, 12, 6), affine))
+        for plane in PLANES:
+            view = view_of(volume.grid, plane, volume.grid.bounds_ras.mean(axis=0), size=48)
+            sampled = Window(255, 127.5).grey(volume.sample(view.pixels_ras()))
+            assert np.array_equal(draw_slice(volume, view, Window(255, 127.5)), sampled)

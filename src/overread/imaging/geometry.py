@@ -112,6 +112,11 @@ class Grid:
         return voxels, np.asarray(held if self.slice_reach is None else held & ~self.in_gap(points_ras))
 
     @cached_property
+    def index_limits(self) -> Floats:
+        """The fractional indices [2, 3] from which and below which `nearest_voxels` finds a voxel, on even slices."""
+        return np.array([(0, 0, 0), self.shape]) - 0.5 - self._inverse[:3, :3] @ _TIE_BREAK_MM
+
+    @cached_property
     def bounds_ras(self) -> Floats:
         """The lowest and highest r, a and s that the voxels cover, as [2, 3]."""
         across = ((-0.5, size - 0.5) for size in self.shape[:2])

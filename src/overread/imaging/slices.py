@@ -5,6 +5,7 @@ A screen position is (x, y) in pixels from the top-left corner; the first pixel'
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ PLANES = tuple(AXES)
 # Three blends (7 each), scaling and windowing in either way of drawing add up to under 40 roundings of a 32-bit number.
 _ROUNDING = 40 * 2.0**-24
 _USUAL_SUV = 5
+_BAND_ROWS = 32  # An oblique slice is sampled this many rows at a time, whose indices fit in the processor's cache.
 
 Singles = NDArray[np.float32]
 
@@ -141,7 +143,26 @@ def draw_slice(volume: Volume, view: SliceView, window: Window) -> Grey:
     """Draw a windowed slice [y, x] by linear interpolation."""
     with np.errstate(over="ignore", invalid="ignore"):
         quick = _draw_aligned(volume, view, window)
-    return window.grey(volume.sample(view.pixels_ras()), inverted=volume.inverted) if quick is None else quick
+    return window.grey(_sampled(volume, view), inverted=volume.inverted) if quick is None else quick
+
+
+def _sampled(volume: Volume, view: SliceView) -> Singles:
+    """The value at each pixel. On evenly spaced slices, a pixel's index is the sum of its row's and its column's."""
+    grid = volume.grid
+    if grid.slice_positions is not None:
+        return volume.sample(view.pixels_ras())
+    steps = np.arange(view.size) + 0.5
+    top_row, left_column = (view.ras_of(np.outer(steps, along)) for along in ((1, 0), (0, 1)))
+    across = np.ascontiguousarray(grid.index_of(top_row).T)
+    down = np.ascontiguousarray((grid.index_of(left_column) - grid.index_of(view.ras_of((0, 0)))).T)
+    low, high = grid.index_limits[..., None]
+    values = np.full((view.size, view.size), np.nan, dtype=np.float32)
+    for top in range(0, view.size, _BAND_ROWS):
+        band = slice(top, top + _BAND_ROWS)
+        indices = (across[:, None, :] + down[:, band, None]).reshape(3, -1)
+        inside = ((indices >= low) & (indices < high)).all(axis=0)
+        values[band].reshape(-1)[inside] = volume.interpolated(indices.compress(inside, axis=1).T)
+    return values
 
 
 def _draw_aligned(volume: Volume, view: SliceView, window: Window) -> Grey | None:
@@ -187,10 +208,17 @@ def _draw_aligned(volume: Volume, view: SliceView, window: Window) -> Grey | Non
 
 def fused(base: Grey, overlay: Grey, opacity: float) -> NDArray[np.uint8]:
     """`overlay` in black-red-yellow-white over `base`, as [y, x, 3]. Its lowest values leave the base clear."""
-    heat = overlay[..., None] / 255
+    return _fusion_colours(opacity).take(overlay.astype(np.uint16) << 8 | base, axis=0)
+
+
+@lru_cache(maxsize=8)
+def _fusion_colours(opacity: float) -> NDArray[np.uint8]:
+    """The colour of each pair of greys, at `256 * overlay + base`."""
+    overlay, base = np.divmod(np.arange(256 * 256)[:, None], 256)
+    heat = overlay / 255
     colour = np.clip(3 * heat - (0, 1, 2), 0, 1) * 255
     weight = opacity * np.clip(4 * heat, 0, 1)
-    return np.asarray(np.rint(base[..., None] * (1 - weight) + colour * weight), dtype=np.uint8)
+    return np.asarray(np.rint(base * (1 - weight) + colour * weight), dtype=np.uint8)
 
 
 class _Taps(NamedTuple):

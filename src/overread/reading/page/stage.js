@@ -4,7 +4,7 @@ import { clamp, element } from "./dom.js";
 import { COLOURS, Overlay, distance, drawTicks } from "./overlay.js";
 
 export { button, clamp, element } from "./dom.js";
-export { COLOURS, distance, stroke } from "./overlay.js";
+export { COLOURS, distance, drawTicks, stroke } from "./overlay.js";
 export { Toolbar } from "./toolbar.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -217,12 +217,13 @@ export class Viewport {
     if (ring && tool === "mark") return this.markGesture(ring, start);
     const zoom = { move: (_, dx, dy) => hooks.zoom(Math.exp(-dy / 150), ...start) };
     const scroll = { move: (_, dx, dy) => this.scrollBy(dy / DRAG_STEP) };
+    const locate = { move: (place) => hooks.click(...place) };
     const click = () => {
       if (ring) this.context.selectMark(ring.index);
       else if (tool === "mark") this.addMark(start);
       else hooks.click?.(...start);
     };
-    return { ...({ pan, zoom, scroll }[tool] ?? windowing), click };
+    return { ...({ pan, zoom, scroll, locate }[tool] ?? windowing), click };
   }
 
   addMark(place) {

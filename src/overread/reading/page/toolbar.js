@@ -10,11 +10,12 @@ const TOOLS = {
   pan: ["P", "Pan", "a drag moves the image"],
   zoom: ["Z", "Zoom", "a drag up zooms in"],
   ruler: ["R", "Ruler", "a drag measures, a drag on an end corrects, and a click on an end removes"],
+  locate: ["X", "Crosshair", "a click or a drag sets where the other planes cut"],
 };
 
 export class Toolbar {
   /**
-   * `tools` names the viewer's tools among scroll, window, pan, zoom and ruler; the first is the default.
+   * `tools` names the viewer's tools among scroll, window, pan, zoom, ruler and locate; the first is the default.
    * Mark or Box is put before them where the form asks for evidence. `reset()` restores the first view.
    */
   constructor(parent, context, { tools, reset }) {

@@ -174,7 +174,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     option_rules = OptionRules(
         for_submissions={"track": "C", "viewer_version": 1},
         for_people={"by_person": True},
-        portable=frozenset({"track", "viewer", "image_size", "setting", "positions", "viewer_version"}),
+        portable=frozenset({"track", "viewer", "image_size", "setting", "positions", "viewer_version", "by_person"}),
         dividing=("track", "viewer", "bundle_sha256", "max_points", "setting"),
         before_added={"viewer_version": 1, "positions": "thousandths", "by_person": False},
     )

@@ -98,6 +98,9 @@ class VolumeViewer(Viewer):
         self.port = Viewport(self._display, case.evidence_series, options)
         self.version, self.screen = self.port.version, self.port.screen
         self.drawings = self._display.drawings
+        if options.by_person and images.alteration.cue:
+            # The page opens at the cue, and the brief must record no slice that the page does not show.
+            self.port.move(np.clip(images.alteration.cue, *case.main_series.grid.bounds_ras))
 
     def page_tools(self) -> list[Tool]:
         return VolumePageTools(self._display, self.screen).tools()
