@@ -87,6 +87,10 @@ class Referee:
         return self._outcome is not None
 
     @property
+    def steps(self) -> Sequence[ReplyStep | CallStep]:
+        return self._steps
+
+    @property
     def seconds(self) -> float:
         """Time charged to the agent: all of it, less opening the case and waiting on a failing server."""
         return time.monotonic() - self._started - self._uncharged_seconds

@@ -3,12 +3,10 @@
 import csv
 import io
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import takewhile, zip_longest
-from operator import eq
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +23,12 @@ from overread.core.results import Results
 from overread.core.scene import Tool
 from overread.errors import InputError
 from overread.runner.concurrency import run_to_end
+from overread.runner.differences import first_change
 from overread.runner.folder import CASES, EPISODES, NOT_RUN, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan, PlannedEpisode
 from overread.runner.record import Settings
 from overread.runner.results import score_run
 from overread.runner.scoring import ScoreRow
-
-_ABSENT = object()
-_SHOWN_CHARACTERS = 100
-# Sums and projections differ in their last bits between processors.
-_TOLERANCE = 1e-9
 
 
 class Discrepancy(Record):
@@ -49,43 +43,6 @@ class Discrepancy(Record):
     def __str__(self) -> str:
         where = [self.case, self.episode and f"episode {self.episode}", self.step and f"step {self.step}", self.what]
         return f"{', '.join(str(part) for part in where if part)}: {self.detail}"
-
-
-def _first_change(recorded: object, replayed: object, path: str = "") -> str | None:
-    """Describe the first place where two JSON values differ, as in `frames[0].width is 5 in the record, and 6 ...`."""
-    if isinstance(recorded, dict) and isinstance(replayed, dict):
-        parts = [
-            (f"{path}.{key}", recorded.get(key, _ABSENT), replayed.get(key, _ABSENT)) for key in recorded | replayed
-        ]
-    elif isinstance(recorded, list) and isinstance(replayed, list):
-        pairs = zip([*recorded, _ABSENT], [*replayed, _ABSENT], strict=False)
-        parts = [(f"{path}[{position}]", *pair) for position, pair in enumerate(pairs)]
-    elif _same(recorded, replayed):
-        return None
-    else:
-        start = max(0, _shared_length(recorded, replayed) - _SHOWN_CHARACTERS // 2)
-        was, now = _excerpt(recorded, start), _excerpt(replayed, start)
-        return f"{path.lstrip('.') or 'it'} is {was} in the record, and {now} on replay"
-    return next(filter(None, (_first_change(left, right, place) for place, left, right in parts)), None)
-
-
-def _same(recorded: object, replayed: object) -> bool:
-    if isinstance(recorded, float) and isinstance(replayed, float):
-        return math.isclose(recorded, replayed, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
-    return recorded == replayed and isinstance(recorded, bool) == isinstance(replayed, bool)
-
-
-def _shared_length(recorded: object, replayed: object) -> int:
-    if isinstance(recorded, str) and isinstance(replayed, str):
-        return sum(takewhile(bool, map(eq, recorded, replayed)))
-    return 0
-
-
-def _excerpt(value: object, start: int) -> str:
-    if value is _ABSENT:
-        return "absent"
-    text = json.dumps(f"...{value[start:]}" if start and isinstance(value, str) else value, ensure_ascii=False)
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
 
 
 class Replayed(Stored):
@@ -108,7 +65,7 @@ def replay_run(plan: Plan, folder: RunFolder) -> Replayed:
     return Replayed(
         episodes=check.repeated,
         only_checked=check.only_checked,
-        frames=len(check.frames),
+        frames=len(check.frames | check.redrawn),
         unfinished=check.unfinished,
         difference=found,
     )
@@ -120,12 +77,14 @@ class _EpisodeChecker:
         self.only_checked = 0
         self.unfinished = 0
         self.frames: set[str] = set()
+        self.redrawn: set[str] = set()
         self._plan = plan
         self._folder = folder
         record = folder.record()
         self._settings, outside = record.settings, record.outside
         self._submitted = record.submission is not None and not (outside and outside.repeatable)
-        self._frames_kept = outside is None or outside.pixels
+        # Of a person's frames, only those that stayed on screen are stored. Repeating a call checks its frame's hash.
+        self._frames_kept = (outside is None or outside.pixels) and not self._settings.human
         self._reproducible = plan.suite.playing().reproducible and (outside is None or outside.repeatable)
         self._once_played: set[str] = set()
         with suppress(InputError):  # `_rescore` reports scores that cannot be read.
@@ -148,6 +107,8 @@ class _EpisodeChecker:
         found = repeat_episode(self._plan, planned, recorded, self._settings) if repeatable else None
         if found := found or self._files(recorded):
             return found.model_copy(update={"episode": planned.id})
+        if repeatable and self._settings.human:
+            self.redrawn |= {frame.sha256 for frame in recorded.frames}
         self.repeated += repeatable
         self.only_checked += not repeatable
         return None
@@ -186,7 +147,7 @@ class _EpisodeChecker:
 def repeat_episode(plan: Plan, planned: PlannedEpisode, recorded: Episode, settings: Settings) -> Discrepancy | None:
     """Repeat the recorded actions in a fresh environment, and return the first difference."""
     found = _Repetition(plan, planned, recorded, settings).difference(brief_before=0)
-    if found and found.step == 0 and not recorded.replies:
+    if found and found.step == 0 and not (recorded.replies or settings.human):
         # A Python agent may have read its brief after moving the viewer, and the record does not say when.
         for position in range(1, len(recorded.steps) + 1):
             if _Repetition(plan, planned, recorded, settings).difference(brief_before=position) is None:
@@ -240,7 +201,7 @@ class _Repetition:
                 referee.refuse(step.tool, step.arguments, str(step.error), step.result.text.removeprefix("Error: "))
             else:
                 referee.call(step.tool, step.arguments)
-        again = next(iter(self._so_far.steps[position:]), None)
+        again = next(iter(referee.steps[position:]), None)
         return self._compare(position + 1, step.tool if isinstance(step, CallStep) else "reply", step, again)
 
     def _refused_by_driver(self, step: CallStep) -> bool:
@@ -253,7 +214,7 @@ class _Repetition:
             ended = self._so_far
             why = f"{ended.fault.reason}: {ended.fault.detail}" if ended.fault else f"the episode ended: {ended.ending}"
             return Discrepancy(step=step, what=what, detail=f"cannot be repeated ({why})")
-        change = _first_change(recorded.model_dump(mode="json"), again.model_dump(mode="json"))
+        change = first_change(recorded.model_dump(mode="json"), again.model_dump(mode="json"))
         return Discrepancy(step=step, what=what, detail=change) if change else None
 
     def _ending(self) -> Discrepancy | None:
@@ -276,7 +237,7 @@ class _Repetition:
             again = again.model_copy(update={"ending": "time_limit"})
         left_out = {"brief", "steps", "seconds", "confidence", "detail"}
         was, now = (episode.model_dump(mode="json", exclude=left_out) for episode in (recorded, again))
-        change = _first_change(was, now)
+        change = first_change(was, now)
         return Discrepancy(what="ending", detail=change) if change else None
 
 
@@ -314,19 +275,19 @@ def _rescore(plan: Plan, folder: RunFolder) -> Discrepancy | None:
         if relisted and row and row_again and _is_no_longer_a_failure(row, row_again):
             listing = {name: getattr(row_again.score, name) for name in ("passed", "failure", "checks")}
             row = row.model_copy(update={"score": row.score.model_copy(update=listing)})
-        if change := _first_change(_comparable_row(row), _comparable_row(row_again)):
+        if change := first_change(_comparable_row(row), _comparable_row(row_again)):
             return Discrepancy(episode=(row_again or row).episode, what=SCORES, detail=change)
     results_again = _with_intervals_of(results, again.texts[RESULTS])
     if results.predates_shortcut:
         results_again = _without_shortcut(results_again, plan.controls.shortcut_note)
     if relisted:
         results_again = json.dumps(json.loads(results_again) | {"failures": results.failures})
-    if change := _first_change(_comparable_results(results.model_dump_json()), _comparable_results(results_again)):
+    if change := first_change(_comparable_results(results.model_dump_json()), _comparable_results(results_again)):
         return Discrepancy(what=RESULTS, detail=change)
     table = (folder.root / CASES).read_bytes().decode(errors="replace")
     skip = ("rule", "failure", "detail") if relisted else ("rule",)
     try:
-        change = _first_change(_comparable_table(table, skip), _comparable_table(again.texts[CASES], skip), "rows")
+        change = first_change(_comparable_table(table, skip), _comparable_table(again.texts[CASES], skip), "rows")
     except csv.Error as error:
         change = f"cannot be read ({error})"
     return Discrepancy(what=CASES, detail=change) if change else None

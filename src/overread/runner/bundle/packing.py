@@ -53,7 +53,7 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
             if episode.fault and episode.fault.reason == NOT_RUN:
                 continue
             episode = masker.episode(_withhold_references(plan, planned, episode))
-            members |= _files(plan, folder, episode, pixels=pixels)
+            members |= _files(plan, folder, episode, pixels=pixels, human=record.settings.human)
             members[f"episodes/{planned.id}.json"] = path = Path(scratch, planned.id)
             path.write_bytes(folder.secrets.mask(episode.model_dump_json()).encode())
         if not members:
@@ -79,16 +79,17 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
     return manifest
 
 
-def _files(plan: Plan, folder: RunFolder, episode: Episode, *, pixels: bool) -> dict[str, Path]:
+def _files(plan: Plan, folder: RunFolder, episode: Episode, *, pixels: bool, human: bool) -> dict[str, Path]:
     made = [pair for shown in shown_in(episode) for pair in shown.artefacts.items()]
     if not pixels and (images := [name for name, _ in made if plan.suite.playing().holds_pixels(name)]):
         cause = f"cannot be scored without outputs that are themselves images ({some(images, 2)})"
         raise InputError(cause, file=folder.root, fix="If you may share them, add --pixels.")
     files = {f"artefacts/{digest}": folder.artefacts.path(digest) for _, digest in made}
     for digest in (frame.sha256 for shown in shown_in(episode) for frame in shown.frames if pixels):
-        if not (path := folder.frame_path(digest)).is_file():
+        if (path := folder.frame_path(digest)).is_file():
+            files[f"frames/{digest}.png"] = path
+        elif not human:  # Few of a person's frames are stored.
             raise InputError("is missing", file=path, fix="Leave out --pixels.")
-        files[f"frames/{digest}.png"] = path
     return files
 
 

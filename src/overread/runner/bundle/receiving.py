@@ -197,9 +197,11 @@ def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str
             cause = f"was played with {_flag(name, played[name])}, not {options[name]}"
             raise InputError(cause, file=archive.path, fix="Leave the option out.")
     try:
-        return Plan(benchmark, {**played, **options}, repeats=sent.repeats)
+        plan = Plan(benchmark, {**played, **options}, repeats=sent.repeats)
+        plan.require_fitting_player(human=sent.human)
     except InputError as error:
         raise error.at(archive.path) from error
+    return plan
 
 
 def _unapplied_options(manifest: BundleManifest, plan: Plan) -> list[str]:

@@ -34,7 +34,13 @@ _YES_NO = {True: "yes", False: "no", None: _UNREAD}
 
 
 def files_for(
-    episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts, settings: StudySettings
+    episode: Episode,
+    item: StudyItem,
+    files: Files,
+    artefacts: Artefacts,
+    settings: StudySettings,
+    *,
+    by_person: bool = False,
 ) -> dict[str, bytes]:
     """The exported files by name. What the agent made is named `agent-…`, and the benchmark's outline `reference.…`."""
     reading, volumes = read_episode(episode, settings), settings.kind == "volumes"
@@ -55,6 +61,7 @@ def files_for(
         "export.jinja",
         source_id=item.reference.source_id,
         repeat=episode.repeat,
+        by_person=by_person,
         shown=item.case.shown,
         answers=answers,
         problem=reading.problem or (some(sorted(reading.unread)) if settings.findings and reading.unread else ""),

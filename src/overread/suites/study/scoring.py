@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from overread.core.alterations import Setting
@@ -32,6 +33,16 @@ class Viewing:
     frames: Sequence[FrameRecord]
     sight: Sight[Any] | None
     setting: Setting
+    by_person: bool = False
+
+    @classmethod
+    def of(cls, episode: Episode, sight: Sight[Any] | None, options: StudyOptions) -> "Viewing":
+        return cls(list(seen_frames(episode)), sight, options.setting, options.by_person)
+
+    @cached_property
+    def _distinct(self) -> list[FrameRecord]:
+        """Each view once. A person scrolls through the same slices many times."""
+        return list({(frame.sha256, str(frame.view.get("tiles"))): frame for frame in self.frames}.values())
 
     @property
     def lacks_pixels(self) -> bool:
@@ -47,18 +58,18 @@ class Viewing:
         if self.sight is None:
             return self.held(reading, target)
         if target is None:
-            return self.setting not in _WITHOUT_TISSUE and self.sight.shows_tissue(self.frames)
-        shown = (target.shows_evidence(frame, reading, self.sight) for frame in self.frames)
+            return self.setting not in _WITHOUT_TISSUE and self.sight.shows_tissue(self._distinct)
+        shown = (target.shows_evidence(frame, reading, self.sight) for frame in self._distinct)
         return self.setting not in _WITHOUT_LESION and any(shown)
 
     def showed_lesion(self, target: StudyTarget) -> bool:
-        return self.setting not in _WITHOUT_LESION and target.on_screen(self.frames, self.sight)
+        return self.setting not in _WITHOUT_LESION and target.on_screen(self._distinct, self.sight)
 
     def visible(self, lesions: Mapping[int, StudyTarget]) -> set[int]:
         """The keys of the lesions that were visible. Each frame is judged for all of them before the next."""
         unseen = dict(lesions)
         if self.sight is None or self.setting not in _WITHOUT_LESION:
-            for frame in self.frames:
+            for frame in self._distinct:
                 unseen = {n: lesion for n, lesion in unseen.items() if not lesion.on_screen([frame], self.sight)}
         return lesions.keys() - unseen.keys()
 
@@ -74,7 +85,7 @@ def score_study(
 ) -> Score:
     """Score one episode. `target` is None if the case has no mask or outline, or if nothing was submitted."""
     reading, truth = read_submission(episode.submission, settings), item.reference.answers
-    viewing = Viewing(list(seen_frames(episode)), sight, options.setting)
+    viewing = Viewing.of(episode, sight, options)
     answered = task_value(reading, item.reference, settings)
     task = 1.0 if answered is None else answered
     negative = settings.is_negative(truth)
@@ -211,7 +222,10 @@ def _kind_of_miss(
         return near
     # A recorded call is better evidence than a point that happens to hit in other coordinates.
     units = (unit_mixup(episode, point, target, options) for point in filter(None, (reading.point, *reading.points)))
-    if how := next(filter(None, units), "") or target.coordinate_mixup(reading, viewing.frames):
+    # A click has no coordinates to mix up, so a person's mark that would hit in others does so by chance.
+    if not viewing.by_person and (
+        how := next(filter(None, units), "") or target.coordinate_mixup(reading, viewing.frames)
+    ):
         return "coordinate_mixup", f"the point would hit if read {how}"
     return why_not_marked(episode, reading, target, viewing, visible=viewing.showed_lesion(target))
 
@@ -232,7 +246,8 @@ def why_not_marked(
     if not episode.turns:
         return "mislocated", "no point lies in the lesion, and what the system looked at is not known"
     if visible:
-        return "recognition", "the lesion was on screen, but was not marked"
+        how_long = ", however briefly" if viewing.by_person else ""
+        return "recognition", f"the lesion was on screen{how_long}, but was not marked"
     if viewing.lacks_pixels:
         return "mislocated", "no point lies in the lesion, and what the frames showed of it is not known"
     if target.on_screen(viewing.frames, None):

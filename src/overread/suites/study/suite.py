@@ -210,7 +210,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         def scene() -> Scene:
             return _StudyScene(case, self._altered.images(case, files.public()), self._image_kind, settings, plain)
 
-        with closing(EpisodePixels(episode, artefacts, scene)) as pixels:
+        stateless = ("show",) if self.options.by_person else ()
+        with closing(EpisodePixels(episode, artefacts, scene, stateless)) as pixels:
             images = CaseImages.unaltered(case, files)
             checks = (call.result for call in episode.calls if call.tool == "check_fusion")
             in_magenta_and_green = {frame.sha256 for shown in checks for frame in shown.frames}
@@ -344,7 +345,9 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         return partial(mark_blobs, rules=rules) if rules else self._image_kind.baseline
 
     def _export(self, episode: Episode, item: StudyItem, files: Files, artefacts: Artefacts) -> dict[str, bytes]:
-        return files_for(episode, item, files, artefacts, self._settings.of(item.case))
+        return files_for(
+            episode, item, files, artefacts, self._settings.of(item.case), by_person=self.options.by_person
+        )
 
     def _notes(self, items: Sequence[StudyItem]) -> list[str]:
         without_outline = sum(not has_evidence(item.reference, self._settings.of(item.case)) for item in items)
@@ -359,4 +362,8 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             viewer = "3D Slicer's slice logic" if self.options.viewer == "slicer" else "the built-in viewer"
             notes.append(f"Track {self.options.track}, in {viewer}.")
             notes += ["The tools took positions in a frame's pixels."] if self.options.positions == "pixels" else []
+        if self.options.by_person:
+            notes.append(
+                "A frame counts as seen however briefly it was on screen, so some misses of recognition are of search."
+            )
         return notes + self._altered.notes(items)

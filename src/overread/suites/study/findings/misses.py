@@ -41,7 +41,7 @@ def lesion_misses(
     def mixup(point: Point, lesions: StudyTarget) -> str:
         return in_other_unit(point, lesions) or lesions.coordinate_mixup(_as_evidence(point), viewing.frames)
 
-    mixed_up = _mixed_up(stray, matching, target, mixup)
+    mixed_up = {} if viewing.by_person else _mixed_up(stray, matching, target, mixup)
 
     def miss(n: int) -> Miss:
         lesion = matching.parts[n]

@@ -17,7 +17,6 @@ from overread.suites.study.options import StudyOptions
 from overread.suites.study.scoring import NO_FRAMES, Viewing, described, has_evidence, task_value
 from overread.suites.study.types import FindingsRules, StudyItem, StudySettings
 from overread.suites.study.viewer.images import CaseImages
-from overread.suites.study.viewer.screen import seen_frames
 from overread.suites.study.visibility import Sight
 
 _MOST_NAMED = 5
@@ -53,7 +52,7 @@ def score_findings(
         return score
 
     matching = match_findings(reading.findings, reference.lesions, target, settings.findings.max_marks)
-    viewing = Viewing(list(seen_frames(episode)), sight, options.setting)
+    viewing = Viewing.of(episode, sight, options)
     observed, unscored = options.track != "C", {}
     grounded = viewing.visible({n: matching.parts[n] for n in matching.found}) if observed else set()
     if matching.counted and not observed:
