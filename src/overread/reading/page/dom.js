@@ -21,6 +21,14 @@ export function button(attributes, action, ...children) {
   return node;
 }
 
+/** Make a menu or slider give up the focus after a choice by mouse, so that keys go on to work as shortcuts. */
+export function releaseAfterPointer(node) {
+  let byPointer = false;
+  node.addEventListener("pointerdown", () => (byPointer = true));
+  node.addEventListener("keydown", () => (byPointer = false));
+  node.addEventListener("change", () => byPointer && node.blur());
+}
+
 /** Whether a key press is free to act as a shortcut: no field, control, dialog or browser command has a use for it. */
 export function isShortcut(event) {
   const focused = event.target instanceof Element ? event.target : document.body;

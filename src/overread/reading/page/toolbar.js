@@ -1,6 +1,6 @@
 // A viewer's toolbar. It holds the chosen tool, and sends keys to the viewer and to the active viewport.
 
-import { button, element, isShortcut } from "./dom.js";
+import { button, element, isShortcut, releaseAfterPointer } from "./dom.js";
 
 const TOOLS = {
   mark: ["M", "Mark", "a click marks a lesion, and a drag on a mark moves it"],
@@ -63,17 +63,12 @@ export class Toolbar {
     return node;
   }
 
-  /** Add a menu of [value, text] pairs and return it. It gives up the focus after a choice by mouse. */
+  /** Add a menu of [value, text] pairs and return it. */
   select(label, choices, action) {
     const node = element("select", { "aria-label": label, title: label });
     node.append(...choices.map(([value, text]) => element("option", { value }, text)));
-    let byPointer = false;
-    node.addEventListener("pointerdown", () => (byPointer = true));
-    node.addEventListener("keydown", () => (byPointer = false));
-    node.addEventListener("change", () => {
-      if (byPointer) node.blur();
-      action(node.value);
-    });
+    node.addEventListener("change", () => action(node.value));
+    releaseAfterPointer(node);
     this.lastGroup.append(node);
     return node;
   }

@@ -23,11 +23,13 @@ from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Mark, Panel, Picture
+from overread.core.reading import ReadingHooks
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.metrics.boxes import Box
 from overread.suites.qa.controls import controls
 from overread.suites.qa.options import QAOptions
+from overread.suites.qa.reading import entered_submission, reading_form
 from overread.suites.qa.regions import alterations, has_region
 from overread.suites.qa.scene import (
     ALTERATION,
@@ -61,7 +63,9 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
 
     def playing(self) -> PlayHooks:
         disclose = self._disclose if self.options.setting in REGION_SETTINGS else None
-        return PlayHooks(default_turns=5, disclose=disclose, challenge=ChallengeHooks("accuracy", has_region))
+        reading = ReadingHooks(reading_form, partial(entered_submission, options=self.options))
+        challenge = ChallengeHooks("accuracy", has_region)
+        return PlayHooks(default_turns=5, disclose=disclose, challenge=challenge, reading=reading)
 
     def _disclose(
         self, assignments: Sequence[Assignment[QACase]], whole: Sequence[QAItem], files: Files
