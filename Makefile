@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint check-install check-llama schemas constraints
+.PHONY: demo test lint check-install check-latex check-llama schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -24,6 +24,10 @@ lint: .venv/.full
 # Installs the last commit from a wheel and from a git URL, outside the checkout, and runs the demo in each.
 check-install:
 	PYTHON=$(PYTHON) sh scripts/check-install.sh
+
+# Needs pdflatex (Debian: texlive-latex-base). TABLES=DIR also compiles the files of your own export.
+check-latex: .venv/.full
+	$(BIN)/pytest tests/reports/leaderboard/check_latex.py
 
 # Needs llama-server on the PATH and SmolVLM's GGUF files: make check-llama MODEL=FILE MMPROJ=FILE
 check-llama: .venv/.full

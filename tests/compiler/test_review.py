@@ -3,6 +3,8 @@ import json
 import re
 
 import pytest
+from openpyxl import Workbook
+from playwright.sync_api import expect
 
 import overread
 from overread import InputError
@@ -44,7 +46,7 @@ def test_a_review_by_keyboard_survives_a_reload_and_reads_back(tmp_path, open_pa
     page.check("[name=unambiguity][value=pass]")
     page.keyboard.press("ArrowRight")
     page.reload()
-    assert (page.inner_text("#progress"), page.inner_text("#position")) == ("2 of 4 reviewed", "Item 3")
+    assert (page.inner_text("#progress"), page.inner_text("#position")) == ("2 of 4 reviewed", "Item 4")
     saved = download(page, tmp_path / "verdicts.csv")
     with saved.open(encoding="utf-8-sig", newline="") as file:
         assert [row["comment"] for row in csv.DictReader(file)] == ["", '\'=1+1, "p"\n2', "", ""]
@@ -55,6 +57,96 @@ def test_a_review_by_keyboard_survives_a_reload_and_reads_back(tmp_path, open_pa
     assert re.search(
         r"all four +1/2 +0.500 .* 2 \(0.250 if they fail\)", cli("review", bench, "--verdicts", saved).stdout
     )
+
+
+def place(page):
+    return page.inner_text("#progress"), page.inner_text("#position")
+
+
+def test_a_double_click_or_a_held_key_passes_one_item(tmp_path, open_page):
+    page = open_page(overread.review(yes_no_benchmark(tmp_path), out=tmp_path / "review.html"))
+    page.dblclick("#pass")
+    assert place(page) == ("1 of 6 reviewed", "Item 2")
+    page.focus("#pass")
+    for count, key in enumerate(["Enter", " ", "p"], start=2):
+        for _ in range(3):
+            page.keyboard.down(key)
+        page.keyboard.up(key)
+        assert place(page) == (f"{count} of 6 reviewed", f"Item {count + 1}")
+
+
+def test_a_double_tap_on_a_phone_passes_one_item_and_shows_the_next_whole(tmp_path, browser):
+    rows = [{"options": list("vwxyz"), "answer": "v", "task": "finding_attribute.shape"}] * 3
+    with browser.new_context(viewport={"width": 375, "height": 667}, has_touch=True, is_mobile=True) as phone:
+        page = phone.new_page()
+        page.clock.install(time=0)
+        page.goto(overread.review(qa_benchmark(tmp_path, rows), out=tmp_path / "review.html").as_uri())
+        page.clock.pause_at(3600)
+        page.locator("nav").evaluate("nav => nav.scrollIntoView()")
+        button = page.locator("#pass").bounding_box()
+        for _ in range(2):
+            page.touchscreen.tap(button["x"] + 9, button["y"] + 9)
+        assert place(page) == ("1 of 3 reviewed", "Item 2") and not page.locator(":checked").count()
+        assert page.inner_text("#task") == "Finding appearance: shape"
+        title, answer, bar = (page.locator(part).bounding_box() for part in ("h2", "#reference", ".buttons"))
+        assert title["y"] >= 0 and answer["y"] + answer["height"] <= min(bar["y"], 667)
+        page.clock.run_for(600)
+        page.tap("#pass")
+        assert place(page) == ("2 of 3 reviewed", "Item 3")
+
+
+def test_one_failed_criterion_reviews_an_item_and_a_reload_keeps_the_place(tmp_path, open_page):
+    bench = qa_benchmark(tmp_path, [{"answer": "yes", "image": "0.png"}] * 21, (4, 4))
+    page = open_page(overread.review(bench, out=tmp_path / "review.html"))
+    page.keyboard.type("p" * 15)
+    for key in ["2", "2", "ArrowRight"] * 5 + ["ArrowLeft"] * 2:
+        page.keyboard.press(key)
+    page.reload()
+    assert place(page) == ("20 of 21 reviewed", "Item 19")
+    rate = overread.review_results(bench, download(page, tmp_path / "verdicts.csv")).rates["all_four"]
+    assert (rate.passed, rate.reviewed) == (15, 20)
+
+
+def test_an_image_enlarges_and_no_key_judges_the_item_behind_it(tmp_path, open_page):
+    page = open_page(overread.review(yes_no_benchmark(tmp_path, 2), out=tmp_path / "review.html"))
+    page.click("img")
+    assert page.locator("dialog img").bounding_box()["width"] > page.locator("main img").bounding_box()["width"]
+    page.keyboard.type("pz")
+    expect(page.locator("dialog")).to_have_count(0)
+    assert place(page) == ("0 of 2 reviewed", "Item 1")
+
+
+def test_comments_come_back_as_typed_whatever_the_verdict(tmp_path, open_page, cli):
+    typed = ["- too dark", "=1+1", "+ve", "@Ann", "'tis fine", "'-quoted'", "''=x", " -a\n-b", "007"]
+    bench = yes_no_benchmark(tmp_path, len(typed))
+    page = open_page(overread.review(bench, out=tmp_path / "review.html"))
+    for comment, keys in zip(typed, [["1", "1", "ArrowRight"], ["ArrowRight"], *["p"] * 7], strict=True):
+        page.fill("textarea", comment)
+        for key in ["Escape", *keys]:
+            page.keyboard.press(key)
+    saved = download(page, tmp_path / "verdicts.csv")
+    with saved.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for row in rows for cell in row)
+    # Excel shows the apostrophes as text, and saves them again.
+    workbook = Workbook()
+    for row in rows:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "verdicts.xlsx")
+    for file in (saved, tmp_path / "verdicts.xlsx"):
+        result = overread.review_results(bench, file)
+        assert [each.comment for each in result.comments] == typed and result.failed[0].comment == "- too dark"
+        assert [each.passed for each in result.comments[:3]] == [False, None, True]
+    printed = cli("review", bench, "--verdicts", saved).stdout
+    assert 'unreviewed. "=1+1"' in printed and 'passed. "+ve"' in printed and printed.count("- too dark") == 1
+
+
+@pytest.mark.parametrize(("cell", "comment"), [("'-dark", "-dark"), ("-dark", "-dark"), ("'tis", "'tis")])
+def test_a_comment_from_the_first_release_or_typed_in_the_file_is_read(tmp_path, cell, comment):
+    bench = yes_no_benchmark(tmp_path, 1)
+    file = verdict_file(bench, [PASS])
+    file.write_text(file.read_text().replace(",,", f",{cell},"))
+    assert overread.review_results(bench, file).comments[0].comment == comment
 
 
 def test_markup_stays_text(tmp_path, open_page):

@@ -55,3 +55,17 @@ def test_a_spreadsheets_export_scores_like_a_clean_file_and_none_is_a_label(tmp_
         (tmp_path / "my replies.csv").write_bytes(text.encode(encoding))
         results = overread.score(bench, tmp_path / "my replies.csv", out=tmp_path / encoding)
         assert (results.metrics["accuracy"].value, results.metrics["accuracy"].n) == (1, 3)
+
+
+def test_a_runs_own_table_of_cases_earns_the_same_score_again(tmp_path):
+    grades = ["-", "+", "++", "'-"]
+    bench = qa_benchmark(tmp_path, [{"options": grades[:3], "answer": grade} for grade in grades[:3] * 2])
+    first = score_answers(bench, [*grades, "=1", "-"])
+    again = overread.score(bench, tmp_path / "run/cases.csv", out=tmp_path / "again", columns={"answer": "reply"})
+    assert again.metrics == first.metrics and first.metrics["accuracy"].value >= 0.5
+    replies = [[case["reply"] for case in cases_of(tmp_path / run).values()] for run in ("run", "again")]
+    assert replies[0] == replies[1] and "''-" in replies[0]
+    # Earlier versions wrote a real apostrophe without a guard, and their runs still replay.
+    table = tmp_path / "run/cases.csv"
+    table.write_bytes(table.read_bytes().replace(b"''-", b"'-"))
+    assert overread.replay(tmp_path / "run").difference is None

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from overread.tables import csv_text
+from overread.tables import csv_text, read_table
 
 
 def parsed(text):
@@ -13,6 +13,12 @@ def parsed(text):
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-3", "@SUM(A1)", "\tx", "\rx", " =1+1"])
 def test_formulas_stay_text_in_cells_and_headers(text):
     assert parsed(csv_text([text], [[text]])) == [[f"'{text}"], [f"'{text}"]]
+
+
+def test_guarded_text_reads_back_as_it_was_written(tmp_path):
+    texts = ["-", "=1+1", " +1", "\tx", "'", "'tis", "'-'", "''@x", "' =1", "a'-b"]
+    (tmp_path / "t.csv").write_text(csv_text(["id", "text"], enumerate(texts)))
+    assert [row.value("text") for row in read_table(tmp_path / "t.csv").unguarded().rows] == texts
 
 
 def test_numbers_stay_plain_and_missing_values_are_blank():

@@ -158,12 +158,16 @@ def review(
 
 
 def _review_lines(reviewed: "Reviewed") -> list[str]:
+    from overread.core.titles import task_title
     from overread.reports.wording import figure
+
+    def quoted(comment: str) -> str:
+        return ' "' + comment.replace("\n", "\n    ") + '"' if comment else ""
 
     rows = [["", "passed", "rate", "95% interval", "unreviewed"]]
     overall = [("all tasks", reviewed.rates)] if len(reviewed.tasks) > 1 else []
     for task, rates in (*overall, *reviewed.tasks.items()):
-        rows.append([task, "", "", "", ""])
+        rows.append([task_title(task), "", "", "", ""])
         for key, rate in rates.items():
             interval = f"{figure(rate.low)} to {figure(rate.high)}" if rate.reviewed else ""
             left = f"{rate.unreviewed} ({figure(rate.unreviewed_as_failed)} if they fail)" if rate.unreviewed else "0"
@@ -172,8 +176,13 @@ def _review_lines(reviewed: "Reviewed") -> list[str]:
     lines = [f"{reviewed.benchmark}: a random {reviewed.sample} of {reviewed.items} items, seed {reviewed.seed}"]
     lines += [*table_lines(rows), f"Failed items: {len(reviewed.failed)}"]
     for item in reviewed.failed:
-        comment = f' "{" ".join(item.comment.split())}"' if item.comment else ""
-        lines.append(f"  {item.source_id} ({item.task}): {', '.join(item.criteria).replace('_', ' ')}.{comment}")
+        criteria = ", ".join(item.criteria).replace("_", " ")
+        lines.append(f"  {item.source_id} ({task_title(item.task)}): {criteria}.{quoted(item.comment)}")
+    if others := [each for each in reviewed.comments if each.passed is not False]:
+        lines.append(f"Comments on other items: {len(others)}")
+    for each in others:
+        verdict = "passed" if each.passed else "unreviewed"
+        lines.append(f"  {each.source_id} ({task_title(each.task)}): {verdict}.{quoted(each.comment)}")
     return lines
 
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,14 +17,14 @@ from overread.core.benchmark import Benchmark, Manifest
 from overread.core.pages import is_page, render_page
 from overread.core.records import Record, Stored, load_lines
 from overread.core.texts import data_of
+from overread.core.titles import task_title
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
 from overread.suites.qa.options import QAOptions
 from overread.suites.qa.scoring import expected
 from overread.suites.qa.types import LETTERS, QAItem
-from overread.tables import Row, read_table
-
-log = logging.getLogger(__name__)
+from overread.tables import Row, cell_text, open_table
+from overread.tables.export import NEEDS_GUARD
 
 CRITERIA: dict[str, dict[str, str]] = data_of(__package__, "review.toml")["criteria"]
 _GENERATOR = "Overread review"
@@ -81,6 +80,7 @@ def review_page(benchmark: Benchmark, sample: ReviewSample, items: Sequence[QAIt
             "benchmark": sample.benchmark,
             "stamp": sample.stamp,
             "criteria": list(CRITERIA),
+            "needsGuard": NEEDS_GUARD.pattern,
             "images": {name: _picture(benchmark, name) for name in names},
             "items": [_view(item, evidence.get(item.case.id)) for item in drawn],
         },
@@ -92,6 +92,7 @@ def _view(item: QAItem, evidence: ItemEvidence | None) -> dict[str, Any]:
     return {
         "name": _row_name(item),
         "task": reference.task,
+        "title": task_title(reference.task),
         "question": case.question,
         "options": [f"{letter}. {option}" for letter, option in zip(LETTERS, case.options, strict=False)],
         "reference": expected(item),
@@ -134,9 +135,7 @@ class ItemVerdict:
 
 def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[ReviewSample, list[ItemVerdict]]:
     """The sample that the file names, and a verdict for each of its items, whether or not the file has a row for it."""
-    table = read_table(path, expect=("item", *CRITERIA, "comment", "review"))
-    for warning in table.warnings:
-        log.warning("%s", warning)
+    table = open_table(path, expect=("item", *CRITERIA, "comment", "review")).unguarded()
     name, stamp, comment = table.require("item"), table.require("review"), table.find("comment")
     columns = {key: table.require(key) for key in CRITERIA}
     rows = [row for row in table.rows if any(row.text(column) for column in (name, *columns.values()))]
@@ -155,7 +154,7 @@ def read_verdicts(path: Path, digest: str, items: Sequence[QAItem]) -> tuple[Rev
             raise row.error(f"this item is also in {found[key].place}", column=name, fix="Keep one of the two rows.")
         found[key] = row
     return sample, [
-        ItemVerdict(item, _passed(found[key], columns), found[key].text(comment))
+        ItemVerdict(item, _passed(found[key], columns), cell_text(found[key].value(comment)))
         if key in found
         else ItemVerdict(item, {})
         for key, item in drawn.items()
@@ -209,6 +208,15 @@ class FailedItem(Record):
     comment: str
 
 
+class ItemComment(Record):
+    id: str
+    source_id: str
+    task: str
+    question: str
+    passed: bool | None = Field(description="Null if the item is unreviewed.")
+    comment: str
+
+
 class Reviewed(Stored):
     """The outcome of a review. Rates are by criterion, and for `all_four` together."""
 
@@ -220,6 +228,7 @@ class Reviewed(Stored):
     rates: dict[str, PassRate]
     tasks: dict[str, dict[str, PassRate]]
     failed: tuple[FailedItem, ...]
+    comments: tuple[ItemComment, ...] = Field(default=(), description="Every comment, whatever its item's verdict.")
 
 
 def pass_rates(manifest: Manifest, sample: ReviewSample, verdicts: Sequence[ItemVerdict]) -> Reviewed:
@@ -235,6 +244,7 @@ def pass_rates(manifest: Manifest, sample: ReviewSample, verdicts: Sequence[Item
         rates=_rates(verdicts),
         tasks={task: _rates(by_task[task]) for task in sorted(by_task)},
         failed=tuple(_failure(verdict) for verdict in verdicts if _all_four(verdict) is False),
+        comments=tuple(ItemComment(**_about(each), passed=_all_four(each)) for each in verdicts if each.comment),
     )
 
 
@@ -268,12 +278,15 @@ def _rate(outcomes: Sequence[bool | None]) -> PassRate:
 
 
 def _failure(verdict: ItemVerdict) -> FailedItem:
+    return FailedItem(**_about(verdict), criteria=tuple(key for key, passed in verdict.passed.items() if not passed))
+
+
+def _about(verdict: ItemVerdict) -> dict[str, str]:
     case, reference = verdict.item.case, verdict.item.reference
-    return FailedItem(
-        id=case.id,
-        source_id=reference.source_id,
-        task=reference.task,
-        question=case.question,
-        criteria=tuple(key for key, passed in verdict.passed.items() if not passed),
-        comment=verdict.comment,
-    )
+    return {
+        "id": case.id,
+        "source_id": reference.source_id,
+        "task": reference.task,
+        "question": case.question,
+        "comment": verdict.comment,
+    }

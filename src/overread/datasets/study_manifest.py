@@ -40,6 +40,8 @@ from overread.tables import Row, open_table
 
 log = logging.getLogger(__name__)
 
+# The first columns of a manifest that Overread drafted from a PACS export.
+DRAFTED_COLUMNS = ("id", "patient", "label", "mask", "roi", "mask_series")
 _ROLES = ("id", "label", "patient", "mask", "roi", "mask_series", "split")
 IMAGE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|dcm|svs|ndpi|mrxs|scn|tiff?|png|jpe?g)(#\d+)?$", re.I)
 # A header like these holds the answer, and its files must not be shown to the agent.
@@ -79,6 +81,8 @@ class StudyManifestOptions(TableOptions):
 def _read(source: Path, options: StudyManifestOptions, writer: BenchmarkWriter) -> Description:
     least_mm = least_diameter(options.ask, options.min_diameter_mm)
     table = open_table(source, sheet=options.sheet, expect=("id", "label", *options.columns.values()))
+    if set(DRAFTED_COLUMNS) <= set(table.columns):
+        table = table.unguarded()
     columns = Columns(table, (*_ROLES, *FOLLOW_UP_ROLES, *_TOLD), options.columns, headers=_TOLD)
     settle_question_columns(columns, options.columns, options.private)
     base = options.images or source.parent

@@ -354,5 +354,10 @@ def _comparable_table(text: str, skip: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _number(cell: object) -> object:
-    """Fractions are compared as numbers, within the same tolerance as elsewhere."""
-    return float(cell) if isinstance(cell, str) and "." in cell and cell.replace(".", "", 1).isdecimal() else cell
+    """Fractions are compared as numbers, within the same tolerance as elsewhere.
+
+    Leading apostrophes are left out, since earlier versions put no guard before one.
+    """
+    if not isinstance(cell, str):
+        return cell
+    return float(cell) if "." in cell and cell.replace(".", "", 1).isdecimal() else cell.lstrip("'")

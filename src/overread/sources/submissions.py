@@ -30,6 +30,9 @@ def read_answers(path: Path, layout: AnswerTable, chosen: Mapping[str, str] | No
     """One answer for each row of a table. `chosen` is the user's `--column ROLE=NAME`."""
     chosen = chosen or {}
     table = open_table(path, expect=("id", "answer", *filter(None, chosen.values())))
+    # A run's cases.csv has "task_name", in whichever format it was saved since. Other JSON holds replies as they were.
+    if table.delimiter or "task_name" in table.columns:
+        table = table.unguarded()
     headers = {"id": usual_headers("answer_id"), "answer": ["answer", *usual_headers("prediction")]}
     headers |= {name: [name] for name in layout.also if name not in headers}
     columns = Columns(table, list(headers), chosen, headers=headers)

@@ -1,11 +1,13 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""CSV that is safe to open in a spreadsheet, and the way back to the text that was written."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Number, Real
 
-_FORMULA = re.compile(r"[\t\r]|\s*+[=+\-@]")
+# The start of text that gets an apostrophe as its guard: a formula, or what looks like one that is guarded already.
+# So exactly one apostrophe can be taken off again. The review page uses this pattern too, in JavaScript.
+NEEDS_GUARD = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 # Spreadsheets in many locales split at semicolons or tabs, so cells that hold them are quoted too.
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
@@ -27,6 +29,11 @@ def csv_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Itera
         yield _line(row)
 
 
+def unguarded(cell: object) -> object:
+    """A cell as it was before `csv_text` guarded it. An apostrophe before anything but a formula is text, and stays."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and NEEDS_GUARD.match(cell) else cell
+
+
 def _line(cells: Sequence[object]) -> str:
     return (",".join(map(_cell, cells)) or '""') + "\n"
 
@@ -39,6 +46,6 @@ def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     text = str(value)
-    if _FORMULA.match(text) and not isinstance(value, Number):
+    if NEEDS_GUARD.match(text) and not isinstance(value, Number):
         text = f"'{text}"
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

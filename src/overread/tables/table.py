@@ -7,6 +7,7 @@ from pathlib import Path
 
 from overread.errors import InputError
 from overread.tables.cells import NumberMarks, cell_text, listing, marks_in, parse_number, quote, tidy, trim
+from overread.tables.export import unguarded
 from overread.tables.paths import resolve_path
 from overread.text import fold_name
 
@@ -35,7 +36,7 @@ class Table:
         self.rows: Sequence[Row] = tuple(Row(self, *record) for record in records)
         self.warnings: tuple[str, ...] = tuple(warnings)
         self._sheet = sheet
-        self._delimiter = delimiter
+        self.delimiter = delimiter
         self._marks: dict[str | None, NumberMarks] = {}
         self._by_name: dict[str, list[str]] = {}
         for column in self.columns:
@@ -64,6 +65,15 @@ class Table:
             raise self._error(cause, fix="Add it, or rename the column that holds it.")
         return column
 
+    def unguarded(self) -> "Table":
+        """The table without the apostrophes that `csv_text` puts before formulas, for a file that it wrote."""
+        records = (
+            (row.place, row.key, {name: unguarded(cell) for name, cell in row._cells.items()}) for row in self.rows
+        )
+        return Table(
+            self.path, self.columns, records, warnings=self.warnings, sheet=self._sheet, delimiter=self.delimiter
+        )
+
     def _error(self, cause: str, *places: str, fix: str) -> InputError:
         return InputError(cause, file=self.path, place=place_in(self._sheet, *places), fix=fix)
 
@@ -74,10 +84,10 @@ class Table:
 
     def _table_marks(self) -> NumberMarks:
         if None not in self._marks:
-            rows = self.rows if self._delimiter not in ("", ",") else ()
+            rows = self.rows if self.delimiter not in ("", ",") else ()
             marks = marks_in(cell for row in rows for cell in row._cells.values())
             # Another column's 1,5 can be a list. Semicolons confirm a locale with decimal commas.
-            self._marks[None] = replace(marks, decisive=self._delimiter == ";")
+            self._marks[None] = replace(marks, decisive=self.delimiter == ";")
         return self._marks[None]
 
 

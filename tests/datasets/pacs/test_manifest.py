@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import overread
 from overread.errors import InputError
 from overread.imaging.masks import read_mask
 from overread.imaging.sources import open_source
@@ -58,6 +59,9 @@ def test_a_formula_stays_guarded_and_is_mentioned(pacs):
     pacs.series("ct")
     assert pacs.draft("patient,label\nA,-SUM(A1)\n")[0]["label"] == "'-SUM(A1)"
     assert "apostrophe" in pacs.review
+    bench = pacs.out / "bench"
+    overread.import_benchmark("studies", pacs.out / "manifest.csv", out=bench, options=("-SUM(A1)", "other"))
+    assert "'-SUM" not in (bench / "private/references.jsonl").read_text()
 
 
 def test_other_columns_cannot_pass_for_a_role_or_a_series(pacs):

@@ -119,7 +119,8 @@ def test_the_curves_of_a_board_share_a_figure_that_is_exported_with_its_points(r
     runs = [run.folder.root, silent.folder.root]
     overread.report(runs, out=tmp_path / "r.html", export=tmp_path / "x", images=False)
     [figure], [table] = ((tmp_path / "x").glob(f"*froc-rates.{suffix}") for suffix in ("svg", "csv"))
-    assert figure.read_text().count("<polyline") == 2 and "Floor: FROC" in figure.read_text()
+    assert figure.read_text().count("<polyline") == 2 and "(floor): FROC" in figure.read_text()
+    assert "max points" not in table.read_text()
     # One of three lesions comes before the false mark, which is a third of one a case, and one after it.
     recalls = [float(row["recall"]) for row in csv.DictReader(table.read_text("utf-8-sig").splitlines())]
     assert recalls == pytest.approx([1 / 3] * 2 + [2 / 3] * 5 + [0] * 7, abs=1e-4)

@@ -79,7 +79,8 @@ def read(source: Path, options: ReviewedOptions, writer: BenchmarkWriter) -> Des
     if options.labels is None:
         raise InputError("the review sheet is not named", fix=f"Fill in {source / SHEET}, and give it as --labels.")
     items = {item.case.id: item for item in drafts.items(ToolCase, ToolReference)}
-    verdicts = _verdicts(read_table(options.labels, sheet=options.sheet, expect=("id", "draft_hash")), items)
+    sheet = read_table(options.labels, sheet=options.sheet, expect=("id", "draft_hash"))
+    verdicts = _verdicts(sheet.unguarded(), items)
     kept: list[ToolItem] = []
     for item in items.values():
         if len(kept) == options.limit:

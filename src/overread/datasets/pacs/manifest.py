@@ -28,14 +28,13 @@ from overread.datasets.pacs.export import (
     usable_volumes,
 )
 from overread.datasets.pacs.labels import DicomOptions, StudyLabel, labels_of, open_labels
-from overread.datasets.study_manifest import IMAGE_FILE
+from overread.datasets.study_manifest import DRAFTED_COLUMNS, IMAGE_FILE
 from overread.errors import InputError
 from overread.imaging.dicom.parsing import listed
 from overread.tables import csv_text, resolve_path
 from overread.tables.cells import listing
 from overread.text import fold_name
 
-_FIXED = ("id", "patient", "label", "mask", "roi", "mask_series")
 # Without brackets, bars or exclamation marks, such text can neither call a function nor reach a program.
 _HARMLESS = re.compile(r"[+-][\w +\-.,/%]*")
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -198,17 +197,17 @@ def _manifest_text(cases: Sequence[ManifestRow], roi: str | None, base: Path, no
         cell for row in rows for cell in row if cell.startswith(_FORMULA_STARTS) and not _HARMLESS.fullmatch(cell)
     }
     if guarded:
-        note = "gained a leading apostrophe, so that no spreadsheet runs them as formulas. It is imported with them."
+        note = "gained a leading apostrophe, so that no spreadsheet runs them as formulas. The import takes it off."
         notes.review("", f"The cells {listing(sorted(guarded), limit=5)} {note}")
     cells = ([_SignedText(cell) if _HARMLESS.fullmatch(cell) else cell for cell in row] for row in rows)
-    return csv_text([*_FIXED, *series, *private.values()], cells)
+    return csv_text([*DRAFTED_COLUMNS, *series, *private.values()], cells)
 
 
 def _private_columns(cases: Sequence[ManifestRow], base: Path, notes: DraftNotes) -> dict[str, str]:
     """The label table's other columns, each with its header in the manifest."""
     originals = list(cases[0].label.cells)
     series = re.compile(f"({'|'.join(map(fold_name, series_words()['series']))})\\d*")
-    taken, headers = set(map(fold_name, _FIXED)), {}
+    taken, headers = set(map(fold_name, DRAFTED_COLUMNS)), {}
     for name in originals:
         if any(_is_path(case.label.cells[name], base) for case in cases):
             notes.review("", f'Column "{name}" of the label table is dropped: its paths would pass for a series.')

@@ -31,13 +31,16 @@ from overread.reports.leaderboard.breakdowns import (
     task_map,
 )
 from overread.reports.leaderboard.curves import Curves, curves_of
-from overread.reports.leaderboard.table import ReportCell, ReportTable, as_csv, as_latex, as_markdown
+from overread.reports.leaderboard.latex import as_latex
+from overread.reports.leaderboard.layout import parts_of
+from overread.reports.leaderboard.table import ReportCell, ReportTable, as_csv, as_markdown
 from overread.reports.stored import StoredRun
 
 STYLE = files(__package__).joinpath("templates", "leaderboard.css").read_text("utf-8")
 _EXPORT_LIST = ".overread-export"
 _TEMPLATES = templates(__package__)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_PRINT_WIDTH = 50.0  # What A4 has room for, in the ems of `layout`. The style sheet scales the type to match.
 _LETTER_WIDTH = 7.2  # Pixels, generous for a 12 px sans-serif.
 
 
@@ -87,6 +90,8 @@ def leaderboard(runs: Sequence[StoredRun], *, by: Sequence[str] = ()) -> Markup:
         cost_figure=_cost_figure,
         curve_figure=_curve_figure,
         score_axis=_score_axis,
+        print_parts=lambda table: parts_of(table, _PRINT_WIDTH),
+        print_width=_PRINT_WIDTH,
         most_classes=MOST_CLASSES,
         confusion_note=CONFUSION_NOTE,
     )
@@ -237,6 +242,7 @@ def _render_svg(kind: str, board: Board, title: str, width: float, height: float
         height=height,
         measure=board.lead.label,
         bounds=[(name, value) for name, value in (("floor", floor), ("ceiling", ceiling)) if value is not None],
+        bound_labels={"floor": "guessing", "ceiling": "perfect"},
         **values,
     )
     return Markup(_NOT_XML.sub("\ufffd", svg))

@@ -10,12 +10,19 @@ from overread.core.results import Estimate
 from overread.core.score import Metric
 from overread.reports import wording
 from overread.reports.comparison.pairs import judges_of, paired
-from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
+from overread.reports.leaderboard.table import (
+    CEILING,
+    FLOOR,
+    ReportCell,
+    ReportTable,
+    count_cell,
+    estimate_cell,
+    number_cell,
+)
 from overread.reports.stored import StoredRun, moot_options
 from overread.reports.wording import MetricLine, agent_name, run_line, setting_text, settings_apart
 from overread.runner.aggregation import grouped
 
-FLOOR, CEILING = "Floor (best control without pixels)", "Ceiling (oracle control)"
 Ranks = Mapping[int, tuple[int, int]]
 
 
@@ -130,6 +137,7 @@ def _conditions(run: StoredRun) -> tuple[str, ...]:
     suite, cases, total = run.plan.suite, len(run.plan.items), run.plan.benchmark.manifest.cases
     options = {name: getattr(suite.options, name) for name in type(suite.options).model_fields} | run.results.options
     dividing = options if suite.option_rules.dividing is None else suite.option_rules.dividing
+    dividing = [name for name in dividing if name not in suite.reporting().unused_options]
     return (
         *(["synthetic data"] if run.results.synthetic else []),
         f"version {run.results.benchmark_hash[:8]}",
@@ -201,11 +209,12 @@ def headline(board: Board, ranks: Ranks) -> str:
         said = f"{top.name}{flag} scores {score} on {lead.label}."
     if line.floor is None:
         return said
-    control = "A shortcut that sees no pixels" if line.by_shortcut else "The best blind control"
+    means = f" with a shortcut{line.using}" if line.by_shortcut else ""
     place = f", so this is {line.against_floor}" if line.against_floor else ""
     if not line.floor_complete:
         place = " on the cases where it was scored, so there is no verdict"
-    said += f" {control} earns {wording.figure(line.floor, lead.unit)}{line.using}{place}.{line.in_hindsight}"
+    said += f" {wording.GUESSING.capitalize()} (the floor) earns {wording.figure(line.floor, lead.unit)}{means}{place}."
+    said += line.in_hindsight
     confirming = (m for key in board.suite.reporting().confirming_metrics for m in board.metrics if m.key == key)
     return f"{said} {line.unconfirmed_by(*(board.line(top, m) for m in confirming))}".strip()
 

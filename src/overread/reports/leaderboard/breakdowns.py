@@ -11,19 +11,28 @@ import numpy as np
 from overread.core.contract import AnyItem
 from overread.core.results import Estimate, TaskResults
 from overread.core.score import Metric, mean
+from overread.core.titles import task_title
 from overread.errors import InputError
 from overread.metrics.fractions import CaseScores, index_of, mean_interval
 from overread.reports.cases import outcome_of
-from overread.reports.leaderboard.boards import CEILING, FLOOR, Board, BoardEntry
-from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
+from overread.reports.leaderboard.boards import Board, BoardEntry
+from overread.reports.leaderboard.table import (
+    CEILING,
+    FLOOR,
+    ReportCell,
+    ReportTable,
+    count_cell,
+    estimate_cell,
+    number_cell,
+)
 from overread.reports.stored import StoredRun
-from overread.reports.wording import BETTER, MetricLine
+from overread.reports.wording import BETTER, GUESSING, PERFECT_READER, WORSE, MetricLine
 from overread.runner.aggregation import ControlScores, grouped, is_scored, summarise
 from overread.runner.scoring import ScoreRow
 from overread.text import fold_name
 
 _MOST_COLUMNS = 8
-_SHADING = "Shading runs from the floor (none) to the ceiling (strongest), and is left out where the two meet."
+_SHADING = f"Shading runs from {GUESSING} (none) to {PERFECT_READER} (strongest), and is left out where the two meet."
 
 _MISSING, _OTHERS = "(not recorded)", "(all others)"
 _FEW_PATIENTS = 30
@@ -53,8 +62,11 @@ def task_map(board: Board) -> ReportTable | None:
     tasks = list(board.entries[0].run.results.tasks)
     if len(tasks) < 2:
         return None
-    parts = [(task, board.lead, task) for task in tasks]
-    return _heat_map(board, "tasks", f"{board.lead.label} by task", "Task", parts)
+    ids = {task_title(task): task for task in tasks}
+    if len(ids) < len(tasks):  # Two tasks have one title, so only their ids tell them apart.
+        ids = {task: task for task in tasks}
+    parts = [(title, board.lead, task) for title, task in ids.items()]
+    return replace(_heat_map(board, "tasks", f"{board.lead.label} by task", "Task", parts), ids=ids)
 
 
 def stage_map(board: Board) -> ReportTable | None:
@@ -76,7 +88,7 @@ def _heat_map(
         line = board.line(board.entries[0], metric, task)
         floor, ceiling, comparable = line.floor, line.ceiling, line.floor_complete and not line.is_only_a_cost
         scale = (0.0, metric.best) if from_zero else (floor if comparable else None, ceiling)
-        cells = [_shaded(_score(entry, metric, task), metric, *scale) for entry in board.entries]
+        cells = [_shaded(_score(entry, line, task), metric, *scale) for entry in board.entries]
         lines.append([number_cell(ceiling, metric.unit), *cells, _floor_cell(line)])
     note = "Shading runs from 0 (none) to the best score." if from_zero else _SHADING
     if errors := dict.fromkeys(metric.label for _, metric, _ in parts if not metric.higher_is_better):
@@ -97,21 +109,21 @@ def _narrowed(table: ReportTable, corner: str) -> ReportTable:
     return table.transposed(corner) if len(table.columns) - 1 > max(_MOST_COLUMNS, len(table.rows)) else table
 
 
-def _score(entry: BoardEntry, metric: Metric, task: str | None) -> ReportCell:
-    results = entry.run.results
-    if task is None:
-        return estimate_cell(results.metrics.get(metric.key), entry.link())
-    return estimate_cell(results.tasks[task].metrics.get(metric.key), entry.link({"task": task}))
+def _score(entry: BoardEntry, line: MetricLine, task: str | None) -> ReportCell:
+    """A run's score on the metric of `line`, flagged if the verdict that it gets everywhere else is "worse"."""
+    estimate = entry.run.results.of_task(task).metrics.get(line.metric.key)
+    cell = estimate_cell(estimate, entry.link(None if task is None else {"task": task}))
+    return cell.flagged(WORSE) if estimate and replace(line, estimate=estimate).against_floor == WORSE else cell
 
 
 def _shaded(cell: ReportCell, metric: Metric, floor: float | None, ceiling: float | None) -> ReportCell:
-    # A flag marks an incomplete score, which is not held against the floor.
+    # A flag marks a score that is incomplete or worse than the floor. Neither is shaded.
     if cell.value is None or cell.flag or floor is None or ceiling is None:
         return cell
     sign = 1 if metric.higher_is_better else -1
     gain, room = sign * (cell.value - floor), sign * (ceiling - floor)
     shade = min(max(gain / room, 0.0), 1.0) if room > 0 else None
-    return replace(cell.flagged("below floor" if gain < 0 else ""), shade=shade)
+    return replace(cell, shade=shade)
 
 
 def failure_table(board: Board) -> ReportTable:
@@ -291,7 +303,7 @@ def confusion_of(entry: BoardEntry) -> Confusion:
     for task, cases in sorted(by_task.items()):
         labels = sorted({name for truth, said, _ in cases for name in (truth, said) if name})
         if len(labels) > MOST_CLASSES:
-            left_out.append(task)
+            left_out.append(task_title(task))
         else:
             tables.append(_matrix(entry, task, labels, cases))
     return Confusion(entry, tables, left_out)
@@ -321,6 +333,5 @@ def _matrix(entry: BoardEntry, task: str, labels: Sequence[str], cases: Sequence
             cells.append(estimate_cell(estimate, entry.link({"task": task, key: label})))
         rows.append([ReportCell(label), *cells])
     columns = ["Truth", *(f"Said {label}" for label in labels), "No answer", "Sensitivity", "Specificity"]
-    return ReportTable(
-        f"confusion-run-{entry.number}-{task}", f"{entry.heading.plain}: {task}", CONFUSION_NOTE, columns, rows
-    )
+    title = f"{entry.heading.plain}: {task_title(task)}"
+    return ReportTable(f"confusion-run-{entry.number}-{task}", title, CONFUSION_NOTE, columns, rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from overread.core.results import CurveAxes
 from overread.core.score import Metric
 from overread.reports.leaderboard.boards import Board
-from overread.reports.leaderboard.table import ReportCell, ReportTable, estimate_cell, number_cell
+from overread.reports.leaderboard.table import FLOOR, ReportCell, ReportTable, estimate_cell, number_cell
 from overread.reports.wording import figure
 
 
@@ -33,7 +33,7 @@ class Curves:
     def floor_text(self) -> str:
         if self.metric is None or self.floor is None:
             return ""
-        return f"Floor: {self.metric.label} {figure(self.floor, self.metric.unit)}"
+        return f"{FLOOR}: {self.metric.label} {figure(self.floor, self.metric.unit)}"
 
 
 def curves_of(board: Board) -> list[Curves]:

@@ -1,20 +1,16 @@
-"""The leaderboard's tables, and their forms as CSV, Markdown and LaTeX. Each form escapes the names in them."""
+"""The leaderboard's tables, and their forms as CSV and Markdown. Each form escapes the names in them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from overread.core.results import Estimate
 from overread.reports import wording
 from overread.tables import csv_text
 
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "–": r"\textendash{}", "≤": r"$\leq$", "≥": r"$\geq$"}
-    # After the end of a row, a bracket or a star would be read as its argument.
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
-)
+FLOOR, CEILING = f"{wording.GUESSING.capitalize()} (floor)", f"{wording.PERFECT_READER.capitalize()} (ceiling)"
+# Programs find these rows of a CSV file by the names that they were released with.
+_CSV_NAMES = {FLOOR: "Floor (best control without pixels)", CEILING: "Ceiling (oracle control)"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +45,12 @@ class ReportTable:
     note: str
     columns: Sequence[str]
     rows: Sequence[Sequence[ReportCell]]
+    ids: Mapping[str, str] = field(default_factory=dict)  # What CSV has in place of a title that heads a row or column.
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Whether each column holds numbers."""
+        return [any(row[number].numeric for row in self.rows) for number in range(len(self.columns))]
 
     @property
     def shaded(self) -> bool:
@@ -90,8 +92,11 @@ def as_csv(table: ReportTable, caption: str) -> str:
     """Numbers at full precision, with intervals and flags in columns of their own. The last column is `caption`."""
     names: list[str] = []
     columns: list[Sequence[object]] = []
-    for name, cells in zip(table.columns, zip(*table.rows, strict=True), strict=True):
-        parts: dict[str, Sequence[object]] = {name: [cell.value if cell.numeric else cell.text for cell in cells]}
+    ids = {**_CSV_NAMES, **table.ids}
+    for title, cells in zip(table.columns, zip(*table.rows, strict=True), strict=True):
+        name = ids.get(title, title)
+        values = [cell.value if cell.numeric else ids.get(cell.text, cell.text) for cell in cells]
+        parts: dict[str, Sequence[object]] = {name: values}
         if any(cell.low is not None for cell in cells):
             parts |= {f"{name} low": [cell.low for cell in cells], f"{name} high": [cell.high for cell in cells]}
         if any(notes := [_note(cell) for cell in cells]):
@@ -110,44 +115,16 @@ def as_markdown(table: ReportTable, caption: str) -> str:
     def line(texts: Iterable[str]) -> str:
         return f"| {' | '.join(map(_markdown, texts))} |"
 
-    rule = "|" + "".join(" ---: |" if right else " --- |" for right in _numeric(table))
+    rule = "|" + "".join(" ---: |" if right else " --- |" for right in table.numeric)
     body = [line(table.columns), rule, *(line(cell.plain for cell in row) for row in table.rows)]
     return "\n".join(
         [f"## {_markdown(table.title)}", "", f"On {_markdown(caption)}.", "", *body, "", _markdown(table.note), ""]
     )
 
 
-def as_latex(table: ReportTable, caption: str) -> str:
-    def line(texts: Iterable[str]) -> str:
-        return " & ".join(map(_latex, texts)) + r" \\"
-
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{_latex(f'{table.title}. On {caption}. {table.note}')}}}",
-        rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in _numeric(table))}}}",
-        r"\hline",
-        line(table.columns),
-        r"\hline",
-        *(line(cell.plain for cell in row) for row in table.rows),
-        r"\hline",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _numeric(table: ReportTable) -> list[bool]:
-    return [any(cell.numeric for cell in cells) for cells in zip(*table.rows, strict=True)]
-
-
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _one_line(text))
-
-
-def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", one_line(text))

@@ -318,6 +318,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             leading_metrics=("froc",) if self._settings.findings else ("strict",),
             # FROC does not depend on the label, so Task cannot confirm it.
             confirming_metrics=("grounded_recall",) if self._settings.findings else ("grounded", "task"),
+            unused_options=("max_points",) if self._settings.findings or self._settings.kind == "volumes" else (),
         )
 
     def _challenge(self) -> ChallengeHooks:
