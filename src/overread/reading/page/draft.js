@@ -1,6 +1,5 @@
 // The entries of the open case and the time spent on it, on their way to the server.
 
-import { Refusal } from "./connection.js";
 import { latestWins } from "./stage.js";
 
 const BACKUP = "overread.unsaved";
@@ -38,6 +37,12 @@ export class Draft {
     this.saving = this.wish();
   }
 
+  /** Save even unchanged entries, which the server refuses if another window has changed the case since. */
+  check() {
+    this.checking = true;
+    this.save();
+  }
+
   saveSoon() {
     clearTimeout(this.delay);
     this.delay = setTimeout(() => this.unsaved && this.save(), VIEW_DELAY_MS);
@@ -57,13 +62,13 @@ export class Draft {
       seconds += this.seconds;
       this.seconds = 0;
       const report = { ticket: this.ticket, revision: this.revision, seconds, tab: TAB };
-      sent = name === "answer" || this.unsaved || this.given.size > 1 ? structuredClone(this.entries) : null;
+      sent = sent || name === "answer" || this.unsaved || this.checking ? structuredClone(this.entries) : null;
+      this.checking = false;
       if (!sent) return report;
       this.given.add(withoutView(sent));
       this.backUp();
       return { ...report, entries: sent };
     });
-    if (!sent && reply.revision !== this.revision) throw new Refusal(409, "This case was changed in another window.");
     if (sent) Object.assign(this, { revision: reply.revision, saved: canonical(sent), given: new Set([withoutView(sent)]) });
     if (!this.closed) this.backUp();
     return reply;

@@ -212,7 +212,7 @@ async function pause() {
 /** Save, which also finds out whether the case has been changed or answered elsewhere. */
 function report() {
   runClock();
-  open?.draft.save();
+  open?.draft.check();
 }
 
 function showHelp() {
