@@ -85,7 +85,8 @@ def bundle(
     if manifest.settings.agent in ("oracle", "blind"):
         log.warning("This control answers from the references, so its bundle gives them away.")
     if unfinished := sum(bool(folder.episode(slot).fault) for slot in plan.episodes):
-        log.warning("%d episodes are unfinished and will score zero. Repeat `run` to play them.", unfinished)
+        command = manifest.settings.command
+        log.warning("%d episodes are unfinished and will score zero. Repeat `%s` to play them.", unfinished, command)
     if len(plan.items) < (cases := plan.benchmark.manifest.cases):
         log.warning("Only %d of the %d cases were run. The others will score zero.", len(plan.items), cases)
     kinds = [name.partition("/")[0] for name in manifest.files]

@@ -61,6 +61,7 @@ def score(
             received = ReceivedBundle(archive, opened, options or {}, name and outside_name(name))
             return _score_bundle(received, folder, judge, pace)
     plan = Plan(opened, {**(options or {}), **load_plugin("suite", opened.manifest.suite).option_rules.for_submissions})
+    plan.require_fitting_player(human=False)
     submitted = submitted_episodes(plan, path, columns or {})
     episodes, files = submitted.episodes, submitted.files
     chosen = "".join(f", {role}={column}" for role, column in sorted((columns or {}).items()))

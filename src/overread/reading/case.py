@@ -14,7 +14,7 @@ from overread.core.scene import Observation
 from overread.core.texts import data_of
 from overread.errors import InputError
 from overread.reading.frames import FrameKeeper
-from overread.reading.journal import Journal, JournalLine
+from overread.reading.journal import CaseJournal, JournalLine
 from overread.runner.plan import Plan, PlannedEpisode
 
 log = logging.getLogger(__name__)
@@ -62,11 +62,12 @@ class OpenCase:
     form: ReadingForm
     brief: Observation
 
-    def __init__(self, plan: Plan, planned: PlannedEpisode, journal: Journal, frames: FrameKeeper) -> None:
+    def __init__(self, plan: Plan, planned: PlannedEpisode, journal: CaseJournal, frames: FrameKeeper) -> None:
         self.planned = planned
         self.journal = journal
         self.entries = FormEntries()
         self.revision = 0  # It rises when the entries change in more than their view.
+        self._revised_by = ""
         self._seconds = 0.0
         self._visible = VisibleTime()
         self._frames = frames
@@ -103,10 +104,12 @@ class OpenCase:
         if entries is None or entries == self.entries:
             return
         changed = entries.model_copy(update={"view": self.entries.view}) != self.entries
-        if changed and revision not in (None, self.revision):
+        # The tab that made the last revision knows it, even if a crash swallowed the reply that gave its number.
+        if changed and revision not in (None, self.revision) and not (tab and tab == self._revised_by):
             raise RequestRefused(409, "stale")
         _require_fitting(entries, self.form)
-        self._keep(JournalLine(entries=entries, revision=self.revision + changed))
+        author = tab if changed else self._revised_by
+        self._keep(JournalLine(entries=entries, revision=self.revision + changed, tab=author))
 
     def submit(self) -> None:
         """Give the saved entries as the answer."""
@@ -141,7 +144,7 @@ class OpenCase:
         if line.entries is not None:
             if line.entries.marks != self.entries.marks:
                 self._frames.store_screen()
-            self.entries, self.revision = line.entries, line.revision
+            self.entries, self.revision, self._revised_by = line.entries, line.revision, line.tab
 
 
 def _require_fitting(entries: FormEntries, form: ReadingForm) -> None:

@@ -18,10 +18,11 @@ class JournalLine(Record):
     arguments: dict[str, JsonValue] = {}
     entries: FormEntries | None = None
     revision: int = 0
+    tab: str = Field(default="", description="The one that made this revision.")
     seconds: float = Field(default=0.0, ge=0)
 
 
-class Journal:
+class CaseJournal:
     """Each line is handed to the system before its request is answered, so it outlives a killed process."""
 
     def __init__(self, folder: RunFolder, name: str) -> None:

@@ -17,7 +17,7 @@ from overread.core.reading import FormEntries
 from overread.core.records import Record
 from overread.reading.case import OpenCase, RequestRefused
 from overread.reading.frames import FrameKeeper
-from overread.reading.journal import Journal
+from overread.reading.journal import CaseJournal
 from overread.reading.order import reading_order
 from overread.reading.practice import feedback
 from overread.runner.episodes import EpisodeHost
@@ -122,8 +122,7 @@ class ReaderSession:
     def draft(self, request: EntriesRequest) -> dict[str, object]:
         with self._acting_on(request.ticket) as case:
             case.save(request.entries, request.revision, request.seconds, request.tab)
-            # A page that has not seen the latest entries must not learn the revision that would overwrite them.
-            return {"revision": request.revision if request.entries is None else case.revision}
+            return {"revision": case.revision}
 
     def answer(self, request: EntriesRequest) -> dict[str, object]:
         with self._acting_on(request.ticket) as case:
@@ -159,7 +158,7 @@ class ReaderSession:
         order = reading_order(patients, f"{self._reader} {plan.benchmark.manifest.digest}")
 
         def turn(episode: str) -> tuple[bool, bool]:
-            return self._folder.holds_episode(plan.by_id[episode]), not Journal(self._folder, episode).path.exists()
+            return self._folder.holds_episode(plan.by_id[episode]), not CaseJournal(self._folder, episode).path.exists()
 
         return sorted((episode for episode in order if episode in unfinished), key=turn)
 
@@ -183,9 +182,9 @@ class ReaderSession:
     def _next_case(self) -> OpenCase:
         if self._practice:
             plan = self._practice.plan
-            return OpenCase(plan, plan.episodes[0], Journal(self._folder, _PRACTICE), self._practice_frames)
+            return OpenCase(plan, plan.episodes[0], CaseJournal(self._folder, _PRACTICE), self._practice_frames)
         planned = self._plan.by_id[self._waiting[0]]
-        return OpenCase(self._plan, planned, Journal(self._folder, planned.id), self._frames)
+        return OpenCase(self._plan, planned, CaseJournal(self._folder, planned.id), self._frames)
 
     def _close(self, case: OpenCase) -> Episode:
         """Store the case and move on. If storing fails, the next request restores the case from its journal."""

@@ -44,6 +44,11 @@ class Settings(Record):
     repeats: int = Field(default=1, ge=1)
     image_limits: ImageLimits | None = Field(default=None, description="The model's, when the run began.")
 
+    @property
+    def command(self) -> str:
+        """The command that resumes such a run."""
+        return "read" if self.human else "run"
+
 
 class BundleOrigin(Record):
     """What is known of a run that came as a bundle."""

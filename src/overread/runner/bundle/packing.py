@@ -57,7 +57,8 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
             members[f"episodes/{planned.id}.json"] = path = Path(scratch, planned.id)
             path.write_bytes(folder.secrets.mask(episode.model_dump_json()).encode())
         if not members:
-            raise InputError("has no episodes", file=folder.root, fix="Repeat the `run` command to play them.")
+            fix = f"Repeat the `{record.settings.command}` command to play them."
+            raise InputError("has no episodes", file=folder.root, fix=fix)
         model = without_address(record.settings.model)
         settings = {
             "agent": masker.text(record.settings.agent),

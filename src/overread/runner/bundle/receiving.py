@@ -187,6 +187,8 @@ def _plan_for(archive: BundleArchive, benchmark: Benchmark, options: Mapping[str
         theirs = f'"{archive.manifest.benchmark[:80]}" {sent.benchmark_hash[:12]}'
         cause = f'was made on {theirs}, and {benchmark.root} is "{ours.name}" {ours.digest[:12]}'
         raise InputError(cause, file=archive.path, fix="Score it on the version that it was made on.")
+    if sent.human and (sent.model or sent.repeats > 1 or archive.manifest.usage.tokens):
+        raise archive.refusal("says that a person read it, but has a model, tokens or repeats", BUNDLE_MANIFEST)
     if sent.repeats > MOST_REPEATS:
         raise InputError(f"has {sent.repeats} repeats, over the limit of {MOST_REPEATS}", file=archive.path)
     if barred := sorted(sent.options.keys() - load_plugin("suite", ours.suite).option_rules.portable):

@@ -166,6 +166,13 @@ def _disclosed(assignment: Assignment[StudyCase]) -> tuple[Alteration, bool]:
     return alteration, bool(assignment.disclosed.get(_OUTLINED, True))
 
 
+def _may_have_outlines(items: Sequence[StudyItem]) -> bool:
+    try:
+        return any(item.reference.region for item in items)
+    except InputError:  # A public half does not tell, and a point that was never asked for would cost the score.
+        return True
+
+
 class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     name = "study"
     case_type = StudyCase
@@ -332,7 +339,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
     ) -> list[Assignment[StudyCase]]:
         """Where no case has an outline, no brief asks for a point. All cases are told alike, so none is given away."""
         altered = self._altered.disclose(assignments, whole, files)
-        if self.options.viewer_version < 2 or self._settings.fields or any(item.reference.region for item in whole):
+        if self.options.viewer_version < 2 or self._settings.fields or _may_have_outlines(whole):
             return altered
         return [replace(each, disclosed={**each.disclosed, _OUTLINED: False}) for each in altered]
 
