@@ -1,11 +1,10 @@
 """The reading page in a browser: its shell, and the viewer of pictures."""
 
-from contextlib import contextmanager
-
 import pytest
 
 import overread
 from tests.support.benchmarks import cases_of, episodes_of, qa_benchmark, write_lines
+from tests.support.page import control, drag, press, pressed, ready, tabs
 from tests.support.reading import reading
 from tests.support.studies import findings_slides
 
@@ -24,55 +23,6 @@ KEEP_PRESSING = """() => new Promise((done) => {
     if (heading.textContent !== first && ++rounds === 12) done(clearInterval(timer));
   }, 60);
 })"""
-
-
-@contextmanager
-def tabs(browser, url, *, may_lose_server=False):
-    """Gives a function that opens the link. A script error, a dialog or a request to another address fails the test."""
-    context, problems, origin = browser.new_context(viewport={"width": 1280, "height": 720}), [], url.split("?")[0]
-
-    def logged(message):
-        if message.type == "error" and not (may_lose_server and "Failed to load resource" in message.text):
-            problems.append(message.text)
-
-    def open_tab():
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("console", logged)
-        page.on("request", lambda request: request.url.startswith((origin, "data:")) or problems.append(request.url))
-        page.goto(url)
-        return page
-
-    try:
-        yield open_tab
-    finally:
-        context.close()
-    assert not problems
-
-
-def ready(page, text):
-    page.locator("body[data-state=ready]", has_text=text).wait_for()
-
-
-def control(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def pressed(page):
-    return [node.get_attribute("aria-label") for node in page.locator("#panel [aria-pressed=true]").all()]
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def drag(page, start, end, button="left"):
-    page.mouse.move(*start)
-    page.mouse.down(button=button)
-    page.mouse.move(*end, steps=2)
-    page.mouse.up(button=button)
 
 
 def from_centre(page, size, x, y):
