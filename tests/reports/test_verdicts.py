@@ -61,7 +61,7 @@ def test_every_verdict_is_against_the_shortcut_and_names_its_clue(bench):
     page = (run.folder.root / "report.html").read_text().replace("&#39;", "'")
     assert f"apart from a shortcut that sees no pixels, which earns 0.900 using {CLUE}." in page
     [section] = sections_of([run], ["site"])
-    assert section.headline.endswith(f"earns 0.900 using {CLUE}, so this is {NOT_DISTINCT}.")
+    assert section.headline.endswith(f"earns 0.900 with a shortcut using {CLUE}, so this is {NOT_DISTINCT}.")
     assert (section.ranking.rows[1][3].text, section.ranking.rows[-1][2].value) == (NOT_DISTINCT, 0.9)
     rows = [row for row in overread.summary(run.folder.root) if row["metric"] == "accuracy"]
     assert {(row["blind"], row["floor"], row["against_floor"]) for row in rows} == {(0.5, 0.9, NOT_DISTINCT)}
