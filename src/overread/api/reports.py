@@ -1,6 +1,6 @@
 """Auditing a benchmark, and comparing and reporting runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,8 +10,7 @@ from overread.core.disk import write_atomically
 from overread.errors import InputError
 from overread.reports.audit import BenchmarkAudit, audit_benchmark
 from overread.reports.challenge import CHALLENGE
-from overread.reports.comparison import compare_runs, run_labels
-from overread.reports.comparison.pairs import RunComparison
+from overread.reports.comparison import RunComparison, compare_runs, run_labels
 from overread.reports.leaderboard import export_leaderboard
 from overread.reports.page import is_report, report_page
 from overread.reports.stored import StoredRun, case_records, summary_records
@@ -34,12 +33,17 @@ def audit(benchmark: PathLike, *, against: PathLike | Sequence[PathLike] = ()) -
 Runs = Sequence[PathLike] | PathLike
 
 
-def compare(runs: Sequence[PathLike], *, benchmark: PathLike | None = None) -> RunComparison:
+def compare(
+    runs: Sequence[PathLike], *, benchmark: PathLike | None = None, margin: float | Mapping[str, float] | None = None
+) -> RunComparison:
     """Test the differences between runs of one benchmark, paired by case and clustered by patient.
 
     Args:
         runs: Two or more runs' folders. Only the cases that all of them scored are compared.
         benchmark: The benchmark's folder, if it has moved since the run.
+        margin: Where people are among the runs: how much worse than their panel a model may be and still be called
+            non-inferior. A number holds for all scores from 0 to 1, and is 0.05 unless given. A mapping gives
+            margins by metric, each in its own unit, with "default" for the other scores from 0 to 1.
 
     Example:
         >>> overread.compare(["run-a", "run-b"])
@@ -47,7 +51,7 @@ def compare(runs: Sequence[PathLike], *, benchmark: PathLike | None = None) -> R
     stored = _opened(runs, benchmark)
     if len(stored) < 2:
         raise InputError("a comparison needs at least two runs", fix="For a floor, make one with `--agent blind`.")
-    return compare_runs(stored)
+    return compare_runs(stored, margin)
 
 
 def cases(runs: Runs, *, benchmark: PathLike | None = None) -> list[dict[str, Any]]:

@@ -33,13 +33,41 @@ def replay(
     show(replayed, lines, json=json)
 
 
-def compare(runs: Runs, benchmark: flags.MovedBench = None, json: flags.Json = False) -> None:
+def compare(
+    runs: Runs,
+    margin: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[METRIC=]NUMBER",
+            help="How much worse than the panel of readers a model may be and still be non-inferior. Repeatable. "
+            "[default: 0.05 for scores from 0 to 1]",
+        ),
+    ] = None,
+    benchmark: flags.MovedBench = None,
+    json: flags.Json = False,
+) -> None:
     """Test the differences between runs of one benchmark, paired by case and clustered by patient."""
     from overread.reports.comparison.text import comparison_lines
 
     with working():
-        found = overread.compare(runs, benchmark=benchmark)
+        found = overread.compare(runs, benchmark=benchmark, margin=_margins(margin) if margin else None)
     show(found, comparison_lines(found), json=json)
+
+
+def _margins(texts: list[str]) -> dict[str, float]:
+    from overread.reports.comparison.readers import ALL_FRACTIONS
+
+    margins = {}
+    for text in texts:
+        metric, _, number = text.rpartition("=")
+        if (key := metric.strip() or ALL_FRACTIONS) in margins:
+            raise InputError(f"--margin: {text} is a second margin for the same scores", fix="Give it once.")
+        try:
+            margins[key] = float(number)
+        except ValueError:
+            fix = "Write it as 0.05, or as false_marks=0.5."
+            raise InputError(f'--margin: "{number}" is not a number', fix=fix) from None
+    return margins
 
 
 def report(

@@ -20,7 +20,7 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.model import ModelSettings
 from overread.core.panel import Panel
-from overread.core.reading import ReadingHooks
+from overread.core.reading import ReadersAnswers, ReadingHooks
 from overread.core.records import Record
 from overread.core.results import Analysis
 from overread.core.scene import Scene
@@ -204,6 +204,8 @@ class ReportHooks:
     confirming_metrics: Sequence[str] = ()
     # Options that have no effect on this benchmark. A leaderboard neither lists them nor separates runs by them.
     unused_options: Sequence[str] = ()
+    # Sets the answers of several readers to one case side by side.
+    readers_answers: Callable[[Sequence[Played], Files], Iterable[ReadersAnswers]] = lambda reads, files: ()
 
 
 class Suite(ABC, Generic[C, R, Options]):

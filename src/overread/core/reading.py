@@ -1,6 +1,6 @@
 """What a suite tells the page on which a person reads its cases, and what that person enters there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -80,3 +80,15 @@ class ReadingHooks:
     form: Callable[[Any], ReadingForm]
     # The submission that an agent would make for these entries.
     submission: Callable[[Any, FormEntries], Mapping[str, object]]
+
+
+@dataclass(frozen=True)
+class ReadersAnswers:
+    """What several readers said on one point of a case, such as a question or a lesion. Empty text is no answer."""
+
+    expected: str
+    given: Sequence[str]  # By reader.
+    options: Sequence[str] = ()  # Agreement is measured only where there is a choice.
+    topic: str = ""  # Within a task, agreement is measured for each topic apart.
+    place: str = ""  # Where in the image, if the point is a lesion or a mark.
+    unknown: str = ""  # Why the marks cannot be compared, as in "its mask cannot be read".

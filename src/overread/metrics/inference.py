@@ -71,16 +71,22 @@ def interval_of_sums(
     return float(np.fmin(values[below], estimate)), float(np.fmax(values[-1 - above], estimate))
 
 
+def without_each(sums: "csr_array", value: Value) -> list[float]:
+    """The jackknife: the value of the sums [d, groups] with each group left out in turn."""
+    totals, groups, values = sums.sum(axis=1), sums.tocsc(), []
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for start, end in pairwise(groups.indptr):
+            rest = totals.copy()
+            rest[groups.indices[start:end]] -= groups.data[start:end]
+            values.append(value(rest))
+    return values
+
+
 def _acceleration(sums: "csr_array", value: Value) -> float:
     """A sixth of the skewness of the groups' influence, from leaving out each in turn."""
     if sums.shape[1] > _MOST_LEFT_OUT:
         return 0.0
-    totals, groups, without = sums.sum(axis=1), sums.tocsc(), []
-    for start, end in pairwise(groups.indptr):
-        rest = totals.copy()
-        rest[groups.indices[start:end]] -= groups.data[start:end]
-        without.append(value(rest))
-    known = np.array([left for left in without if math.isfinite(left)])
+    known = np.array([left for left in without_each(sums, value) if math.isfinite(left)])
     if known.size < 2 or np.ptp(known) < 1e-12:
         return 0.0
     influence = known.mean() - known

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from overread.core.records import each_line, load
 from overread.core.results import Delivery, Results
 from overread.core.score import Score
 from overread.errors import InputError
-from overread.reports.wording import MetricLine, run_line
+from overread.reports.wording import PERSON, MetricLine, labels, person_text, run_line
 from overread.runner.aggregation import ControlScores, case_metrics, case_value
 from overread.runner.folder import CONTROLS, RESULTS, SCORES, RunFolder
 from overread.runner.plan import Plan
@@ -45,6 +46,26 @@ class StoredRun:
     def rows(self) -> list[ScoreRow]:
         """A row for each case and episode, in the order of the plan."""
         return list(map(SharedValues().compact, each_line(ScoreRow, self._result_file(SCORES))))
+
+    @cached_property
+    def median_seconds(self) -> float | None:
+        """A person's median time for a case. None for other runs, and if no time was recorded."""
+        read = (row.episode for row in self.rows if not row.fault) if self.results.human else ()
+        times = [self.folder.episode(self.plan.by_id[name]).seconds for name in dict.fromkeys(read)]
+        return median(times) if any(times) else None
+
+    @property
+    def labels(self) -> list[str]:
+        """The warnings that must appear wherever the run is listed, with a person's median time."""
+        return [person_text(self.median_seconds) if label == PERSON else label for label in labels(self.results)]
+
+    @property
+    def dividing_options(self) -> dict[str, Any]:
+        """The options that change the test itself, with their values."""
+        suite = self.plan.suite
+        options = dict(suite.options) | self.results.options
+        dividing = options if suite.option_rules.dividing is None else suite.option_rules.dividing
+        return {name: options[name] for name in dividing if name not in suite.reporting().unused_options}
 
     def controls_by(self, label_of: Mapping[str, str]) -> dict[str, ControlScores]:
         """What the controls earned on the cases with each label. Empty if the run has not stored that."""
@@ -145,7 +166,7 @@ def summary_records(run: StoredRun, label: str) -> Iterator[dict[str, Any]]:
 
 def _about(run: StoredRun, label: str) -> dict[str, Any]:
     results = run.results
-    return {"run": label, **results.model_dump(include={"agent", "benchmark", "control", "synthetic"})}
+    return {"run": label, **results.model_dump(include={"agent", "benchmark", "control", "human", "synthetic"})}
 
 
 def moot_options(runs: Sequence[StoredRun]) -> set[str]:

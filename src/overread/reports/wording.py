@@ -13,6 +13,7 @@ GUESSING, PERFECT_READER = "guessing without the image", "a perfect reader"
 BETTER, WORSE, NOT_DISTINCT = "better than the floor", "worse than the floor", "not distinct from the floor"
 FLOOR_INCOMPLETE = "no verdict, since the floor is incomplete"
 FLOOR_AT_BEST = "no verdict, since a control makes no such error"
+PERSON = "person, no turn limit"
 LOWER_IS_BETTER = "lower is better"
 _MEANINGS = {
     BETTER: "That is better than {control}, which earns {floor}",
@@ -84,9 +85,18 @@ def settings_apart(own: Mapping[str, object], twins: Sequence[Mapping[str, objec
     return [setting_text(name, own[name]) for name in differing if own[name] is not None]
 
 
+def person_text(median_seconds: float | None) -> str:
+    """What is said of a reader wherever runs are listed."""
+    if median_seconds is None:
+        return PERSON
+    time = f"{median_seconds:.0f} s" if median_seconds < 120 else f"{median_seconds / 60:.1f} min"
+    return f"{PERSON}, median {time} a case"
+
+
 def labels(results: Results) -> list[str]:
     """The warnings that must appear wherever these results are shown."""
-    flags = {"synthetic data": results.synthetic, "control agent": results.control, "incomplete": not results.complete}
+    flags = {"synthetic data": results.synthetic, "control agent": results.control, PERSON: results.human}
+    flags["incomplete"] = not results.complete
     return [label for label, applies in flags.items() if applies]
 
 

@@ -2,27 +2,26 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations
 
+from pydantic import Field
+
+from overread.core.records import Record, Stored
 from overread.reports.comparison.pairs import (
-    ComparedRun,
-    Consistency,
-    Flips,
+    FEW_PATIENTS,
     MetricComparison,
     Plays,
-    RunComparison,
     compare_on,
     metric_of,
     require_comparable,
     shared_cases,
     why_incomparable,
 )
+from overread.reports.comparison.readers import ReaderStudy, reader_study
 from overread.reports.stored import StoredRun, moot_options
 from overread.reports.wording import NO_SHORTCUT
-
-_FEW_PATIENTS = 20
 
 _PassRates = dict[str, Fraction]
 """By case, the share of its repeats that passed at every step."""
@@ -30,8 +29,53 @@ _PassRates = dict[str, Fraction]
 _LONGEST_IN_LABEL = 24
 
 
-def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
+class Flips(Record):
+    """Source ids of the cases that one run passed in every repeat and the other in none."""
+
+    first: int
+    second: int
+    only_first: tuple[str, ...]
+    only_second: tuple[str, ...]
+    shifted: int = Field(description="Further cases whose share of passing repeats differs.")
+
+
+class Consistency(Record):
+    """Shares of the `n` cases that all runs scored, and that this run scored in every repeat."""
+
+    repeats: int
+    n: int
+    all_pass: float
+    any_pass: float
+
+
+class ComparedRun(Record):
+    label: str
+    agent: str
+    path: str
+    control: bool
+    consistency: Consistency | None
+    human: bool = Field(default=False, description="A person, who had no limit on turns.")
+    median_seconds: float | None = Field(default=None, description="A person's time for a case.")
+
+
+class RunComparison(Stored):
+    benchmark: str
+    benchmark_hash: str
+    suite: str
+    synthetic: bool
+    runs: tuple[ComparedRun, ...]
+    settings: dict[str, tuple[str, ...]] = Field(description="Each setting that differs, with each run's value.")
+    metrics: dict[str, MetricComparison]
+    left_out: dict[str, str] = Field(description="Metrics that cannot be compared, with the reason.")
+    passing: str = Field(description='What a passed case is called in this suite, such as "correct" or "valid".')
+    flips: tuple[Flips, ...]
+    notes: tuple[str, ...]
+    readers: ReaderStudy | None = Field(default=None, description="Null unless a run is a person's.")
+
+
+def compare_runs(runs: Sequence[StoredRun], margin: float | Mapping[str, float] | None = None) -> RunComparison:
     require_comparable(runs)
+    readers = reader_study(runs, margin)
     keys = dict.fromkeys(key for run in runs for key in run.results.metrics if metric_of(run, key))
     left_out = {key: why for key in keys if (why := why_incomparable(runs, key))}
     metrics = {key: compare_on(runs, key) for key in keys if key not in left_out}
@@ -50,6 +94,8 @@ def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
                 path=str(run.folder.root),
                 control=run.results.control,
                 consistency=_consistency(own, run.record.settings.repeats),
+                human=run.results.human,
+                median_seconds=run.median_seconds,
             )
             for run, label, own in zip(runs, run_labels(runs), plays, strict=True)
         ),
@@ -59,6 +105,7 @@ def compare_runs(runs: Sequence[StoredRun]) -> RunComparison:
         passing=runs[0].pass_word,
         flips=tuple(_flips(runs[0], rates, *pair) for pair in combinations(range(len(runs)), 2)),
         notes=tuple(_notes(runs, list(metrics.values()))),
+        readers=readers,
     )
 
 
@@ -90,8 +137,8 @@ def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> It
         yield "Dropped cases change the values, so they may differ from each run's own results."
     if len({run.record.settings.repeats for run in runs}) > 1:
         yield "The runs differ in repeats. A mean weighs each case equally; a pooled metric uses the shared repeats."
-    if any(1 < metric.pairs[0].groups < _FEW_PATIENTS for metric in metrics if not metric.per_episode):
-        yield f"With fewer than {_FEW_PATIENTS} patients an interval is rough. Go by p."
+    if any(1 < metric.pairs[0].groups < FEW_PATIENTS for metric in metrics if not metric.per_episode):
+        yield f"With fewer than {FEW_PATIENTS} patients an interval is rough. Go by p."
     if any(assignment.cohort for assignment in runs[0].plan.assignments):
         yield (
             "One episode covers the whole cohort. Per-case metrics compare these episodes' outputs across patients, "
@@ -104,7 +151,7 @@ def _notes(runs: Sequence[StoredRun], metrics: Sequence[MetricComparison]) -> It
 def _differing_settings(runs: Sequence[StoredRun]) -> dict[str, tuple[str, ...]]:
     """Each run's value of every setting that is not the same in all."""
     settings = [_settings(run) for run in runs]
-    moot = moot_options(runs)
+    moot = moot_options(runs) | set(runs[0].plan.suite.option_rules.for_people)  # A person is marked as one.
     names = dict.fromkeys(name for own in settings for name in own if name not in moot)
     values = {name: tuple(_text(own.get(name)) for own in settings) for name in names}
     return {name.replace("_", " "): texts for name, texts in values.items() if len(set(texts)) > 1}

@@ -1,4 +1,4 @@
-"""Paired tests between runs on the cases that all of them scored, and the records that `compare` returns.
+"""Paired tests between runs on the cases that all of them scored.
 
 The records name a run by its position among those given.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from overread.core.records import Record, Stored
+from overread.core.records import Record
 from overread.core.score import NOT_MEASURED, Metric, Score, mean
 from overread.errors import InputError
 from overread.metrics.fractions import difference_interval, with_unseen
@@ -23,8 +23,8 @@ from overread.reports.wording import run_line
 from overread.runner.aggregation import case_scores, effective_patients, is_scored, rounded, tally_matrix
 
 LEVEL = 0.05
-
-_OUTSIDE_LIMIT = "outside_limit"
+FEW_PATIENTS = 20
+OUTSIDE_LIMIT = "outside_limit"
 _FEW_DIFFERING = 10  # With fewer patients who differ, a bootstrap of the difference has too little to draw from.
 Plays = dict[int, list[Score]]
 """A case's fully scored repeats in one run, each with a score per step."""
@@ -60,47 +60,6 @@ class MetricComparison(Record):
     pairs: tuple[RunPair, ...]
     floors: tuple[float | None, ...] = Field(default=(), description="Each run's, on its own cases.")
     against_floor: tuple[str, ...] = Field(default=(), description="Each run's verdict; empty where it has none.")
-
-
-class Flips(Record):
-    """Source ids of the cases that one run passed in every repeat and the other in none."""
-
-    first: int
-    second: int
-    only_first: tuple[str, ...]
-    only_second: tuple[str, ...]
-    shifted: int = Field(description="Further cases whose share of passing repeats differs.")
-
-
-class Consistency(Record):
-    """Shares of the `n` cases that all runs scored, and that this run scored in every repeat."""
-
-    repeats: int
-    n: int
-    all_pass: float
-    any_pass: float
-
-
-class ComparedRun(Record):
-    label: str
-    agent: str
-    path: str
-    control: bool
-    consistency: Consistency | None
-
-
-class RunComparison(Stored):
-    benchmark: str
-    benchmark_hash: str
-    suite: str
-    synthetic: bool
-    runs: tuple[ComparedRun, ...]
-    settings: dict[str, tuple[str, ...]] = Field(description="Each setting that differs, with each run's value.")
-    metrics: dict[str, MetricComparison]
-    left_out: dict[str, str] = Field(description="Metrics that cannot be compared, with the reason.")
-    passing: str = Field(description='What a passed case is called in this suite, such as "correct" or "valid".')
-    flips: tuple[Flips, ...]
-    notes: tuple[str, ...]
 
 
 def require_comparable(runs: Sequence[StoredRun]) -> None:
@@ -169,8 +128,8 @@ def shared_cases(
     lost = set().union(*plays, *reasons).difference(kept)
 
     def reason(case: str) -> str:
-        lacking = [why.get(case, _OUTSIDE_LIMIT) for own, why in zip(plays, reasons, strict=True) if case not in own]
-        return _OUTSIDE_LIMIT if _OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
+        lacking = [why.get(case, OUTSIDE_LIMIT) for own, why in zip(plays, reasons, strict=True) if case not in own]
+        return OUTSIDE_LIMIT if OUTSIDE_LIMIT in lacking else min(lacking, default="no_common_repeat")
 
     dropped = dict(sorted(Counter(map(reason, lost)).items()))
     return [{case: own[case] for case in kept} for own in plays], dropped
@@ -223,7 +182,7 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         sizes = [(len(episodes[a]) + len(episodes[b]),) * 2 for a, b in pairs]
     else:
         groups = list(map(runs[0].plan.group_of, sorted(cases)))
-        sums, value = _sums(metric, shared)
+        sums, value = case_sums(metric, shared)
         values = [value(own.sum(axis=1)) for own in sums]
         contrasts = [contrast_of(metric, sums[a], sums[b], value, groups, interval=intervals) for a, b in pairs]
         sizes = [(len(cases), len(set(groups)))] * len(pairs)
@@ -243,7 +202,7 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
         values=tuple(map(rounded, values)),
         dropped={} if metric.per_episode and cases else dropped,
         pairs=tuple(
-            _allowing_for_unscored(pair, runs, metric, lost=bool(dropped.keys() - {_OUTSIDE_LIMIT})) for pair in tested
+            _allowing_for_unscored(pair, runs, metric, lost=bool(dropped.keys() - {OUTSIDE_LIMIT})) for pair in tested
         ),
     )
 
@@ -293,7 +252,7 @@ def _allowing_for_unscored(pair: RunPair, runs: Sequence[StoredRun], metric: Met
         order = (pair.first, pair.second) if (pair.difference or 0) > 0 else (pair.second, pair.first)
         higher, lower = _filled(runs[order[0]], metric, cases, 0.0), _filled(runs[order[1]], metric, cases, 1.0)
         if higher and lower and higher.keys() == lower.keys():
-            sums, value = _sums(metric, [higher, lower])
+            sums, value = case_sums(metric, [higher, lower])
             groups = list(map(runs[0].plan.group_of, sorted(higher)))
             found = contrast_of(metric, sums[0], sums[1], value, groups, interval=False)
             stands = found.difference > 0 and (found.p or 1) * pair.p_adjusted / pair.p < LEVEL
@@ -313,7 +272,7 @@ def _filled(run: StoredRun, metric: Metric, cases: set[str], fill: float) -> dic
     return plays
 
 
-def _sums(metric: Metric, runs: Sequence[dict[str, Plays]]) -> tuple[list[Any], Value]:
+def case_sums(metric: Metric, runs: Sequence[dict[str, Plays]]) -> tuple[list[Any], Value]:
     """Each run's sums as [d, sorted cases]. A case weighs the same however often it was played."""
     # A common multiple keeps counts whole, and leaves them as they are when all cases were played equally often.
     common = math.lcm(*{len(plays) for run in runs for plays in run.values()})

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunComparison, RunPair
-from overread.reports.wording import figure
+from overread.core.results import Estimate
+from overread.core.titles import task_title
+from overread.reports.comparison import RunComparison
+from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, DisputedLabel, TaskAgreement
+from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunPair
+from overread.reports.comparison.readers import AgainstPanel, PanelMetric, ReaderStudy
+from overread.reports.wording import figure, interval_text, person_text
 from overread.text import table_lines
 
 _IDS_SHOWN = 8
+_DISPUTES_SHOWN = 20
 _FEWEST_DIFFERING = 6  # Five patients who all favour one run give p = 2 / 2**5, which is above the level.
 
 
@@ -14,7 +20,8 @@ def comparison_lines(comparison: RunComparison) -> Iterator[str]:
     synthetic = ", synthetic data" if comparison.synthetic else ""
     yield f"{comparison.benchmark} (version {comparison.benchmark_hash[:12]}{synthetic})"
     for position, run in enumerate(comparison.runs):
-        yield f"  {_name(position)}  {run.label}{' (control agent)' if run.control else ''}"
+        kind = person_text(run.median_seconds) if run.human else "control agent" if run.control else ""
+        yield f"  {_name(position)}  {run.label}{kind and f' ({kind})'}"
     for setting, values in comparison.settings.items():
         yield f"Differs in {setting}: {_numbered([_short(value) for value in values])}"
     for key, metric in comparison.metrics.items():
@@ -24,6 +31,8 @@ def comparison_lines(comparison: RunComparison) -> Iterator[str]:
     yield from (f"Left out: {key}: {why}." for key, why in comparison.left_out.items())
     yield from _case_lines(comparison)
     yield from comparison.notes
+    if comparison.readers:
+        yield from _reader_lines(comparison.readers)
 
 
 def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
@@ -60,8 +69,8 @@ def _metric_lines(key: str, metric: MetricComparison) -> Iterator[str]:
         yield f"  Dropped {_count(sum(metric.dropped.values()), 'case')} that not every run scored: {reasons}"
     rows = [["", "difference", "95% interval", "p", "Holm p", ""]]
     for pair in metric.pairs:
-        interval = "no spread" if pair.low == pair.high else f"{_signed(pair.low)} to {_signed(pair.high)}"
-        cells = [_signed(pair.difference), "–" if pair.p is None else interval, _p(pair.p), _p(pair.p_adjusted)]
+        interval = "no spread" if pair.low == pair.high else f"{signed(pair.low)} to {signed(pair.high)}"
+        cells = [signed(pair.difference), "–" if pair.p is None else interval, _p(pair.p), _p(pair.p_adjusted)]
         rows.append([f"{_name(pair.first)} - {_name(pair.second)}", *cells, _conclusion(pair, metric)])
     yield from table_lines(rows)
 
@@ -79,6 +88,73 @@ def _case_lines(comparison: RunComparison) -> Iterator[str]:
         if rates := run.consistency:
             shares = f"all {rates.repeats} repeats on {rates.all_pass:.1%} of {_count(rates.n, 'case')}"
             yield f"{_name(position)} is {comparison.passing} in {shares}, and in at least one on {rates.any_pass:.1%}"
+
+
+def _reader_lines(study: ReaderStudy) -> Iterator[str]:
+    yield ""
+    if study.readers:
+        yield f"Panel of {_count(len(study.readers), 'reader')}: {', '.join(map(_name, study.readers))}"
+    if len(study.readers) > 1:
+        yield "The panel is their mean. Its intervals allow for other readers and other patients."
+    yield from study.notes
+    for key, metric in study.metrics.items():
+        direction = "" if metric.higher_is_better else "; lower is better"
+        yield ""
+        scope = f"{_count(metric.panel.n, 'case')}; {margin_text(metric)}{direction}"
+        yield f"{key} ({scope}): panel {_with_interval(metric.panel)}"
+        rows = [["", "difference", "95% interval", "cases", ""]]
+        for each in metric.against:
+            interval = "–" if each.low is None else f"{signed(each.low)} to {signed(each.high)}"
+            cells = [signed(each.difference), interval, f"{each.n:,}", verdict_text(each)]
+            rows.append([f"{_name(each.run)} - panel", *cells])
+        yield from table_lines(rows) if metric.against else ()
+    for task in study.agreement:
+        yield ""
+        yield f"Readers' agreement on {agreement_title(task)}{'' if task.same_options else f' ({VARYING_OPTIONS})'}"
+        named = [(" and ".join(map(_name, pair.readers)), "Cohen", pair) for pair in task.pairs]
+        named += [("all", "Fleiss", task.everyone)] if task.everyone else []
+        rows = [
+            [who, f"{each.share.n:,}", _with_interval(each.share), f"{_with_interval(each.kappa)}, {kind}"]
+            for who, kind, each in named
+        ]
+        yield from table_lines([["", "answers", "the same", "kappa"], *rows])
+    if len(study.readers) > 1:
+        yield ""
+        yield from _disputed_lines(study.disputed)
+
+
+def _disputed_lines(labels: Sequence[DisputedLabel]) -> Iterator[str]:
+    yield f"Readers agree against the reference: {len(labels) or 'nowhere'}"
+    if not labels:
+        return
+    rows = [["source id", "about", "reference", "their answer", "who", "confidence (1 to 5)"]]
+    for label in labels[:_DISPUTES_SHOWN]:
+        said = map(_short, (label.reference, label.answer))
+        rows.append([label.source_id, label.about or label.task, *said, label.support, confidence_text(label)])
+    yield from table_lines(rows)
+    if len(labels) > _DISPUTES_SHOWN:
+        yield f"  and {len(labels) - _DISPUTES_SHOWN:,} more (see --json)"
+    yield CORRECTING
+
+
+def margin_text(metric: PanelMetric) -> str:
+    return "no margin" if metric.margin is None else f"margin {metric.margin:g} {metric.unit or ''}".strip()
+
+
+def verdict_text(against: AgainstPanel) -> str:
+    return ": ".join(filter(None, [against.verdict or "no verdict", against.remark]))
+
+
+def agreement_title(agreement: TaskAgreement) -> str:
+    return ": ".join(filter(None, [task_title(agreement.task), agreement.topic.replace("_", " ")]))
+
+
+def confidence_text(label: DisputedLabel) -> str:
+    return ", ".join(str(level or "–") for level in label.confidence) if any(label.confidence) else "–"
+
+
+def _with_interval(estimate: Estimate) -> str:
+    return figure(estimate.value, estimate.unit) + (f" ({text})" if (text := interval_text(estimate)) else "")
 
 
 def _name(position: int) -> str:
@@ -99,7 +175,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _signed(value: float | None) -> str:
+def signed(value: float | None) -> str:
     return "–" if value is None else f"{value + 0.0:+.3f}"
 
 

@@ -33,6 +33,7 @@ from overread.reports.leaderboard.breakdowns import (
 from overread.reports.leaderboard.curves import Curves, curves_of
 from overread.reports.leaderboard.latex import as_latex
 from overread.reports.leaderboard.layout import parts_of
+from overread.reports.leaderboard.readers import with_readers
 from overread.reports.leaderboard.table import ReportCell, ReportTable, as_csv, as_markdown
 from overread.reports.stored import StoredRun
 
@@ -51,6 +52,7 @@ class BoardSection:
     board: Board
     headline: str
     ranking: ReportTable
+    readers: Sequence[ReportTable]
     subgroups: Sequence[ReportTable]
     breakdowns: Sequence[ReportTable]
     cost: ReportTable | None
@@ -61,7 +63,15 @@ class BoardSection:
     def tables(self) -> list[ReportTable]:
         matrices = (table for confusion in self.confusions for table in confusion.tables)
         curves = (each.table for each in self.curves)
-        return [self.ranking, *self.subgroups, *self.breakdowns, *filter(None, [self.cost]), *matrices, *curves]
+        return [
+            self.ranking,
+            *self.readers,
+            *self.subgroups,
+            *self.breakdowns,
+            *filter(None, [self.cost]),
+            *matrices,
+            *curves,
+        ]
 
 
 def sections_of(runs: Sequence[StoredRun], by: Sequence[str]) -> list[BoardSection]:
@@ -74,7 +84,7 @@ def _section(board: Board, by: Sequence[str]) -> BoardSection:
     return BoardSection(
         board,
         headline(board, ranks),
-        ranking_table(board, ranks),
+        *with_readers(board, ranking_table(board, ranks)),
         subgroups=[table for column in dict.fromkeys(by) if (table := subgroup_table(board, column))],
         breakdowns=[table for make in (metric_map, task_map, stage_map, failure_table) if (table := make(board))],
         cost=cost_table(board),

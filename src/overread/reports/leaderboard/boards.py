@@ -40,7 +40,7 @@ class BoardEntry:
 
     @property
     def heading(self) -> ReportCell:
-        labels = [label for label in wording.labels(self.run.results) if label != "synthetic data"]
+        labels = [label for label in self.run.labels if label != "synthetic data"]
         return ReportCell(self.name, flag=", ".join(labels), link=self.link())
 
 
@@ -134,15 +134,12 @@ def _measured(entry: BoardEntry, metric: Metric) -> bool:
 
 
 def _conditions(run: StoredRun) -> tuple[str, ...]:
-    suite, cases, total = run.plan.suite, len(run.plan.items), run.plan.benchmark.manifest.cases
-    options = {name: getattr(suite.options, name) for name in type(suite.options).model_fields} | run.results.options
-    dividing = options if suite.option_rules.dividing is None else suite.option_rules.dividing
-    dividing = [name for name in dividing if name not in suite.reporting().unused_options]
+    cases, total = len(run.plan.items), run.plan.benchmark.manifest.cases
     return (
         *(["synthetic data"] if run.results.synthetic else []),
         f"version {run.results.benchmark_hash[:8]}",
         f"{cases:,} cases" if cases == total else f"first {cases:,} of {total:,} cases",
-        *(setting_text(name, options[name]) for name in dividing if options[name] not in (None, [], ())),
+        *(setting_text(name, value) for name, value in run.dividing_options.items() if value not in (None, [], ())),
     )
 
 
@@ -166,8 +163,8 @@ def _settings_of(run: StoredRun) -> dict[str, object]:
 
 
 def _unequal_settings(board: Board) -> list[str]:
-    """The names of the budgets and options in which the board's runs differ, not counting controls."""
-    runs = [entry.run for entry in board.members if not entry.run.results.control]
+    """The names of the budgets and options in which the board's runs differ, not counting controls and people."""
+    runs = [entry.run for entry in board.members if not (entry.run.results.control or entry.run.results.human)]
     chosen = [{**run.record.settings.options, **run.record.settings.budget.model_dump()} for run in runs]
     moot = moot_options(runs)
     names = dict.fromkeys(name for each in chosen for name in each if name not in moot)

@@ -15,6 +15,7 @@ from overread.core.contract import (
     ChallengeHooks,
     Controls,
     OptionRules,
+    Played,
     PlayHooks,
     ReportHooks,
     Suite,
@@ -23,7 +24,7 @@ from overread.core.episode import Episode
 from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Mark, Panel, Picture
-from overread.core.reading import ReadingHooks
+from overread.core.reading import ReadersAnswers, ReadingHooks
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.metrics.boxes import Box
@@ -78,7 +79,11 @@ class QASuite(Suite[QACase, QAReference, QAOptions]):
 
     def reporting(self) -> ReportHooks:
         notes = [] if self.options.setting == "original" else [setting_note(self.options.setting)]
-        return ReportHooks(notes=lambda items: list(filter(None, [*notes, self._left_out])), classes=_classes)
+        return ReportHooks(
+            notes=lambda items: list(filter(None, [*notes, self._left_out])),
+            classes=_classes,
+            readers_answers=_readers_answers,
+        )
 
     def assignments(self, items: Sequence[QAItem], whole: Sequence[QAItem]) -> list[Assignment[QACase]]:
         assignments = super().assignments(items, whole)
@@ -143,6 +148,19 @@ def _classes(item: QAItem, score: Score) -> tuple[str, str] | None:
     if item.case.type not in ("choice", "yes_no"):
         return None
     return item.reference.answer, unlettered(item, score.answer)
+
+
+def _readers_answers(reads: Sequence[Played], files: Files) -> list[ReadersAnswers]:
+    [item], scores = reads[0].items, [read.scores[0] for read in reads]
+    case, truth = item.case, item.reference.answer
+    if case.type in ("choice", "yes_no"):
+        given = ["" if score.failure else unlettered(item, score.answer) for score in scores]
+        return [ReadersAnswers(truth, given, case.options or ("yes", "no"))]
+    if case.type != "open":
+        return []
+    accepted = [score.passed or score.values["judged_accuracy"] == 1 for score in scores]
+    given = [truth if right else fold_label(score.answer) for score, right in zip(scores, accepted, strict=True)]
+    return [ReadersAnswers(truth, given)]
 
 
 def _corners(box: Box, image: ImageFile) -> list[tuple[float, float]]:

@@ -56,6 +56,7 @@ from overread.suites.study.metrics import metrics_of
 from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.pixels import EpisodePixels
+from overread.suites.study.readers import readers_answers
 from overread.suites.study.reading import StudyForm
 from overread.suites.study.regions import asks_a_question
 from overread.suites.study.response import SUMS, scored_sums, with_sums
@@ -322,6 +323,7 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
                 played, files, artefacts, self._image_kind, self._settings, self.options
             ),
             export=self._export,
+            readers_answers=lambda reads, files: readers_answers(reads, files, self._image_kind, self._settings),
             leading_metrics=("froc",) if self._settings.findings else ("strict",),
             # FROC does not depend on the label, so Task cannot confirm it.
             confirming_metrics=("grounded_recall",) if self._settings.findings else ("grounded", "task"),
