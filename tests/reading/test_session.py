@@ -174,7 +174,9 @@ def test_no_response_of_a_whole_read_names_a_source_and_an_undrawable_case_is_tr
     references = [json.loads(line) for line in (bench / "private/references.jsonl").read_text().splitlines()]
     secrets = [reference[key] for reference in references for key in ("id", "source_id", "group")]
     text = "".join(received + reader.received)
-    assert [word for word in [*secrets, "private", "public/", ".nii", ".npz", "expected"] if word in text] == []
+    assert [
+        word for word in [*secrets, "private", "manifest", "public/", ".nii", ".npz", "expected"] if word in text
+    ] == []
 
 
 def test_a_case_that_fails_while_it_is_open_becomes_unscored(study, tmp_path, monkeypatch):

@@ -96,7 +96,8 @@ class ReaderSession:
             case, total = self._opened(), len(self._plan.episodes)
             state: dict[str, object] = {
                 "reader": self._reader,
-                "benchmark": self._plan.benchmark.manifest.name,
+                # A benchmark is named after its source's table or folder, which can give labels away.
+                "benchmark": f"Benchmark {self._plan.benchmark.manifest.digest[:8]}",
                 "done": total - self.left,
                 "total": total,
                 "unscored": self._unscored,
