@@ -211,7 +211,7 @@ def test_the_practice_case_can_be_passed(study, tmp_path):
     with reading(study, tmp_path / "run", practice=True) as reader:
         show(reader, -75, "PET", (23, -10))
         told = " ".join(reader.answer("lesion", marks=[{"point": [23, -10, -75]}]))
-    assert "inside the lesion" in told and "would have earned the full score" in told
+    assert "inside the lesion" in told and "would have counted as correct" in told
 
 
 @pytest.mark.parametrize(

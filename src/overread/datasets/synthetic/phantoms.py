@@ -20,7 +20,7 @@ from overread.imaging.volumes import stripped
 from overread.suites.study.types import StudyQuestion, StudySettings
 
 _STUDY_CASES = 12
-_LEAST_DIAMETER_MM = 3.0
+_LEAST_DIAMETER_MM = {"volumes": 3.0, "slides": 0.1}
 _QUESTION = StudyQuestion(
     key="finding", text="Does this synthetic phantom contain a lesion?", options=("lesion", "normal")
 )
@@ -51,7 +51,7 @@ def generate_studies(
             studies.add(Study(f"phantom-{number}", paths, answers, mask if evidence else None))
     cases, rules = studies.added, None
     if evidence == "findings":
-        cases, rules = measured_lesions(cases, writer, _LEAST_DIAMETER_MM)
+        cases, rules = measured_lesions(cases, writer, _LEAST_DIAMETER_MM[studies.kind or "volumes"])
     studies.write(_QUESTION.key, cases)
     settings = StudySettings(
         kind=studies.kind or "volumes", questions=(_QUESTION,), negative=("normal",), findings=rules
