@@ -2,8 +2,8 @@
 // A field is {centre, downsample}: a level-0 point, and how many level-0 pixels one screen pixel spans.
 
 import { drawTicks } from "./overlay.js";
-import { SlideFrames, fieldOf, toScreen, toSlide } from "./slide_frames.js";
-import { Overview, ScaleBar, lengthOf, rounded } from "./slide_guides.js";
+import { SlideFrames, fieldOf, toScreen, toSlide } from "./slide-frames.js";
+import { Overview, ScaleBar, lengthOf, rounded } from "./slide-guides.js";
 import { COLOURS, Toolbar, Viewport, button, clamp, distance, element, latestWins } from "./stage.js";
 
 const OBJECTIVES = [1, 2, 5, 10, 20, 40];
@@ -29,7 +29,7 @@ class SlideViewer {
     this.saved = context.entries.view.slides ??= { series: evidence, fields: this.firstFields(), overview: true };
     this.sharpen = latestWins(() => this.fetchNeeded());
     this.addToolbar(parent);
-    this.port = new Viewport(parent.appendChild(element("div", { class: "viewports" })), context, this.toolbar, this.hooks());
+    this.port = new Viewport(parent.appendChild(element("div", { class: "viewports slides" })), context, this.toolbar, this.hooks());
     this.scaleBar = new ScaleBar(this.port.element);
     this.overview = new Overview(this.port.element, (centre, dragging) => this.moveTo({ ...this.goal, centre }, { wait: dragging }));
     context.on("entries", () => this.drawGuides());
@@ -109,10 +109,18 @@ class SlideViewer {
         return viewer.saved.series === viewer.evidence;
       },
       noMarks: `Marks belong on "${this.evidence}". Find the lesion on that image, and mark it there.`,
-      decorate: (pen) => {
-        if (this.cue && this.saved.series === this.evidence) drawTicks(pen, COLOURS.ruler, toScreen(this.placing(), this.cue), 24, 44);
-      },
+      decorate: (pen) => this.drawCue(pen),
     };
+  }
+
+  /** The ticks are twice as thick as a ruler, so that they stand out on stained tissue. */
+  drawCue(pen) {
+    if (!this.cue || this.saved.series !== this.evidence) return;
+    pen.save();
+    pen.translate(...toScreen(this.placing(), this.cue));
+    pen.scale(2, 2);
+    drawTicks(pen, COLOURS.ruler, [0, 0], 14, 32);
+    pen.restore();
   }
 
   pointAt(place) {

@@ -48,6 +48,8 @@ export class SlideFrames {
       bare = without(bare, box);
     }
     pen.save();
+    // The canvas is stretched to a viewport that is no whole number of pixels wide, which would blur every frame.
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.beginPath();
     pen.rect(...cornerAndSize(region));
     pen.clip();

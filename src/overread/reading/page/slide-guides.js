@@ -1,6 +1,6 @@
 // What tells a reader where they are on a slide: the overview with the field's box, and the scale bar.
 
-import { fieldOf, toSlide } from "./slide_frames.js";
+import { fieldOf, toSlide } from "./slide-frames.js";
 import { COLOURS, clamp, element, stroke } from "./stage.js";
 
 const OVERVIEW_SIDE = 180;
@@ -51,6 +51,7 @@ export class Overview {
       this.element.setPointerCapture(event.pointerId);
       follow(event, false);
     });
+    this.element.addEventListener("dblclick", (event) => event.stopPropagation()); // The viewport would zoom.
     this.element.addEventListener("pointermove", (event) => {
       if (this.element.hasPointerCapture(event.pointerId)) follow(event, true);
     });
@@ -72,6 +73,7 @@ export class Overview {
     const field = fieldOf(frames.overview);
     const side = field.size * field.downsample * scale;
     pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.imageSmoothingQuality = "high";
     pen.drawImage(frames.overview.image, ...place([field.x, field.y]), side, side);
     for (const { point } of marks) stroke(pen, COLOURS.mark, () => pen.arc(...place(point), 2, 0, 2 * Math.PI));
     // At a high magnification the box would be too small to find.
