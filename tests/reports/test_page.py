@@ -36,7 +36,11 @@ def test_a_score_is_drawn_between_its_floor_and_ceiling(tmp_path, open_page):
     floor, dot, ceiling = (centre(row.locator(f".bar .{part}")) for part in ("floor", "dot", "ceiling"))
     assert (dot - floor) / (ceiling - floor) == pytest.approx(0.5, abs=0.02)
     assert page.locator(".unmeasured").inner_text() == "Not judged: Judged accuracy."
-    assert page.locator(".finding").inner_text().endswith("apart from answering blind, which earns 0.500.")
+    assert (
+        page.locator(".finding")
+        .inner_text()
+        .endswith("not distinct from guessing without the image (the floor), which earns 0.500.")
+    )
     assert "may show patients" in page.locator("header").inner_text()
 
 

@@ -59,7 +59,10 @@ def test_every_verdict_is_against_the_shortcut_and_names_its_clue(bench):
     results = run.results
     assert (results.controls.blind["accuracy"], results.tasks["t"].controls.shortcut["accuracy"]) == (0.5, 0.9)
     page = (run.folder.root / "report.html").read_text().replace("&#39;", "'")
-    assert f"apart from a shortcut that sees no pixels, which earns 0.900 using {CLUE}." in page
+    assert (
+        f"not distinct from guessing without the image (the floor, here a shortcut), which earns 0.900 using {CLUE}."
+        in page
+    )
     [section] = sections_of([run], ["site"])
     assert section.headline.endswith(f"earns 0.900 with a shortcut using {CLUE}, so this is {NOT_DISTINCT}.")
     assert (section.ranking.rows[1][3].text, section.ranking.rows[-1][2].value) == (NOT_DISTINCT, 0.9)
@@ -138,6 +141,6 @@ def test_the_headlines_doubt_a_score_that_the_suites_confirming_metric_does_not_
     unconfirmed = results.metrics | {"macro_f1": Estimate(value=0.1, low=0.0, high=0.2, n=CASES)}
     run = bench.parent / "doubted"
     (run / "results.json").write_text(results.model_copy(update={"metrics": unconfirmed}).model_dump_json())
-    doubt = "is 0.100, which is not shown to beat its floor of 0.500, so the score may not have been earned."
+    doubt = "is 0.100, which is worse than the floor of 0.500, so the score may not have been earned."
     assert f"{doubt}</p>" in overread.report([run], out=bench.parent / "doubted.html").read_text()
     assert sections_of([StoredRun.open(run)], ())[0].headline.endswith(doubt)

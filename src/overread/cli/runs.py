@@ -271,7 +271,7 @@ def _results_lines(results: "overread.Results") -> list[str]:
 
     labels = wording.labels(results)
     title = f"{results.agent} on {results.benchmark}" + (f" ({', '.join(labels)})" if labels else "")
-    rows = [["metric", "score", "95% interval", "blind floor", "shortcut", "oracle", "n", ""]]
+    rows = [["metric", "score", "95% interval", "guessing", "shortcut", "perfect reader", "n", ""]]
     for key, estimate in results.metrics.items():
         value, interval = wording.value_text(estimate), wording.interval_text(estimate)
         # Results do not store a metric's direction, but the oracle reaches its best value.
@@ -279,7 +279,8 @@ def _results_lines(results: "overread.Results") -> list[str]:
         remarks = filter(None, [wording.LOWER_IS_BETTER if is_an_error else "", wording.incomplete_text(estimate)])
         rows.append([key, value, interval, *_control_cells(results, key), str(estimate.n), "; ".join(remarks)])
     tallies = [f"{heading}: {text}" for heading, text in wording.tallies(results).items()]
-    return [title, *(table_lines(rows) if results.metrics else []), *tallies, *wording.notes(results)]
+    table = [*table_lines(rows), wording.CONTROLS_NOTE] if results.metrics else []
+    return [title, *table, *tallies, *wording.notes(results)]
 
 
 def _control_cells(results: "overread.Results", key: str) -> list[str]:
@@ -291,9 +292,9 @@ def _control_cells(results: "overread.Results", key: str) -> list[str]:
 
 
 def _demo_lines(shown: "Demonstration") -> list[str]:
-    from overread.reports.wording import agent_name, figure, incomplete_text
+    from overread.reports.wording import CONTROLS_NOTE, agent_name, figure, incomplete_text
 
-    rows = [["suite", "benchmark", "agent", "metric", "blind floor", "shortcut", "score", "oracle", ""]]
+    rows = [["suite", "benchmark", "agent", "metric", "guessing", "shortcut", "score", "perfect reader", ""]]
     for results in shown.runs:
         key, estimate = next(iter(results.metrics.items()))
         *floors, ceiling = _control_cells(results, key)
@@ -304,6 +305,7 @@ def _demo_lines(shown: "Demonstration") -> list[str]:
     return [
         "All of this data is synthetic, so the scores say nothing about medicine.",
         *table_lines(rows),
+        CONTROLS_NOTE,
         f"\nThe compiler made tasks of these columns: {', '.join(compiled.tasks)}.",
         f"It rejected: {', '.join(f'{field} ({rule})' for field, rule in compiled.rejected.items())}.",
         "\nIn one synthetic set, a marker in the corner gives the label away. `overread challenge` tells who reads it:",

@@ -202,6 +202,8 @@ class ReportHooks:
     advice: Callable[[Sequence[Score]], list[str]] = lambda scores: []
     # The metrics that show whether the leading one was earned. A headline names the first that does not beat its floor.
     confirming_metrics: Sequence[str] = ()
+    # One of `analyses` as the page shows it. What is stored cannot be reworded, since a replay compares it.
+    shown_table: Callable[[Analysis], Analysis] = lambda table: table
     # Options that have no effect on this benchmark. A leaderboard neither lists them nor separates runs by them.
     unused_options: Sequence[str] = ()
     # Sets the answers of several readers to one case side by side.

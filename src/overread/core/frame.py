@@ -28,6 +28,11 @@ class FrameRecord(Record):
     view: dict[str, JsonValue] = Field(default={}, description="What part of the case the frame shows.")
 
     @property
+    def number(self) -> int | None:
+        """The number by which the agent knew the frame, if its suite numbers them."""
+        return number if isinstance(number := self.view.get("number"), int) else None
+
+    @property
     def drawn_size(self) -> tuple[int, int]:
         """The width and height at which the suite drew the frame, and to which pixels in `view` refer."""
         match self.view.get(DRAWN_SIZE):

@@ -1,13 +1,16 @@
 """What a suite gives the report to show one case. It is data, never markup."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from PIL import Image
 
+from overread.core.episode import CallStep
 from overread.core.frame import FrameRecord
 from overread.core.results import Analysis
+
+NOT_REQUIRED = "Not required"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,15 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class NamedFrame:
+    """The earlier frame that a call refers to, with the positions that it gave. None if the agent had no such frame."""
+
+    number: int
+    frame: FrameRecord | None
+    marks: Sequence[Mark] = ()
+
+
+@dataclass(frozen=True)
 class Panel:
     """How the report shows one case: its question, its pictures and, in some suites, its steps."""
 
@@ -60,3 +72,7 @@ class Panel:
     close_ups: Sequence[Picture] = ()
     close_ups_note: str = ""
     table: Analysis | None = None
+    # Given a call and the frames before it, the one that it refers to.
+    named_by: Callable[[CallStep, Sequence[FrameRecord]], NamedFrame | None] | None = None
+    # By name, the checks whose pass is no achievement here, each with the few words that are shown in place of a tick.
+    unearned: Mapping[str, str] = field(default_factory=dict)

@@ -46,6 +46,14 @@
   addEventListener("beforeprint", () => {
     unfolded = [...document.querySelectorAll("details:not([open], .on-request, .on-request *)")];
     for (const details of unfolded) details.open = true;
+    // Nor can it be scrolled. Each wide table is told the least width that it needs, and shrinks if the paper is narrower.
+    const tables = [...document.querySelectorAll(".wide > table")];
+    for (const table of tables) table.classList.add("narrowest");
+    const widths = tables.map((table) => table.offsetWidth);
+    tables.forEach((table, n) => {
+      table.classList.remove("narrowest");
+      table.style.setProperty("--least-width", widths[n] || 1);
+    });
   });
   addEventListener("afterprint", () => unfolded.forEach((details) => { details.open = false; }));
 }

@@ -18,25 +18,25 @@ from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Panel, Picture
 from overread.core.submission import answer_text
+from overread.core.titles import task_title
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
+from overread.reports.steps import episode_steps
 from overread.reports.stored import StoredRun
-from overread.reports.wording import cell, figure
-from overread.runner.aggregation import case_value
-from overread.runner.folder import RunFolder
+from overread.reports.wording import cell, figure, person_facts, shortened
+from overread.runner.aggregation import case_value, grouped
 from overread.runner.plan import Plan
 from overread.runner.scoring import ScoreRow
 
 MOST_CASES, MOST_TEXT = 10_000, 30_000_000
 MOST_PICTURES, MOST_PICTURE_TEXT = 5_000, 60_000_000
 # Longest sides in pixels. Smaller previews let the budget reach more of a large run's cases.
-_FRAME_SIDE, _PICTURE_SIDE, _SMALL_SIDE, _SMALL_ABOVE_CASES = 1024, 512, 320, 2_000
+_FRAME_SIDE, _SMALLEST_SIDE, _SIDE_UP_TO_CASES = 1024, 320, {300: 1024, 2_000: 512}
 # This many cases of each group go first, so that a link to correct cases finds some among many failures.
 _EXAMPLES = 2
 _Facets = tuple[tuple[str, str], ...]
 _Card = dict[str, Any]
 _Draw = Callable[[Picture], dict[str, Any]]
-_MOST_CHARACTERS = 20_000
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Gallery:
     """Holds a JPEG preview of each picture once, however many cases and runs show it."""
 
     def __init__(self) -> None:
-        self.images: list[dict[str, str]] = []
+        self.images: list[dict[str, Any]] = []
         self._positions: dict[str, int] = {}
 
     @property
@@ -89,14 +89,15 @@ class Gallery:
         return {"image": self._positions[picture.key], "caption": picture.caption, "marks": marks}
 
 
-def preview(picture: Picture, longest: int) -> dict[str, str]:
+def preview(picture: Picture, longest: int) -> dict[str, Any]:
+    """The picture's `url` and `size`, by which the page makes room before it is decoded, or else a `note`."""
     try:
         image = fit(picture.load(), longest)
     except InputError as error:
         return {"note": f"This image {error.cause}."}
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80)
-    return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
+    return {"url": f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}", "size": image.size}
 
 
 @dataclass(frozen=True)
@@ -134,17 +135,17 @@ def _cases(
         if gallery and (placed := gallery.add(picture, longest, pictures)):
             return placed
         unshown.add(picture.key)
-        return {"marks": []}
+        return {"caption": picture.caption, "marks": []}
 
     def counted(card: _Card) -> _Card:
         text.take(len(json.dumps(card, ensure_ascii=False, separators=(",", ":"))))
         return card
 
-    side = _SMALL_SIDE if len(rows) > _SMALL_ABOVE_CASES else _PICTURE_SIDE
+    side = next((side for most, side in _SIDE_UP_TO_CASES.items() if len(rows) <= most), _SMALLEST_SIDE)
     picture, frame = (partial(draw, longest) if gallery else None for longest in (side, _FRAME_SIDE))
-    maker = _CardMaker(run.folder, run.plan, picture=picture, frame=frame)
-    firsts = {row.episode: row for row in reversed(rows) if maker.in_cohort(row)}
-    episodes = [counted(maker.cohort(row)) for row in reversed(firsts.values()) if not text.spent]
+    maker = _CardMaker(run, picture=picture, frame=frame)
+    cohorts = grouped(filter(maker.in_cohort, rows), lambda row: row.episode)
+    episodes = [counted(maker.cohort(own)) for own in cohorts.values() if not text.spent]
     facets = [_facets(run, row, subgroups) for row in rows]
     cards, numbers = {}, dict[_Facets, int]()
     for n in _by_priority(rows, facets):
@@ -156,6 +157,7 @@ def _cases(
     data = {
         # A suite may have a more modest word for a pass.
         "outcomes": {outcome_of(row): _outcome_text(row) for row in rows},
+        "tasks": {task: task_title(task) for task in run.results.tasks},
         "groups": [[dict(group), sizes[group]] for group in groups],
         "counted": len(groups) == len(sizes),
         "cards": [cards[n] for n in sorted(cards)],
@@ -202,37 +204,54 @@ def _left_out(shown: int, cases: int, pictures: int) -> str:
 class _CardMaker:
     """Makes a run's cards. `picture` and `frame` put an image on the page; without them, cards have no images."""
 
-    def __init__(self, folder: RunFolder, plan: Plan, *, picture: _Draw | None, frame: _Draw | None) -> None:
-        self._folder, self._plan, self._picture, self._frame = folder, plan, picture, frame
+    def __init__(self, run: StoredRun, *, picture: _Draw | None, frame: _Draw | None) -> None:
+        folder, plan = run.folder, run.plan
+        self._folder, self._plan, self._human = folder, plan, run.results.human
+        self._picture, self._frame = picture, frame
         # A cohort's cases share one long episode.
         self._episode = lru_cache(maxsize=32)(lambda name: folder.episode(plan.by_id[name]))
 
     def in_cohort(self, row: ScoreRow) -> bool:
         return bool(self._plan.by_id[row.episode].assignment.cohort)
 
-    def cohort(self, first: ScoreRow) -> _Card:
-        """The card for a cohort's whole episode, given the row of its first case."""
-        episode = self._episode(first.episode)
-        return _common_fields(first, episode, self._plan, whole=True) | {
+    def cohort(self, rows: Sequence[ScoreRow]) -> _Card:
+        """The card for a cohort's whole episode. It passes only if it was submitted and every case passed."""
+        first, failed = rows[0], Counter(_outcome_text(row) for row in rows if not row.score.passed)
+        episode, panel = self._opened(first)
+        lost = ", ".join(f"{count:,} {outcome}" for outcome, count in failed.most_common())
+        ending = episode.ending.replace("_", " ")
+        verdict = f"{lost} of {len(rows):,} outputs" if failed else ending
+        return _common_fields(first, episode, self._plan, panel, whole=True) | {
+            "key": first.episode,
             "name": f"The whole episode{_repeat_suffix(first)}",
-            "verdict": "unscored" if first.fault else episode.ending.replace("_", " "),
-            "passed": episode.ending == "submitted",
-            "question": _shortened(episode.brief.text if episode.brief else ""),
-            "steps": self._steps(episode, lambda _: ()),
+            "verdict": "unscored" if first.fault else verdict,
+            "labels": [ending] if failed and ending != "submitted" and not first.fault else [],
+            "passed": episode.ending == "submitted" and not failed,
+            "question": shortened(episode.brief.text if episode.brief else ""),
+            "steps": self._steps(episode, panel),
         }
 
     def case(self, row: ScoreRow) -> _Card:
-        plan, episode, item = self._plan, self._episode(row.episode), self._plan.items[row.score.case]
-        panel = plan.suite.panel(episode, item, plan.benchmark.files, self._folder.artefacts)
-        names = [item.reference.source_id, self._plan.by_id[row.episode].assignment.part]
-        return _common_fields(row, None if self.in_cohort(row) else episode, plan, whole=False) | {
+        plan, in_cohort, (episode, panel) = self._plan, self.in_cohort(row), self._opened(row)
+        names = [plan.items[row.score.case].reference.source_id, plan.by_id[row.episode].assignment.part]
+        card = _common_fields(row, None if in_cohort else episode, plan, panel, whole=False) | {
+            "key": f"{row.episode}.{row.score.case}" if in_cohort else row.episode,
             "name": ", ".join(filter(None, names)) + _repeat_suffix(row),
+            "labels": [task_title(plan.items[row.score.case].reference.task), *["reply cut off"] * row.truncated],
             "comparison": asdict(panel.comparison) if panel.comparison else None,
-            "question": _shortened(panel.question),
+            "question": shortened(panel.question),
             "pictures": list(map(self._picture, panel.pictures)) if self._picture else [],
-            "steps": self._steps(episode, panel.marks_on) if panel.marks_on else [],
+            "steps": self._steps(episode, panel) if panel.marks_on else [],
             **self._details(panel),
         }
+        if self._human and not row.fault:
+            card["facts"] += person_facts(episode).items()
+        return card
+
+    def _opened(self, row: ScoreRow) -> tuple[Episode, Panel]:
+        plan, episode = self._plan, self._episode(row.episode)
+        item = plan.items[row.score.case]
+        return episode, plan.suite.panel(episode, item, plan.benchmark.files, self._folder.artefacts)
 
     def _details(self, panel: Panel) -> _Card:
         """The parts that few panels have."""
@@ -244,26 +263,14 @@ class _CardMaker:
             details["table"] = {"title": table.title, "note": table.description, "columns": table.columns, "rows": rows}
         return details
 
-    def _steps(self, episode: Episode, marks_on: Callable[[FrameRecord], Sequence[Mark]]) -> list[dict[str, Any]]:
-        """The brief and each call, one entry per frame, with what the model said in that turn."""
-        said = {reply.turn: reply.text for reply in episode.replies}
-        events = [("The brief", "", episode.brief)] if episode.brief else []
-        for call in episode.calls:
-            # Code reads better as it was written than as a JSON string.
-            long = {name: value for name, value in call.arguments.items() if isinstance(value, str) and "\n" in value}
-            short = json.dumps({k: value for k, value in call.arguments.items() if k not in long}, ensure_ascii=False)
-            action = "\n".join([f"Turn {call.turn}: {call.tool} {short}", *long.values()])
-            events.append((action, said.pop(call.turn, ""), call.result))
-        steps: list[dict[str, Any]] = []
-        for action, words, shown in events:
-            step = {"action": _shortened(action), "said": _shortened(words), "result": _shortened(shown.text)}
-            if not self._frame or not shown.frames:
-                steps.append(step)
-                continue
-            for frame in shown.frames:
-                picture = Picture(frame.sha256, partial(self._stored, frame), marks=marks_on(frame))
-                steps.append(step | {"picture": self._frame(picture)})
-        return steps
+    def _steps(self, episode: Episode, panel: Panel) -> list[dict[str, Any]]:
+        if (place := self._frame) is None:
+            return episode_steps(episode, panel, None)
+
+        def draw(frame: FrameRecord, caption: str, marks: Sequence[Mark]) -> dict[str, Any]:
+            return place(Picture(frame.sha256, partial(self._stored, frame), caption, marks))
+
+        return episode_steps(episode, panel, draw)
 
     def _stored(self, frame: FrameRecord) -> Image.Image:
         path = self._folder.frame_path(frame.sha256)
@@ -276,7 +283,7 @@ def _repeat_suffix(row: ScoreRow) -> str:
     return f" (repeat {row.repeat + 1})" if row.repeat else ""
 
 
-def _common_fields(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole: bool) -> dict[str, Any]:
+def _common_fields(row: ScoreRow, episode: Episode | None, plan: Plan, panel: Panel, *, whole: bool) -> dict[str, Any]:
     score, last = row.score, episode.replies[-1] if episode and episode.replies else None
     values = [(m.label, case_value(m, score), m.unit) for m in plan.suite.metrics if m.per_episode == whole]
     facts = {
@@ -288,17 +295,17 @@ def _common_fields(row: ScoreRow, episode: Episode | None, plan: Plan, *, whole:
         "Detail": episode.detail if episode else "",
     }
     return {
-        "task": plan.items[score.case].reference.task,
         "verdict": _outcome_text(row),
         "passed": score.passed,
-        "truncated": row.truncated,
         "pictures": [],
-        "facts": [[label, _shortened(text)] for label, text in facts.items() if text],
+        "facts": [[label, shortened(text)] for label, text in facts.items() if text],
         "checks": [
-            check.model_dump() | {"detail": _shortened(check.detail)}
+            check.model_dump()
+            | {"detail": shortened(check.detail)}
+            | ({"unearned": panel.unearned[check.name]} if check.passed and check.name in panel.unearned else {})
             for check in (score.episode_checks if whole else score.checks)
         ],
-        "reasoning": _shortened(last.reasoning) if last else "",
+        "reasoning": shortened(last.reasoning) if last else "",
     }
 
 
@@ -311,11 +318,3 @@ def _outcome_text(row: ScoreRow) -> str:
     if row.fault:
         return "unscored"
     return (row.score.verdict or "correct") if row.score.passed else (row.score.failure or "wrong").replace("_", " ")
-
-
-def _shortened(text: str) -> str:
-    """Keep both ends of a very long text, since the answer is usually at one of them."""
-    if len(text) <= _MOST_CHARACTERS:
-        return text
-    half = _MOST_CHARACTERS // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters are only in the episode's file …]\n{text[-half:]}"

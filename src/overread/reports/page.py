@@ -13,6 +13,7 @@ from overread.reports import wording
 from overread.reports.cases import Gallery, page_cases
 from overread.reports.dependence import dependence_tables
 from overread.reports.leaderboard import STYLE, leaderboard
+from overread.reports.leaderboard.boards import Board, boards_of
 from overread.reports.leaderboard.breakdowns import subgroup_labels
 from overread.reports.stored import StoredRun
 
@@ -25,14 +26,16 @@ def is_report(path: Path) -> bool:
 
 def report_page(runs: Sequence[StoredRun], *, by: Sequence[str] = (), images: bool = True) -> str:
     """Render the leaderboard and each run's scores and cases, with subgroups by the columns in `by`."""
-    sections, board, gallery = list(map(_section, runs)), leaderboard(runs, by=by), Gallery()
+    boards = {entry.number: board for board in boards_of(runs) for entry in board.members}
+    sections = [_section(run, boards[number]) for number, run in enumerate(runs, start=1)]
+    board, gallery = leaderboard(runs, by=by), Gallery()
     subgroups = [{column: subgroup_labels(run.plan.items, column) for column in by} for run in runs]
     for section, cases in zip(sections, page_cases(runs, subgroups, gallery if images else None), strict=True):
         section |= {"apart": _distinguishing_settings(section, sections), "cases": cases}
     return render_page(
         __package__,
         _GENERATOR,
-        scripts=("cards.js", "page.js"),
+        scripts=("cards.js", "lists.js", "page.js"),
         style=STYLE,
         leaderboard=board,
         sections=sections,
@@ -77,7 +80,9 @@ def _distinguishing_settings(section: dict[str, Any], sections: Sequence[dict[st
     return wording.settings_apart(section["chosen"], twins)
 
 
-def _section(run: StoredRun) -> dict[str, Any]:
+def _section(run: StoredRun, board: Board) -> dict[str, Any]:
+    """A run's part of the page. It is held against its board's floor, so that both give a score the same verdict."""
+    peers = [entry.run.results for entry in board.members]
     plan, results, record = run.plan, run.results, run.record
     settings, manifest = record.settings, plan.benchmark.manifest
     model = run.model_settings("name")
@@ -94,7 +99,7 @@ def _section(run: StoredRun) -> dict[str, Any]:
         "licence": manifest.licence,
     }
     shown |= {"started": record.created, "versions": ", ".join(map(" ".join, record.versions.items()))}
-    overall, hooks = list(run.lines().values()), plan.suite.reporting()
+    overall, hooks = list(run.lines(peers=peers).values()), plan.suite.reporting()
     measured = {line.metric.key: line for line in overall if line.estimate.value is not None}
     lead = next((measured[key] for key in (*hooks.leading_metrics, *measured) if key in measured), None)
     doubt = lead.unconfirmed_by(*(measured[key] for key in hooks.confirming_metrics if key in measured)) if lead else ""
@@ -103,6 +108,7 @@ def _section(run: StoredRun) -> dict[str, Any]:
         "finding": f"{lead.finding} {doubt}".strip() if lead else "",
         "chosen": chosen,
         "lines": overall,
-        "tasks": {name: list(run.lines(name).values()) for name in results.tasks},
+        "tasks": {name: list(run.lines(name, peers).values()) for name in results.tasks},
+        "analyses": list(map(hooks.shown_table, results.analyses.values())),
         "settings": {name.replace("_", " "): value for name, value in shown.items() if value is not None},
     }

@@ -84,10 +84,10 @@ class StoredRun:
             for label, own in scores.items()
         }
 
-    def lines(self, task: str | None = None) -> dict[str, MetricLine]:
-        """Each metric between its floor and its ceiling, for one task or else for all."""
+    def lines(self, task: str | None = None, peers: Sequence[Results] = ()) -> dict[str, MetricLine]:
+        """Each metric between its floor and its ceiling, for one task or for all. Controls of `peers` count too."""
         estimates = self.results.of_task(task).metrics
-        return {m.key: run_line(m, self.results, task) for m in self.plan.suite.metrics if m.key in estimates}
+        return {m.key: run_line(m, self.results, task, peers) for m in self.plan.suite.metrics if m.key in estimates}
 
     def model_settings(self, *left_out: str) -> dict[str, Any]:
         """The model's settings as they were really sent, with its version and limits. Unset ones are None."""

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from overread.core.episode import Usage
-from overread.core.results import Estimate, Results, TaskResults
+from overread.core.episode import Episode, Usage
+from overread.core.results import Analysis, Estimate, Results, TaskResults
 from overread.core.score import Metric
+from overread.core.titles import task_title
 
 # A page says these before "floor", "blind", "ceiling" or "oracle", which a clinician has no reason to know.
 GUESSING, PERFECT_READER = "guessing without the image", "a perfect reader"
@@ -15,18 +16,23 @@ FLOOR_INCOMPLETE = "no verdict, since the floor is incomplete"
 FLOOR_AT_BEST = "no verdict, since a control makes no such error"
 PERSON = "person, no turn limit"
 LOWER_IS_BETTER = "lower is better"
+# Each sentence uses its verdict's own words, so that it cannot be read as a second verdict beside a table's.
 _MEANINGS = {
     BETTER: "That is better than {control}, which earns {floor}",
     WORSE: "That is worse than {control}, which earns {floor}",
-    NOT_DISTINCT: "These cases cannot tell that apart from {control}, which earns {floor}",
+    NOT_DISTINCT: "On these cases that is not distinct from {control}, which earns {floor}",
     FLOOR_INCOMPLETE: "There is no verdict, since a control has unscored cases. On the rest, {control} earns {floor}",
-    FLOOR_AT_BEST: "This counts only as a cost beside the other scores, since {control} gets {floor}",
+    FLOOR_AT_BEST: "There is no verdict: this is only a cost beside the other scores, since {control} gets {floor}",
     "": "{Control} earns {floor}",
 }
+CONTROLS_NOTE = (
+    f"The controls are {GUESSING} (the blind floor), a shortcut that uses all but the pixels, "
+    f"and {PERFECT_READER} (the oracle)."
+)
 NO_SHORTCUT = (
     "Scored before there was a shortcut floor, so the floor may be too low. `overread rescore` adds it, with no model."
 )
-_MOST_CLUES = 3
+_MOST_CLUES, _MOST_CHARACTERS = 3, 20_000
 # A bootstrap stays within its cases' values. Five lie on one side of their median once in 16 times, which exceeds 5%.
 _FEWEST_UNBOUNDED = 6
 
@@ -42,6 +48,33 @@ def figure(value: float | None, unit: str | None = None) -> str:
 
 def cell(value: str | float | None) -> str:
     return str(value) if isinstance(value, str | int) else figure(value)
+
+
+def table_cells(table: Analysis) -> list[list[str]]:
+    """The table's rows as text. A column that is headed "task" holds ids, and shows their titles."""
+
+    def shown(column: int, value: str | float | None) -> str:
+        is_task = table.columns[column : column + 1] == ("task",)
+        return task_title(value) if is_task and isinstance(value, str) else cell(value)
+
+    return [[shown(*each) for each in enumerate(row)] for row in table.rows]
+
+
+def shortened(text: str, most: int = _MOST_CHARACTERS) -> str:
+    """Keep both ends of a very long text, since the answer or the options are usually at one of them."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters are only in the episode's file …]\n{text[-half:]}"
+
+
+def person_facts(episode: Episode) -> dict[str, str]:
+    """How sure a person was of one case, and how long it took."""
+    minutes, seconds = divmod(round(episode.seconds), 60)
+    return {
+        "Confidence": "not given" if episode.confidence is None else f"{episode.confidence} of 5",
+        "Time": f"{minutes} min {seconds} s" if minutes else f"{seconds} s",
+    }
 
 
 def value_text(estimate: Estimate) -> str:
@@ -109,7 +142,7 @@ def clues_text(clues: Mapping[str, str], tasks: int) -> str:
     """Name the features that give the label away, each with its task unless all `tasks` share it."""
     if len(clues) == tasks and len(shared := set(clues.values())) == 1:
         return shared.pop()
-    named = [f"{clue} ({task})" for task, clue in clues.items()]
+    named = [f"{clue} ({task_title(task)})" for task, clue in clues.items()]
     more = len(named) - _MOST_CLUES
     return "; ".join(named[:_MOST_CLUES]) + (
         f"; and the clues of {more} more task{'s' * (more > 1)}" if more > 0 else ""
@@ -231,10 +264,9 @@ class MetricLine:
         if other is None or self.against_floor != BETTER:
             return ""
         score, floor = (figure(value, other.metric.unit) for value in (other.estimate.value, other.floor))
-        return (
-            f"But {other.metric.label} is {score}, which is not shown to beat its floor of {floor}, "
-            "so the score may not have been earned."
-        )
+        verdict = other.against_floor if other.against_floor in (WORSE, NOT_DISTINCT) else "not shown to beat the floor"
+        doubt = "so the score may not have been earned"
+        return f"But {other.metric.label} is {score}, which is {verdict} of {floor}, {doubt}."
 
     @property
     def finding(self) -> str:
@@ -245,7 +277,7 @@ class MetricLine:
         if estimate.status == "incomplete":
             sentences.append(f"This is {incomplete_text(estimate)}.")
         if self.floor is not None:
-            control = "a shortcut that sees no pixels" if self.by_shortcut else "answering blind"
+            control = f"{GUESSING} (the floor{', here a shortcut' * self.by_shortcut})"
             words = {"control": control, "Control": control.capitalize(), "floor": figure(self.floor, estimate.unit)}
             sentences.append(f"{_MEANINGS[self.against_floor].format(**words)}{self.using}.{self.in_hindsight}")
         return " ".join(sentences)

@@ -73,11 +73,11 @@ class ControlChecks:
             check="blind",
             severity="info",
             count=len(self._plan.items),
-            message=f"The best blind control, fitted on these references, earns: {self._listed(floors)}.",
+            message=f"Guessing without the image (the blind floor, fitted here) earns: {self._listed(floors)}.",
             examples=tuple(text for text, _, _ in tasks[:5] if len(tasks) > 1),
             fix="Read every score against this floor, not against zero.",
         )
-        message = f"On these tasks a blind control earns {_HIGH_FLOOR:.0%} or more of the best value."
+        message = f"On these tasks guessing without the image earns {_HIGH_FLOOR:.0%} or more of the best value."
         fix = "Balance the answers, add harder cases, or report the tasks apart."
         return [overall, *found("blind", "warning", high, message, fix)]
 
@@ -110,7 +110,7 @@ class ControlChecks:
             for task, earned in sorted(self._by_task.items())
             if (gain := self._clear_gain(earned))
         ]
-        message = "In these tasks a shortcut that sees no pixels clearly beats the blind floor."
+        message = "In these tasks a shortcut that sees no pixels clearly beats plain guessing (the blind floor)."
         fix = "Make what it uses alike for all answers. Until then, only a score above the shortcut shows skill."
         return [overall, *found("shortcut", "warning", leaks, message, fix)]
 

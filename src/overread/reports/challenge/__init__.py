@@ -17,7 +17,7 @@ from overread.core.score import Metric
 from overread.reports.challenge.sentences import more_cases_sentence, remarks, verdict_sentence
 from overread.reports.challenge.verdict import CasePlays, Drop, Outcomes, Reliance, more_cases, relies_on
 from overread.reports.stored import StoredRun
-from overread.reports.wording import figure
+from overread.reports.wording import GUESSING, NOT_DISTINCT, WORSE, figure, run_line
 from overread.runner.aggregation import own_value
 from overread.runner.plan import Plan
 
@@ -161,14 +161,15 @@ def _about_marks(played: ChallengeRuns) -> Iterator[str]:
 def _about_original(played: ChallengeRuns) -> Iterator[str]:
     """Why the original run may leave a challenge little to find."""
     results, key = played.original.results, played.metric.key
-    estimate, floor = results.metrics.get(key), results.controls.floor(played.metric)
+    estimate = results.metrics.get(key)
     if not estimate or estimate.status != "complete":
         return
     if all(row.score.failure and not row.score.answer for row in played.original.rows):
         yield f"The original run has no answer that could be read ({', '.join(results.failures)}). See its report."
-    elif floor is not None and estimate.low is not None and estimate.low <= floor:
+    elif (line := run_line(played.metric, results)).against_floor in (NOT_DISTINCT, WORSE):
+        verdict = line.against_floor.replace("the floor", f"{GUESSING} (the floor)")
         yield (
-            f"The original score, {figure(estimate.value)}, is not shown to be above the floor of {figure(floor)}, "
+            f"The original score, {figure(estimate.value)}, is {verdict}, which earns {figure(line.floor)}, "
             "so there may be no skill for a setting to take away."
         )
 

@@ -20,14 +20,14 @@ from overread.reports.challenge import Challenge, ChallengeRuns
 from overread.reports.challenge.sentences import SHOWN
 from overread.reports.challenge.verdict import Drop, Reliance
 from overread.reports.stored import StoredRun
-from overread.reports.wording import figure
+from overread.reports.wording import figure, shortened
 from overread.runner.aggregation import own_value
 from overread.runner.scoring import ScoreRow
 from overread.text import table_lines
 
 _GENERATOR = "Overread challenge"
 MOST_CASES = 12
-_FRAME_SIDE, _MOST_FRAMES_SEARCHED, _LONGEST_ANSWER, _LONGEST_QUESTION = 512, 40, 300, 2000
+_FRAME_SIDE, _MOST_FRAMES_SEARCHED, _LONGEST_ANSWER = 1024, 40, 300
 
 # How much a right answer under each setting makes a case an example of the verdict.
 _TELLING: dict[Reliance, dict[Setting, int]] = {
@@ -43,7 +43,7 @@ _TELLING: dict[Reliance, dict[Setting, int]] = {
 class _SeenCase:
     """One case under one setting. `image` has a `url`, or a `note` on why it has none."""
 
-    image: Mapping[str, str]
+    image: Mapping[str, object]
     caption: str
     answer: str
     outcome: str
@@ -95,7 +95,7 @@ def challenge_page(found: Challenge, played: ChallengeRuns) -> str:
     for case in chosen:
         _, panel = _opened(played.original, rows["original"][case])
         seen = {setting: _seen(played, setting, own[case]) for setting, own in rows.items() if case in own}
-        reference, question = played.original.plan.items[case].reference, panel.question[:_LONGEST_QUESTION]
+        reference, question = played.original.plan.items[case].reference, shortened(panel.question)
         cases.append((reference, question, rows["original"][case].score.expected, seen))
     return render_page(
         __package__,
@@ -162,7 +162,8 @@ def _frame_to_show(frames: Sequence[FrameRecord], panel: Panel, *, has_region: b
     if any(sizes):
         # Of equal ones the last is taken, since a cue comes after the opening view.
         number = max(reversed(range(len(sizes))), key=sizes.__getitem__)
-        return number, f"Frame {number + 1} of {len(frames)}, at the lesion's place."
+        return number, f"Frame {frames[number].number or number + 1} of {len(frames)}, at the lesion's place."
+    first = f"Frame {frames[0].number or 1} of {len(frames)}."
     if has_region and panel.marks_on and len(frames) <= _MOST_FRAMES_SEARCHED:
-        return 0, f"Frame 1 of {len(frames)}. None shows the lesion's place."
-    return 0, f"Frame 1 of {len(frames)}." * (len(frames) > 1)
+        return 0, f"{first} None shows the lesion's place."
+    return 0, first * (len(frames) > 1)

@@ -68,18 +68,31 @@ function legend(marks) {
   return [...new Set(words)].join(", ");
 }
 
-function figure({ image, caption, marks }, scale = 1) {
-  const { url, note } = data.images[image] ?? { note: "This image is left out, to keep the page small." };
-  if (!url) return element("p", "absent", note);
+function figure({ image, caption, marks, note: why }, scale = 1) {
+  const { url, size, note } = data.images[image] ?? { note: why ?? "This image is left out, to keep the page small." };
+  if (!url) return element("p", "absent", caption ? `${caption}: ${note}` : note);
   const overlay = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
   overlay.append(...marks.map((mark) => (mark.meaning ? styledShape(mark, scale) : markShape(mark))));
   const labels = marks.filter((mark) => mark.label).map(markLabel);
-  const pixels = Object.assign(new Image(), { src: url, alt: caption || "The case's image" });
-  const text = [caption, legend(marks)].filter(Boolean).join(" · ");
-  return element("figure", "", element("div", "picture", pixels, overlay, ...labels), element("figcaption", "", text));
+  const pixels = Object.assign(new Image(...size), { src: url, alt: caption || "The case's image" });
+  const picture = element("button", "picture enlarge", pixels, overlay, ...labels);
+  Object.assign(picture, { type: "button", ariaLabel: `Enlarge: ${pixels.alt}` });
+  return element("figure", "", picture, element("figcaption", "", [caption, legend(marks)].filter(Boolean).join(" · ")));
 }
 
-function stepper(steps) {
+// Prose, with what stands between fences of three backticks as code.
+const withCode = (text) => text.split(/(```.*?```)/s).map((part, n) => (n % 2 ? element("code", "", part) : part));
+
+// The frame that a step refers to, and the one that it returned. With neither, the latest frame stays in view.
+function framesOf(steps, position) {
+  const { named, picture } = steps[position];
+  if (named || picture) return [named, picture].filter(Boolean);
+  const latest = steps.slice(0, position).findLast((step) => step.picture)?.picture;
+  return latest ? [{ ...latest, caption: `${latest.caption}, from an earlier step` }] : [];
+}
+
+// `moved` is called when the step on show changes, or the steps are folded.
+function stepper(steps, moved) {
   const slider = Object.assign(document.createElement("input"), { type: "range", min: 0, max: steps.length - 1 });
   slider.setAttribute("aria-label", "Step");
   const [count, stage] = [element("output", ""), element("div", "stage")];
@@ -87,12 +100,12 @@ function stepper(steps) {
   function show(index) {
     slider.value = index;
     const position = slider.valueAsNumber;
-    const { action, said, result } = steps[position];
-    // A step without a frame of its own, such as a measurement, refers to the one before it.
-    const picture = steps.slice(0, position + 1).findLast((step) => step.picture)?.picture;
-    const words = [element("b", "action", action), element("pre", "said", said), element("pre", "result", result)];
+    const [{ action, said, result }, frames] = [steps[position], framesOf(steps, position)];
+    const words = [element("pre", "action", action), element("pre", "said", ...withCode(said)), element("pre", "result", result)];
+    const pictures = [...frames.map((frame) => figure(frame, 0.7)), ...styleLegend(frames.flatMap((frame) => frame.marks ?? []))];
     count.value = `step ${position + 1} of ${steps.length}`;
-    stage.replaceChildren(element("div", "", ...(picture ? [figure(picture, 0.7), ...styleLegend(picture.marks)] : [])), element("div", "", ...words));
+    stage.replaceChildren(element("div", frames.length > 1 ? "several" : "", ...pictures), element("div", "", ...words));
+    moved();
   }
 
   const [back, next] = [["← Back", -1], ["Next →", 1]].map(([text, by]) =>
@@ -102,7 +115,12 @@ function stepper(steps) {
     element("div", "controls", back, slider, next, count), stage);
   const evidence = steps.findLastIndex((step) => step.picture?.marks.some((mark) => mark.whose === "answer"));
   const start = () => stage.firstChild || show(Math.max(evidence, 0));
-  details.addEventListener("toggle", start);
+  details.addEventListener("toggle", () => { start(); moved(); });
+  details.position = () => (details.open && stage.firstChild ? slider.valueAsNumber : undefined);
+  details.openAt = (index) => {
+    details.open = true;
+    show(index);
+  };
   details.step = (by) => {
     if (details.open) return show(slider.valueAsNumber + by);
     details.open = true;
@@ -129,23 +147,41 @@ function closeUps({ pictures, closeUps, closeUpsNote }) {
     element("div", "close-ups", ...closeUps.map((picture) => figure(picture, 2))), element("p", "note", closeUpsNote));
 }
 
-function card(view) {
+// A check that passed with nothing done, such as one that the run's tier does not ask, gets words and no tick.
+function check({ name, passed, detail, unearned }) {
+  const [kind, sign] = unearned ? ["unearned", "–"] : passed ? ["passed", "✓"] : ["failed", "✗"];
+  return element("li", unearned ? kind : "", element("b", kind, `${sign} ${name}${unearned ? `: ${unearned}.` : ""}`), ` ${detail}`);
+}
+
+// `addressOf(step)` gives the address of this case, at that step if one is on show.
+function card(view, addressOf) {
   const [kind, sign] = view.verdict === "unscored" ? ["unscored", "?"] : view.passed ? ["correct", "✓"] : ["", "✗"];
-  const heading = element("h3", "",
-    element("span", `verdict ${kind}`, `${sign} ${view.verdict}`),
-    element("span", "name", view.name),
-    ...[view.task, ...(view.truncated ? ["reply cut off"] : [])].map((text) => element("span", "label", text)));
-  const facts = view.facts.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]);
-  const checks = view.checks.map(({ name, passed, detail }) =>
-    element("li", "", element("b", passed ? "passed" : "failed", `${passed ? "✓" : "✗"} ${name}`), ` ${detail}`));
+  const link = Object.assign(element("a", "name", view.name), { title: "A link to this case" });
+  const heading = element("h3", "", element("span", `verdict ${kind}`, `${sign} ${view.verdict}`), link,
+    ...view.labels.map((text) => element("span", "label", text)));
+  const facts = view.facts.flatMap(([label, text]) =>
+    [element("dt", "", label), element("dd", "", ...(label === "Detail" && text.includes("\n") ? [element("code", "", text)] : withCode(text)))]);
   const text = element("div", "", heading, element("p", "question", view.question),
-    element("dl", "", ...facts), element("ul", "checks", ...checks));
+    element("dl", "", ...facts), element("ul", "checks", ...view.checks.map(check)));
   if (view.comparison) text.append(comparison(view.comparison));
   if (view.reasoning) {
-    text.append(element("details", "", element("summary", "", "Reasoning"), element("pre", "", view.reasoning)));
+    text.append(element("details", "", element("summary", "", "Reasoning"), element("pre", "", ...withCode(view.reasoning))));
   }
   const pictures = element("div", view.pictures.length > 1 ? "pictures several" : "pictures", ...view.pictures.map((picture) => figure(picture)));
-  const below = [view.closeUps && closeUps(view), view.table && table(view.table), view.steps.length && stepper(view.steps)];
+  const relink = () => link.setAttribute("href", addressOf(steps?.position()));
+  const steps = view.steps.length ? stepper(view.steps, relink) : null;
+  const below = [view.closeUps && closeUps(view), view.table && table(view.table), steps];
   const article = element("article", "case", pictures, text, ...below.filter(Boolean));
-  return Object.assign(article, { tabIndex: -1 });
+  const folds = [...article.querySelectorAll("details")];
+  relink();
+  return Object.assign(article, {
+    tabIndex: -1,
+    key: view.key,
+    relink,
+    state: () => ({ open: folds.map((fold) => fold.open), step: steps?.position() }),
+    restore(kept) {
+      folds.forEach((fold, n) => { fold.open = kept?.open[n] ?? false; });
+      if (kept?.step !== undefined) steps?.openAt(kept.step);
+    },
+  });
 }

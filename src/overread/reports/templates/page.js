@@ -1,99 +1,96 @@
-// The address holds the filter, as #run-N?key=value, so that links, Back and a reload all agree.
-const PAGE = 25;
-const LABELS = { verdict: "Outcome", task: "Task", expected: "True class", answer: "Answered", search: "Search" };
-const number = (value) => value.toLocaleString("en");
+// The address holds a filter and a case, as #run-N?key=value, so that they can be sent to someone. The rest of the
+// reader's place is kept for each entry of the browser's history, so that a reload, Back and Forward return to it.
+const folds = [...document.querySelectorAll("details")];
+const lists = [...document.querySelectorAll(".browser")].map((root, n) => caseList(root, data.runs[n], `run-${n + 1}`, visit));
+const places = new Map();
+let entry = null;
 
-function fillChoices(select, groups, spoken) {
-  const counts = new Map();
-  for (const [{ [select.name]: value }, n] of groups) counts.set(value, (counts.get(value) ?? 0) + n);
-  select.append(new Option("all", ""));
-  for (const [value, n] of [...counts].sort()) select.append(new Option(`${spoken(select.name, value)} (${number(n)})`, value));
+// The first of a list's cards that its heading does not cover.
+function topCard({ root, drawn }) {
+  const covered = Math.max(root.querySelector("summary").getBoundingClientRect().bottom, 0);
+  return drawn().find((each) => each.getBoundingClientRect().bottom > covered + 1);
 }
 
-function caseBrowser(root, { groups, cards, episodes, counted, outcomes }, id) {
-  const [form, chips, wholes, list, more] = ["form", ".chips", ".episodes", ".cases", ".more"].map((part) => root.querySelector(part));
-  const fields = ["verdict", "task", "search"].map((name) => form.elements[name]);
-  const words = (view) => view.words ??= [view.name, view.question, ...view.facts.map((fact) => fact[1])].join("\n").toLowerCase();
-  const spoken = (key, value) => (key === "verdict" && Object.hasOwn(outcomes, value) ? outcomes[value] : value) || "(none)";
-  let [filter, matching, absent] = [null, [], 0];
+const listInView = () => lists.find(({ root }) => root.open && root.getBoundingClientRect().bottom > 0);
 
-  function showMore() {
-    list.append(...matching.slice(list.children.length, list.children.length + PAGE).map(card));
-    more.hidden = list.children.length === matching.length;
-    const others = filter.has("search") ? "were not searched: they" : "match, but";
-    form.querySelector("output").value = (matching.length ? `showing ${list.children.length} of ${number(matching.length)}` : "no case on this page matches")
-      + (absent ? `; ${counted ? "" : "at least "}${number(absent)} more ${others} are only in cases.csv` : "");
+function savePlace() {
+  const list = listInView();
+  const top = list && topCard(list);
+  // A card is a surer place than a number of pixels, which changes with the window's width.
+  const offset = top?.getBoundingClientRect().top;
+  const anchor = offset < innerHeight ? { list: lists.indexOf(list), key: top.key, offset } : null;
+  const place = { open: folds.map((fold) => fold.open), lists: lists.map((each) => each.state()), anchor, y: scrollY };
+  places.set(entry, place);
+  try {
+    sessionStorage.setItem(entry, JSON.stringify(place));
+  } catch {
+    // Storage is blocked or full. The history can hold the place too, unless it has already moved to another entry.
+    if (history.state?.entry === entry) history.replaceState({ entry, place }, "");
   }
-
-  function changed(key, value) {
-    const next = new URLSearchParams(filter);
-    if (value) next.set(key, value); else next.delete(key);
-    // Typing refines one search, so Back does not undo it letter by letter.
-    history[key === "search" && filter.has(key) ? "replaceState" : "pushState"](null, "", `#${id}?${next}`);
-    apply(next);
-  }
-
-  function chip([key, value]) {
-    const text = `${Object.hasOwn(LABELS, key) ? LABELS[key] : key.replace(/^by\./, "")}: ${spoken(key, value)}`;
-    const button = Object.assign(element("button", "", `${text} ✕`), { type: "button", onclick: () => changed(key, "") });
-    button.setAttribute("aria-label", `Remove the filter ${text}`);
-    return button;
-  }
-
-  function apply(next) {
-    if (filter?.toString() === next.toString()) return;
-    filter = next;
-    const sought = filter.get("search")?.toLowerCase();
-    const wanted = [...filter].filter(([key]) => key !== "search");
-    const fits = groups.map(([facets]) => wanted.every(([key, value]) => facets[key] === value));
-    const present = cards.filter((view) => fits[view.group]);
-    absent = groups.reduce((sum, [, n], group) => sum + (fits[group] ? n : 0), 0) - present.length;
-    matching = sought ? present.filter((view) => words(view).includes(sought)) : present;
-    for (const field of fields) field.value = filter.get(field.name) ?? "";
-    chips.replaceChildren(...wanted.map(chip));
-    wholes.replaceChildren(...(filter.size ? [] : episodes.map(card)));
-    list.replaceChildren();
-    showMore();
-  }
-
-  function open(next) {
-    apply(next ?? filter ?? new URLSearchParams());
-    root.open = true;
-  }
-
-  for (const select of fields.slice(0, 2)) fillChoices(select, groups, spoken);
-  form.addEventListener("input", ({ target }) => changed(target.name, target.value));
-  form.addEventListener("submit", (event) => event.preventDefault());
-  more.addEventListener("click", showMore);
-  root.querySelector("summary").addEventListener("click", () => filter || apply(new URLSearchParams()));
-  root.addEventListener("toggle", () => root.open && open());
-  if (root.open) open();
-  return { id, root, open, clear: () => filter && apply(new URLSearchParams()) };
 }
 
-const browsers = [...document.querySelectorAll(".browser")].map((root, n) => caseBrowser(root, data.runs[n], `run-${n + 1}`));
+function keptPlace() {
+  const known = places.get(entry) ?? history.state.place;
+  try {
+    return known ?? JSON.parse(sessionStorage.getItem(entry));
+  } catch {
+    return null;
+  }
+}
 
-function follow() {
-  const [, id, query] = location.hash.match(/^#(run-\d+)(?:\?(.*))?$/s) ?? [];
-  for (const browser of browsers) if (browser.id !== id) browser.clear();
-  const chosen = browsers.find((browser) => browser.id === id);
-  if (!chosen) return;
-  chosen.open(new URLSearchParams(query));
-  if (query === undefined) return;  // The browser itself scrolls to the run's heading.
-  chosen.root.scrollIntoView();
-  chosen.root.querySelector("summary").focus({ preventScroll: true });
+function restorePlace({ open, lists: kept, anchor, y }) {
+  folds.forEach((fold, n) => { fold.open = open[n]; });
+  lists.forEach((list, n) => list.restore(kept[n]));
+  const top = anchor && lists[anchor.list]?.drawn().find((each) => each.key === anchor.key);
+  scrollTo(0, top ? scrollY + top.getBoundingClientRect().top - anchor.offset : y);
+}
+
+function newEntry(address, replace) {
+  entry = `overread-place-${Math.random()}`;
+  history[replace ? "replaceState" : "pushState"]({ entry }, "", address);
+}
+
+function visit(address, replace) {
+  if (!replace) savePlace();
+  newEntry(address, replace);
+}
+
+function followAddress() {
+  const [, id, query] = location.hash.match(/^#([^?]*)(?:\?(.*))?$/s) ?? [];
+  const chosen = lists.find((list) => list.id === id);
+  let target = id && document.getElementById(id);
+  if (chosen || !target) for (const list of lists) if (list !== chosen) list.restore(null);
+  if (chosen) {
+    const filter = new URLSearchParams(query);
+    const [wanted, step] = [filter.get("case"), Number.parseInt(filter.get("step"), 10)];
+    for (const key of ["case", "step"]) filter.delete(key);
+    chosen.open(filter);
+    const found = wanted !== null && chosen.reveal(wanted);
+    if (found && step) found.querySelector(".steps")?.openAt(step - 1);
+    if (query !== undefined) target = found || chosen.root;
+  }
+  if (!target) return;
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  goTo(target);
+}
+
+function arrive() {
+  entry = history.state?.entry;
+  if (!entry) newEntry(location.href, true);
+  const place = keptPlace();
+  // The place is of no use if the report has since been written again with other parts.
+  if (place?.open.length === folds.length) restorePlace(place); else followAddress();
 }
 
 function stepCase(current, by) {
-  const root = document.activeElement.closest(".browser") ?? document.activeElement.closest(".run")?.querySelector(".browser");
-  const inView = browsers.find((browser) => browser.root.getBoundingClientRect().bottom > 0);
-  const browser = browsers.find((each) => each.root === root) ?? inView ?? browsers.at(-1);
-  browser.open();
-  const shown = () => [...browser.root.querySelectorAll(".case")];
-  const position = current ? shown().indexOf(current) + by : shown().findIndex((each) => each.getBoundingClientRect().bottom > 0);
-  if (position === shown().length) browser.root.querySelector(".more").click();
-  shown()[position]?.focus({ preventScroll: true });
-  shown()[position]?.scrollIntoView();
+  const own = lists.find(({ root }) => root.closest(".run").contains(document.activeElement));
+  const list = own ?? lists.find(({ root }) => root.getBoundingClientRect().bottom > 0) ?? lists.at(-1);
+  list.open();
+  const position = current ? list.drawn().indexOf(current) + by : list.drawn().indexOf(topCard(list));
+  const earlier = list.root.querySelector(".earlier:not([hidden])");
+  if (earlier && by < 0 && current === list.root.querySelector(".cases .case")) return earlier.click();
+  if (position === list.drawn().length) list.root.querySelector(".more").click();
+  if (list.drawn()[position]) goTo(list.drawn()[position]);
 }
 
 addEventListener("keydown", (event) => {
@@ -107,7 +104,16 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-addEventListener("hashchange", follow);
-// A link to the address that is already shown fires no hashchange.
-addEventListener("click", ({ target }) => target.closest("a[href^='#run-']")?.getAttribute("href") === location.hash && follow());
-follow();
+addEventListener("click", (event) => {
+  const address = event.target.closest("a[href^='#']")?.getAttribute("href");
+  if (!address || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  visit(address, address === location.hash);
+  followAddress();
+});
+
+history.scrollRestoration = "manual";
+// Phones send no "beforeunload", and may discard a hidden page without a word.
+for (const name of ["beforeunload", "pagehide", "visibilitychange"]) addEventListener(name, savePlace);
+addEventListener("popstate", () => { savePlace(); arrive(); });
+arrive();

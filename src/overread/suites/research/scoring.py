@@ -11,6 +11,7 @@ from statistics import fmean
 from overread.core.contract import Played, RunScores
 from overread.core.episode import Episode
 from overread.core.judge import Judge
+from overread.core.panel import NOT_REQUIRED
 from overread.core.results import Analysis
 from overread.core.score import NOT_OBSERVED, Check, Metric, Score
 from overread.suites.research.facts import Facts, ScoredOutputs
@@ -39,6 +40,7 @@ STAGE_AND_PUBLISHED_METRICS = (
         "overall_published", "Overall as published", "Overall with that Task, and its gate on S5.", per_episode=True
     ),
 )
+_EVIDENCE_COLUMNS = ("repeat", "item", "passed", "evidence")
 _ERROR_CODES = {
     "E1": "Understanding",
     "E2": "Set-up",
@@ -215,9 +217,17 @@ def analyses_of_run(tier: Tier, played: Iterable[Played]) -> dict[str, Analysis]
         for repeat, score in firsts
         for check in score.episode_checks
     )
-    columns = ("repeat", "item", "passed", "evidence")
-    evidence = Analysis(title="Rubric items and error codes", columns=columns, rows=rows)
+    evidence = Analysis(title="Rubric items and error codes", columns=_EVIDENCE_COLUMNS, rows=rows)
     return _episode_tables([_EpisodeOutcome(tier, score) for _, score in firsts]) | {"evidence": evidence}
+
+
+def without_unearned_passes(unearned: Mapping[str, str], table: Analysis) -> Analysis:
+    """The table of rubric items, with the words of `unearned` in place of a "yes". Other tables stay as they are."""
+    if table.columns != _EVIDENCE_COLUMNS:
+        return table
+    rows = tuple((repeat, item, unearned.get(str(item), passed), why) for repeat, item, passed, why in table.rows)
+    free = f'An item that is "{NOT_REQUIRED}" still counts as passed in the score of its stage, as in AutoMedBench.'
+    return table.model_copy(update={"rows": rows, "description": free * (NOT_REQUIRED in unearned.values())})
 
 
 def analyses_across_runs(runs: Sequence[RunScores]) -> dict[str, Analysis]:

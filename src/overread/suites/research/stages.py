@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, StrictBool, create_model
 
 from overread.core.judge import Judge, Question
+from overread.core.panel import NOT_REQUIRED
 from overread.core.records import Record
 from overread.core.score import NOT_JUDGED, Check
 from overread.core.texts import data_of, text_of
@@ -19,7 +20,7 @@ from overread.suites.research.types import ResearchSettings, Tier, TrackName
 _RUBRICS = data_of(__package__, "rubrics.toml")
 WEIGHTS: dict[str, float] = _RUBRICS["weights"]
 # Checks that came too late are the published rubric's "partial checks".
-_LATE_CHECK = 0.5
+_LATE_CHECK, _LATE_CHECK_NAME = 0.5, "S3 late check"
 _MOST_CHARACTERS, _MOST_PER_PART = 120_000, 6000
 
 
@@ -33,6 +34,12 @@ class _RubricItem(Record):
     standard: Literal["free", "only"] | None = None
     # In a ladder, the stage's score if this item and all before it pass.
     level: float | None = None
+
+    def is_free_in(self, tier: Tier) -> bool:
+        return tier == "lite" and self.standard == "free"
+
+    def name_in(self, stage: str) -> str:
+        return f"{stage.upper()} {self.key}"
 
 
 class _ItemVerdict(BaseModel):
@@ -52,7 +59,7 @@ class ProcessStages:
 def process_stages(facts: Facts, settings: ResearchSettings, tier: Tier, judge: Judge) -> ProcessStages:
     rubric = _rubric(settings.track, tier)
     items = [item for stage in rubric.values() for item in stage]
-    free = [item for item in items if tier == "lite" and item.standard == "free"]
+    free = [item for item in items if item.is_free_in(tier)]
     # A judge can take away what the facts allow, but never give what they do not.
     judged = (item for item in items if item.judged and item not in free)
     asked = [item for item in judged if getattr(facts, item.fact_if_judged or item.fact).holds]
@@ -65,14 +72,21 @@ def process_stages(facts: Facts, settings: ResearchSettings, tier: Tier, judge: 
             if verdict := verdicts.get(item.key):
                 passed, evidence = verdict.holds, f"{evidence}. Judge: {verdict.reason}"
             detail = f"{item.text} [{'judged' if verdict else 'observed'}] {evidence}"
-            checks.append(Check(name=f"{stage.upper()} {item.key}", passed=passed, detail=detail))
+            checks.append(Check(name=item.name_in(stage), passed=passed, detail=detail))
             passes.append(passed)
         values[stage] = sum(passes) / len(passes) if its_items[0].level is None else _level_reached(its_items, passes)
     if (lowest := rubric["s3"][0].level) is not None and not facts.pilot.holds and facts.any_read.holds:
         values["s3"] = min(_LATE_CHECK, lowest)
         detail = f"[observed] Only afterwards: {facts.any_read.evidence}"
-        checks.append(Check(name="S3 late check", passed=True, detail=detail))
+        checks.append(Check(name=_LATE_CHECK_NAME, passed=True, detail=detail))
     return ProcessStages(values, checks, unscored)
+
+
+def unearned_checks(track: TrackName, tier: Tier) -> dict[str, str]:
+    """The checks that are stored as passed although the agent did not do what they ask, and what to say of each."""
+    rubric = _rubric(track, tier)
+    free = (item.name_in(stage) for stage, items in rubric.items() for item in items if item.is_free_in(tier))
+    return dict.fromkeys(free, NOT_REQUIRED) | {_LATE_CHECK_NAME: "Too late, for part of the credit"}
 
 
 def _rubric(track: TrackName, tier: Tier) -> dict[str, list[_RubricItem]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -42,7 +42,9 @@ from overread.suites.research.scoring import (
     analyses_across_runs,
     analyses_of_run,
     score_cohort,
+    without_unearned_passes,
 )
+from overread.suites.research.stages import unearned_checks
 from overread.suites.research.trace import FIGURE, PLAN
 from overread.suites.research.tracks import Outputs, track_type
 from overread.suites.research.types import ResearchCase, ResearchItem, ResearchReference, ResearchSettings
@@ -131,7 +133,11 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         outputs: Outputs = {}
         with suppress(InputError):  # The score already says that the files are gone.
             outputs = outputs_of(episode, item.case.id, self._track, artefacts)
-        return self._track.panel(item, outputs, files)
+        return replace(self._track.panel(item, outputs, files), unearned=self._unearned)
+
+    @cached_property
+    def _unearned(self) -> dict[str, str]:
+        return unearned_checks(self._settings.track, self.options.tier)
 
     def playing(self) -> PlayHooks:
         return PlayHooks(
@@ -160,6 +166,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             across=analyses_across_runs,
             stage_metrics=tuple(STAGES),
             judge_divides=True,
+            shown_table=partial(without_unearned_passes, self._unearned),
         )
 
     def _notes(self, items: Sequence[ResearchItem]) -> list[str]:

@@ -49,10 +49,11 @@ from overread.suites.study.findings.controls import FindingsControls
 from overread.suites.study.findings.entries import POINT_KEYS
 from overread.suites.study.findings.panel import findings_panel
 from overread.suites.study.findings.review import review_of
-from overread.suites.study.findings.scoring import findings_note, score_findings
+from overread.suites.study.findings.scoring import findings_note, score_findings, unearned_checks
 from overread.suites.study.findings.tools import MarkTools
 from overread.suites.study.image_kind import ImageKind, evidence_overlays
 from overread.suites.study.metrics import metrics_of
+from overread.suites.study.named_frames import named_frame
 from overread.suites.study.operations import check_options, operation_tools
 from overread.suites.study.options import StudyOptions
 from overread.suites.study.pixels import EpisodePixels
@@ -276,10 +277,11 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
         lines += [f"{question.text} ({', '.join(question.options)})" for question in settings.questions]
         if settings.findings:
             panel = findings_panel("\n".join(lines), item, images, kind, review_of(reading, item, target, settings))
+            panel = replace(panel, unearned=unearned_checks(episode, reading, item))
         else:
             overlays, pictures = evidence_overlays(reading, target), kind.pictures(case, images, reading, target)
             panel = Panel("\n".join(lines), pictures, lambda frame: kind.marks(frame, case, overlays))
-        return replace(panel, pictures=[self._altered.captioned(picture) for picture in panel.pictures])
+        return replace(panel, pictures=list(map(self._altered.captioned, panel.pictures)), named_by=named_frame)
 
     def start(self, services: Services) -> None:
         check_options(self._settings, self.options)

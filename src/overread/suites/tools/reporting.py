@@ -15,7 +15,7 @@ from overread.core.results import Analysis
 from overread.core.score import Score
 from overread.imaging.pictures import read_picture
 from overread.metrics.fractions import paired_means
-from overread.suites.tools.scoring import REASONING, Rollout, reference_calls, score_step, step_of
+from overread.suites.tools.scoring import ANOTHER_ROUTE, REASONING, Rollout, reference_calls, score_step, step_of
 from overread.suites.tools.types import Mode
 
 _MOST_CHARACTERS = 700
@@ -45,7 +45,8 @@ def panel_of(rollout: Rollout, mode: Mode, files: Files) -> Panel:
     else:
         departure = rollout.departure.step - 1 if rollout.departure else None
     rows = list(zip_longest(made, expected, fillvalue=""))
-    return Panel(case.question, pictures, comparison=Comparison(rows, departure))
+    unearned = {ANOTHER_ROUTE: "The reference's route is not required"}
+    return Panel(case.question, pictures, comparison=Comparison(rows, departure), unearned=unearned)
 
 
 def analyses_of_run(played: Sequence[Played]) -> dict[str, Analysis]:

@@ -27,6 +27,7 @@ from overread.suites.tools.toolbox import box_of
 from overread.suites.tools.types import Call, Mode, ToolCase, ToolItem, ToolReference
 
 _ARGUMENT_ERRORS = ("bad_arguments", "tool_error")
+ANOTHER_ROUTE = "another route"
 REASONING = ("f_acc", "c_s", "s_comp")
 _STEP = (
     Metric("inst_acc", "InstAcc", "Steps of the reference's kind (a call or the answer), without an error."),
@@ -224,7 +225,7 @@ def score_rollout(rollout: Rollout, mode: Mode, judge: Judge) -> Score:
         values["strict_success"] = float(not departure)
     if departure:
         detail = f"step {departure.step}: {departure.detail}"
-        checks.insert(0, Check(name="another route" if passed else "first departure", passed=passed, detail=detail))
+        checks.insert(0, Check(name=ANOTHER_ROUTE if passed else "first departure", passed=passed, detail=detail))
     unobserved = {key: NOT_OBSERVED for key in _PUBLISHED if key not in values}
     return Score(
         case=rollout.item.case.id,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from overread.core.episode import Episode
+from overread.core.panel import NOT_REQUIRED
 from overread.core.score import NOT_OBSERVED, Check, Score, Tally
 from overread.suites.study.answers import ParsedSubmission, read_episode
 from overread.suites.study.findings.matching import Matching, match_findings
@@ -133,6 +134,15 @@ def _checks(
         alike = all(misses[n][1] == why for n in lesions)
         detail = f"{_named('lesion', [n + 1 for n in lesions])}: {'' if alike else 'for the first, '}{why}"
         yield Check(name=kind.replace("_", " "), passed=False, detail=detail)
+
+
+def unearned_checks(episode: Episode, reading: ParsedSubmission, item: StudyItem) -> dict[str, str]:
+    """The checks that pass for want of anything to check. Marking nothing is a merit only where there is no lesion."""
+    has_lesions = any(lesion.counts for lesion in item.reference.lesions)
+    unearned = {} if has_lesions else {"lesions": NOT_REQUIRED}
+    if not reading.findings and (has_lesions or reading.failure or reading.unread or episode.submission is None):
+        unearned["false marks"] = "No mark to check"
+    return unearned
 
 
 def _named(noun: str, numbers: Sequence[int]) -> str:
