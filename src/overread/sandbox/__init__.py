@@ -3,6 +3,7 @@
 from overread.sandbox.activity import Activity, FileChanges
 from overread.sandbox.base import Sandbox
 from overread.sandbox.checks import check_sandbox, open_sandbox, require_sandbox
+from overread.sandbox.ports import Port
 from overread.sandbox.process import CommandOutcome
 from overread.sandbox.settings import SandboxSettings
 from overread.sandbox.workspace import Workspace
@@ -11,6 +12,7 @@ __all__ = [
     "Activity",
     "CommandOutcome",
     "FileChanges",
+    "Port",
     "Sandbox",
     "SandboxSettings",
     "Workspace",

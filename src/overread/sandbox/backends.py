@@ -178,6 +178,10 @@ class Docker(Sandbox):
         return [*words, f"--workdir={WORKSPACE}", f"--entrypoint={shell}", str(settings.image), *arguments]
 
     @property
+    def shares_loopback(self) -> bool:
+        return False  # A container on the bridge has its own too.
+
+    @property
     def _container(self) -> str:
         return f"{self.workspace.root.name}-{self._commands}"
 

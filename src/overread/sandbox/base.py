@@ -1,14 +1,16 @@
 """What every kind of sandbox does alike: the episode's folders, its variables, and running under limits."""
 
 import errno
+import math
 import os
+import shlex
 import signal
 import subprocess
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, Self
@@ -16,6 +18,7 @@ from typing import ClassVar, Self
 from overread.core.disk import is_full_disk
 from overread.core.scene import ToolError
 from overread.errors import Unavailable
+from overread.sandbox.ports import Port, Relay, host_port
 from overread.sandbox.process import CommandOutcome, DiskLimit, Limit, ThrottledCheck, process_limit_exceeded, supervise
 from overread.sandbox.settings import (
     DATA,
@@ -68,6 +71,7 @@ class Sandbox(ABC):
             *{blob.inside: blob for mount in self.mounts for blob in linked_blobs(mount)}.values(),
         ]
         self._disk = DiskLimit([bind.host for bind in self._binds if bind.writable], settings)
+        self._relay = Relay(self._folders[SCRIPTS] / "ports", f"{SCRIPTS}/ports")
         self._commands = 0
         self._running = threading.Lock()
         self._closed = False
@@ -94,6 +98,21 @@ class Sandbox(ABC):
         """The public data and the workspace, as code sees them."""
         return self._visible_path(DATA), self._visible_path(WORKSPACE)
 
+    @property
+    def shares_loopback(self) -> bool:
+        """Whether 127.0.0.1 inside is the host's own."""
+        return self.settings.network or not self.confined
+
+    @contextmanager
+    def port(self) -> Iterator[Port]:
+        """A port of 127.0.0.1 by which the commands that start within this block reach a server of the caller's."""
+        with ExitStack() as stack:
+            try:
+                port = stack.enter_context(host_port() if self.shares_loopback else self._relay.port())
+            except OSError as error:
+                raise Unavailable("sandbox", f"no socket could be made for it: {error}") from error
+            yield port
+
     @contextmanager
     def blaming_overflow(self) -> Iterator[None]:
         """Turn a full disk into the agent's own error, if its files have passed their limit."""
@@ -108,10 +127,23 @@ class Sandbox(ABC):
     def _visible_path(self, place: str) -> str:
         return place if self.confined else str(self._folders[place])
 
-    def run(self, argv: Sequence[str], *, script: bytes | None = None, seconds: float | None = None) -> CommandOutcome:
-        """Run `argv` in the workspace, with the path of `script` appended, for at most `command_seconds`."""
-        seconds = self.settings.command_seconds if seconds is None else min(seconds, self.settings.command_seconds)
-        if any("\0" in argument for argument in argv):
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        script: bytes | None = None,
+        seconds: float | None = None,
+        capped: bool = True,
+        stdin: bytes | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> CommandOutcome:
+        """Run `argv` in the workspace, with the path of `script` appended, for at most `seconds`.
+
+        If `capped`, `command_seconds` limits it too. `variables` join the sandbox's own, and are on no command line.
+        """
+        seconds = min(math.inf if seconds is None else seconds, self.settings.command_seconds if capped else math.inf)
+        assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
+        if any("\0" in word for word in (*argv, *assignments)):
             return CommandOutcome(126, "", "The command holds a NUL character.")
         with self._running:
             self._commands += 1
@@ -122,11 +154,25 @@ class Sandbox(ABC):
                     name = f"command-{self._commands}"
                     (self._folders[SCRIPTS] / name).write_bytes(script)
                     argv = [*argv, f"{self._visible_path(SCRIPTS)}/{name}"]
+                if stdin is not None:
+                    self._handed("input").write_bytes(stdin)
+                if assignments:
+                    self._handed("variables").write_bytes(b"".join(os.fsencode(f"{a}\0") for a in assignments))
                 return self._run(argv, seconds)
             except OSError as error:
                 if error.errno == errno.E2BIG:
                     return CommandOutcome(126, "", "The command is too long. Put it in a file.")
                 raise Unavailable("disk_full" if is_full_disk(error) else "sandbox", str(error)) from error
+            finally:
+                self._withdraw("input", "variables")
+
+    def _handed(self, name: str) -> Path:
+        """A file that the launcher reads, if it is there."""
+        return self._folders[SCRIPTS] / name
+
+    def _withdraw(self, *names: str) -> None:
+        for name in names:
+            self._handed(name).unlink(missing_ok=True)
 
     def describe(self) -> str:
         """The sandbox's resources and limits, as sentences for an agent's brief."""
@@ -179,7 +225,12 @@ class Sandbox(ABC):
                 return "time" if time.monotonic() > deadline else processes() or disk()
 
             try:
-                outcome = supervise(process, exceeded=exceeded, kill=lambda: self._kill(process))
+                outcome = supervise(
+                    process,
+                    exceeded=exceeded,
+                    kill=lambda: self._kill(process),
+                    on_start=lambda: self._withdraw("variables"),  # A killed run must leave no secret on the disk.
+                )
             finally:
                 if process.poll() is None:
                     self._kill(process)
@@ -201,13 +252,19 @@ class Sandbox(ABC):
         return self._variables
 
     def _launcher(self, argv: Sequence[str], *, setup: str = "") -> list[str]:
-        """A shell that reports the start, sets the kernel's limits and waits for `argv`."""
+        """A shell that starts the relay, sets the kernel's limits, reports the start and waits for `argv`."""
         most = self._disk.allowed_file_bytes
+        # The relay does not run on the layer's Python, which the agent can break.
+        setup = self._relay.setup(str(self.interpreter.executable) if self.interpreter else "python3") + setup
+        handed = shlex.quote(self._visible_path(SCRIPTS))
+        if self._handed("variables").exists():
+            setup += f"""while IFS= read -r -d '' pair; do export -- "$pair"; done <{handed}/variables || exit; """
+        source = f"{handed}/input" if self._handed("input").exists() else "/dev/null"
         # If Overread died before this started, nobody reads the byte and the command does not run.
         # The highest OOM score makes the kernel take the command, not Overread, when the machine runs out.
         script = (
             f"{setup}ulimit -c 0 -f {most // 1024} && printf . || exit; "
-            '{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; (exec -- "$@") </dev/null; exit'
+            f'{{ echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; (exec -- "$@") <{source}; exit'
         )
         return ["/bin/bash", "--norc", "-c", script, "sandbox", *argv]
 

@@ -67,7 +67,11 @@ class _Tail:
 
 
 def supervise(
-    process: subprocess.Popen[bytes], *, exceeded: Callable[[], Limit | None], kill: Callable[[], None]
+    process: subprocess.Popen[bytes],
+    *,
+    exceeded: Callable[[], Limit | None],
+    kill: Callable[[], None],
+    on_start: Callable[[], None],
 ) -> CommandOutcome:
     """Read a command's output until it ends or is killed for a limit.
 
@@ -90,6 +94,7 @@ def supervise(
                     streams.unregister(key.fileobj)
                 elif key.data is out and not started:
                     started, block = True, block[1:]
+                    on_start()
                 key.data.add(block)
             if ended and not ready:
                 break

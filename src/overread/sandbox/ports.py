@@ -1,0 +1,76 @@
+"""Ports of the loopback that code sees, which lead to servers of the harness."""
+
+import os
+import shlex
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from overread.core.loopback import LOOPBACK
+
+_FIRST_PORT = 24801  # below the ports that the kernel hands out
+_LONGEST_SOCKET_PATH = 100  # bytes; Linux allows 107 and macOS 103
+
+
+@dataclass(frozen=True)
+class Port:
+    """Connections to `127.0.0.1:number` inside arrive at `listener`, a listening Unix or TCP socket of the host."""
+
+    number: int
+    listener: socket.socket
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.number}"
+
+
+class Relay:
+    """The Unix sockets in `folder`, which a sandbox with a loopback of its own shows read-only at `inside`."""
+
+    def __init__(self, folder: Path, inside: str) -> None:
+        self._folder = folder
+        self._inside = inside
+        self._numbers: list[int] = []
+
+    @contextmanager
+    def port(self) -> Iterator[Port]:
+        number = next(number for number in count(_FIRST_PORT) if number not in self._numbers)
+        self._folder.mkdir(exist_ok=True)
+        shutil.copyfile(Path(__file__).with_name("relay.py"), self._folder / "relay.py")
+        path = self._folder / str(number)
+        with socket.socket(socket.AF_UNIX) as listener:
+            _bind(listener, path)
+            listener.listen(socket.SOMAXCONN)
+            self._numbers.append(number)
+            try:
+                yield Port(number, listener)
+            finally:
+                self._numbers.remove(number)
+                path.unlink(missing_ok=True)
+
+    def setup(self, python: str) -> str:
+        """Shell code that returns once the ports listen. It is empty if there are none."""
+        paths = [f"{self._inside}/{name}" for name in ("relay.py", *self._numbers)]
+        return f"{shlex.join([python, '-I', '-S', *paths])} </dev/null >&2 || exit; " if self._numbers else ""
+
+
+@contextmanager
+def host_port() -> Iterator[Port]:
+    """A free port of the host, for code that shares the host's loopback and so needs no relay."""
+    with socket.create_server((LOOPBACK, 0), backlog=socket.SOMAXCONN) as listener:
+        yield Port(listener.getsockname()[1], listener)
+
+
+def _bind(listener: socket.socket, path: Path) -> None:
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        listener.bind(str(path))
+        return
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        listener.bind(f"/proc/self/fd/{folder}/{path.name}")
+    finally:
+        os.close(folder)
