@@ -40,6 +40,12 @@ def test_readers_without_an_error_get_clopper_and_pearsons_interval():
     assert found == pytest.approx(tuple(binomtest(30, 30).proportion_ci()))
 
 
+def test_the_largest_error_that_was_seen_does_not_bound_the_interval():
+    # Two readers with 0 and 1 false marks in every case: Student's t with one degree of freedom.
+    found = panel_of(np.array([[0.0] * 30, [1.0] * 30])).interval(0.0, 1.0)
+    assert found == pytest.approx((0, 0.5 + t.ppf(0.975, 1) * 0.5))
+
+
 def test_a_rare_class_leaves_more_unseen():
     counts = np.array([[1.0] * 3 + [0.0] * 297, [0.0] * 3 + [1.0] * 297])
     assert unseen_share(counts) == pytest.approx(binomtest(0, 3).proportion_ci().high / 2)

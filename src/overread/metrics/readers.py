@@ -57,7 +57,7 @@ class PanelMean:
             return (self.readers - 1) * (1 + self.shared / self.between) ** 2
 
     def interval(self, unseen: float, largest: float | None = None) -> tuple[Floats, Floats]:
-        """The 95% interval, for scores from 0 to 1, or from 0 to `largest` if they have a unit.
+        """The 95% interval, for scores from 0 to 1. Scores with a unit have no limit, and give the `largest` seen.
 
         Student's t on Hillis's degrees of freedom is too sure of itself when a few readers happen to score alike, or
         when few patients differ. So each part of the variance gets the t of its own degrees of freedom, the result is
@@ -74,7 +74,9 @@ class PanelMean:
             of_readers = spread * (1 if largest else _growth(self.level, shift))
             variance = np.maximum(of_readers**2 + t_patients**2 * self.shared, t_patients**2 * self.fixed)
             room = np.maximum(direction * (extreme - self.value), 0)
-            return self.value + direction * np.minimum(np.sqrt(variance + (unseen * room) ** 2), room)
+            half = np.sqrt(variance + (unseen * room) ** 2)
+            is_bounded = not largest or (direction < 0 and not self.is_difference)
+            return self.value + direction * (np.minimum(half, room) if is_bounded else half)
 
         return end(-1, least), end(1, most)
 

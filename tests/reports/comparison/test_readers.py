@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from overread.reports.comparison.readers import ReaderPanel, verdict_of
 from overread.reports.comparison.text import comparison_lines
 from overread.reports.leaderboard import export_leaderboard, leaderboard, sections_of
 from overread.reports.stored import StoredRun
-from tests.support.benchmarks import qa_benchmark, references_of, score_answers, write_lines
+from tests.support.benchmarks import number_of, qa_benchmark, references_of, score_answers, write_lines
 from tests.support.readers import as_person
 from tests.support.studies import IN_LARGE, IN_SMALL, findings_benchmark
 
@@ -94,6 +95,30 @@ def test_guessing_earns_no_verdict_beside_readers_who_do_no_better(folder):
     twins = [as_person(folder / "poor", name) for name in ("Flo", "Gus")]
     [found] = accuracy(folder / "poor", *twins, margin=0.3).against
     assert found.low > -0.3 and found.verdict is None and "within the margin too" in found.remark
+
+
+def test_an_error_is_judged_in_its_own_direction_and_needs_its_own_margin(folder):
+    runs = [folder / "good", *(as_person(folder / "poor", name) for name in ("Hal", "Ida"))]
+    panel = ReaderPanel([StoredRun.open(run) for run in runs])
+    # Read as an error, the model's accuracy is 25 / 48 mm worse than the readers'.
+    error = replace(panel.runs[0].plan.suite.metrics[0], unit="mm", higher_is_better=False, best=0.0)
+    assert [panel.on(error, margin).against[0].verdict for margin in (0.1, 0.5, None)] == [
+        "inferior",
+        "undecided",
+        None,
+    ]
+
+
+def test_repeats_narrow_nothing_and_readers_of_different_tests_form_no_panel(folder, comparison):
+    def agent(environment):
+        environment.submit(answers("good")[number_of(environment.brief.text)])
+
+    overread.run(folder / "bench", agent=agent, out=folder / "twice", repeats=2, options={"setting": "no-image"})
+    [found] = accuracy(*(folder / name for name in ("twice", *READERS))).against
+    assert found.low == pytest.approx(comparison.readers.metrics["accuracy"].against[0].low)
+    assert found.remark == "its test differs from the readers' in setting"
+    panel = ReaderPanel([StoredRun.open(run) for run in (folder / "Ann", as_person(folder / "twice"))])
+    assert not panel.readers and "differ in setting" in next(panel.notes())
 
 
 def test_two_runs_of_one_name_are_one_reader_who_gives_no_verdict(folder):

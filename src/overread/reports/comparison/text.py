@@ -7,7 +7,7 @@ from overread.core.titles import task_title
 from overread.reports.comparison import RunComparison
 from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, DisputedLabel, TaskAgreement
 from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunPair
-from overread.reports.comparison.readers import AgainstPanel, PanelMetric, ReaderStudy
+from overread.reports.comparison.readers import PanelMetric, ReaderStudy
 from overread.reports.wording import figure, interval_text, person_text
 from overread.text import table_lines
 
@@ -96,6 +96,7 @@ def _reader_lines(study: ReaderStudy) -> Iterator[str]:
         yield f"Panel of {_count(len(study.readers), 'reader')}: {', '.join(map(_name, study.readers))}"
     if len(study.readers) > 1:
         yield "The panel is their mean. Its intervals allow for other readers and other patients."
+        yield "A model is non-inferior if its interval rules out being worse than the panel by the margin (--margin)."
     yield from study.notes
     for key, metric in study.metrics.items():
         direction = "" if metric.higher_is_better else "; lower is better"
@@ -105,7 +106,8 @@ def _reader_lines(study: ReaderStudy) -> Iterator[str]:
         rows = [["", "difference", "95% interval", "cases", ""]]
         for each in metric.against:
             interval = "–" if each.low is None else f"{signed(each.low)} to {signed(each.high)}"
-            cells = [signed(each.difference), interval, f"{each.n:,}", verdict_text(each)]
+            verdict = ": ".join(filter(None, [each.verdict or "no verdict", each.remark]))
+            cells = [signed(each.difference), interval, f"{each.n:,}", verdict]
             rows.append([f"{_name(each.run)} - panel", *cells])
         yield from table_lines(rows) if metric.against else ()
     for task in study.agreement:
@@ -139,10 +141,6 @@ def _disputed_lines(labels: Sequence[DisputedLabel]) -> Iterator[str]:
 
 def margin_text(metric: PanelMetric) -> str:
     return "no margin" if metric.margin is None else f"margin {metric.margin:g} {metric.unit or ''}".strip()
-
-
-def verdict_text(against: AgainstPanel) -> str:
-    return ": ".join(filter(None, [against.verdict or "no verdict", against.remark]))
 
 
 def agreement_title(agreement: TaskAgreement) -> str:

@@ -200,7 +200,8 @@ def headline(board: Board, ranks: Ranks) -> str:
         clear = ", and is clearly ahead of the rest" if ranks[top.number] == (1, 1) else ""
         doubt = f", but these cases cannot tell it from {others}" if tied else clear
         waiting = any(board.estimate(entry).status == "incomplete" for entry in board.entries)
-        said = f"{'Among the complete runs, ' * waiting}{top.name} is first on {lead.label} with {score}{doubt}."
+        name = f"{top.name} (a person)" if top.run.results.human else top.name
+        said = f"{'Among the complete runs, ' * waiting}{name} is first on {lead.label} with {score}{doubt}."
     else:
         flag = f" ({top.heading.flag})" if top.heading.flag else ""
         said = f"{top.name}{flag} scores {score} on {lead.label}."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from overread.core.titles import task_title
 from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, PanelAnswers
 from overread.reports.comparison.readers import PanelMetric, ReaderPanel, margins_of
-from overread.reports.comparison.text import agreement_title, confidence_text, margin_text, signed, verdict_text
+from overread.reports.comparison.text import agreement_title, confidence_text, margin_text, signed
 from overread.reports.leaderboard.boards import Board, BoardEntry
 from overread.reports.leaderboard.table import ReportCell, ReportTable, count_cell, estimate_cell, number_cell
 
@@ -19,7 +19,7 @@ def with_readers(board: Board, ranking: ReportTable) -> tuple[ReportTable, list[
     panel, lead = ReaderPanel([entry.run for entry in entries]), board.lead
     answers, found = PanelAnswers(panel.readers), panel.on(lead, margins_of({lead.key: lead}, None)[lead.key])
     limits = sorted({turns for entry in entries if (turns := entry.run.record.settings.budget.max_turns)})
-    limited = f", and the others had {' or '.join(map(str, limits))} turns" if limits else ""
+    limited = f"; runs with a limit had {' or '.join(map(str, limits))}" if limits else ""
     notes = [ranking.note, f"People have no limit on turns{limited}."]
     rows = list(ranking.rows)
     if found and len(panel.readers) > 1:
@@ -39,9 +39,10 @@ def _place(board: Board, found: PanelMetric) -> int:
 
 def _panel_row(board: Board, found: PanelMetric, readers: Sequence[BoardEntry]) -> list[ReportCell]:
     estimate = found.panel
-    partial = f"incomplete: only the {estimate.n:,} cases that all have read" if estimate.unscored else ""
+    partial = f"only the {estimate.n:,} cases that all have read" if estimate.unscored else ""
+    name = ReportCell(f"Panel of {len(readers)} readers", flag=f"the mean of {', '.join(one.name for one in readers)}")
     return [
-        ReportCell(f"Panel of {len(readers)} readers", flag=f"the mean of {', '.join(each.name for each in readers)}"),
+        name.flagged(partial and "incomplete"),
         ReportCell("unranked"),
         replace(estimate_cell(estimate, ""), flag=partial),
         ReportCell(replace(board.line(readers[0], board.lead), estimate=estimate).against_floor),
@@ -60,19 +61,21 @@ def _against(board: Board, found: PanelMetric | None) -> Iterator[ReportTable]:
                 signed(each.difference), interval, value=each.difference, low=each.low, high=each.high, numeric=True
             )
             scores = (number_cell(value, found.unit) for value in (each.value, each.panel))
-            rows.append([entry.heading, *scores, gap, ReportCell(verdict_text(each)), count_cell(each.n)])
+            verdict = ReportCell(each.verdict or "no verdict", flag=each.remark)
+            rows.append([entry.heading, verdict, gap, *scores, count_cell(each.n)])
     note = (
         "The difference is the system's score minus the readers' mean, with its 95% interval. A system is superior if "
         "the whole interval favours it, non-inferior if the interval rules out its being worse by the margin, and "
-        "inferior if it is shown to be worse by more than that. The margin here is the default: choose yours before "
-        "you look, and give it to `overread compare --margin`."
+        "inferior if it is shown to be worse by more than that. Undecided does not mean equal. The margin here is the "
+        "default: choose yours before you look, and give it to `overread compare --margin`."
     )
     if rows:
-        columns = ["System", found.label, "Readers", "Difference", f"Verdict ({margin_text(found)})", "Cases"]
+        columns = ["System", f"Verdict ({margin_text(found)})", "Difference", found.label, "Readers", "Cases"]
         yield ReportTable("against-readers", "Models against the readers", note, columns, rows)
 
 
 def _agreement(answers: PanelAnswers) -> Iterator[ReportTable]:
+    tasks = answers.agreement(pairs=False)
     rows = [
         [
             ReportCell(agreement_title(each), flag="" if each.same_options else VARYING_OPTIONS),
@@ -80,7 +83,7 @@ def _agreement(answers: PanelAnswers) -> Iterator[ReportTable]:
             estimate_cell(each.everyone.kappa, ""),
             count_cell(each.everyone.share.n),
         ]
-        for each in answers.agreement(pairs=False)
+        for each in tasks
         if each.everyone
     ]
     note = (
@@ -90,7 +93,8 @@ def _agreement(answers: PanelAnswers) -> Iterator[ReportTable]:
     )
     if rows:
         columns = ["Task", "Agreement", "Fleiss' kappa", "Answers"]
-        yield ReportTable("reader-agreement", "How far the readers agree", note, columns, rows)
+        ids = {agreement_title(each): ": ".join(filter(None, [each.task, each.topic])) for each in tasks}
+        yield ReportTable("reader-agreement", "How far the readers agree", note, columns, rows, ids)
 
 
 def _disputed(entries: Sequence[BoardEntry], answers: PanelAnswers) -> Iterator[ReportTable]:
