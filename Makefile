@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint check-install check-latex check-llama schemas constraints
+.PHONY: demo test lint check-install check-latex check-llama check-firefox schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -32,6 +32,11 @@ check-latex: .venv/.full
 # Needs llama-server on the PATH and SmolVLM's GGUF files: make check-llama MODEL=FILE MMPROJ=FILE
 check-llama: .venv/.full
 	$(BIN)/pytest tests/agents/check_llama_server.py
+
+# Needs Firefox on the PATH. Playwright 1.66 sends a command that Firefox ESR 153 lacks, so an older one is put beside it.
+check-firefox: .venv/.full
+	$(BIN)/python -m pip install --quiet --upgrade --target .venv/firefox playwright==1.63.0
+	PYTHONPATH=.venv/firefox $(BIN)/pytest tests/reading/check_firefox.py
 
 schemas: .venv/.base
 	$(BIN)/python -m overread.api.schemas docs/schemas

@@ -24,6 +24,22 @@ KEEP_PRESSING = """() => new Promise((done) => {
   }, 60);
 })"""
 
+# Hides the page, which reports its time so far, and gives the seconds of the report after that.
+SECONDS_WHILE_HIDDEN = """async () => {
+  const send = window.fetch;
+  const report = () => new Promise((done) => {
+    window.fetch = (address, request) => (done(JSON.parse(request.body).seconds), send(address, request));
+    document.dispatchEvent(new Event("visibilitychange"));
+  });
+  Object.defineProperty(document, "hidden", {value: true, configurable: true});
+  await report();
+  await new Promise((later) => setTimeout(later, 50));
+  const seconds = await report();
+  delete document.hidden;
+  window.fetch = send;
+  return seconds;
+}"""
+
 
 def from_centre(page, size, x, y):
     """How far a pixel of a picture that fits its viewport is from the viewport's centre, and where that centre is."""
@@ -135,7 +151,17 @@ def test_nothing_is_lost_and_no_unseen_case_is_answered(browser, tmp_path):
     assert sorted(episode["submission"]["answer"] for episode in episodes_of(tmp_path / "run")) == ["A", "B"]
 
 
-def test_typed_text_triggers_no_shortcut_in_a_read_without_images(browser, tmp_path):
+def test_a_digit_chooses_the_option_with_that_number(browser, tmp_path):
+    bench = qa_benchmark(tmp_path, [{"options": ["5", "4a", "4b", "3", "None"], "answer": "4b"}])
+    with reading(bench, tmp_path / "run") as reader, tabs(browser, reader.url) as open_tab:
+        page = open_tab()
+        ready(page, "Case 1 of 1")
+        for key, label in (("5", "5"), ("1", "5"), ("4", "4a"), ("4", "4b"), ("9", "None")):
+            press(page, key)
+            assert pressed(page) == [label]
+
+
+def test_typed_text_triggers_no_shortcut_and_hidden_time_is_not_counted(browser, tmp_path):
     bench, typed = qa_benchmark(tmp_path, [{"answer": "2 cysts"}]), "2 cysts?"
     options = {"setting": "no-image"}
     with reading(bench, tmp_path / "run", options=options) as reader, tabs(browser, reader.url) as open_tab:
@@ -145,6 +171,7 @@ def test_typed_text_triggers_no_shortcut_in_a_read_without_images(browser, tmp_p
         page.keyboard.type(typed)
         press(page, "Enter", "Enter")
         assert page.locator("#message").inner_text() == "Choose how confident you are."
+        assert page.evaluate(SECONDS_WHILE_HIDDEN) == 0
         press(page, "Shift+Digit1", "Enter")
         page.get_by_text("You have finished").wait_for()
     assert episodes_of(tmp_path / "run")[0]["submission"] == {"answer": typed}

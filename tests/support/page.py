@@ -14,7 +14,7 @@ def tabs(browser, url, *, may_lose_server=False):
 
     def open_tab():
         page = context.new_page()
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("console", logged)
         page.on("request", lambda request: request.url.startswith((origin, "data:")) or problems.append(request.url))

@@ -32,8 +32,9 @@ export function releaseAfterPointer(node) {
 /** Whether a key press is free to act as a shortcut: no field, control, dialog or browser command has a use for it. */
 export function isShortcut(event) {
   const focused = event.target instanceof Element ? event.target : document.body;
-  if (event.defaultPrevented || event.isComposing || event.metaKey || event.altKey) return false;
-  if (event.ctrlKey && !(event.shiftKey && event.key.startsWith("Arrow"))) return false;
+  const forBrowser = event.metaKey || event.altKey || (event.ctrlKey && !(event.shiftKey && event.key.startsWith("Arrow")));
+  // Many keyboards need AltGr for brackets, and Windows reports it as Ctrl and Alt.
+  if (event.defaultPrevented || event.isComposing || (forBrowser && !event.getModifierState("AltGraph"))) return false;
   if (document.querySelector("dialog[open]")) return false;
   if (focused.matches("input[type=range]")) return !/^(Arrow|Page|Home|End)/.test(event.key);
   if (focused.matches("input, textarea, select")) return false;

@@ -22,7 +22,7 @@ export class SidePanel {
       evidence && this.evidence(evidence),
       measures.length > 0 && section("Measurements", ...measures.map((measure) => this.field(measureField(context, measure)))),
     ];
-    parent.replaceChildren(element("div", { class: "entries" }, sections), element("footer", {}, this.confidence(), this.message, submit));
+    parent.replaceChildren(element("div", { class: "entries" }, sections), element("footer", {}, this.message, this.confidence(), submit));
     context.on("entries", () => this.update());
     this.update();
   }
@@ -32,7 +32,7 @@ export class SidePanel {
     const { questions, evidence } = this.context.form;
     const marks = evidence && evidence.kind !== "box";
     return [
-      this.choices.length && ["1 to 9", "Choose an option" + (this.choices.length > 1 ? " of the question that shows these keys" : "")],
+      this.choices.length && ["1 to 9", "Choose the option that shows this key"],
       ["Shift + 1 to 5", "Confidence, from a guess to certain"],
       ["Enter", "Submit. An answer cannot be changed afterwards"],
       questions.length > this.choices.length && ["Enter, while no answer is typed", "Go to the text field"],
@@ -66,8 +66,9 @@ export class SidePanel {
 
   // Options are buttons, since radio buttons would let the arrow keys that scroll the images change the answer.
   choice(question) {
+    const keys = optionKeys(question.options);
     const buttons = question.options.map(({ value, label }, index) =>
-      button({ "aria-label": label }, () => this.choose(question, value), index < 9 ? hint(index + 1) : null, element("span", {}, label)),
+      button({ "aria-label": label }, () => this.choose(question, value), hint(keys[index]), element("span", {}, label)),
     );
     const short = buttons.length > 5 && question.options.every(({ label }) => label.length <= 24);
     const options = element("div", { class: short ? "options paired" : "options", role: "group", "aria-label": question.text }, buttons);
@@ -127,8 +128,9 @@ export class SidePanel {
     const { context } = this;
     const { marks } = context.entries;
     // The key's place is used, since Shift turns a digit into a sign that depends on the keyboard.
-    const digit = Number(/^Digit(\d)$/.exec(event.code)?.[1] ?? (/^\d$/.test(event.key) ? event.key : 0));
-    const option = !event.shiftKey && this.keyed?.options[digit - 1];
+    const place = event.getModifierState("AltGraph") ? null : /^Digit(\d)$/.exec(event.code);
+    const digit = Number(place?.[1] ?? (/^\d$/.test(event.key) ? event.key : 0));
+    const option = !event.shiftKey && this.optionFor(digit);
     const step = { ",": -1, ".": 1 }[event.key];
     let action = null;
     if (option) action = () => this.choose(this.keyed, option.value);
@@ -138,6 +140,15 @@ export class SidePanel {
     else if (step && marks.length) action = () => context.revealMark(((context.selected ?? Math.min(0, -step)) + step + marks.length) % marks.length);
     if (!event.repeat) action?.();
     return Boolean(action);
+  }
+
+  /** The option that a digit chooses. Where several share it, as 4a and 4b do, each press takes the next. */
+  optionFor(digit) {
+    if (!this.keyed) return null;
+    const keys = optionKeys(this.keyed.options);
+    const sharing = this.keyed.options.filter((_, index) => keys[index] === digit);
+    const chosen = sharing.findIndex(({ value }) => value === this.context.entries.answers[this.keyed.key]);
+    return sharing[(chosen + 1) % sharing.length];
   }
 
   deleteSelected() {
@@ -184,6 +195,17 @@ export class SidePanel {
     if (warning && performance.now() - this.warned.get(warning) < WARNING_PAUSE_MS) return this.tell(warning, "Submit anyway");
     this.onSubmit();
   }
+}
+
+/**
+ * Each option's digit, if one is left for it. Options count from 1, unless most have a number of their own:
+ * 5 must choose BI-RADS 5 and not the fifth option. Those without one then count down from 9.
+ */
+function optionKeys(options) {
+  const own = options.map(({ label }) => Number(/\d/.exec(label)?.[0]) || null);
+  const numbered = own.filter(Boolean).length * 2 > options.length && new Set(own).size > 1;
+  const free = [1, 2, 3, 4, 5, 6, 7, 8, 9].filter((digit) => !numbered || !own.includes(digit));
+  return own.map((digit) => (numbered ? (digit ?? free.pop()) : free.shift()));
 }
 
 function section(heading, ...children) {

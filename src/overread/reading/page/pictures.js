@@ -28,20 +28,12 @@ export function mount(parent, context) {
   const showInverted = () => invert.setAttribute("aria-pressed", active().view.inverted);
   const views = (context.entries.view.pictures ??= []);
   const panes = stacks.map((stack, index) => {
-    const label = stacks.length > 1 ? `${stack.length > 1 ? "Clip" : "Image"} ${index + 1} of ${stacks.length}` : "";
+    const label = stacks.length > 1 ? `Image ${index + 1} of ${stacks.length}` : "";
     return new PicturePane(grid, context, toolbar, { stack, label, view: (views[index] ??= { ...FIRST_VIEW, step: 0 }), onChange: showInverted });
   });
   toolbar.onActive = showInverted;
   showInverted();
   if (panes.length > 1) arrange(grid, context, toolbar, panes);
-  toolbar.keys.push(["Alt + arrows", "Window"]);
-  const windowByKey = (event) => {
-    const [dx, dy] = { ArrowLeft: [-8, 0], ArrowRight: [8, 0], ArrowUp: [0, -8], ArrowDown: [0, 8] }[event.key] ?? [];
-    if (!event.altKey || dx === undefined || event.target.matches("input, textarea, select")) return;
-    event.preventDefault();
-    active().window(dx, dy);
-  };
-  document.addEventListener("keydown", windowByKey, { signal: toolbar.listening.signal });
   return { keys: toolbar.keys, destroy: () => toolbar.destroy() };
 }
 

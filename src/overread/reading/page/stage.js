@@ -8,6 +8,7 @@ export { COLOURS, distance, drawTicks, stroke } from "./overlay.js";
 export { Toolbar } from "./toolbar.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const WINDOW_KEYS = { "[": [0, -8], "]": [0, 8], "{": [-8, 0], "}": [8, 0] }; // As drags of so many pixels.
 const CLICK_SLACK = { mouse: 4, pen: 6, touch: 10 }; // A press that moves less than this many pixels is a click.
 const WHEEL_NOTCH = 110; // Pixels of scrolling for one notch of a mouse wheel, roughly.
 const TRACKPAD_STEP = 24;
@@ -304,6 +305,7 @@ export class Viewport {
     if (arrow && event.shiftKey) this.moveCrosshair(place, arrow, event.ctrlKey ? 1 : 10);
     else if (steps && hooks.scroll) hooks.scroll(steps);
     else if (arrow) hooks.pan(-40 * arrow[0], -40 * arrow[1]);
+    else if (WINDOW_KEYS[event.key] && hooks.window) hooks.window(...WINDOW_KEYS[event.key]);
     else if (factor) hooks.zoom(factor, ...place);
     else if (event.key === " ") event.repeat || this.pressAtCrosshair(place);
     else if (event.key === "Escape") {

@@ -121,7 +121,7 @@ function gestures(tools) {
   return [
     ["Wheel", scrolls ? "Step through the images" : "Zoom"],
     ["Ctrl + wheel, pinch, + and −", "Zoom"],
-    ...(tools.includes("window") ? [["Right drag", "Window"]] : []),
+    ...(tools.includes("window") ? [["Right drag", "Window"], ["[ ] and { }", "Lower or raise the window's level, and its width"]] : []),
     ["Middle drag, Shift + drag, two fingers", "Pan"],
     ["Arrows", scrolls ? "Up and down step through the images (Page Up and Page Down by ten)" : "Pan"],
     ["Shift + arrows", "Move the crosshair (with Ctrl, by one pixel)"],
