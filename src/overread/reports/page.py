@@ -106,6 +106,7 @@ def _section(run: StoredRun, board: Board) -> dict[str, Any]:
     return {
         "results": results,
         "finding": f"{lead.finding} {doubt}".strip() if lead else "",
+        "labels": run.labels,
         "chosen": chosen,
         "lines": overall,
         "tasks": {name: list(run.lines(name, peers).values()) for name in results.tasks},
