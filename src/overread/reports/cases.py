@@ -264,13 +264,14 @@ class _CardMaker:
         return details
 
     def _steps(self, episode: Episode, panel: Panel) -> list[dict[str, Any]]:
+        is_stored = (lambda frame: self._folder.frame_path(frame.sha256).is_file()) if self._human else None
         if (place := self._frame) is None:
-            return episode_steps(episode, panel, None)
+            return episode_steps(episode, panel, None, is_stored)
 
         def draw(frame: FrameRecord, caption: str, marks: Sequence[Mark]) -> dict[str, Any]:
             return place(Picture(frame.sha256, partial(self._stored, frame), caption, marks))
 
-        return episode_steps(episode, panel, draw)
+        return episode_steps(episode, panel, draw, is_stored)
 
     def _stored(self, frame: FrameRecord) -> Image.Image:
         path = self._folder.frame_path(frame.sha256)

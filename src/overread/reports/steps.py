@@ -9,7 +9,10 @@ from typing import Any
 from overread.core.episode import CallStep, Episode, Shown
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Panel
+from overread.metrics.shortcuts import evenly
 from overread.reports.wording import shortened
+
+MOST_VIEWS = 24
 
 DrawFrame = Callable[[FrameRecord, str, Sequence[Mark]], dict[str, Any]]
 """Puts a frame on the page, with its caption and marks."""
@@ -23,14 +26,17 @@ class _Event:
     call: CallStep | None = None
 
 
-def episode_steps(episode: Episode, panel: Panel, draw: DrawFrame | None) -> list[dict[str, Any]]:
+def episode_steps(
+    episode: Episode, panel: Panel, draw: DrawFrame | None, is_stored: Callable[[FrameRecord], bool] | None = None
+) -> list[dict[str, Any]]:
     """The brief and each call, one entry per frame. Without `draw` there are no frames, and one entry for each.
 
     `picture` is a frame that the step returned, and `named` is an earlier one on which its call gave a position.
+    `is_stored` is given for a person, whose many views are thinned.
     """
     steps: list[dict[str, Any]] = []
     marks_on, order, earlier = panel.marks_on or (lambda _: ()), count(1), list[FrameRecord]()
-    for event in _events(episode):
+    for event in _views(episode, is_stored) if is_stored else _events(episode):
         words = {"action": event.action, "said": event.said, "result": event.shown.text}
         step: dict[str, Any] = {name: shortened(text) for name, text in words.items()}
         if draw is None:
@@ -50,6 +56,23 @@ def episode_steps(episode: Episode, panel: Panel, draw: DrawFrame | None) -> lis
         steps += [step | first | named, *(step | each for each in further)]
         earlier += event.shown.frames
     return steps
+
+
+def _views(episode: Episode, is_stored: Callable[[FrameRecord], bool]) -> Iterator[_Event]:
+    """The opening view without the words that are meant for an agent, and evenly spaced stored views up to the last."""
+    views = [call.result for call in episode.calls if call.result.frames]
+    opening = len(episode.brief.frames) if episode.brief else 0
+    latest = {view.frames[0].sha256: index for index, view in enumerate(views)}
+    stored = sorted(index for index in latest.values() if is_stored(views[index].frames[0]))
+    chosen, total = evenly(stored[::-1], MOST_VIEWS)[::-1], opening + len(views)
+    if episode.brief:
+        text = (
+            f"The reader had no turn limit. Views after this one: {len(views):,}, all of which count for the score. "
+            f"Stored, since they stayed on screen: {len(stored):,}. Shown here: {len(chosen)}."
+        )
+        yield _Event("The opening view", "", episode.brief.model_copy(update={"text": text}))
+    for index in chosen:
+        yield _Event(f"View {opening + index + 1:,} of {total:,}", "", views[index])
 
 
 def _events(episode: Episode) -> Iterator[_Event]:

@@ -1,13 +1,17 @@
 """A person's episode has very many frames, and few of them are stored."""
 
 import json
+import re
 import shutil
 from zipfile import ZipFile
 
 import pytest
 
 import overread
+from overread.core.episode import Episode
+from overread.core.panel import Panel
 from overread.errors import InputError
+from overread.reports.steps import episode_steps
 from overread.suites.study.viewer.volume_page import VolumePageTools
 from tests.support.reading import reading
 from tests.support.studies import IN_LARGE, IN_SMALL, LARGE, SMALL, findings_benchmark, one_study, values_of
@@ -46,6 +50,17 @@ def test_scoring_draws_only_the_frames_that_it_judges(read, monkeypatch):
     assert values_of(results, "lesion_recall", "grounded_recall") == [0.5, 0.5] and results.failures == {"search": 1}
     assert overread.rescore(run).metrics == results.metrics
     assert [given.centre_ras[2] for given in drawn] == [31, -17]
+
+
+def test_the_report_steps_through_a_few_stored_views(read, monkeypatch):
+    _, run, _ = read
+    page = (run / "report.html").read_text()
+    assert re.findall(r"View \d+ of \d+", page) == ["View 106 of 106"] and "Views after this one: 105," in page
+    [episode] = (Episode.model_validate_json(path.read_text()) for path in run.glob("episodes/*.json"))
+    # Of the 26 different views, every 13th is taken, back from the last.
+    monkeypatch.setattr("overread.reports.steps.MOST_VIEWS", 2)
+    steps = episode_steps(episode, Panel(""), None, lambda frame: True)
+    assert [step["action"] for step in steps] == ["The opening view", "View 93 of 106", "View 106 of 106"]
 
 
 def test_a_replay_draws_absent_frames_again_and_finds_what_was_changed(read, tmp_path):

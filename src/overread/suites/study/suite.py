@@ -375,7 +375,5 @@ class StudySuite(Suite[StudyCase, StudyReference, StudyOptions]):
             notes.append(f"Track {self.options.track}, in {viewer}.")
             notes += ["The tools took positions in a frame's pixels."] if self.options.positions == "pixels" else []
         if self.options.by_person:
-            notes.append(
-                "A frame counts as seen however briefly it was on screen, so some misses of recognition are of search."
-            )
+            notes.append("A frame counts as seen however briefly it was on screen, even if nobody looked at it.")
         return notes + self._altered.notes(items)
