@@ -3,7 +3,7 @@ from typing import get_args
 import pytest
 
 from overread.compiler.specification import TaskType
-from overread.core.titles import task_title
+from overread.core.titles import case_name, task_title
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,8 @@ def test_every_task_type_has_a_title_of_its_own() -> None:
     titles = {task_title(kind) for kind in get_args(TaskType)}
     assert len(titles) == len(get_args(TaskType))
     assert all(title[0].isupper() for title in titles)
+
+
+def test_a_case_is_named_without_the_id_of_its_task() -> None:
+    assert case_name("finding_attribute.shape/case073.png", "finding_attribute.shape") == "case073.png"
+    assert case_name("site_a/case073.png", "closed") == "site_a/case073.png"

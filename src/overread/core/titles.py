@@ -19,3 +19,8 @@ def task_title(task: str) -> str:
         kind, number, subject = parts.groups()
         task = titles[kind] + (f" {number}" if number else "") + (f": {subject}" if subject else "")
     return task.replace("_", " ")
+
+
+def case_name(source_id: str, task: str) -> str:
+    """A case's name where its task's title stands beside it. The compiler starts a source id with the task's id."""
+    return source_id.removeprefix(f"{task}/")

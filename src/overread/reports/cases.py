@@ -18,7 +18,7 @@ from overread.core.episode import Episode
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Panel, Picture
 from overread.core.submission import answer_text
-from overread.core.titles import task_title
+from overread.core.titles import case_name, task_title
 from overread.errors import InputError
 from overread.imaging.pictures import fit, read_picture
 from overread.reports.steps import episode_steps
@@ -233,11 +233,13 @@ class _CardMaker:
 
     def case(self, row: ScoreRow) -> _Card:
         plan, in_cohort, (episode, panel) = self._plan, self.in_cohort(row), self._opened(row)
-        names = [plan.items[row.score.case].reference.source_id, plan.by_id[row.episode].assignment.part]
+        reference = plan.items[row.score.case].reference
+        names = [case_name(reference.source_id, reference.task), plan.by_id[row.episode].assignment.part]
         card = _common_fields(row, None if in_cohort else episode, plan, panel, whole=False) | {
             "key": f"{row.episode}.{row.score.case}" if in_cohort else row.episode,
             "name": ", ".join(filter(None, names)) + _repeat_suffix(row),
-            "labels": [task_title(plan.items[row.score.case].reference.task), *["reply cut off"] * row.truncated],
+            "source": reference.source_id,
+            "labels": [task_title(reference.task), *["reply cut off"] * row.truncated],
             "comparison": asdict(panel.comparison) if panel.comparison else None,
             "question": shortened(panel.question),
             "pictures": list(map(self._picture, panel.pictures)) if self._picture else [],

@@ -14,6 +14,7 @@ from overread.core.frame import FrameRecord
 from overread.core.pages import is_page, render_page
 from overread.core.panel import Panel, Picture
 from overread.core.submission import answer_text
+from overread.core.titles import case_name
 from overread.imaging.pictures import read_picture
 from overread.reports.cases import preview
 from overread.reports.challenge import Challenge, ChallengeRuns
@@ -111,6 +112,7 @@ def challenge_page(found: Challenge, played: ChallengeRuns) -> str:
         skipped=_skipped(found),
         cases=cases,
         shown=SHOWN,
+        case_name=case_name,
         figure=figure,
         interval_text=_interval_text,
     )

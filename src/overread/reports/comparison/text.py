@@ -8,7 +8,7 @@ from overread.reports.comparison import RunComparison
 from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, DisputedLabel, TaskAgreement
 from overread.reports.comparison.pairs import LEVEL, MetricComparison, RunPair
 from overread.reports.comparison.readers import PanelMetric, ReaderStudy
-from overread.reports.wording import figure, interval_text, person_text
+from overread.reports.wording import GUESSING, figure, interval_text, person_text
 from overread.text import table_lines
 
 _IDS_SHOWN = 8
@@ -24,6 +24,7 @@ def comparison_lines(comparison: RunComparison) -> Iterator[str]:
         yield f"  {_name(position)}  {run.label}{kind and f' ({kind})'}"
     for setting, values in comparison.settings.items():
         yield f"Differs in {setting}: {_numbered([_short(value) for value in values])}"
+    yield f"The floor is what {GUESSING} earns."
     for key, metric in comparison.metrics.items():
         yield ""
         yield from _metric_lines(key, metric)
@@ -132,7 +133,9 @@ def _disputed_lines(labels: Sequence[DisputedLabel]) -> Iterator[str]:
     rows = [["source id", "about", "reference", "their answer", "who", "confidence (1 to 5)"]]
     for label in labels[:_DISPUTES_SHOWN]:
         said = map(_short, (label.reference, label.answer))
-        rows.append([label.source_id, label.about or label.task, *said, label.support, confidence_text(label)])
+        rows.append(
+            [label.source_id, label.about or task_title(label.task), *said, label.support, confidence_text(label)]
+        )
     yield from table_lines(rows)
     if len(labels) > _DISPUTES_SHOWN:
         yield f"  and {len(labels) - _DISPUTES_SHOWN:,} more (see --json)"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from overread.core.titles import task_title
+from overread.core.titles import case_name, task_title
 from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, PanelAnswers
 from overread.reports.comparison.readers import PanelMetric, ReaderPanel, margins_of
 from overread.reports.comparison.text import agreement_title, confidence_text, margin_text, signed
@@ -105,7 +105,7 @@ def _disputed(entries: Sequence[BoardEntry], answers: PanelAnswers) -> Iterator[
 
     rows = [
         [
-            ReportCell(label.source_id, link=link(label.readers[0], label.id)),
+            ReportCell(case_name(label.source_id, label.task), link=link(label.readers[0], label.id)),
             ReportCell(label.about or task_title(label.task)),
             ReportCell(label.reference),
             ReportCell(label.answer),

@@ -41,7 +41,8 @@ function markLabel({ label, colour, points }) {
   return node;
 }
 
-function styleLegend(marks) {
+function styleLegend(all) {
+  const marks = all.filter((mark) => mark.points.length !== 2);  // A line is explained by the marks at its ends.
   const kinds = new Map(marks.filter((mark) => mark.meaning).map((mark) => [mark.meaning, []]));
   for (const mark of marks) if (kinds.get(mark.meaning)?.every((other) => other.shape !== mark.shape)) kinds.get(mark.meaning).push(mark);
   const ring = Array.from({ length: 16 }, (_, n) => [0.5 + 0.36 * Math.cos(n * Math.PI / 8), 0.5 + 0.36 * Math.sin(n * Math.PI / 8)]);

@@ -20,7 +20,7 @@ function caseList(root, { groups, cards, episodes, counted, outcomes, tasks }, i
   const [form, chips, wholes, list, earlier, more, lost] = ["form", ".chips", ".episodes", ".cases", ".earlier", ".more", ".lost"]
     .map((part) => root.querySelector(part));
   const fields = ["verdict", "task", "search"].map((name) => form.elements[name]);
-  const words = (view) => view.words ??= [view.name, view.question, ...view.facts.map((fact) => fact[1])].join("\n").toLowerCase();
+  const words = (view) => view.words ??= [view.name, view.source, view.question, ...view.facts.map((fact) => fact[1])].join("\n").toLowerCase();
   const titles = new Map([["verdict", { ...outcomes, [ALL_FAILURES]: "all failures" }], ["task", tasks]]);
   const spoken = (key, value) => (Object.hasOwn(titles.get(key) ?? {}, value) ? titles.get(key)[value] : value) || "(none)";
   const drawn = () => [...root.querySelectorAll(".case")];
@@ -98,10 +98,10 @@ function caseList(root, { groups, cards, episodes, counted, outcomes, tasks }, i
     root.open = true;
   }
 
-  // Draws the case with this key or name, and returns its card. A filter that would hide the case is removed.
+  // Draws the case with this key or source id, and returns its card. A filter that would hide the case is removed.
   function reveal(wanted) {
     const all = [...episodes, ...cards];
-    const view = all.find((each) => each.key === wanted) ?? all.find((each) => each.name === wanted);
+    const view = all.find((each) => each.key === wanted) ?? all.find((each) => each.source === wanted);
     if (view && cards.includes(view)) {
       if (!matching.includes(view)) apply(new URLSearchParams());
       const position = matching.indexOf(view);
@@ -140,8 +140,8 @@ function caseList(root, { groups, cards, episodes, counted, outcomes, tasks }, i
 
 // Scrolls to a part of the page, below the heading of its list, which stays in view, and gives it the keyboard.
 function goTo(node) {
-  const heading = node.matches(".case") ? node.closest(".browser").querySelector("summary").offsetHeight : 0;
+  if (node.matches(".case")) node.style.scrollMarginTop = `${node.closest(".browser").querySelector("summary").offsetHeight}px`;
   const focused = node.matches("details") ? node.querySelector("summary") : Object.assign(node, { tabIndex: -1 });
   focused.focus({ preventScroll: true });
-  scrollBy(0, node.getBoundingClientRect().top - heading);
+  node.scrollIntoView();
 }
