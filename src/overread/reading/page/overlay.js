@@ -43,7 +43,7 @@ export class Overlay {
   ringAt(place) {
     const held = (ring) => {
       const away = distance(ring.at, place);
-      return away <= REACH || Math.abs(away - ring.radius) <= REACH / 2;
+      return away <= SMALLEST_RING || Math.abs(away - ring.radius) <= REACH / 2;
     };
     return this.rings().findLast((ring) => !ring.faint && held(ring));
   }
@@ -121,14 +121,14 @@ export class Overlay {
   }
 }
 
-/** Whether a ruler passes over `place`, or by it within a quarter of its own length. */
+/** Whether a ruler passes over `place`, or by it within a quarter of its own length. One that starts there is a radius. */
 function crosses([a, b], place) {
   const length = distance(a, b);
   const [along, across] = [
     ((place[0] - a[0]) * (b[0] - a[0]) + (place[1] - a[1]) * (b[1] - a[1])) / length,
     ((place[0] - a[0]) * (b[1] - a[1]) - (place[1] - a[1]) * (b[0] - a[0])) / length,
   ];
-  return along >= 0 && along <= length && Math.abs(across) <= Math.max(REACH, length / 4);
+  return Math.abs(along / length - 0.5) <= 0.45 && Math.abs(across) <= Math.max(REACH, length / 4);
 }
 
 /** Stroke the path that `trace` makes, over a dark edge that keeps it visible on white. */

@@ -15,12 +15,16 @@ export class SidePanel {
     this.submitLabel = element("span", {}, "Submit");
     const submit = button({ id: "submit", class: "primary", "aria-keyshortcuts": "Enter" }, () => this.submit(), this.submitLabel, hint("Enter"));
     const facts = information.flatMap(([heading, text]) => [element("dt", {}, heading), element("dd", {}, text)]);
+    // Long instructions go on below the controls, which they would push out of sight.
+    const lines = evidence?.instructions.split("\n") ?? [];
+    const rules = evidence?.kind !== "box" && lines.length > 3 ? lines.splice(1) : [];
     const sections = [
       practice && element("p", { class: "practice" }, element("strong", {}, "Practice case."), " It is not scored. Try the tools, then submit."),
       facts.length > 0 && element("dl", { class: "information", tabindex: 0, "aria-label": "About this case" }, facts),
       ...questions.map((question) => (question.options.length ? this.choice(question) : this.typed(question))),
-      evidence && this.evidence(evidence),
+      evidence && this.evidence(evidence.kind, lines),
       measures.length > 0 && section("Measurements", ...measures.map((measure) => this.field(measureField(context, measure)))),
+      rules.length > 0 && section("Rules for marks", ...rules.map((rule) => element("p", {}, rule))),
     ];
     parent.replaceChildren(element("div", { class: "entries" }, sections), element("footer", {}, this.message, this.confidence(), submit));
     context.on("entries", () => this.update());
@@ -102,12 +106,11 @@ export class SidePanel {
     return element("section", {}, element("h2", { class: "question" }, text), node);
   }
 
-  /** A box is itself the answer, so its instructions are the question. */
-  evidence({ kind, instructions }) {
-    if (kind !== "box") return section("Marks", element("p", {}, instructions), this.field(markList(this.context)));
-    const [question, how] = instructions.split(/\n(?!.*\n)/s);
-    const heading = element("h2", { class: "question" }, question);
-    return element("section", {}, heading, how && element("p", {}, how), this.field(boxField(this.context)));
+  /** A box is itself the answer, so its instructions are the question, and a last line on how to draw it. */
+  evidence(kind, lines) {
+    if (kind !== "box") return section("Marks", element("p", {}, lines.join("\n")), this.field(markList(this.context)));
+    const heading = element("h2", { class: "question" }, lines.slice(0, -1).join("\n"));
+    return element("section", {}, heading, element("p", {}, lines.at(-1)), this.field(boxField(this.context)));
   }
 
   confidence() {
