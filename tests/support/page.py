@@ -4,9 +4,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def tabs(browser, url, *, may_lose_server=False):
+def tabs(browser, url, *, may_lose_server=False, **screen):
     """Gives a function that opens the link. A script error, a dialog or a request to another address fails the test."""
-    context, problems, origin = browser.new_context(viewport={"width": 1280, "height": 720}), [], url.split("?")[0]
+    context = browser.new_context(viewport={"width": 1280, "height": 720}, **screen)
+    problems, origin = [], url.split("?")[0]
 
     def logged(message):
         if message.type == "error" and not (may_lose_server and "Failed to load resource" in message.text):

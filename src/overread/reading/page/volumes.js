@@ -1,13 +1,14 @@
 // The viewer for volumes: its toolbar, and its layouts of one plane, three planes, or two series side by side.
 
+import { releaseAfterPointer } from "./dom.js";
 import { Toolbar, element } from "./stage.js";
-import { Pane, plainNumber, titleOf } from "./volume-pane.js";
-import { AXES, PLANES, Views } from "./volume-views.js";
+import { Pane, plainNumber, titleOf } from "./volume_pane.js";
+import { AXES, PLANES, Views } from "./volume_views.js";
 
 const SUV_TOPS = [2.5, 5, 10, 20];
 const LINK_NOTES = {
   exact: "Linked exactly: the two series share a frame of reference.",
-  unaligned: "Linked by hand, and not yet aligned: only the series' middles are matched. Unlink (L), scroll and pan to the same anatomy, and link again.",
+  unaligned: "Linked by hand, and not yet aligned. Unlink (L), scroll and pan to the same anatomy, and link again.",
   "by hand": "Linked by hand, by your offset. It corrects no tilt, so check the anatomy.",
   null: "Not linked. Scroll and pan to the same anatomy, then link (L).",
 };
@@ -129,6 +130,7 @@ class VolumeViewer {
     this.overlayMenu = toolbar.select("Series in colour", [], this.changing((side, name) => (side.overlay = name)));
     this.opacity = element("input", { type: "range", min: 0, max: 1, step: 0.05, "aria-label": "Opacity of the colour", title: "Opacity" });
     this.opacity.addEventListener("input", this.changing(() => (this.state.opacity = Number(this.opacity.value))));
+    releaseAfterPointer(this.opacity);
     toolbar.lastGroup.append(this.opacity);
   }
 
@@ -138,14 +140,7 @@ class VolumeViewer {
       state.plane = plane;
       views.goTo(side, side.cursor);
     });
-    const toggle = (layout) => {
-      return this.changing((side) => {
-        // The series that was being read stays on screen when the other goes.
-        if (side !== state.sides[0]) state.sides.reverse();
-        state.layout = state.layout === layout ? "one" : layout;
-        views.goTo(side, side.cursor);
-      });
-    };
+    const toggle = (layout) => this.changing((side) => views.useLayout(side, state.layout === layout ? "one" : layout));
     toolbar.group("Plane");
     this.planeButtons = PLANES.map((plane) => toolbar.button(capitalised(plane), null, () => turnTo(plane), `Show the ${plane} plane (V)`));
     toolbar.key("V", "Show the next plane: axial, coronal, sagittal", () => turnTo(after(PLANES, state.plane)));
@@ -229,6 +224,7 @@ class VolumeViewer {
     this.overlayMenu.hidden = this.opacity.hidden = this.layerButton.hidden = !side.overlay;
     this.linkButton.hidden = this.note.hidden = state.layout !== "two";
     this.note.textContent = LINK_NOTES[views.link];
+    this.note.dataset.link = views.link;
     const pressed = [
       [this.fuseButton, side.overlay],
       [this.layerButton, layer !== side.series],

@@ -114,6 +114,16 @@ export class Views {
     Object.assign(other, { cursor: plus(side.cursor, offset), centre: plus(side.centre, offset), zoom: side.zoom });
   }
 
+  /** Change to "one", "three" or "two". The side that is being read stays, and is compared with another series if there is one. */
+  useLayout(side, layout) {
+    const other = this.otherThan(side);
+    const unseen = this.all.filter(({ name }) => name !== side.series);
+    const second = unseen.find((series) => series.prior !== this.seriesOf(side).prior) ?? unseen[0];
+    if (layout === "two" && other.series === side.series && second) this.choose(other, second.name, side);
+    Object.assign(this.state, { layout, sides: [side, other] });
+    this.goTo(side, side.cursor);
+  }
+
   /** Link the sides or unlink them. Across frames of reference, what is on screen now is taken to match. */
   toggleLink(side) {
     const { state } = this;
@@ -172,14 +182,14 @@ export class Views {
   }
 
   /** Show another series on a side, at the same place and, if the reader has zoomed, at the same scale. */
-  choose(side, name) {
+  choose(side, name, leading = this.link ? this.otherThan(side) : side) {
     const offset = this.offset(this.seriesOf(side), this.named(name));
     const field = this.field(side, this.state.plane);
     Object.assign(side, { series: name, cursor: plus(side.cursor, offset), centre: plus(side.centre, offset) });
     if (!this.fusible(side).some((series) => series.name === side.overlay)) side.overlay = null;
     if (side.zoom === 1) side.centre = middleOf(this.named(name));
     else side.zoom = clamp((side.zoom * this.field(side, this.state.plane)) / field, LEAST_ZOOM, MOST_ZOOM);
-    this.lead(this.link ? this.otherThan(side) : side);
+    this.lead(leading);
   }
 
   /** Remove the overlay, or lay one over. PET goes in colour over the anatomy, whichever of them was on show. */

@@ -1,13 +1,15 @@
 // One slice on screen, with its caption and slider. It asks for the frame that the reader wants, and until that
 // comes, it moves and scales the last one. Every point that it gives is taken from the frame that is painted.
 
+import { releaseAfterPointer } from "./dom.js";
 import { Viewport, clamp, distance, drawTicks, element, latestWins, stroke } from "./stage.js";
-import { AXES, isWithin, sliceAt } from "./volume-views.js";
+import { AXES, isWithin, sliceAt } from "./volume_views.js";
 
 const PLANE_COLOURS = { axial: "#ff8a80", coronal: "#8ef0a8", sagittal: "#82b1ff" };
 const CUE_COLOUR = "#ffdc00";
 const NEIGHBOURS = 2; // A mark shows faintly on this many slices to either side of its own.
-const [LEAST_SIZE, USUAL_SIZE, MOST_SIZE] = [256, 512, 1024];
+// The sides of frames. Below the second, the server draws the orientation letters at half their size.
+const [LEAST_SIZE, SMALL_SIZE, USUAL_SIZE, MOST_SIZE] = [256, 400, 512, 1024];
 const FRAME_MS = 45; // While wishes come faster than frames, frames are made small enough to take about this long.
 const REST_MS = 200;
 
@@ -32,7 +34,7 @@ export class Pane {
     [this.title, this.values, this.count] = ["title", "values", "count"].map((name) => element("span", { class: name }));
     this.slider = element("input", { type: "range", min: 1, "aria-label": `Slice of the ${this.label.toLowerCase()}` });
     this.slider.addEventListener("input", () => this.slide());
-    this.slider.addEventListener("pointerup", () => this.port.element.focus({ preventScroll: true, focusVisible: false }));
+    releaseAfterPointer(this.slider);
     this.element = element("div", { class: `pane ${plane}` }, element("div", { class: "caption" }, this.title, this.values));
     this.element.style.setProperty("--plane", PLANE_COLOURS[plane]);
     parent.append(this.element);
@@ -76,7 +78,8 @@ export class Pane {
     const slices = series.slices_mm[plane].length;
     this.slider.max = slices;
     this.slider.value = slices - sliceAt(series, plane, views.position(side, plane));
-    this.wish(this.busy);
+    this.element.ariaBusy = true;
+    this.wish(this.busy).then(() => (this.element.ariaBusy = false));
     // A scroll or a window changes no pixel until its frame comes.
     if (this.frame && JSON.stringify(this.placement()) !== JSON.stringify(this.placed)) this.port.redraw();
     else if (views.state.layout === "three") this.port.drawOverlay();
@@ -91,7 +94,7 @@ export class Pane {
     const series = this.views.seriesOf(this.side);
     const finest = Math.min(...Object.entries(series.step_mm).flatMap(([plane, step]) => (plane === this.plane ? [] : [step])));
     const voxels = Math.round(this.views.field(this.side, this.plane) / finest);
-    return clamp(Math.min(Math.max(voxels, USUAL_SIZE), Math.round(this.square * devicePixelRatio)), LEAST_SIZE, MOST_SIZE);
+    return clamp(Math.min(Math.max(voxels, USUAL_SIZE), Math.round(this.square * devicePixelRatio)), SMALL_SIZE, MOST_SIZE);
   }
 
   async fetch(hurried) {
