@@ -8,6 +8,7 @@ import overread
 from overread import Budget, Pace
 from overread.core.scene import Observation
 from overread.suites.qa.scene import QuestionScene
+from overread.suites.qa.suite import QASuite
 from tests.support.benchmarks import episodes_of, number_of, qa_benchmark, score_answers, yes_no_benchmark
 from tests.support.server import KEY, Fails, Says, Server
 from tests.support.studies import IN_LARGE, at, one_study
@@ -214,3 +215,16 @@ def test_intervals_of_an_earlier_method_are_no_difference(tmp_path):
     del results["interval_version"]
     path.write_text(json.dumps(results))
     assert overread.replay(tmp_path / "run").difference is None
+
+
+def test_a_metric_that_the_record_lacks_throughout_is_no_difference(tmp_path, monkeypatch):
+    bench, run = yes_no_benchmark(tmp_path), tmp_path / "run"
+    with monkeypatch.context() as patch:
+        patch.setattr(QASuite, "metrics", [metric for metric in QASuite.metrics if metric.key != "macro_f1"])
+        assert "macro_f1" not in overread.run(bench, out=run, agent="oracle").metrics
+    assert "metrics.macro_f1 is absent" in overread.replay(run).difference.detail
+    rows = [json.loads(line) for line in (run / "scores.jsonl").read_text().splitlines()]
+    for row in rows:
+        del row["score"]["values"]["macro_f1"]
+    (run / "scores.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert overread.replay(run).difference is None

@@ -4,9 +4,9 @@ import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -271,21 +271,23 @@ def _rescore(plan: Plan, folder: RunFolder) -> Discrepancy | None:
     rows_again = [ScoreRow.model_validate_json(line) for line in again.texts[SCORES].split("\n") if line]
     # Versions without a shortcut listed a right answer by another route as a failure. Its values were the same.
     relisted = results.predates_shortcut and any(map(_is_no_longer_a_failure, rows, rows_again))
+    added = _metrics_added_since(plan, results, rows)
     for row, row_again in zip_longest(rows, rows_again):
         if relisted and row and row_again and _is_no_longer_a_failure(row, row_again):
             listing = {name: getattr(row_again.score, name) for name in ("passed", "failure", "checks")}
             row = row.model_copy(update={"score": row.score.model_copy(update=listing)})
-        if change := first_change(_comparable_row(row), _comparable_row(row_again)):
+        if change := first_change(_comparable_row(row), _comparable_row(row_again, added)):
             return Discrepancy(episode=(row_again or row).episode, what=SCORES, detail=change)
-    results_again = _with_intervals_of(results, again.texts[RESULTS])
-    if results.predates_shortcut:
-        results_again = _without_shortcut(results_again, plan.controls.shortcut_note)
+    results_again = json.loads(again.texts[RESULTS])
+    _drop_additions(results_again, results, added, plan.controls.shortcut_note)
+    _keep_earlier_intervals(results_again, results)
     if relisted:
-        results_again = json.dumps(json.loads(results_again) | {"failures": results.failures})
-    if change := first_change(_comparable_results(results.model_dump_json()), _comparable_results(results_again)):
+        results_again["failures"] = results.failures
+    stored = json.loads(results.model_dump_json())
+    if change := first_change(_comparable_results(stored), _comparable_results(results_again)):
         return Discrepancy(what=RESULTS, detail=change)
     table = (folder.root / CASES).read_bytes().decode(errors="replace")
-    skip = ("rule", "failure", "detail") if relisted else ("rule",)
+    skip = ("rule", *added, *(("failure", "detail") if relisted else ()))
     try:
         change = first_change(_comparable_table(table, skip), _comparable_table(again.texts[CASES], skip), "rows")
     except csv.Error as error:
@@ -297,29 +299,41 @@ def _is_no_longer_a_failure(recorded: ScoreRow, replayed: ScoreRow) -> bool:
     return replayed.score.passed and (bool(recorded.score.failure) or not recorded.score.passed)
 
 
-def _with_intervals_of(recorded: Results, replayed: str) -> str:
-    """The replayed results, with the recorded intervals if those were computed by an earlier method."""
-    values = json.loads(replayed)
-    # A table that the run's version did not make yet, or made with fewer columns, is no difference.
-    values["analyses"] = {key: table for key, table in values["analyses"].items() if key in recorded.analyses}
-    for key, table in values["analyses"].items():
-        if recorded.predates_shortcut and len(recorded.analyses[key].columns) < len(table["columns"]):
-            values["analyses"][key] = recorded.analyses[key].model_dump(mode="json")
-    if recorded.interval_version >= values["interval_version"]:
-        return json.dumps(values)
-    tasks = [(task.metrics, values["tasks"].get(name, {})) for name, task in recorded.tasks.items()]
-    for was, now in [(recorded.metrics, values), *tasks]:
+def _metrics_added_since(plan: Plan, results: Results, rows: Sequence[ScoreRow]) -> set[str]:
+    """The suite's metrics that the record lacks throughout. One that only some of its files lack was taken out."""
+    recorded = {key for row in rows for key in row.score.values} | results.metrics.keys()
+    return {metric.key for metric in plan.suite.metrics} - recorded
+
+
+def _drop(keys: Iterable[str], *mappings: dict[str, Any]) -> None:
+    for key, mapping in product(keys, mappings):
+        mapping.pop(key, None)
+
+
+def _drop_additions(replayed: dict[str, Any], recorded: Results, added: Collection[str], shortcut_note: str) -> None:
+    """Take out of the replayed results the metrics, controls and tables that the run's version did not make yet."""
+    for part in (replayed, *replayed["tasks"].values()):
+        _drop(added, part["metrics"], part["hindsight"], *part["controls"].values())
+        part["incomplete_floors"] = [key for key in part["incomplete_floors"] if key not in added]
+        if recorded.predates_shortcut:
+            part["controls"]["shortcut"], part["incomplete_floors"], part["hindsight"] = {}, [], {}
+    tables = replayed["analyses"]
+    _drop(tables.keys() - recorded.analyses.keys(), tables)
+    if recorded.predates_shortcut:
+        replayed |= {"clues": {}, "notes": [note for note in replayed["notes"] if note != shortcut_note]}
+        widened = [key for key in tables if len(recorded.analyses[key].columns) < len(tables[key]["columns"])]
+        tables |= {key: recorded.analyses[key].model_dump(mode="json") for key in widened}
+
+
+def _keep_earlier_intervals(replayed: dict[str, Any], recorded: Results) -> None:
+    """Put the recorded intervals into the replayed results, if they were computed by an earlier method."""
+    if recorded.interval_version >= replayed["interval_version"]:
+        return
+    tasks = [(task.metrics, replayed["tasks"].get(name, {})) for name, task in recorded.tasks.items()]
+    for was, now in [(recorded.metrics, replayed), *tasks]:
         for key in was.keys() & now.get("metrics", {}).keys():
             now["metrics"][key] |= {"low": was[key].low, "high": was[key].high}
-    return json.dumps(values | {"interval_version": recorded.interval_version})
-
-
-def _without_shortcut(replayed: str, note: str) -> str:
-    """The replayed results as a version that played no shortcut stored them."""
-    values = json.loads(replayed)
-    for part in (values, *values["tasks"].values()):
-        part["controls"]["shortcut"], part["incomplete_floors"], part["hindsight"] = {}, [], {}
-    return json.dumps(values | {"clues": {}, "notes": [each for each in values["notes"] if each != note]})
+    replayed["interval_version"] = recorded.interval_version
 
 
 def _comparable_reason(reason: str) -> str:
@@ -327,17 +341,17 @@ def _comparable_reason(reason: str) -> str:
     return "judge" if reason.startswith("judge_") else reason
 
 
-def _comparable_row(row: ScoreRow | None) -> dict[str, Any] | None:
+def _comparable_row(row: ScoreRow | None, added: Collection[str] = ()) -> dict[str, Any] | None:
     if row is None:
         return None
     # A fault's detail can hold a path, which changes when the benchmark moves. Rules' names change between versions.
     values = row.model_dump(mode="json", exclude={"fault": {"detail"}, "score": {"rule"}})
     values["score"]["unscored"] = {key: _comparable_reason(reason) for key, reason in row.score.unscored.items()}
+    _drop(added, values["score"]["values"], values["score"]["unscored"])
     return values
 
 
-def _comparable_results(text: str) -> dict[str, Any]:
-    values: dict[str, Any] = json.loads(text)
+def _comparable_results(values: dict[str, Any]) -> dict[str, Any]:
     unscored: Counter[str] = Counter()
     for reason, count in values["unscored"].items():
         unscored[_comparable_reason(reason)] += count

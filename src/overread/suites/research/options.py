@@ -1,6 +1,6 @@
 """The options of a `research` run."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -16,4 +16,7 @@ class ResearchOptions(SandboxSettings):
     )
     process_observed: Annotated[bool, Flag(internal=True)] = Field(
         default=True, description="False for outputs that were made elsewhere."
+    )
+    rules_version: Annotated[Literal[1, 2], Flag(internal=True)] = Field(
+        default=2, description="A run keeps the brief and the rules of scoring that it began with, so that it replays."
     )

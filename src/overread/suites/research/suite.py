@@ -62,8 +62,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     options_type = ResearchOptions
     option_rules = OptionRules(
         for_submissions={"process_observed": False, "sandbox": "none"},
-        portable=frozenset({"tier", "process_observed", "sandbox", "network", "gpu"}),
-        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "gpu"),
+        portable=frozenset({"tier", "process_observed", "sandbox", "network", "gpu", "rules_version"}),
+        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "gpu", "rules_version"),
+        before_added={"rules_version": 1},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
@@ -98,7 +99,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         oracle = control_agent(track, items, partial(track.oracle, files), "the references themselves.")
         blind = [control_agent(track, items, partial(policies.__getitem__, n), note) for n in range(len(policies))]
         # The controls run our own code, so they need neither the run's sandbox nor its environment.
-        plain = ResearchOptions(sandbox="none", tier=self.options.tier, scorers=self.options.scorers)
+        plain = ResearchOptions(sandbox="none", **self.options.model_dump(include={"tier", "scorers", "rules_version"}))
         note = f"The blind floor: {note[0].lower()}{note[1:]} The controls go through every stage unjudged, "
         note += "so the floor of Agentic shows what routine alone earns."
         controls = Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
