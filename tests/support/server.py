@@ -29,6 +29,11 @@ class Fails:
     code: str | None = None
 
 
+def in_turn(*replies):
+    """A script that gives these replies in order, and then repeats the last. It counts the replies in each request."""
+    return lambda request: replies[min(request.turn, len(replies)) - 1]
+
+
 class Request:
     def __init__(self, body):
         self.body = body

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from overread.agents.endpoints import Secrets
 from overread.core.episode import Usage
@@ -87,6 +88,14 @@ def fault_of(settings: ModelSettings, error: Exception, *, has_replied: bool) ->
         fix = "Check the model's name, and that --base-url ends as the server expects (usually in /v1)."
         return InputError(f'the server does not know the model "{settings.name}" ({detail})', fix=fix)
     return Unavailable(_reason(status, words, chain), detail)
+
+
+def concerns_content(fault: Unavailable) -> bool:
+    """Whether the server turned a request down for what it held, so that another request may succeed."""
+    if fault.reason != "request_rejected":
+        return fault.reason == "request_too_large"
+    # A fault may be among its own causes.
+    return any(_status(cause) in (400, 422) for cause in islice(_causes(fault), 16))
 
 
 def server_fault(error: BaseException) -> Unavailable | None:

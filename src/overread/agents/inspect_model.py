@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from inspect_ai.model import GenerateConfig, ModelAPI, ModelOutput, ModelUsage, get_model, modelapi
+from inspect_ai.tool import ToolChoice
 from openai import DefaultAsyncHttpxClient
 
 import overread.agents.local_vlm  # noqa: F401  (registers the provider)
@@ -22,6 +23,7 @@ from overread.core.model import Message, ModelSettings, Pace, Reply, ToolCall
 from overread.core.scene import Tool
 from overread.errors import InputError, Unavailable
 
+_NO_WISHES = GenerateConfig()
 _PROVIDER_DEFAULTS: dict[str, dict[str, Any]] = {
     # Without a base URL, Inspect starts these servers itself, on every network interface.
     "vllm": {"host": "127.0.0.1"},
@@ -67,14 +69,22 @@ class InspectModel:
         allow_optional_arguments(self._model)
         watch_requests(self._model, settings)
 
-    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+    async def reply(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] = (),
+        choice: ToolChoice | None = None,
+        wishes: GenerateConfig | None = None,
+    ) -> Reply:
+        """`choice` and `wishes` are an outside agent's. Wherever the user chose a setting, the user's wins."""
+        config = wishes.merge(self._model.config) if wishes else _NO_WISHES
         conversation = [chat_message(message, placeholders=self._own_client) for message in messages]
         offered = [tool_info(tool, shared=self._own_client) for tool in tools]
         frames = [frame for message in messages for frame in message.frames] if self._own_client else []
         began = time.monotonic()
         try:
             with sending(frames) as unsent:
-                output = await self._model.generate(conversation, offered)
+                output = await self._model.generate(conversation, offered, choice, config)
         except Unavailable:
             raise
         except Exception as error:

@@ -6,7 +6,7 @@ A model without native tool calls writes them as text, in the ReAct format.
 import asyncio
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -88,9 +88,8 @@ def _act_on(reply: Reply, referee: Referee, settings: ModelSettings) -> list[Mes
         return [said, Message("user", refusal.text)]
     if said.calls:
         return [said, *(_carry_out(call, referee) for call in said.calls)]
-    if len(referee.tools) > 1 and not reply.raw and _holds_unparsed_call(said.text, referee):
-        detail = "a well-formed tool call came back as text: the server's tool-call parser is off or does not fit"
-        raise Unavailable("unparsed_tool_call", detail)
+    if len(referee.tools) > 1 and not reply.raw:
+        check_calls_were_parsed(said.text, referee.tools)
     referee.submit({"answer": answer_in(said.text, referee, settings)})
     raise EpisodeOver
 
@@ -123,13 +122,13 @@ def _opening(brief: Observation) -> list[Message]:
     return messages + ([Message("user", brief.dialogue.closing)] if brief.dialogue.closing else [])
 
 
-def _holds_unparsed_call(text: str, referee: Referee) -> bool:
-    """Whether the reply starts a call in a chat template's own markup, which its server should have parsed."""
+def check_calls_were_parsed(text: str, tools: Iterable[str]) -> None:
+    """Raise `Unavailable` if the reply starts a call in a chat template's markup, which its server should parse."""
     for tag in _TEMPLATE_CALL.finditer(text):
         call = json_at(text, tag.end(), strict=True)
-        if call and call.value.get("name") in list(referee.tools):
-            return True
-    return False
+        if call and call.value.get("name") in list(tools):
+            detail = "a well-formed tool call came back as text: the server's tool-call parser is off or does not fit"
+            raise Unavailable("unparsed_tool_call", detail)
 
 
 def _carry_out(call: ToolCall, referee: Referee) -> Message:

@@ -128,6 +128,7 @@ class Referee:
                 served=reply.served and storable(reply.served),
                 sent=dict(reply.sent),
                 frames_dropped=reply.frames_dropped,
+                transcript=reply.transcript,
             )
         )
         if reply.stop == "refusal" or reply.stop == "context_limit":

@@ -55,6 +55,18 @@ class Shown(Record):
     artefacts: dict[str, str] = Field(default={}, description="The hashes of the files that it made, by name.")
 
 
+class TranscriptEntry(Record):
+    """Something that passed through the model proxy, apart from the reply's own text.
+
+    A "call" is one that the reply asked for, and an "error" is why the server gave no reply. The agent sent the rest.
+    """
+
+    kind: Literal["tools", "system", "user", "assistant", "tool", "call", "error"]
+    text: str
+    tool: str = ""
+    call: str = Field(default="", description="The id that ties a tool's result to its call.")
+
+
 class ReplyStep(Record):
     """A model's reply, as it came."""
 
@@ -67,6 +79,9 @@ class ReplyStep(Record):
     served: str | None = Field(default=None, description="The model's version, as the server named it.")
     sent: dict[str, JsonValue] = Field(default={}, description="Settings as the request held them. Null is none.")
     frames_dropped: int = Field(default=0, description="Earlier frames that the request left out.")
+    transcript: tuple[TranscriptEntry, ...] = Field(
+        default=(), description="For a command-line agent, what was new in its request, and the reply's calls."
+    )
 
 
 class CallStep(Record):

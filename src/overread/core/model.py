@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, NonNegativeFloat, field_validator, model_validator
 
-from overread.core.episode import Stop, Usage
+from overread.core.episode import Stop, TranscriptEntry, Usage
 from overread.core.frame import Frame
 from overread.core.options import Flag
 from overread.core.records import Record
@@ -135,9 +135,10 @@ class Reply:
     waited: float = 0.0
     prompt_tokens: int = 0  # The size of the request as the server counted it. `usage` may sum several tries.
     reasoning_tokens: int = 0  # At most this many of the output tokens are reasoning.
-    served: str | None = None  # These three are explained in `ReplyStep`.
+    served: str | None = None  # These four are explained in `ReplyStep`.
     sent: Mapping[str, JsonValue] = field(default_factory=dict)
     frames_dropped: int = 0
+    transcript: tuple[TranscriptEntry, ...] = ()
 
 
 class Model(Protocol):

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from overread.core.benchmark import CASES, FILES, MANIFEST, PUBLIC_FILES, Benchmark
 from overread.core.disk import sha256_of
 from overread.core.environment import SUBMIT, Budget, EpisodeOver, Recorder
-from overread.core.episode import CallStep, Episode, ReplyStep, Shown
+from overread.core.episode import CallStep, Episode, ReplyStep, Shown, TranscriptEntry
 from overread.core.files import FileEntry
 from overread.core.records import load_lines
 from overread.errors import InputError, some
@@ -177,9 +177,14 @@ class _PathMasker:
             # llama.cpp names a model by its file, which may lie in any folder.
             served = step.served and self.text(_FOLDERS.sub(f"{_LOCAL}/", step.served))
             texts = {"text": self.text(step.text), "reasoning": self.text(step.reasoning), "served": served}
-            return step.model_copy(update=texts)
+            entries = tuple(entry.model_copy(update={"text": self._entry_text(entry)}) for entry in step.transcript)
+            return step.model_copy(update={**texts, "transcript": entries})
         given = {name: self.text(value) if isinstance(value, str) else value for name, value in step.arguments.items()}
         return step.model_copy(update={"arguments": given, "result": self._shown(step.result)})
+
+    def _entry_text(self, entry: TranscriptEntry) -> str:
+        """A server's complaint can name its address, so only its reason is kept."""
+        return entry.text.partition(":")[0] if entry.kind == "error" else self.text(entry.text)
 
     def _shown(self, shown: Shown) -> Shown:
         return shown.model_copy(update={"text": self.text(shown.text)})
