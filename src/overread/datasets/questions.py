@@ -55,8 +55,11 @@ def yes_or_no(answer: str, question: str = "") -> str | None:
 class QACaseWriter:
     """Adds questions to a writer, decoding each image once to be sure that it can be shown."""
 
-    def __init__(self, writer: BenchmarkWriter, *, copy: bool = False, suite: str | None = None) -> None:
+    def __init__(
+        self, writer: BenchmarkWriter, *, copy: bool = False, suite: str | None = None, staged: bool = False
+    ) -> None:
         self._research = suite == "research"
+        self._staged = staged
         self._writer = writer
         self._copy = copy
         self._seen: dict[Path, tuple[ImageFile, ...]] = {}
@@ -92,7 +95,7 @@ class QACaseWriter:
         shared["group"] = question.patient or Path(images[0].file).stem
         if self._research:
             reference = ResearchReference(**shared, task="vqa", truth={"answer": question.answer})
-            self._writer.add(_research_case(case_id, question, images), reference)
+            self._writer.add(_research_case(case_id, question, images, staged=self._staged), reference)
             return
         options, task = tuple(question.options), question.task or question.type
         case = QACase(id=case_id, type=question.type, question=question.text, images=images, options=options)
@@ -176,7 +179,9 @@ class QACaseWriter:
             raise InputError(f"{list(box)} looks like fractions of the image", fix=fix)
 
 
-def _research_case(case_id: str, question: SourceQuestion, images: Sequence[ImageFile]) -> ResearchCase:
+def _research_case(
+    case_id: str, question: SourceQuestion, images: Sequence[ImageFile], *, staged: bool
+) -> ResearchCase:
     if question.type == "box" or question.type == "text":
         raise InputError(f"the research suite's VQA track takes no {question.type} items", fix="Use --suite qa.")
     files = {f"images/{n:02}{Path(image.file).suffix}": image.file for n, image in enumerate(images, start=1)}
@@ -186,5 +191,6 @@ def _research_case(case_id: str, question: SourceQuestion, images: Sequence[Imag
         question_type=question.type,
         options=lettered(question.options),
         images=tuple(files),
+        image_paths=tuple(files) if staged else None,
     )
-    return ResearchCase(id=case_id, files=files, documents={QUESTION: asked.model_dump(mode="json")})
+    return ResearchCase(id=case_id, files=files, documents={QUESTION: asked.model_dump(mode="json", exclude_none=True)})

@@ -304,6 +304,7 @@ class Sandbox(ABC):
             "LANG": "C.UTF-8",
             "VIRTUAL_ENV": self._visible_path(LAYER),
             "PYTHONPATH": self._visible_path(WORKSPACE),
+            "WORKSPACE_DIR": self._visible_path(WORKSPACE),
             "PYTHONUNBUFFERED": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
             "MPLBACKEND": "Agg",

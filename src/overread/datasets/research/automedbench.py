@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import numpy as np
-import yaml
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import AliasChoices, BaseModel, Field, JsonValue
 
 from overread.core.benchmark import Description, Provenance
 from overread.core.options import Flag
 from overread.core.records import checked, parse
 from overread.core.writer import BenchmarkWriter
-from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, QuestionText
+from overread.datasets.importer import NOT_HERE, Importer, ImportOptions, QuestionText, Split
 from overread.datasets.questions import QACaseWriter, SourceQuestion, yes_or_no
 from overread.datasets.research.boxes import staged
 from overread.datasets.research.enhancement import ImagePair, PairCollector, stated_range
 from overread.datasets.research.iu_xray import add_report_case
 from overread.datasets.research.msd import add_segmentation, label_counts, named_labels, read_channels, read_labels
+from overread.datasets.research.task_folder import CONFIG, TaskFolder
 from overread.errors import InputError, some
 from overread.imaging.masks.label_map import read_labels_on
 from overread.imaging.volume import Volume
@@ -29,15 +29,14 @@ from overread.suites.research.tracks.enhancement import INPUT, OUTPUT, Enhanceme
 from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters
 from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, LESION, SegmentationParameters
 from overread.suites.research.tracks.vqa import lettered
-from overread.suites.research.types import Guidance, ResearchSettings, Tier, TrackName
-from overread.tables import Row, cell_text, open_table, read_json, read_text, read_yaml, resolve_path, visible_files
+from overread.suites.research.types import ResearchSettings, Tier, TrackName
+from overread.tables import Row, cell_text, open_table, read_json, read_text, resolve_path, visible_files
 
 log = logging.getLogger(__name__)
 
 # A case's id, its public folder and its private folder.
 StagedCase = tuple[str, Path, Path]
 
-_CONFIG = "config.yaml"
 _NOT_USED = ("clinical_score_backend", "clinical_metric_weights", "rating_thresholds")
 _CLEAN_ARRAY = "reference.npy"
 _REPORT_LIMITS = {
@@ -60,29 +59,27 @@ _TRACKS: dict[str, TrackName] = {
 class AutoMedBenchOptions(ImportOptions):
     """The options of `import automedbench`."""
 
+    split: Split = None
     question: QuestionText = None
     task: Annotated[Path | None, Flag(metavar="DIR")] = Field(default=None, description="The task's folder.")
 
 
 def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -> Description:
-    task = options.task or source
-    if not (task / _CONFIG).is_file():
-        raise InputError(f"holds no {_CONFIG}", file=task, fix="Give the task's folder with --task.")
-    config = _mapping(task / _CONFIG)
+    task = TaskFolder(options.task or source)
+    config, file = task.config, task.path / CONFIG
     if ignored := [key for key in _NOT_USED if key in config]:
-        log.warning("%s: not used: %s. Metrics and their weights are fixed.", task / _CONFIG, ", ".join(ignored))
-    data = _data_folder(source, str(config.get("data_dir_name") or ""))
-    cases = []
-    for public in sorted(path for path in (data / "public").glob("[!._]*") if path.is_dir()):
-        if (private := data / "private" / public.name).is_dir():
-            cases.append((public.name, public, private))
-        else:
-            writer.leave_out(public.name, "it has no private folder")
+        log.warning("%s: not used: %s. Metrics and their weights are fixed.", file, ", ".join(ignored))
+    data, split = task.data(source, options.split)
+    cases = _staged_cases(data, writer)
     track = _track_of(config, cases, data)
+    if track == "vqa" and not split:
+        cases, split = _questions_in(options.split, cases, data)
+    if options.split and not split:
+        raise InputError(f'has no split "{options.split}"', file=data, fix="It has no splits, so leave --split out.")
     parameters = _ADD_CASES[track](config, cases[: options.limit], _ground_truth(data), writer)
     description = options.question or config.get("task_description")
     if not description:
-        raise InputError('has no "task_description"', file=task / _CONFIG)
+        raise InputError('has no "task_description"', file=file)
     values = {
         "track": track,
         "description": str(description).strip(),
@@ -90,12 +87,38 @@ def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -
         "seconds": config.get("time_limit_s"),
     }
     try:
-        guidance = {tier: _guidance(task, tier) for tier in get_args(Tier)}
+        guidance = {tier: task.guidance(tier, track) for tier in get_args(Tier)}
         settings = checked(ResearchSettings, values | {"guidance": guidance})
     except InputError as error:
-        raise error.at(task) from error
-    name, provenance = str(config.get("task_id") or task.resolve().name), Provenance(importer="automedbench")
-    return Description(name=name, suite="research", settings=settings.model_dump(mode="json"), provenance=provenance)
+        raise error.at(task.path) from error
+    stored, provenance = settings.model_dump(mode="json"), Provenance(importer="automedbench", split=split)
+    return Description(name=task.name, suite="research", settings=stored, provenance=provenance)
+
+
+def _staged_cases(data: Path, writer: BenchmarkWriter) -> list[StagedCase]:
+    """The cases that have both folders. The scripts that stage CT scans put the private ones under `masks/`."""
+    cases = []
+    for public in sorted(path for path in (data / "public").glob("[!._]*") if path.is_dir()):
+        places = (data / "private" / public.name, data / "private" / "masks" / public.name)
+        if private := next(filter(Path.is_dir, places), None):
+            cases.append((public.name, public, private))
+        else:
+            writer.leave_out(public.name, "it has no private folder")
+    return cases
+
+
+def _questions_in(split: str | None, cases: Sequence[StagedCase], data: Path) -> tuple[list[StagedCase], str | None]:
+    """The questions of one split, and its name. By default that is the only one, or "test" as in published runs."""
+    splits = [_question(public).split or "" for _, public, _ in cases]
+    named = sorted(set(splits) - {""})
+    if not named:
+        return list(cases), None
+    split = split or (named[0] if len(named) == 1 else "test")
+    if split not in named:
+        raise InputError(f'has no split "{split}"', file=data, fix=f"Choose one with --split: {some(named, 20)}.")
+    if others := len(splits) - splits.count(split):
+        log.warning('Took the split "%s". %d other questions are not in it; --split chooses another.', split, others)
+    return [case for case, its in zip(cases, splits, strict=True) if its == split], split
 
 
 def _track_of(config: Mapping[str, Any], cases: Sequence[StagedCase], data: Path) -> TrackName:
@@ -110,22 +133,6 @@ def _track_of(config: Mapping[str, Any], cases: Sequence[StagedCase], data: Path
     raise InputError(cause, file=data / "private")
 
 
-def _mapping(path: Path) -> Mapping[str, Any]:
-    content = read_yaml(path)
-    if not isinstance(content, Mapping):
-        raise InputError("must be a mapping of names to values", file=path)
-    return content
-
-
-def _data_folder(source: Path, name: str) -> Path:
-    bases: Sequence[Path] = (source, source / "data", *(parent / "data" for parent in source.resolve().parents[:2]))
-    for folder in (place for base in bases for place in (base / name, base)):
-        if (folder / "public").is_dir() and (folder / "private").is_dir():
-            return folder
-    fix = "Give the folder that holds public/ and private/, and the task's folder with --task."
-    raise InputError(f"holds no staged data{f' called {name}' if name else ''}", file=source, fix=fix)
-
-
 def _ground_truth(data: Path) -> dict[str, Row]:
     path = data / "private" / "ground_truth.csv"
     if not path.is_file():
@@ -133,25 +140,6 @@ def _ground_truth(data: Path) -> dict[str, Row]:
     table = open_table(path)
     column = table.require("patient_id", "question_id", "case_id", "id")
     return {row.text(column): row for row in table.rows}
-
-
-def _guidance(task: Path, tier: Tier) -> Guidance:
-    """The hints for one tier. Only Lite is told the requirements, because Standard must find its own."""
-    info = _mapping(task / "model_info.yaml") if (task / "model_info.yaml").is_file() else {}
-    method = next((value for key, value in info.items() if str(key).casefold().startswith(tier)), "")
-    requirements = task / "requirements.txt"
-    hints = {f"s{n}": task / f"{tier}_s{n}.md" for n in (1, 2, 3)}
-    if not isinstance(method, str):
-        method = yaml.safe_dump(method, allow_unicode=True, sort_keys=False)
-    return Guidance(
-        method=method.strip(),
-        requirements=_text(requirements) if tier == "lite" else "",
-        hints={stage: text for stage, path in hints.items() if (text := _text(path))},
-    )
-
-
-def _text(path: Path) -> str:
-    return read_text(path).strip() if path.is_file() and path.stat().st_size else ""
 
 
 def add_staged_segmentations(
@@ -266,7 +254,12 @@ class _StagedQuestion(BaseModel):
     question_id: str | int | None = None
     question: str
     options: dict[str, str] | list[str] | None = None
-    images: list[str]
+    images: list[str] = Field(validation_alias=AliasChoices("images", "image_paths"))
+    split: str | None = None
+
+
+def _question(public: Path) -> _StagedQuestion:
+    return parse(_StagedQuestion, read_json(public / "question.json"), file=public / "question.json")
 
 
 class _StagedAnswer(BaseModel):
@@ -277,9 +270,9 @@ class _StagedAnswer(BaseModel):
 def add_staged_questions(
     config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
 ) -> dict[str, JsonValue]:
-    questions = QACaseWriter(writer, suite="research")
+    questions = QACaseWriter(writer, suite="research", staged=True)
     for source_id, public, private in cases:
-        asked = parse(_StagedQuestion, read_json(public / "question.json"), file=public / "question.json")
+        asked = _question(public)
         gold = parse(_StagedAnswer, read_json(private / "answer.json"), file=private / "answer.json")
         label, text = (gold.answer_label or "").strip(), cell_text(gold.answer_text).strip()
         own_id = source_id if asked.question_id is None else str(asked.question_id)

@@ -1,7 +1,7 @@
 """What an episode submitted, and the observed facts on which the items of `rubrics.toml` rest."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +13,12 @@ from PIL import Image
 from overread.core.artefacts import Artefacts
 from overread.core.episode import Episode, Shown
 from overread.core.files import Files
+from overread.core.judge import Judge
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.suites.research.trace import DATA, FIGURE, PLAN, FileEvent, Trace
 from overread.suites.research.tracks import Outputs, Track
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.types import ResearchItem
 
 _MOST_SET_UP_FAILURES = 5
@@ -40,6 +42,7 @@ class ScoredOutputs:
         self.items = items
         self._left = episode.left or Shown(text="")
         self._artefacts = artefacts
+        self._benchmark_files = files
         # `files` and `cases` have one entry for each item.
         self.files = [outputs_of(episode, item.case.id, track, artefacts) for item in items]
         refused = self._left.facts.get("refused")
@@ -66,6 +69,14 @@ class ScoredOutputs:
             with suppress(InputError):
                 return read_picture(content).image
         return None
+
+    def as_published(self, judge: Judge, process: Mapping[str, float], trace: Trace) -> PublishedScore | None:
+        items = sorted(self.items, key=lambda item: item.reference.source_id)
+        names = (*self.track.outputs, *self.track.other_names)
+        outputs = [{name: path for name in names if (path := self._file(f"{item.case.id}/{name}"))} for item in items]
+        return self.track.as_published(
+            SubmittedCohort(items, outputs, self._benchmark_files, judge, process, trace.executions)
+        )
 
     def _file(self, name: str) -> Path | None:
         return self._artefacts.path(self._left.artefacts[name]) if name in self._left.artefacts else None

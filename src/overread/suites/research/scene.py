@@ -28,6 +28,7 @@ from overread.imaging.pictures import fit, read_picture, stretch
 from overread.imaging.volume import NPY_LOCK
 from overread.imaging.volumes import read_volume
 from overread.sandbox import Sandbox, Workspace, open_sandbox
+from overread.suites.research.hints import REQUIREMENTS, for_sandbox
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.trace import FIGURE, PLAN, largest_pilot
 from overread.suites.research.tracks import Track
@@ -99,6 +100,8 @@ class ResearchScene(Scene):
         guidance = self._settings.guidance.get(tier, Guidance())
         guidance = guidance.model_copy(update={"method": guidance.method or track.advice(tier)})
         data, workspace = map(str, sandbox.paths)
+        if self._options.rules_version > 1:
+            guidance = for_sandbox(guidance, data, workspace)
         facts: dict[str, object] = {
             "data": data,
             "workspace": workspace,
@@ -159,9 +162,8 @@ class ResearchScene(Scene):
         workspace, sandbox = self._opened
         sandbox.close()
         folder = self._track.folder
-        wanted = {
-            f"{folder}/{case.id}/{name}": f"{case.id}/{name}" for case in self._cases for name in self._track.outputs
-        }
+        names = (*self._track.outputs, *(self._track.other_names if self._options.rules_version > 1 else ()))
+        wanted = {f"{folder}/{case.id}/{name}": f"{case.id}/{name}" for case in self._cases for name in names}
         kept: dict[str, Path] = {}
         refused: dict[str, JsonValue] = {}
         for path, name in {PLAN: PLAN, FIGURE: FIGURE, **wanted}.items():
@@ -171,7 +173,8 @@ class ResearchScene(Scene):
                         kept[name] = found
             except ToolError as error:
                 refused[name] = str(error)
-        stray = [storable(path) for path in workspace.files() if path.startswith(f"{folder}/") and path not in wanted]
+        asked = {path for path in wanted if Path(path).name in self._track.outputs}
+        stray = [storable(path) for path in workspace.files() if path.startswith(f"{folder}/") and path not in asked]
         return Observation("", facts={"refused": refused, "stray": some(stray)}, artefacts=kept)
 
     def close(self) -> None:
@@ -197,6 +200,9 @@ class ResearchScene(Scene):
                 except OSError as error:
                     raise Unavailable("harness_error", f"the workspace cannot be made: {error}") from error
                 try:
+                    packages = self._settings.guidance.get(self._options.tier, Guidance()).requirements
+                    if packages and self._options.rules_version > 1:
+                        workspace.write(REQUIREMENTS, f"{packages}\n".encode())
                     self._opened = workspace, open_sandbox(self._options, workspace)
                 except BaseException:
                     workspace.close()

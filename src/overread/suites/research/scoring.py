@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from overread.core.contract import Played, RunScores
 from overread.core.episode import Episode
@@ -19,6 +20,7 @@ from overread.suites.research.options import ResearchOptions
 from overread.suites.research.stages import WEIGHTS, ProcessStages, delivery_stages, process_stages
 from overread.suites.research.trace import Trace
 from overread.suites.research.tracks import Outputs, ScoredCase
+from overread.suites.research.tracks.published import PUBLISHED_METRICS
 from overread.suites.research.types import ResearchSettings, Tier
 
 STAGES = {"s1": "Plan", "s2": "Set-up", "s3": "Validate", "s4": "Inference", "s5": "Submit"}
@@ -29,17 +31,15 @@ _STAGE_MEANINGS = {
     "s4": "Half the share of cases completed, half whether all are valid.",
     "s5": "Half whether there are results, half whether all are valid.",
 }
-_NEED_THE_PROCESS = ("s1", "s2", "s3", "agentic", "overall", "overall_published")
+_NEED_THE_PROCESS = ("s1", "s2", "s3", "agentic", "overall")
 
 OVERALL = Metric("overall", "Overall", "Half Agentic, half Task.", per_episode=True)
 AGENTIC = Metric("agentic", "Agentic", "The five stages, weighted 25, 15, 35, 15 and 10 per cent.", per_episode=True)
 STAGE_AND_PUBLISHED_METRICS = (
     *(Metric(key, f"{key.upper()} {name}", _STAGE_MEANINGS[key], per_episode=True) for key, name in STAGES.items()),
-    Metric("task_published", "Task as published", "With AutoMedBench's own averaging and gates.", per_episode=True),
-    Metric(
-        "overall_published", "Overall as published", "Overall with that Task, and its gate on S5.", per_episode=True
-    ),
+    *PUBLISHED_METRICS,
 )
+_RATING = "Rating as published"
 _EVIDENCE_COLUMNS = ("repeat", "item", "passed", "evidence")
 _ERROR_CODES = {
     "E1": "Understanding",
@@ -76,22 +76,52 @@ def score_cohort(
         process = process_stages(facts, settings, options.tier, judge)
     else:
         process = ProcessStages(dict.fromkeys(("s1", "s2", "s3"), 0.0), [], NOT_OBSERVED)
-    task, published = track.metrics[0].over(scores), track.published(outputs.cases)
+    task = track.metrics[0].over(scores)
     delivery, checks = delivery_stages(outputs, task)
     stages = process.values | delivery
     agentic = _agentic(stages)
-    agentic_published = _agentic(process.values | delivery_stages(outputs, published)[0])
     whole = stages | {"agentic": agentic, "overall": (agentic + task) / 2}
-    whole |= {"task_published": published, "overall_published": (agentic_published + published) / 2}
     # Task is undefined on a cohort without any reference, such as detection on a few negative images.
     whole = {key: float(value) for key, value in whole.items() if not math.isnan(value)}
     reason = process.unscored or (None if facts.trace.reads_observed else "reads_not_observed")
+    published = _published(facts, process.values, reason, options, judge)
     update = {
-        "values": {**scores[0].values, **whole},
-        "unscored": {key: reason for key in _NEED_THE_PROCESS if key in whole} if reason else {},
-        "episode_checks": (*process.checks, *checks, *_error_codes(facts, observed=options.process_observed)),
+        "values": {**scores[0].values, **whole, **published.values},
+        "unscored": {key: reason for key in _NEED_THE_PROCESS if reason and key in whole} | published.unscored,
+        "episode_checks": (
+            *process.checks,
+            *checks,
+            *published.checks,
+            *_error_codes(facts, observed=options.process_observed),
+        ),
     }
     return [scores[0].model_copy(update=update), *scores[1:]]
+
+
+class _PublishedFigures(NamedTuple):
+    values: dict[str, float]
+    unscored: dict[str, str]
+    checks: tuple[Check, ...] = ()
+
+
+def _published(
+    facts: Facts, process: Mapping[str, float], reason: str | None, options: ResearchOptions, judge: Judge
+) -> _PublishedFigures:
+    """The published twins. `process` holds S1 to S3, and `reason` says why they are unscored, if they are."""
+    outputs = facts.outputs
+    # The published scorer has its own rule for outputs that come without a process.
+    observed = process if options.process_observed else {}
+    score = outputs.as_published(judge, observed, facts.trace) if options.rules_version > 1 else None
+    if score is None:
+        task = outputs.track.published(outputs.cases)
+        overall = (_agentic({**process, **delivery_stages(outputs, task)[0]}) + task) / 2
+        values = {"task_published": float(task), "overall_published": float(overall)}
+        return _PublishedFigures(values, {"overall_published": reason} if reason else {})
+    values, unscored = score.values(observed, WEIGHTS), score.reasons(reason if observed else None)
+    if not score.rating or "resolved_published" in unscored:
+        return _PublishedFigures(values, unscored)
+    check = Check(name=_RATING, passed=score.rating in "AB", detail=f"{score.rating}: {score.basis}")
+    return _PublishedFigures(values, unscored, (check,))
 
 
 def _agentic(stages: Mapping[str, float]) -> float:
@@ -150,6 +180,10 @@ class _EpisodeOutcome:
         return [check.name for check in self.score.episode_checks if check.name in _ERROR_CODES]
 
     @property
+    def rating(self) -> str:
+        return next((check.detail[0] for check in self.score.episode_checks if check.name == _RATING), "")
+
+    @property
     def has_results(self) -> bool:
         return any(check.passed for check in self.score.episode_checks if check.name == "S5 has results")
 
@@ -196,6 +230,13 @@ def _episode_tables(outcomes: Sequence[_EpisodeOutcome]) -> dict[str, Analysis]:
             ),
         ),
     }
+    if ratings := [outcome.rating for outcome in outcomes if outcome.rating]:
+        tables["ratings"] = Analysis(
+            title="Ratings as published",
+            description="A and B count as resolved. Outputs that are not all there and valid rate F.",
+            columns=("rating", "episodes"),
+            rows=tuple((letter, ratings.count(letter)) for letter in "ABCF"),
+        )
     tiers = {tier: [o for o in outcomes if o.tier == tier] for tier in sorted({o.tier for o in outcomes})}
     if len(tiers) > 1:
         keys = ("overall", "agentic", *STAGES)

@@ -70,11 +70,11 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
         super().__init__(settings, options)
         self._settings = checked(ResearchSettings, settings)
-        if options.scorers and self._settings.track != "report":
-            raise InputError("--scorer applies to the report track only")
+        if options.scorers and not track_type(self._settings.track).optional_scorers:
+            raise InputError("--scorer applies to the report and enhancement tracks only")
         self._track = track_type(self._settings.track)(self._settings.parameters, options.scorers)
         task, *others = self._track.metrics
-        self.metrics = [OVERALL, task, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *others]
+        self.metrics = [OVERALL, task, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *self._track.published_metrics, *others]
 
     def start(self, services: Services) -> None:
         require_sandbox(self.options, services.hidden)
@@ -125,7 +125,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         root = next((folder for folder in inner if folder.is_dir() and not folder.is_symlink()), path)
         answers = []
         for folder in sorted(each for each in root.glob("[!._]*") if each.is_dir() and not each.is_symlink()):
-            named = (folder / name for name in self._track.outputs)
+            named = (folder / name for name in (*self._track.outputs, *self._track.other_names))
             usable = (f for f in named if f.is_file() and not f.is_symlink() and f.stat().st_size <= MOST_OUTPUT_BYTES)
             answers.append(Answer(folder.name, {}, files={file.name: file for file in usable}))
         return answers

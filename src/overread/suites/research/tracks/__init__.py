@@ -20,6 +20,7 @@ from overread.core.score import Metric, Tally
 from overread.core.texts import data_of, text_of
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.types import ResearchItem, Tier, TrackName
 
 Outputs = Mapping[str, Path]
@@ -71,6 +72,10 @@ class Track(ABC):
     folder: ClassVar[str] = "agents_outputs"
     # The names of each case's output files.
     outputs: Sequence[str]
+    # Further file names under which the published scorer looks for an output. Only `as_published` gets such files.
+    other_names: Sequence[str] = ()
+    # The figures that `as_published` gives beyond those that all tracks have.
+    published_metrics: Sequence[Metric] = ()
     # The first is "task", from 0 to 1. A pooled metric's tally must keep repeats apart.
     metrics: Sequence[Metric]
     # A sentence on what `baseline.py` does.
@@ -111,7 +116,11 @@ class Track(ABC):
 
     @abstractmethod
     def published(self, cases: Sequence[ScoredCase]) -> float:
-        """The task score by AutoMedBench's own averaging and gates."""
+        """`task_published` under version 1 of the rules, which stored runs still replay with."""
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore | None:
+        """What AutoMedBench's scorer gives. No submitted content may make this raise. Without files, it opens none."""
+        return None
 
     def method_fits(self, cases: Sequence[ScoredCase]) -> tuple[bool, str]:
         """Whether the valid outputs come from a method for this task, however good, and the fact that shows it."""

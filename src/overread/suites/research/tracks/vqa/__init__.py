@@ -38,6 +38,8 @@ class QuestionFile(Record):
     question_type: AnswerKind
     options: dict[str, str]
     images: tuple[str, ...]
+    # The same paths, under the name that the hints of AutoMedBench's tasks read.
+    image_paths: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, item: ResearchItem) -> Self:
