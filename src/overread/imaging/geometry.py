@@ -114,7 +114,7 @@ class Grid:
     @cached_property
     def index_limits(self) -> Floats:
         """The fractional indices [2, 3] from which and below which `nearest_voxels` finds a voxel, on even slices."""
-        return np.array([(0, 0, 0), self.shape]) - 0.5 - self._inverse[:3, :3] @ _TIE_BREAK_MM
+        return np.asarray(np.array([(0, 0, 0), self.shape]) - 0.5 - self._inverse[:3, :3] @ _TIE_BREAK_MM)
 
     @cached_property
     def bounds_ras(self) -> Floats:

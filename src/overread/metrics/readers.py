@@ -76,9 +76,9 @@ class PanelMean:
             room = np.maximum(direction * (extreme - self.value), 0)
             half = np.sqrt(variance + (unseen * room) ** 2)
             is_bounded = not largest or (direction < 0 and not self.is_difference)
-            return self.value + direction * (np.minimum(half, room) if is_bounded else half)
+            return np.asarray(self.value + direction * (np.minimum(half, room) if is_bounded else half))
 
-        return end(-1, least), end(1, most)
+        return end(-1, np.asarray(least, dtype=np.float64)), end(1, most)
 
 
 def _growth(level: Floats, shift: Floats) -> Floats:
@@ -88,7 +88,7 @@ def _growth(level: Floats, shift: Floats) -> Floats:
     """
     seen = np.clip(level, 1e-9, 1 - 1e-9)
     true = np.clip(0.5, np.minimum(seen, seen + shift), np.maximum(seen, seen + shift))
-    return true * (1 - true) / (seen * (1 - seen))
+    return np.asarray(true * (1 - true) / (seen * (1 - seen)))
 
 
 def unseen_share(counts: Floats) -> float:

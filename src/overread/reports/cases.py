@@ -235,7 +235,7 @@ class _CardMaker:
         plan, in_cohort, (episode, panel) = self._plan, self.in_cohort(row), self._opened(row)
         reference = plan.items[row.score.case].reference
         names = [case_name(reference.source_id, reference.task), plan.by_id[row.episode].assignment.part]
-        card = _common_fields(row, None if in_cohort else episode, plan, panel, whole=False) | {
+        card: _Card = _common_fields(row, None if in_cohort else episode, plan, panel, whole=False) | {
             "key": f"{row.episode}.{row.score.case}" if in_cohort else row.episode,
             "name": ", ".join(filter(None, names)) + _repeat_suffix(row),
             "source": reference.source_id,

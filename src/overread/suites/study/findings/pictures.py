@@ -9,7 +9,7 @@ from PIL import Image
 
 from overread.core.panel import Picture
 from overread.imaging.slices import Plane, SliceView, draw_slice, view_of
-from overread.imaging.transforms import moved_grid
+from overread.imaging.transforms import inverted, moved_grid
 from overread.suites.study.image_kind import Overlay, Point, StudyTarget, point_mark
 from overread.suites.study.slides import SlideTarget, field_picture
 from overread.suites.study.types import StudyItem, StudySeries
@@ -76,7 +76,7 @@ class VolumePictures:
         def load() -> Image.Image:
             volume = self._display.volume(name)
             if affine:
-                volume = replace(volume, grid=moved_grid(volume.grid, np.linalg.inv(affine)))
+                volume = replace(volume, grid=moved_grid(volume.grid, inverted(np.array(affine))))
             grey = draw_slice(volume, view, self._display.window(name))
             return annotate(Image.fromarray(grey).convert("RGB"), name, view)
 
