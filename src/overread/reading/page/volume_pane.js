@@ -35,10 +35,13 @@ export class Pane {
     this.slider = element("input", { type: "range", min: 1, "aria-label": `Slice of the ${this.label.toLowerCase()}` });
     this.slider.addEventListener("input", () => this.slide());
     releaseAfterPointer(this.slider);
-    this.element = element("div", { class: `pane ${plane}` }, element("div", { class: "caption" }, this.title, this.values));
+    this.element = element("div", { class: `pane ${plane}`, "aria-busy": "true" }, element("div", { class: "caption" }, this.title, this.values));
     this.element.style.setProperty("--plane", PLANE_COLOURS[plane]);
     parent.append(this.element);
     this.port = new Viewport(this.element, this.context, viewer.toolbar, this);
+    this.canvas = element("canvas", { width: 0, height: 0 });
+    this.clip = element("div", { class: "frame" }, this.canvas);
+    this.port.canvas.replaceWith(this.clip);
     this.port.element.addEventListener("pointerleave", () => this.hover());
     this.element.append(element("div", { class: "caption" }, this.slider, this.count));
   }
@@ -61,6 +64,12 @@ export class Pane {
     return Math.min(this.port.width, this.port.height);
   }
 
+  /** Whether anything is drawn over this slice. */
+  get overlaid() {
+    const { overlay } = this.port;
+    return Boolean(this.views.images.cue || this.views.state.layout === "three" || overlay.rings().length || overlay.lines().length);
+  }
+
   destroy() {
     clearTimeout(this.sharpening);
     clearTimeout(this.resting);
@@ -73,16 +82,11 @@ export class Pane {
   /** Follow a change of what the reader wants. */
   update() {
     if (!this.square) return;
-    const { views, side, plane } = this;
-    const series = views.seriesOf(side);
-    const slices = series.slices_mm[plane].length;
-    this.slider.max = slices;
-    this.slider.value = slices - sliceAt(series, plane, views.position(side, plane));
     this.element.ariaBusy = true;
     this.wish(this.busy).then(() => (this.element.ariaBusy = false));
     // A scroll or a window changes no pixel until its frame comes.
     if (this.frame && JSON.stringify(this.placement()) !== JSON.stringify(this.placed)) this.port.redraw();
-    else if (views.state.layout === "three") this.port.drawOverlay();
+    else if (this.views.state.layout === "three") this.port.drawOverlay();
   }
 
   resize() {
@@ -124,15 +128,23 @@ export class Pane {
 
   /** Put a frame on screen. `layers` names the series in it. */
   show(frame, layers) {
-    if (this.frame && !this.context.frames.includes(this.frame)) this.frame.image.close();
+    const isFirst = !this.placed;
     Object.assign(this, { frame, layers });
-    this.port.redraw();
+    if (this.canvas.width !== frame.width) this.canvas.width = this.canvas.height = frame.width;
+    this.canvas.getContext("bitmaprenderer").transferFromImageBitmap(frame.image);
+    // Even an empty overlay takes time to draw again.
+    const drawn = this.overlaid;
+    if (this.square) this.paint();
+    if (isFirst || drawn || this.overlaid) this.port.redraw();
     const [{ series: name, view }] = frame.view.tiles;
     const series = this.views.named(name);
     const slices = series.slices_mm[view.plane].length;
     const normal = AXES[view.plane][2];
     const number = `${series.cine && normal === 2 ? "frame" : "slice"} ${slices - sliceAt(series, view.plane, view.centre_ras[normal])} of ${slices}`;
     this.count.textContent = isWithin(series, view.centre_ras, [normal]) ? number : "beyond this series";
+    // The slider moves with the frame, so that a step costs the browser one rendering. It may be ahead, in a hand.
+    this.slider.max = slices;
+    this.slider.value = slices - sliceAt(series, view.plane, this.views.position(this.side, view.plane));
     this.slider.setAttribute("aria-valuetext", this.count.textContent);
     const over = layers.filter((each) => each !== name).map((each) => ` with ${each}`);
     this.title.textContent = `${titleOf(series, this.views)}${over.join("")}, ${view.plane}`;
@@ -153,15 +165,13 @@ export class Pane {
     return { series, view, pixelsPerMm, middle, width: view.size * view.mm_per_pixel * pixelsPerMm };
   }
 
-  paint(pen, width, height) {
+  /** The frame lies on a canvas of its own size, which the browser scales as it composes the page. */
+  paint() {
     if (!this.frame) return false;
-    const { middle: [x, y], width: side } = (this.placed = this.placement());
-    pen.save();
-    pen.beginPath();
-    pen.rect((width - this.square) / 2, (height - this.square) / 2, this.square, this.square);
-    pen.clip();
-    pen.drawImage(this.frame.image, x - side / 2, y - side / 2, side, side);
-    pen.restore();
+    const { middle, width } = (this.placed = this.placement());
+    const [x, y] = [this.port.width, this.port.height].map((length, n) => middle[n] - width / 2 - (length - this.square) / 2);
+    this.clip.style.width = this.clip.style.height = `${this.square}px`;
+    this.canvas.style.transform = `translate(${x}px, ${y}px) scale(${width / this.frame.width})`;
     return true;
   }
 

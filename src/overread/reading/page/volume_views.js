@@ -37,7 +37,8 @@ export class Views {
     const earlier = all.filter((series) => series.prior);
     const others = earlier.length ? earlier : all.filter((series) => series !== evidence);
     const second = others.find((series) => series.modality === evidence.modality) ?? others[0] ?? evidence;
-    const side = (series) => ({ series: series.name, overlay: null, cursor: this.start ? [...this.start] : middleOf(series), centre: middleOf(series), zoom: 1 });
+    const cursor = this.start ?? middleOf(evidence);
+    const side = (series) => ({ series: series.name, overlay: null, cursor: [...cursor], centre: middleOf(series), zoom: 1 });
     // An alignment made by hand is work, so it outlasts a reset.
     const offsets = this.state.offsets ?? {};
     const first = { layout: earlier.length ? "two" : "one", plane: "axial", linked: true, leader: 0, opacity: 0.5 };

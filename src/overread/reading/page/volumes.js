@@ -99,7 +99,7 @@ class VolumeViewer {
     const point = this.selectedPoint();
     const isOther = String(point) !== this.followed;
     this.followed = String(point);
-    // Removing a mark selects another, which may lie far from the slice that is being read.
+    // A mark on another slice is left to `reveal`, so that typing its size does not move the images.
     if (point && isOther && this.pane.marks && this.pane.toScreen(point)?.[2] === false) {
       const { side, plane } = this.pane;
       const moved = side.cursor.map((value, axis) => (axis === AXES[plane][2] ? value : point[axis]));
@@ -126,7 +126,8 @@ class VolumeViewer {
     const choices = views.all.map((series) => [series.name, titleOf(series, views)]);
     this.seriesMenu = toolbar.select("Series", choices, this.changing((side, name) => views.choose(side, name)));
     toolbar.key("N", "Show the next series", this.changing((side) => views.choose(side, after(names, side.series))));
-    this.fuseButton = toolbar.button("Fuse", "F", this.changing((side) => views.toggleFusion(side)), "Lay PET or another series over this one, or remove it");
+    const fuse = this.changing((side) => views.toggleFusion(side));
+    this.fuseButton = toolbar.button("Fuse", "F", fuse, "Lay PET or another series over this one, or remove it");
     this.overlayMenu = toolbar.select("Series in colour", [], this.changing((side, name) => (side.overlay = name)));
     this.opacity = element("input", { type: "range", min: 0, max: 1, step: 0.05, "aria-label": "Opacity of the colour", title: "Opacity" });
     this.opacity.addEventListener("input", this.changing(() => (this.state.opacity = Number(this.opacity.value))));
