@@ -59,6 +59,18 @@ def without_secrets(model: ModelSettings | None) -> ModelSettings | None:
     return model.model_copy(update={"base_url": bare or None, "arguments": kept})
 
 
+def masked_command(command: str, secrets: Secrets) -> str:
+    """A command line as it is recorded: without known keys, a URL's login, or a value that it calls a key."""
+    given = re.findall(r"""([\w-]+)(?==["']?([^\s"'&;]+))""", command)
+    given += re.findall(r"""(--[\w-]+)(?= +["']?([^\s"'&;]+))""", command)
+    named = [value for name, value in given if _SECRET_NAME.search(name)]
+    for value in (*named, *re.findall(r"://[^\s/:@]+:([^\s/@]+)@", command)):
+        # A variable or a file says where a key is, and is none itself.
+        if _looks_like_key(value) and not re.fullmatch(r"[$/~].*|[A-Z]+(_[A-Z]+)+", value):
+            command = command.replace(value, _MASK)
+    return secrets.mask(command)
+
+
 def described(model: ModelSettings) -> str:
     """A model with its address and arguments, for a user who must decide whether to use it."""
     arguments = f" with {json.dumps(model.arguments)}" if model.arguments else ""

@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from overread.agents import Driver
 from overread.agents.faults import server_fault
@@ -17,6 +18,8 @@ from overread.agents.own_modules import noting_imports
 from overread.core.disk import is_full_disk
 from overread.core.environment import Agent, Environment, EpisodeOver, Referee
 from overread.errors import InputError, Unavailable
+
+_Result = TypeVar("_Result")
 
 
 def load_agent(name: str) -> Agent:
@@ -72,7 +75,7 @@ def function_driver(agent: Agent) -> Driver:
             if inspect.iscoroutinefunction(agent):
                 result: object = agent(environment)
             else:
-                result = await _in_own_thread(lambda: agent(environment))
+                result = await in_own_thread(lambda: agent(environment))
             if inspect.iscoroutine(result):
                 await result
         except (EpisodeOver, Exception, SystemExit) as error:  # noqa: BLE001  (an agent may raise anything)
@@ -115,11 +118,11 @@ def _end_with_error(referee: Referee, error: BaseException) -> None:
         referee.end("agent_error", "".join(traceback.format_list(frames) + traceback.format_exception_only(error)))
 
 
-async def _in_own_thread(work: Callable[[], object]) -> object:
+async def in_own_thread(work: Callable[[], _Result]) -> _Result:
     """Run `work` in a daemon thread. A pool's thread would keep the process alive behind a stuck agent."""
     loop = asyncio.get_running_loop()
     done = asyncio.Event()
-    results: list[object] = []
+    results: list[_Result] = []
     errors: list[BaseException] = []
 
     def run() -> None:

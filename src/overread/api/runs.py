@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from overread.agents.endpoints import Secrets, image_limits, without_secrets
+from overread.agents.command import command_driver, command_name, require_usable
+from overread.agents.endpoints import Secrets, image_limits, masked_command, without_secrets
 from overread.agents.function import agent_code, agent_name
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
@@ -52,6 +53,7 @@ def run(
     pace: Pace | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     allow_remote: bool = False,
+    agent_command: str | None = None,
 ) -> Results:
     """Play a benchmark with a model or an agent, then score it. The same call again resumes.
 
@@ -68,12 +70,13 @@ def run(
         pace: How many episodes run at once, and on which workers.
         on_progress: Called after each episode.
         allow_remote: Let a restricted benchmark's data leave this machine.
+        agent_command: A bash command line that starts an agent inside the sandbox. It is served `model`, if given.
 
     Example:
         >>> results = overread.run("bench", out="run", model="openai/gpt-4o", limit=50)
         >>> results.metrics["accuracy"].value, results.controls.blind["accuracy"]
     """
-    player = Player.of(model, agent, judge, budget, pace)
+    player = Player.of(model, agent, judge, budget, pace, agent_command)
     folder = player.folder(as_path(out))
     plan, settings = set_up(
         benchmark,
@@ -105,6 +108,7 @@ class Player:
     judge: ModelSettings | None
     budget: Budget
     pace: Pace
+    command: str | None = None
 
     @classmethod
     def of(
@@ -114,15 +118,26 @@ class Player:
         judge: str | ModelSettings | None,
         budget: Budget | None,
         pace: Pace | None,
+        command: str | None = None,
     ) -> "Player":
         model, pace = model_settings(model), pace or Pace()
-        if (model is None) == (agent is None):
+        if command is not None:
+            if agent is not None:
+                raise InputError("give either --agent or --agent-command", fix="Leave one of them out.")
+            require_usable(command, model)
+        elif (model is None) == (agent is None):
             fix = "For example --model openai/gpt-4o, or --agent blind."
             raise InputError("give either a model or an agent", fix=fix)
-        return cls(model, agent, model_settings(judge), _countable(budget or Budget(), model, pace), pace)
+        return cls(model, agent, model_settings(judge), _countable(budget or Budget(), model, pace), pace, command)
+
+    @property
+    def recorded_command(self) -> str | None:
+        return self.command and masked_command(self.command, Secrets(self.model, self.judge))
 
     @property
     def name(self) -> str:
+        if command := self.recorded_command:
+            return command_name(command, self.model)
         return self.model.name if self.model else agent_name(self.agent) if callable(self.agent) else str(self.agent)
 
     def folder(self, root: Path) -> RunFolder:
@@ -135,12 +150,16 @@ class Player:
     def ready(self, plan: Plan, settings: Settings, folder: RunFolder) -> Playing:
         """Load the agent. Call this outside an event loop, since importing the user's module may start one."""
         model, agent, judge, pace = self.model, self.agent, self.judge, self.pace
+        if self.command and (cause := plan.suite.playing().cannot_host):
+            fix = "Command-line agents play research benchmarks, in a sandbox. `overread serve` offers any over MCP."
+            raise InputError(f'the suite "{plan.suite.name}" cannot host --agent-command: {cause}', fix=fix)
         function = agent if callable(agent) else named_agent(agent, plan) if agent else None
         code = agent_code(function) if function and agent not in CONTROL_AGENTS else None
         settings = settings.model_copy(
             update={"agent_code": code, "model": without_secrets(model), "image_limits": image_limits(model)}
+            | {"agent_command": self.recorded_command}
         )
-        remote = agent_for_workers(agent, model, folder.secrets) if pace.distributed else None
+        remote = agent_for_workers(agent, model, folder.secrets, self.command) if pace.distributed else None
 
         async def play(on_progress: Callable[[Progress], None], opening: _Opener, spent_elsewhere: float) -> Results:
             asked = new_record(plan, folder, settings, judge)
@@ -157,6 +176,8 @@ class Player:
                 ):
                     if cluster:
                         await playing.play_with(cluster.play, cluster.spent)
+                    elif self.command:
+                        await playing.play(command_driver(self.command, opened, model))
                     elif opened and model:
                         await playing.play(model_driver(opened, model))
                     elif function:

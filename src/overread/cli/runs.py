@@ -23,6 +23,9 @@ def run(
     *,
     out: flags.RunOut,
     agent: flags.Agent = None,
+    agent_command: Annotated[
+        str | None, Option(metavar="CMD", help="A command-line agent, run in the sandbox. {brief} is the brief's path.")
+    ] = None,
     model: flags.Model,
     judge: flags.Judge = None,
     judge_base_url: flags.JudgeBaseUrl = None,
@@ -50,6 +53,7 @@ def run(
             pace=pace,
             on_progress=watch,
             allow_remote=allow_remote,
+            agent_command=agent_command,
         )
     _show_results(results, out, json=json)
 

@@ -166,6 +166,8 @@ class PlayHooks:
     disclose: Callable[[Sequence[Assignment[Any]], Sequence[AnyItem], Files], list[Assignment[Any]]] | None = None
     challenge: ChallengeHooks | None = None
     reading: ReadingHooks | None = None  # Without these, a person cannot read the suite's benchmarks.
+    # Why a command-line agent cannot play. It is empty where the scenes have a `host`.
+    cannot_host: str = "its episodes have no sandbox to run one in"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from overread.core.artefacts import Artefacts
 from overread.core.episode import CallStep, Ending, Episode, Fault, ReplyStep, Usage
 from overread.core.frame import Frame
+from overread.core.hosting import ProgramHost
 from overread.core.image_limits import FrameFitter
 from overread.core.model import Reply
 from overread.core.records import Record, problems, storable
@@ -177,6 +178,15 @@ class Referee:
         self._record_call(step)
         return refusal
 
+    def host(self, *, has_model: bool) -> ProgramHost:
+        """The scene's way to run a command-line agent. Ask for it before the brief."""
+        with self._harness():
+            return self._scene.host(self, has_model=has_model)
+
+    def observed(self, name: str, arguments: Mapping[str, object], result: Observation, *, turn: int) -> None:
+        """Record what a hosted program did as a call. It has happened, so it is kept even if the episode is over."""
+        self._steps.append(CallStep(turn=turn, tool=name, arguments=as_json(arguments), result=result.record))
+
     def _record_call(self, step: CallStep) -> None:
         self._steps.append(step)
         if self._scene.one_step:
@@ -194,8 +204,10 @@ class Referee:
         """End the episode without an answer, unless it has ended already."""
         self._close(ending=ending, detail=storable(detail))
 
-    def abandon(self, fault: Unavailable) -> None:
-        """End the episode as unscored: the failure is not the agent's."""
+    def abandon(self, fault: Unavailable, *, overruling: Ending | None = None) -> None:
+        """End the episode as unscored: the failure is not the agent's. It replaces only the ending `overruling`."""
+        if self._outcome and self._outcome["ending"] == overruling:
+            self._outcome = None
         self._close(ending="errored", fault=Fault(reason=fault.reason, detail=storable(fault.detail)))
 
     def episode(self, assignment: str, repeat: int) -> Episode:

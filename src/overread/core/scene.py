@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, JsonValue
 
@@ -14,6 +14,10 @@ from overread.core.artefacts import digest_of
 from overread.core.episode import Shown
 from overread.core.frame import Frame
 from overread.core.records import Record
+
+if TYPE_CHECKING:
+    from overread.core.environment import Referee
+    from overread.core.hosting import ProgramHost
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,10 @@ class Scene(ABC):
     def delivered(self, observation: Observation) -> Observation:
         """Where `frames_may_shrink`, add to an observation whose frames now have their final size."""
         return observation
+
+    def host(self, referee: "Referee", *, has_model: bool) -> "ProgramHost":
+        """Get ready to run a command-line agent, before the brief is made. See `PlayHooks.cannot_host`."""
+        raise NotImplementedError
 
     def leave(self) -> Observation | None:
         """Stop whatever still runs, and gather what is to be scored however the episode ended."""

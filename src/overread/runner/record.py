@@ -43,6 +43,7 @@ class Settings(Record):
     limit: int | None = Field(default=None, ge=1)
     repeats: int = Field(default=1, ge=1)
     image_limits: ImageLimits | None = Field(default=None, description="The model's, when the run began.")
+    agent_command: str | None = Field(default=None, description="A command-line agent's command, with keys masked.")
 
     @property
     def command(self) -> str:

@@ -74,7 +74,7 @@ class Sandbox(ABC):
         self._relay = Relay(self._folders[SCRIPTS] / "ports", f"{SCRIPTS}/ports")
         self._commands = 0
         self._running = threading.Lock()
-        self._closed = False
+        self._closed = self._interrupted = False
 
     @classmethod
     @abstractmethod
@@ -123,6 +123,18 @@ class Sandbox(ABC):
                 raise
             limit = self.settings.workspace_mb
             raise ToolError(f"The files take more than the {limit} MB allowed, and have filled the disk.") from fault
+
+    def folder(self, place: str) -> Path:
+        """The host's side of one of the episode's own folders."""
+        return self._folders[place]
+
+    def cover(self, place: str, file: Path) -> None:
+        """From now on, show `file` in place of one of the system's files."""
+        self._binds.append(Bind(file, place))
+
+    def interrupt(self) -> None:
+        """Stop the running command, and any later one, as if its time were up."""
+        self._interrupted = True
 
     def _visible_path(self, place: str) -> str:
         return place if self.confined else str(self._folders[place])
@@ -174,8 +186,8 @@ class Sandbox(ABC):
         for name in names:
             self._handed(name).unlink(missing_ok=True)
 
-    def describe(self) -> str:
-        """The sandbox's resources and limits, as sentences for an agent's brief."""
+    def describe(self, *, hosting: bool = False) -> str:
+        """The sandbox's resources and limits, as sentences for the brief. With `hosting`, the agent runs here."""
         settings = self.settings
         facts = ["The network is open" if settings.network else "There is no network"]
         if not self.confined and not settings.network:
@@ -187,9 +199,12 @@ class Sandbox(ABC):
             note = f" (Hugging Face cache, loadable by name: {', '.join(holds[:20])})" if holds else ""
             note += " (packages that pip install finds)" if wheel_folders(mount) else ""
             facts.append(f"{mount.inside} is there to read{note}")
+        may_use = f"{settings.memory_mb} MB of memory and {settings.processes} processes"
+        limits = f"A command may use {settings.command_seconds:g} seconds, {may_use}, which all end with it"
+        if hosting:
+            limits = f"You and your commands together may use {may_use}"
         return (
-            f"{'; '.join(facts)}. A command may use {settings.command_seconds:g} seconds, {settings.memory_mb} MB of "
-            f"memory and {settings.processes} processes, which all end with it; files may take {settings.file_mb} MB "
+            f"{'; '.join(facts)}. {limits}; files may take {settings.file_mb} MB "
             f"each and {settings.workspace_mb} MB in all."
         )
 
@@ -222,7 +237,7 @@ class Sandbox(ABC):
             def exceeded() -> Limit | None:
                 self._require_open()
                 self._disk.watch_host()
-                return "time" if time.monotonic() > deadline else processes() or disk()
+                return "time" if self._interrupted or time.monotonic() > deadline else processes() or disk()
 
             try:
                 outcome = supervise(

@@ -43,7 +43,7 @@ class Relay:
         shutil.copyfile(Path(__file__).with_name("relay.py"), self._folder / "relay.py")
         path = self._folder / str(number)
         with socket.socket(socket.AF_UNIX) as listener:
-            _bind(listener, path)
+            bind_unix(listener, path)
             listener.listen(socket.SOMAXCONN)
             self._numbers.append(number)
             try:
@@ -65,7 +65,8 @@ def host_port() -> Iterator[Port]:
         yield Port(listener.getsockname()[1], listener)
 
 
-def _bind(listener: socket.socket, path: Path) -> None:
+def bind_unix(listener: socket.socket, path: Path) -> None:
+    """Bind a Unix socket, even to a path that is longer than an address may be."""
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
         listener.bind(str(path))
         return

@@ -62,6 +62,7 @@ def pack_run(plan: Plan, folder: RunFolder, target: Path, *, pixels: bool) -> Bu
         model = without_address(record.settings.model)
         settings = {
             "agent": masker.text(record.settings.agent),
+            "agent_command": record.settings.agent_command and masker.text(record.settings.agent_command),
             "model": model and model.model_copy(update={"name": masker.text(model.name)}),
             "options": {name: value for name, value in options.items() if name in portable},
         }
@@ -166,6 +167,7 @@ class _PathMasker:
         update = {
             "brief": episode.brief and self._shown(episode.brief),
             "steps": tuple(map(self._step, episode.steps)),
+            "left": episode.left and self._shown(episode.left),
             "detail": self.text(episode.detail),
             # A server's complaint can name its address.
             "fault": episode.fault and episode.fault.model_copy(update={"detail": ""}),

@@ -8,7 +8,7 @@ from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 
-from overread.agents.endpoints import Secrets, without_secrets
+from overread.agents.endpoints import Secrets, masked_command, without_secrets
 from overread.agents.function import agent_code, agent_name, load_agent
 from overread.core import consent
 from overread.core.environment import Agent
@@ -49,11 +49,15 @@ def require_dask() -> None:
         raise missing_extra("--workers and --cluster", "cluster")
 
 
-def agent_for_workers(agent: str | Agent | None, model: ModelSettings | None, secrets: Secrets) -> WorkerAgent:
+def agent_for_workers(
+    agent: str | Agent | None, model: ModelSettings | None, secrets: Secrets, command: str | None = None
+) -> WorkerAgent:
     """Prepare the agent for sending. One that cannot be pickled, or that holds a key, is refused."""
     require_dask()
     if without_secrets(model) != model:
         raise InputError("--base-url holds a login or a query, or --model-arg holds a key", fix=_KEY_ADVICE)
+    if command and masked_command(command, secrets) != command:
+        raise InputError("--agent-command holds the value of a key", fix=f"{_KEY_ADVICE} --secret passes it on.")
     if not callable(agent):
         return WorkerAgent()
     import cloudpickle

@@ -23,6 +23,7 @@ import dask.config
 from distributed import Security, Worker, get_worker, secede
 
 from overread.agents import Driver
+from overread.agents.command import command_driver
 from overread.agents.loop import model_driver
 from overread.agents.models import open_model
 from overread.core import consent
@@ -178,8 +179,12 @@ class _JoinedRun(logging.Handler):
             return None
         settings = self._record.settings
         prepare_suite(self._plan, self.job.run)
+        model = None
         if settings.model:
             model = await stack.enter_async_context(open_model(settings.model, self.job.pace))
+        if settings.agent_command:
+            return command_driver(settings.agent_command, model, settings.model, self.lease.require)
+        if model and settings.model:
             return model_driver(LeasedModel(model, self.lease), settings.model)
         return pinned_driver(self.job.agent.load(self._plan, settings), self._folder)
 

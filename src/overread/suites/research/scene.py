@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from PIL import Image
 from pydantic import JsonValue
 
 from overread.core.contract import Assignment
+from overread.core.environment import Referee
 from overread.core.files import Files
 from overread.core.frame import Frame
 from overread.core.records import Record, storable
@@ -29,15 +30,15 @@ from overread.imaging.volume import NPY_LOCK
 from overread.imaging.volumes import read_volume
 from overread.sandbox import Sandbox, Workspace, open_sandbox
 from overread.suites.research.hints import REQUIREMENTS, for_sandbox
+from overread.suites.research.hosting import ResearchHost
 from overread.suites.research.options import ResearchOptions
+from overread.suites.research.results import FileWork, code_result
 from overread.suites.research.trace import FIGURE, PLAN, largest_pilot
 from overread.suites.research.tracks import Track
 from overread.suites.research.types import Guidance, ResearchCase, ResearchSettings
 
 MOST_OUTPUT_BYTES = 2 << 30
 _MOST_PLAN_BYTES, _MOST_VIEWED_BYTES, _MOST_READ_CHARACTERS = 16 << 20, 1 << 30, 20_000
-# AutoMedBench's limits on what an execution shows.
-_STDOUT_CHARACTERS, _STDERR_CHARACTERS = 3000, 2000
 _LARGEST_SIDE, _SMALLEST_SIDE = 1024, 256
 
 
@@ -81,6 +82,7 @@ class ResearchScene(Scene):
         self._settings = settings
         self._options = options
         self._opened: tuple[Workspace, Sandbox] | None = None
+        self._host: ResearchHost | None = None
         self._over = False
         self._opening = threading.Lock()
         actions: list[tuple[Callable[[Any], Observation], type[Record]]] = [
@@ -115,7 +117,8 @@ class ResearchScene(Scene):
             "brief.jinja",
             settings=self._settings,
             instructions=track.instructions(),
-            sandbox=sandbox.describe(),
+            sandbox=sandbox.describe(hosting=bool(self._host)),
+            hosted=bool(self._host),
             guidance=guidance,
             hint=lambda stage: f"{guidance.hints[stage].strip()}\n" if stage in guidance.hints else "",
             pilot=largest_pilot(len(self._cases)),
@@ -123,15 +126,14 @@ class ResearchScene(Scene):
         )
         return Observation(text, data=facts)
 
+    def host(self, referee: Referee, *, has_model: bool) -> ResearchHost:
+        ids, folder = [case.id for case in self._cases], self._track.folder
+        self._host = ResearchHost(referee, lambda: self._open()[1], ids=ids, folder=folder, has_model=has_model)
+        return self._host
+
     def execute_code(self, given: _CodeArguments) -> Observation:
         seconds = max(min(self.seconds_left(), self._options.command_seconds), 0.1)
-        outcome = self._open()[1].run([given.language], script=given.code.encode(), seconds=seconds)
-        stdout, stderr = _end_of(outcome.stdout, _STDOUT_CHARACTERS), _end_of(outcome.stderr, _STDERR_CHARACTERS)
-        stopped = f" It was stopped at the {outcome.limit} limit." if outcome.limit else ""
-        lines = [f"Exit code {outcome.exit_code}.{stopped}"]
-        lines += [f"{name}:\n{text}" for name, text in (("stdout", stdout), ("stderr", stderr)) if text]
-        facts: dict[str, JsonValue] = {"exit_code": outcome.exit_code, "limit": outcome.limit}
-        return Observation("\n".join(lines), data={**facts, "stdout": stdout, "stderr": stderr}, facts=facts)
+        return code_result(self._open()[1].run([given.language], script=given.code.encode(), seconds=seconds))
 
     def read_file(self, given: _PathArguments) -> Observation:
         content = self._open()[0].read(given.path, 4 * _MOST_READ_CHARACTERS + 1)
@@ -175,7 +177,8 @@ class ResearchScene(Scene):
                 refused[name] = str(error)
         asked = {path for path in wanted if Path(path).name in self._track.outputs}
         stray = [storable(path) for path in workspace.files() if path.startswith(f"{folder}/") and path not in asked]
-        return Observation("", facts={"refused": refused, "stray": some(stray)}, artefacts=kept)
+        text = "\n".join(self._host.housekeeping) if self._host else ""
+        return Observation(text, facts={"refused": refused, "stray": some(stray)}, artefacts=kept)
 
     def close(self) -> None:
         with self._opening:
@@ -216,19 +219,7 @@ class ResearchScene(Scene):
         workspace.activity()
         with sandbox.blaming_overflow():
             result, activity = run(arguments), workspace.activity()
-        changes = activity.changes
-        seen: Mapping[str, Any] = {
-            "events": [[kind, storable(path)] for kind, path in activity.events],
-            "reads_observed": activity.reads_observed,
-            "created": {storable(path): size for path, size in changes.created.items()},
-            "modified": {storable(path): size for path, size in changes.modified.items()},
-            "deleted": [storable(path) for path in changes.deleted],
-        }
-        return replace(result, text=storable(result.text), facts={**result.facts, **seen})
-
-
-def _end_of(text: str, most: int) -> str:
-    return text if len(text) <= most else f"[the start is cut]\n{text[-most:]}"
+        return replace(result, text=storable(result.text), facts={**result.facts, **FileWork.of(activity).facts})
 
 
 def _view_file(name: str, content: bytes, index: int | None) -> Observation:

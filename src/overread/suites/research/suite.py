@@ -147,6 +147,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             baseline=partial(baseline_agent, self._track),
             egress=[Egress("Images that the agent's code can read")] if self.options.network else [],
             reproducible=False,
+            cannot_host="with --sandbox none, its commands cannot be observed"
+            if self.options.sandbox == "none"
+            else "",
             scoring_models=self.options.scorers,
             holds_pixels=lambda name: name == FIGURE or (self._settings.track == "enhancement" and name != PLAN),
         )

@@ -90,12 +90,16 @@ class Trace:
         self.cases = {case.id: case for case in cases}
         self._outputs = outputs
         self._folder = f"{WORKSPACE}{folder}/"
-        self.events: list[FileEvent] = []
-        for step in self.steps:
-            events = step.call.result.facts.get("events")
-            for pair in events if isinstance(events, list) else ():
-                if isinstance(pair, list):
-                    self.events.append(FileEvent(len(self.events), step, str(pair[0]), str(pair[1])))
+        recorded = [
+            (step, event)
+            for step in self.steps
+            if isinstance(events := step.call.result.facts.get("events"), list)
+            for event in events
+            if isinstance(event, list)
+        ]
+        # Where steps can overlap, an event also has its number in the episode.
+        recorded.sort(key=lambda pair: number if isinstance(number := pair[1][-1], int) else 0)
+        self.events = [FileEvent(n, step, str(event[0]), str(event[1])) for n, (step, event) in enumerate(recorded)]
 
     @property
     def reads_observed(self) -> bool:
