@@ -41,6 +41,11 @@ class ReplyFault(Unavailable):
         self.usage = usage or Usage()
 
 
+def usage_of(fault: Unavailable) -> Usage:
+    """What a failed request cost."""
+    return fault.usage if isinstance(fault, ReplyFault) else Usage()
+
+
 def cure_for(reason: str) -> str:
     """What the user can do about a fault. It is empty for one that may pass by itself."""
     return str(data_of(__package__, "cures.toml").get(reason, ""))

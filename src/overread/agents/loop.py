@@ -11,10 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 from overread.agents import Driver
-from overread.agents.faults import ReplyFault
+from overread.agents.faults import usage_of
 from overread.agents.token_counts import ConversationSize, ServerChecks
 from overread.core.environment import EpisodeOver, Referee
-from overread.core.episode import Usage
 from overread.core.model import Message, Model, ModelSettings, Reply, ToolCall
 from overread.core.scene import Observation, Tool
 from overread.core.texts import text_of
@@ -67,7 +66,7 @@ async def _converse(model: Model, checks: ServerChecks, settings: ModelSettings,
         try:
             reply = await model.reply(messages, tools)
         except Unavailable as fault:
-            usage = fault.usage if isinstance(fault, ReplyFault) else Usage()
+            usage = usage_of(fault)
             if not size.filled_by_agent(fault, settings.max_output_tokens):
                 referee.paid_for(usage)
                 raise

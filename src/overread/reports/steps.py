@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from overread.core.episode import CallStep, Episode, Shown
+from overread.core.episode import CallStep, Episode, ReplyStep, Shown
 from overread.core.frame import FrameRecord
 from overread.core.panel import Mark, Panel
 from overread.metrics.shortcuts import evenly
@@ -80,9 +80,27 @@ def _events(episode: Episode) -> Iterator[_Event]:
     said = {reply.turn: reply.text for reply in episode.replies}
     if episode.brief:
         yield _Event("The brief", "", episode.brief)
-    for call in episode.calls:
+    for call in episode.steps:
+        if isinstance(call, ReplyStep):
+            if call.transcript:
+                yield from _through_proxy(call, said.pop(call.turn, ""))
+            continue
         # Code reads better as it was written than as a JSON string.
         long = {name: value for name, value in call.arguments.items() if isinstance(value, str) and "\n" in value}
         short = json.dumps({k: value for k, value in call.arguments.items() if k not in long}, ensure_ascii=False)
         action = "\n".join([f"Turn {call.turn}: {call.tool} {short}", *long.values()])
         yield _Event(action, said.pop(call.turn, ""), call.result, call)
+
+
+def _through_proxy(reply: ReplyStep, said: str) -> Iterator[_Event]:
+    """What a command-line agent sent in a turn, and then the reply with its calls."""
+    returned = []
+    for entry in reply.transcript:
+        if entry.kind in ("call", "error"):
+            returned.append(f"{entry.tool} {entry.text}".strip())
+        else:
+            what = {"tools": "its tools", "tool": f"the result of {entry.tool}"}.get(entry.kind)
+            yield _Event(
+                f"Turn {reply.turn}: the agent sends {what or f'text as the {entry.kind}'}", "", Shown(text=entry.text)
+            )
+    yield _Event(f"Turn {reply.turn}: the model replies", said, Shown(text="\n".join(returned)))

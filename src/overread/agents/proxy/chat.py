@@ -13,6 +13,7 @@ from overread.agents.proxy.request import (
     free_text,
     inline_image,
     openai_error,
+    other_content,
     parts_in,
     unsupported,
     written_arguments,
@@ -59,7 +60,7 @@ def _part(part: Json) -> Part:
             return text
         case "image_url":
             return inline_image(part["image_url"]["url"], part["image_url"].get("detail"))
-    raise unsupported("content of the type", part["type"])
+    raise other_content(part)
 
 
 def _reply(request: AgentRequest, reply: Reply) -> Json:

@@ -8,11 +8,11 @@ from overread.agents.proxy.request import (
     AgentRequest,
     Json,
     Part,
-    RequestRefused,
+    ProxyRefusal,
     WireFormat,
     inline_image,
+    other_content,
     parts_in,
-    unsupported,
 )
 from overread.core.model import Reply
 
@@ -65,7 +65,7 @@ def _part(block: Json) -> Part:
         case "image":
             source = block["source"]
             return inline_image(f"data:;base64,{source['data']}" if source["type"] == "base64" else None)
-    raise unsupported("content of the type", block["type"])
+    raise other_content(block)
 
 
 def _reply(request: AgentRequest, reply: Reply) -> Json:
@@ -85,7 +85,7 @@ def _reply(request: AgentRequest, reply: Reply) -> Json:
 
 
 def _events(message: Json) -> Iterator[Json]:
-    begun = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
+    begun: Json = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
     yield {"type": "message_start", "message": begun}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
@@ -101,7 +101,7 @@ def _events(message: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _error(refusal: RequestRefused) -> Json:
+def _error(refusal: ProxyRefusal) -> Json:
     kind = _ERROR_TYPES.get(refusal.status, "invalid_request_error")
     return {"type": "error", "error": {"type": kind, "message": str(refusal)}}
 

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import logging
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -41,7 +42,7 @@ _DROPPED_KEYWORDS = re.compile(r'"(\$ref|oneOf|allOf|const)":')
 _DEEPEST_JSON = 64
 
 
-class RequestRefused(Exception):
+class ProxyRefusal(Exception):
     """An error for the agent. Its words are never a provider's, which may hold the key."""
 
     def __init__(self, message: str, code: str = "invalid_request", status: int = 400) -> None:
@@ -50,10 +51,17 @@ class RequestRefused(Exception):
         self.status = status
 
 
-def unsupported(what: str, value: object = None) -> RequestRefused:
+def unsupported(what: str, value: object = None) -> ProxyRefusal:
     """The error for something that the API may allow, and that the proxy cannot translate."""
     named = "" if value is None else f" {json.dumps(value)[:80]}"
-    return RequestRefused(f"Overread's proxy does not support {what}{named}.", "unsupported")
+    return ProxyRefusal(f"Overread's proxy does not support {what}{named}.", "unsupported")
+
+
+def other_content(part: Json) -> ProxyRefusal:
+    """The error for a part of a message that is neither text nor an image."""
+    if re.search(r'"(url|file_url|file_id)": "', json.dumps(part)):
+        return ProxyRefusal("No URL or file id is fetched.")
+    return unsupported("content of the type", part["type"])
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class AgentRequest:
         if role == "user":
             self.messages.append(Message("user", text, native=content and ChatMessageUser(content=content)))
         elif role not in ("system", "assistant") or content:
-            raise RequestRefused(f"A message with the role {json.dumps(role)[:80]} cannot have this content.")
+            raise ProxyRefusal(f"A message with the role {json.dumps(role)[:80]} cannot have this content.")
         elif last and last.role == role:
             last.text = "\n\n".join(filter(None, (last.text, text)))
         else:
@@ -113,7 +121,7 @@ class AgentRequest:
     def answer(self, call_id: str, parts: Iterable[Part]) -> None:
         """Add a tool's result straight after its call, which is where providers want it."""
         if call_id not in self._unanswered:
-            raise RequestRefused(f"The tool result {json.dumps(call_id)[:80]} answers no earlier call.")
+            raise ProxyRefusal(f"The tool result {json.dumps(call_id)[:80]} answers no earlier call.")
         caller, call = self._unanswered.pop(call_id)
         text, content = self._content(parts)
         native = content and ChatMessageTool(content=content, tool_call_id=call.id, function=call.tool)
@@ -161,7 +169,7 @@ class AgentRequest:
         elif name is None and choice in modes:
             self.choice = modes[choice]
         else:
-            raise RequestRefused("tool_choice names nothing that is on offer.")
+            raise ProxyRefusal("tool_choice names nothing that is on offer.")
 
     def configure(self, body: Json, form: Json | None, **settings: object) -> None:
         """Take the agent's settings. `form` asks for a reply that follows a schema."""
@@ -173,9 +181,9 @@ class AgentRequest:
 
     def check(self) -> None:
         if self._unanswered:
-            raise RequestRefused(f"The tool call {json.dumps(next(iter(self._unanswered)))[:80]} has no result.")
+            raise ProxyRefusal(f"The tool call {json.dumps(next(iter(self._unanswered)))[:80]} has no result.")
         if not any(message.role == "user" for message in self.messages):
-            raise RequestRefused("The request has no message from the user.")
+            raise ProxyRefusal("The request has no message from the user.")
 
 
 @dataclass(frozen=True)
@@ -185,30 +193,36 @@ class WireFormat:
     read: Callable[[Json], AgentRequest]
     reply: Callable[[AgentRequest, Reply], Json]
     events: Callable[[Json], Iterable[Json | Literal["[DONE]"]]]
-    error: Callable[[RequestRefused], Json]
+    error: Callable[[ProxyRefusal], Json]
     # The errors that the API reports within a stream, where clients look for them.
-    error_events: Callable[[RequestRefused], list[Json]] = lambda _: []
+    error_events: Callable[[ProxyRefusal], list[Json]] = lambda _: []
 
 
-def openai_error(refusal: RequestRefused) -> Json:
+def openai_error(refusal: ProxyRefusal) -> Json:
     return {"error": {"message": str(refusal), "type": "invalid_request_error", "param": None, "code": refusal.code}}
 
 
-def json_object(text: str | bytes) -> Json:
+def json_object(text: str | bytes, mask: Callable[[str], str] = str) -> Json:
     """A JSON object that can be sent on: it has no NaN, no half of a character and no endless nesting."""
+
+    def cleaned(value: object, depth: int) -> object:
+        if depth > _DEEPEST_JSON:
+            raise RecursionError
+        if isinstance(value, dict):
+            return {cleaned(key, depth): cleaned(entry, depth + 1) for key, entry in value.items()}
+        if isinstance(value, list):
+            return [cleaned(entry, depth + 1) for entry in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError("it has a number that is not finite")
+        return mask(storable(value)) if isinstance(value, str) else value
+
     try:
-        value = json.loads(storable(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
-        deep = _depth(value) > _DEEPEST_JSON
+        result = cleaned(json.loads(text), 0)
     except RecursionError:
-        deep = True
-    if deep or not isinstance(value, dict):
-        raise ValueError("it is nested too deeply" if deep else "it is not a JSON object")
-    return value
-
-
-def _depth(value: object) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=0)
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(result, dict):
+        raise ValueError("it is not a JSON object")
+    return result
 
 
 def string(value: object) -> str:
@@ -225,12 +239,12 @@ def parts_in(content: object, read: Callable[[Json], Part]) -> list[Part]:
 def inline_image(url: object, detail: str | None = None) -> ContentImage:
     """An image that the request itself holds. A URL or a path would be fetched from outside the sandbox."""
     if not (found := isinstance(url, str) and _DATA_URL.fullmatch(url)):
-        raise RequestRefused("An image must be in the request, in base64. No URL, path or file id is fetched.")
+        raise ProxyRefusal("An image must be in the request, in base64. No URL, path or file id is fetched.")
     try:
         with Image.open(io.BytesIO(base64.b64decode(found[1], validate=True)), formats=_IMAGE_FORMATS) as image:
             kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise RequestRefused("An image is not a readable PNG, JPEG, GIF or WebP in base64.") from error
+        raise ProxyRefusal("An image is not a readable PNG, JPEG, GIF or WebP in base64.") from error
     return ContentImage.model_validate({"image": f"data:image/{kind};base64,{found[1]}", "detail": detail or "auto"})
 
 

@@ -9,11 +9,12 @@ from overread.agents.proxy.request import (
     AgentRequest,
     Json,
     Part,
-    RequestRefused,
+    ProxyRefusal,
     WireFormat,
     free_text,
     inline_image,
     openai_error,
+    other_content,
     parts_in,
     unsupported,
     written_arguments,
@@ -26,7 +27,8 @@ def _read(body: Json) -> AgentRequest:
     for stored in ("previous_response_id", "conversation", "prompt", "background"):
         if body.get(stored):
             raise unsupported("anything that the provider stores, such as", stored)
-    items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+    given = body["input"]
+    items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
     for holder in (body, *(item for item in items if item.get("type") in ("additional_tools", "tool_search_output"))):
         _offer(request, holder.get("tools") or ())
     if body.get("instructions"):
@@ -80,7 +82,7 @@ def _part(part: Json) -> Part:
             return text
         case "input_image":
             return inline_image(part.get("image_url"), part.get("detail"))
-    raise unsupported("content of the type", part["type"])
+    raise other_content(part)
 
 
 def _response(**fields: object) -> Json:
@@ -126,7 +128,13 @@ def _call(request: AgentRequest, call: ToolCall) -> Json:
 
 
 def _events(response: Json) -> list[Json]:
-    begun = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None, "error": None}
+    begun: Json = response | {
+        "status": "in_progress",
+        "output": [],
+        "usage": None,
+        "incomplete_details": None,
+        "error": None,
+    }
     events: list[Json] = [{"type": f"response.{state}", "response": begun} for state in ("created", "in_progress")]
     for index, item in enumerate(response["output"]):
         events += [
@@ -138,7 +146,7 @@ def _events(response: Json) -> list[Json]:
 
 
 def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
-    begun = item | {"status": "in_progress"}
+    begun: Json = item | {"status": "in_progress"}
     if item["type"] == "message":
         [part], where = item["content"], {"content_index": 0}
         yield "output_item.added", {"item": begun | {"content": []}}
@@ -155,7 +163,7 @@ def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
     yield "output_item.done", {"item": item}
 
 
-def _error_events(refusal: RequestRefused) -> list[Json]:
+def _error_events(refusal: ProxyRefusal) -> list[Json]:
     """Codex takes an overflow for one only if it comes as a failed response."""
     if refusal.code != "context_length_exceeded":
         return []

@@ -7,8 +7,8 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from http import HTTPStatus
 
 import h11
@@ -18,7 +18,7 @@ from overread.agents.endpoints import Secrets
 from overread.agents.inspect_model import InspectModel
 from overread.agents.proxy.chat import CHAT
 from overread.agents.proxy.messages import MESSAGES, estimated_tokens
-from overread.agents.proxy.request import AgentRequest, Json, RequestRefused, WireFormat, json_object
+from overread.agents.proxy.request import AgentRequest, Json, ProxyRefusal, WireFormat, json_object, unsupported
 from overread.agents.proxy.responses import RESPONSES
 from overread.agents.proxy.turns import ProxyTurns
 from overread.core.environment import EpisodeOver, Referee, as_fault
@@ -84,6 +84,7 @@ class ModelProxy:
         referee: Referee,
         before_turn: Callable[[], Awaitable[None]],
         on_reply: Callable[[Message], None],
+        mask: Callable[[str], str],
     ) -> None:
         self.ended = asyncio.Event()
         self._key = f"sk-overread-{secrets.token_hex(16)}"
@@ -92,6 +93,7 @@ class ModelProxy:
         self._referee = referee
         self._before_turn = before_turn
         self._on_reply = on_reply
+        self._mask = mask
         self._turns = ProxyTurns(model, settings, referee)
         # One request at a time keeps the record in order, and a budget is passed by one reply at most.
         self._turn_lock = asyncio.Lock()
@@ -111,16 +113,23 @@ class ModelProxy:
         self._tasks.add(asyncio.create_task(self._watch_clock()))
         try:
             yield
-            self._turns.program_ended = time.monotonic()
-            async with self._turn_lock:  # A request that is under way is paid for, and may show a fault.
-                with suppress(RequestRefused):
-                    async with self._ending_on_failure():
-                        await self._turns.settle()
+        except (Exception, EpisodeOver):
+            await self._finish()
+            raise
+        else:
+            await self._finish()
         finally:
             server.close()
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _finish(self) -> None:
+        """Wait for a request that is under way, which is paid for and may show a fault."""
+        self._turns.program_ended = time.monotonic()
+        async with self._turn_lock:
+            with suppress(ProxyRefusal), self._ending_on_failure():
+                await self._turns.settle()
         if self._bad_settings:
             raise self._bad_settings
 
@@ -130,6 +139,8 @@ class ModelProxy:
             await asyncio.sleep(limit - self._referee.seconds)
             async with self._turn_lock:
                 if self._referee.seconds > limit:
+                    with suppress(ProxyRefusal), self._ending_on_failure():
+                        await self._turns.settle()
                     self._referee.end("time_limit")
                     self.ended.set()
 
@@ -151,7 +162,7 @@ class ModelProxy:
             try:
                 async with self._memory:
                     status, answer = 200, await self._answer(client, head, path, await client.body())
-            except RequestRefused as refusal:
+            except ProxyRefusal as refusal:
                 status, answer = refusal.status, wire.error(refusal)
             kind = "application/json" if isinstance(answer, dict) else "text/event-stream"
             await client.send(status, kind, self._secrets.mask(_written(answer)).encode())
@@ -161,29 +172,31 @@ class ModelProxy:
         by_name = hmac.compare_digest(headers.get(b"x-api-key", b""), self._key.encode())
         if not (by_name or bears_token(headers.get(b"authorization", b""), self._key)):
             message = "Give the key that is in OPENAI_API_KEY and ANTHROPIC_API_KEY."
-            raise self._noted(RequestRefused(message, "invalid_api_key", 401))
+            raise self._noted(ProxyRefusal(message, "invalid_api_key", 401))
         if head.method == b"GET" and (path == "/models" or path.startswith("/models/")):
             return self._models(whole_list=path == "/models")
         if b"upgrade" in headers and head.method == b"GET":  # On this status, Codex falls back to HTTP at once.
-            raise RequestRefused("Overread's proxy has no WebSocket.", "upgrade_required", 426)
+            raise ProxyRefusal("Overread's proxy has no WebSocket.", "upgrade_required", 426)
+        if path == "/responses/compact":
+            raise self._noted(unsupported("compaction by the provider"))
         if head.method != b"POST" or path not in _FORMATS:
-            raise RequestRefused(f"Overread's proxy serves only POST {', '.join(_FORMATS)}.", "not_found", 404)
+            raise ProxyRefusal(f"Overread's proxy serves only POST {', '.join(_FORMATS)}.", "not_found", 404)
         wire = _FORMATS[path]
         try:
-            request, streamed = await asyncio.to_thread(_read, wire, content)
-        except RequestRefused as refusal:
-            raise self._noted(refusal) from None
+            request, streamed = await asyncio.to_thread(_read, wire, content, self._mask)
+        except ProxyRefusal as refusal:
+            raise (refusal if path == _COUNT_TOKENS else self._noted(refusal)) from None
         if path == _COUNT_TOKENS:
             return {"input_tokens": estimated_tokens(request)}
         try:
             reply = wire.reply(request, await self._turn(client, request))
-        except RequestRefused as refusal:
+        except ProxyRefusal as refusal:
             if streamed and (events := wire.error_events(refusal)):
                 return events
             raise
         return wire.events(reply) if streamed else reply
 
-    def _noted(self, refusal: RequestRefused) -> RequestRefused:
+    def _noted(self, refusal: ProxyRefusal) -> ProxyRefusal:
         self._turns.refused(refusal)
         if str(refusal) not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.add(str(refusal))
@@ -197,10 +210,12 @@ class ModelProxy:
         return {"object": "list", "data": [entry], "has_more": False} if whole_list else entry
 
     async def _turn(self, client: _Client, request: AgentRequest) -> Reply:
+        queued = self._turn_lock.locked()
         async with self._turn_lock:
-            if client.gone or self._turns.program_ended:
+            if (queued and client.gone) or self._turns.program_ended:
                 raise ConnectionAbortedError
-            async with self._ending_on_failure():
+            with self._ending_on_failure():
+                await self._turns.settle_at_limit()
                 if self._referee.over:
                     raise EpisodeOver
                 await self._before_turn()
@@ -208,12 +223,12 @@ class ModelProxy:
                 self._on_reply(reply.message)
                 return reply
 
-    @asynccontextmanager
-    async def _ending_on_failure(self) -> AsyncIterator[None]:
+    @contextmanager
+    def _ending_on_failure(self) -> Iterator[None]:
         """Turn whatever ends the episode into a final error for the agent."""
         try:
             yield
-        except RequestRefused:
+        except ProxyRefusal:
             raise
         except (Exception, EpisodeOver) as error:  # noqa: BLE001  (an error of ours is not the agent's)
             if isinstance(error, InputError):  # No request can succeed, so the run stops.
@@ -222,20 +237,20 @@ class ModelProxy:
             elif isinstance(error, Exception):
                 self._referee.abandon(as_fault(error))
             self.ended.set()
-            raise RequestRefused("The episode is over, and no request will be answered.", "episode_over") from None
+            raise ProxyRefusal("The episode is over, and no request will be answered.", "episode_over") from None
 
 
-def _read(wire: WireFormat, content: bytes | None) -> tuple[AgentRequest, bool]:
+def _read(wire: WireFormat, content: bytes | None, mask: Callable[[str], str]) -> tuple[AgentRequest, bool]:
     """The request in a body, and whether its reply is to be streamed."""
     if content is None:
-        raise RequestRefused(f"A request may have {MOST_REQUEST_BYTES // 2**20} MB.", "request_too_large", 413)
+        raise ProxyRefusal(f"A request may have {MOST_REQUEST_BYTES // 2**20} MB.", "request_too_large", 413)
     try:
-        request = wire.read(body := json_object(content))
+        request = wire.read(body := json_object(content, mask))
     except ValidationError as error:
-        raise RequestRefused(f"The request is malformed: {problems(error)}.") from error
+        raise ProxyRefusal(f"The request is malformed: {problems(error)}.") from error
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
-        raise RequestRefused(f"The request is malformed: {cause}.") from error
+        raise ProxyRefusal(f"The request is malformed: {cause}.") from error
     request.check()
     return request, bool(body.get("stream"))
 
@@ -259,14 +274,16 @@ async def serve_model(
     listener: socket.socket,
     before_turn: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
     on_reply: Callable[[Message], None] = lambda _: None,
+    mask: Callable[[str], str] = str,
 ) -> AsyncIterator[ModelProxy]:
     """Serve `model`, which `open_model` gave, on a listening socket.
 
     `before_turn` is awaited before each turn begins, and `on_reply` gets each recorded reply before the agent does.
+    `mask` takes the sandbox's secrets out of each request, so that neither the provider nor the record gets them.
     Leaving the block waits for a request that is under way and may end the episode, so a driver submits only after it.
     It raises `InputError` if the provider refused the model's name or key.
     """
     assert isinstance(model, InspectModel)
-    proxy = ModelProxy(model, settings, referee, before_turn, on_reply)
+    proxy = ModelProxy(model, settings, referee, before_turn, on_reply, mask)
     async with proxy.serving(listener):
         yield proxy

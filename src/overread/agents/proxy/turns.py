@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from overread.agents.faults import OVERFLOW, ReplyFault, concerns_content
+from overread.agents.faults import OVERFLOW, concerns_content, usage_of
 from overread.agents.inspect_model import InspectModel
 from overread.agents.loop import check_calls_were_parsed
-from overread.agents.proxy.request import AgentRequest, RequestRefused, written_arguments
+from overread.agents.proxy.request import AgentRequest, ProxyRefusal, written_arguments
 from overread.agents.token_counts import ConversationSize, ServerChecks
 from overread.core.environment import Referee, as_json
 from overread.core.episode import TranscriptEntry
@@ -19,14 +20,18 @@ from overread.core.records import storable
 from overread.core.scene import Tool
 from overread.errors import Unavailable
 
-_Key = tuple[str, str, str]
+_Key = tuple[str, int]
 
 
-def _key(message: Message) -> _Key:
-    """What identifies a message when the agent sends it again."""
-    calls = [(call.id, call.tool, as_json(call.arguments)) for call in message.calls]
-    answered = message.answers and message.answers.id
-    return message.role, storable(message.text).strip(), json.dumps([calls, answered], sort_keys=True)
+def _keys(messages: Sequence[Message]) -> Iterator[_Key]:
+    """What identifies each message when the agent sends it again: its content, and which of its equals it is."""
+    equals: Counter[str] = Counter()
+    for message in messages:
+        calls = [(call.id, call.tool, as_json(call.arguments)) for call in message.calls]
+        answered = message.answers and message.answers.id
+        content = json.dumps([message.role, storable(message.text).strip(), calls, answered], sort_keys=True)
+        equals[content] += 1
+        yield content, equals[content]
 
 
 def _calls_in(message: Message) -> list[TranscriptEntry]:
@@ -38,29 +43,27 @@ class TranscriptKeeper:
     """Picks out what is new in each request, although each holds the whole history."""
 
     def __init__(self) -> None:
-        self._recorded: Counter[_Key] = Counter()
+        self._recorded: set[_Key] = set()
         self._tools = "[]"
         self._replies: dict[_Key, Message] = {}
 
     def restored(self, messages: Sequence[Message]) -> list[Message]:
         """The messages, with the model's own replies as they came: some providers need their signed reasoning back."""
-        return [self._replies.get(_key(message), message) for message in messages]
+        return [self._replies.get(key, message) for key, message in zip(_keys(messages), messages, strict=True)]
 
     def add(self, messages: Sequence[Message], tools: Sequence[Tool], said: Message) -> tuple[TranscriptEntry, ...]:
         """The entries of an answered request: its tools if they changed, its new messages, and the reply's calls."""
         offered = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools]
         written = json.dumps(offered, ensure_ascii=False)
         entries = [] if written == self._tools else [TranscriptEntry(kind="tools", text=written)]
-        held: Counter[_Key] = Counter()
-        for message in messages:
-            held[key := _key(message)] += 1
-            if held[key] > self._recorded[key]:
+        *keys, last = _keys([*messages, said])
+        for key, message in zip(keys, messages, strict=True):
+            if key not in self._recorded:
                 tool, call = (message.answers.tool, message.answers.id) if message.answers else ("", "")
                 text = "\n".join([message.text, *(f"{each.tool} {each.text}" for each in _calls_in(message))])
                 entries.append(TranscriptEntry(kind=message.role, text=storable(text), tool=tool, call=call))
-        held[key := _key(said)] += 1
-        self._recorded |= held
-        self._tools, self._replies[key] = written, said
+        self._recorded |= {*keys, last}
+        self._tools, self._replies[last] = written, said
         return (*entries, *_calls_in(said))
 
 
@@ -88,7 +91,7 @@ class ProxyTurns:
         self._rejected: _Rejected | None = None
 
     async def play(self, request: AgentRequest) -> Reply:
-        """Raises `RequestRefused` if the agent may go on, `Unavailable` if the server failed, or `EpisodeOver`."""
+        """Raises `ProxyRefusal` if the agent may go on, `Unavailable` if the server failed, or `EpisodeOver`."""
         self._referee.begin_turn()
         self._add_system_prompt(request)
         request.messages = self._transcript.restored(request.messages)
@@ -105,9 +108,9 @@ class ProxyTurns:
             check_calls_were_parsed(reply.message.text, request.tools)
         return reply
 
-    def refused(self, refusal: RequestRefused) -> None:
+    def refused(self, refusal: ProxyRefusal) -> None:
         """Note a request that the proxy did not send. What it cannot translate says nothing of the agent's skill."""
-        if refusal.code == "unsupported" and not self._answered:
+        if refusal.code == "unsupported":
             self._rejected = _Rejected(Unavailable("unsupported_request", str(refusal)))
 
     async def settle(self) -> None:
@@ -119,7 +122,14 @@ class ProxyTurns:
             self._referee.end("context_limit")
         elif fault.reason == OVERFLOW or not (request and await self._caused_by_agent(request)):
             raise fault
+        self._rejected = None
         self._referee.waited(time.monotonic() - began)
+
+    async def settle_at_limit(self) -> None:
+        """An agent that used up its turns or time on a request that the server kept rejecting may not be to blame."""
+        referee, budget = self._referee, self._referee.budget
+        if referee.turns == budget.max_turns or referee.seconds > (budget.max_seconds or math.inf):
+            await self.settle()
 
     async def _caused_by_agent(self, request: AgentRequest) -> bool:
         """Whether the server rejects the request again, and yet answers one that lacks what the agent last added."""
@@ -127,13 +137,19 @@ class ProxyTurns:
             return False
         earlier, said = self._answered
         results = [Message("tool", "Done.", answers=call) for call in said.calls] or [Message("user", "Go on.")]
+        again = await self._fault_of(request, request.messages)
+        if not (again and concerns_content(again)):
+            return False
+        return not await self._fault_of(earlier, [*earlier.messages, said, *results])
+
+    async def _fault_of(self, request: AgentRequest, messages: Sequence[Message]) -> Unavailable | None:
+        """Send a request of our own, which the run pays for and the agent does not."""
         try:
-            self._referee.paid_for((await self._ask(request, request.messages)).usage)
+            self._referee.paid_for((await self._ask(request, messages)).usage)
         except Unavailable as fault:
-            if concerns_content(fault):
-                self._referee.paid_for((await self._ask(earlier, [*earlier.messages, said, *results])).usage)
-                return True
-        return False
+            self._referee.paid_for(usage_of(fault))
+            return fault
+        return None
 
     def _add_system_prompt(self, request: AgentRequest) -> None:
         if prompt := self._settings.system_prompt:
@@ -144,25 +160,22 @@ class ProxyTurns:
         return self._settings.max_output_tokens or request.config.max_tokens
 
     async def _ask(self, request: AgentRequest, messages: Sequence[Message]) -> Reply:
-        try:
-            return await self._model.reply(messages, list(request.tools.values()), request.choice, request.config)
-        except ReplyFault as fault:
-            self._referee.paid_for(fault.usage)
-            raise
+        return await self._model.reply(messages, list(request.tools.values()), request.choice, request.config)
 
     async def _failed(self, request: AgentRequest, fault: Unavailable, seconds: float) -> Exception:
         """The error to raise. One from which the agent may recover is recorded as a turn without a reply."""
         if fault.reason == OVERFLOW:
             # Agents know an overflow by the code or by the words of either API.
             message = "prompt is too long: the request exceeds the model's maximum context length."
-            refusal = RequestRefused(message, "context_length_exceeded")
+            refusal = ProxyRefusal(message, "context_length_exceeded")
         elif concerns_content(fault):
-            refusal = RequestRefused("The model's server rejected the request. The run's record has its reason.")
+            refusal = ProxyRefusal("The model's server rejected the request. The run's record has its reason.")
         else:
+            self._referee.paid_for(usage_of(fault))
             return fault
         self._rejected = _Rejected(fault, request)
         entry = TranscriptEntry(kind="error", text=storable(str(fault)))
-        await self._record(Reply(Message("assistant", ""), waited=seconds, transcript=(entry,)))
+        await self._record(Reply(Message("assistant", ""), usage=usage_of(fault), waited=seconds, transcript=(entry,)))
         return refusal
 
     async def _checked(self, request: AgentRequest, reply: Reply) -> Reply:
