@@ -10,6 +10,7 @@ from overread.agents import Driver
 from overread.agents.function import in_own_thread
 from overread.core.environment import EpisodeOver, Referee, as_fault
 from overread.core.hosting import ProgramEnd, ProgramHost
+from overread.core.masking import handed_out
 from overread.core.model import Model, ModelSettings
 from overread.errors import InputError, Unavailable
 
@@ -92,7 +93,7 @@ async def _run_with_model(
         await asyncio.to_thread(host.before_request)
 
     with host.port() as (url, listener):
-        async with serve_model(model, settings, referee, listener, before_turn) as proxy:
+        async with serve_model(model, settings, referee, listener, before_turn, mask=handed_out.mask) as proxy:
             end = await _run(host, referee, command, brief, proxy.variables(url), proxy.ended)
     return end, asked.is_set()
 

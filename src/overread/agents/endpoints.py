@@ -12,17 +12,17 @@ from ipaddress import ip_address
 from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 from overread.core.image_limits import ImageLimits
+from overread.core.masking import MASK, handed_out, looks_like_key
 from overread.core.model import ModelSettings
 from overread.core.texts import data_of
 from overread.errors import InputError
 
-_MASK = "[redacted]"
 _SECRET_NAME = re.compile(r"(key|token|secret|password|credentials?|authorization)(_id)?$", re.I)
 _ANY_PROVIDER = "INSPECT_EVAL_MODEL_BASE_URL"
 
 
 class Secrets:
-    """The keys in the environment and in these models' settings."""
+    """The keys in the environment and in these models' settings, and the secrets that a sandbox was given."""
 
     def __init__(self, *models: ModelSettings | None) -> None:
         found = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
@@ -30,13 +30,14 @@ class Secrets:
             url = urlsplit(model.base_url or "")
             found += [url.password or url.username or "", *(value for _, value in parse_qsl(url.query))]
             found += _secret_values(model.arguments)
-        forms = {form for key in filter(_looks_like_key, found) for form in (key, json.dumps(key)[1:-1])}
+        forms = {form for key in filter(looks_like_key, found) for form in (key, json.dumps(key)[1:-1])}
         self._forms = sorted(forms, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         """Plain or JSON text with every known key replaced."""
+        text = handed_out.mask(text)
         for form in self._forms:
-            text = text.replace(form, _MASK)
+            text = text.replace(form, MASK)
         return text
 
     @contextmanager
@@ -66,8 +67,8 @@ def masked_command(command: str, secrets: Secrets) -> str:
     named = [value for name, value in given if _SECRET_NAME.search(name)]
     for value in (*named, *re.findall(r"://[^\s/:@]+:([^\s/@]+)@", command)):
         # A variable or a file says where a key is, and is none itself.
-        if _looks_like_key(value) and not re.fullmatch(r"[$/~].*|[A-Z]+(_[A-Z]+)+", value):
-            command = command.replace(value, _MASK)
+        if looks_like_key(value) and not re.fullmatch(r"[$/~].*|[A-Z]+(_[A-Z]+)+", value):
+            command = command.replace(value, MASK)
     return secrets.mask(command)
 
 
@@ -75,11 +76,6 @@ def described(model: ModelSettings) -> str:
     """A model with its address and arguments, for a user who must decide whether to use it."""
     arguments = f" with {json.dumps(model.arguments)}" if model.arguments else ""
     return model.name + (f" at {model.base_url}" if model.base_url else "") + arguments
-
-
-def _looks_like_key(value: str) -> bool:
-    """A placeholder such as "none" or "anything" is an ordinary word, and masking it would alter answers."""
-    return len(value) >= 16 or (len(value) >= 8 and not value.isalpha() and not value.isdigit())
 
 
 def _secret_values(values: Mapping[str, object]) -> Iterator[str]:

@@ -44,7 +44,7 @@ def from_tools(declared: Iterable[Egress]) -> list[str]:
     sentences = []
     for egress in declared:
         if egress.to is None:
-            sentences.append(f"{egress.what} may go to any host")
+            sentences.append(f"{egress.what} may go to {', '.join(egress.hosts) or 'any host'}")
         elif isinstance(egress.to, ModelSettings):
             sentences += to_model(egress.to, egress.what)
         elif host := remote_host_of_url(egress.to):

@@ -107,6 +107,7 @@ class Egress:
 
     what: str  # The subject of the warning, in the plural, as in "Search queries".
     to: ModelSettings | str | None = None  # A model, or a URL. None means that any host may get it.
+    hosts: Sequence[str] = ()  # Without `to`, the only hosts that may get it.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class OptionRules:
     for_submissions: Mapping[str, JsonValue] = field(default_factory=dict)
     # Values under which the audit can open a benchmark that a run would refuse.
     for_audit: Mapping[str, JsonValue] = field(default_factory=dict)
-    # Options that a bundle's sender may choose. None of them may name a file, a model or an address, or ease scoring.
+    # Options that a bundle's sender may choose. None of them may make scoring open or contact anything, or ease it.
     portable: frozenset[str] = frozenset()
     # Options that change the test itself, so that runs which differ in one share no leaderboard. None means all.
     dividing: Sequence[str] | None = None

@@ -37,10 +37,14 @@ _CONFIGURATION = (
     *("/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/alternatives", "/etc/fonts", "/etc/localtime"),
     *("/etc/os-release", "/etc/mime.types", "/sys/devices/system/cpu", "/sys/devices/system/node"),
 )
-_NETWORK = (
-    *("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs"),
-    *("/etc/pki/tls/cert.pem", "/etc/pki/ca-trust"),
+_CERTIFICATES = (
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/ca-trust",
 )
+_NETWORK = ("/etc/resolv.conf", "/etc/hosts", *_CERTIFICATES)
 _USER_ID = 1000
 
 
@@ -92,7 +96,7 @@ class Bubblewrap(Sandbox):
         for name in ("passwd", "group", *(() if self.settings.network else ("hosts",))):
             words += ["--ro-bind", str(self._etc / name), f"/etc/{name}"]
         shown = [*_CONFIGURATION, *(_NETWORK if self.settings.network else ()), *(["/sys"] * self.settings.gpu)]
-        for name in shown:
+        for name in [*shown, *(_CERTIFICATES if self.gateway else ())]:
             words += ["--ro-bind-try", name, name]
         words += ["--proc", "/proc", "--dev", "/dev"]
         if os.getuid() == 0:  # root owns the kernel's settings, and could still change them from inside

@@ -18,8 +18,10 @@ from typing import ClassVar, Self
 from overread.core.disk import is_full_disk
 from overread.core.scene import ToolError
 from overread.errors import Unavailable
+from overread.sandbox.gateway import BYPASS_VARIABLES, PROXY_VARIABLES, Gateway, share_certificates
 from overread.sandbox.ports import Port, Relay, host_port
 from overread.sandbox.process import CommandOutcome, DiskLimit, Limit, ThrottledCheck, process_limit_exceeded, supervise
+from overread.sandbox.secrecy import secret_variables
 from overread.sandbox.settings import (
     DATA,
     HOME,
@@ -63,7 +65,12 @@ class Sandbox(ABC):
         for place in own:
             self._folders[place].mkdir(exist_ok=True)
         self._prepare_folders()
+        self.gateway = Gateway(settings.allow_hosts) if settings.allow_hosts else None
         self._variables = self._choose_variables()
+        taken = [*self._variables, *(PROXY_VARIABLES + BYPASS_VARIABLES if self.gateway else ())]
+        self._secret_variables = secret_variables(settings.secrets, taken=taken)
+        self.secrets = workspace.secrets
+        self.secrets.add(self._secret_variables.values())
         self._binds = [
             *(Bind(host, place, writable=place not in (DATA, SCRIPTS)) for place, host in self._folders.items()),
             *(self.interpreter.binds() if self.interpreter else ()),
@@ -154,8 +161,8 @@ class Sandbox(ABC):
         If `capped`, `command_seconds` limits it too. `variables` join the sandbox's own, and are on no command line.
         """
         seconds = min(math.inf if seconds is None else seconds, self.settings.command_seconds if capped else math.inf)
-        assignments = [f"{name}={value}" for name, value in (variables or {}).items()]
-        if any("\0" in word for word in (*argv, *assignments)):
+        variables = {**self._secret_variables, **(variables or {})}
+        if any("\0" in word for word in (*argv, *variables.values())):
             return CommandOutcome(126, "", "The command holds a NUL character.")
         with self._running:
             self._commands += 1
@@ -168,15 +175,27 @@ class Sandbox(ABC):
                     argv = [*argv, f"{self._visible_path(SCRIPTS)}/{name}"]
                 if stdin is not None:
                     self._handed("input").write_bytes(stdin)
-                if assignments:
-                    self._handed("variables").write_bytes(b"".join(os.fsencode(f"{a}\0") for a in assignments))
-                return self._run(argv, seconds)
+                with self._proxied() as proxy:
+                    if pairs := "".join(f"{name}={value}\0" for name, value in {**variables, **proxy}.items()):
+                        self._handed("variables").write_bytes(os.fsencode(pairs))
+                    return self._run(argv, seconds)
             except OSError as error:
                 if error.errno == errno.E2BIG:
                     return CommandOutcome(126, "", "The command is too long. Put it in a file.")
                 raise Unavailable("disk_full" if is_full_disk(error) else "sandbox", str(error)) from error
             finally:
                 self._withdraw("input", "variables")
+
+    @contextmanager
+    def _proxied(self) -> Iterator[dict[str, str]]:
+        """Serve the allowed hosts, if there are any, to one command. This gives the variables that name the proxy."""
+        if not self.gateway:
+            yield {}
+            return
+        with ExitStack() as stack:
+            two_loopbacks = self.gateway.allowed.has_loopback and not self.shares_loopback
+            inward = stack.enter_context(self._relay.inward()) if two_loopbacks else None
+            yield stack.enter_context(self.gateway.serving(stack.enter_context(self.port()), inward))
 
     def _handed(self, name: str) -> Path:
         """A file that the launcher reads, if it is there."""
@@ -192,6 +211,13 @@ class Sandbox(ABC):
         facts = ["The network is open" if settings.network else "There is no network"]
         if not self.confined and not settings.network:
             facts = ["Do not use the network"]
+        if self.gateway:
+            facts = [self.gateway.description]
+            if any(map(repositories, self.mounts)):
+                facts.append("set HF_HUB_OFFLINE=1 to load a mounted model without asking its hub")
+        if settings.secrets:
+            names = ", ".join(f"${name}" for name in settings.secrets)
+            facts.append(f"code can use the secret in {names}, which is masked in results and must go into no file")
         if self.gpus.uuids:
             facts.append(f"{len(self.gpus.uuids)} GPU(s) can be used")
         for mount in self.mounts:
@@ -245,6 +271,7 @@ class Sandbox(ABC):
                     exceeded=exceeded,
                     kill=lambda: self._kill(process),
                     on_start=lambda: self._withdraw("variables"),  # A killed run must leave no secret on the disk.
+                    secrets=self.secrets,
                 )
             finally:
                 if process.poll() is None:
@@ -330,6 +357,9 @@ class Sandbox(ABC):
         }
         if wheels:
             variables["PIP_FIND_LINKS"] = " ".join(wheels)
-        if not self.settings.network:
+        if self.gateway:
+            inside = f"{self._visible_path(SCRIPTS)}/certificates.pem"
+            variables |= share_certificates(self._folders[SCRIPTS] / "certificates.pem", inside)
+        elif not self.settings.network:
             variables |= {"PIP_NO_INDEX": "1", "HF_HUB_OFFLINE": "1"}
         return variables

@@ -24,6 +24,7 @@ from overread.sandbox.base import Sandbox
 from overread.sandbox.ports import bind_unix
 from overread.sandbox.process import CommandOutcome
 from overread.sandbox.settings import LAYER, MB, SCRIPTS, TMP
+from overread.sandbox.wrapper import TAIL_BYTES
 
 _FOLDER = f"{SCRIPTS}/hosting"
 _ROOT_NAME = "agent-command"
@@ -150,6 +151,12 @@ class CommandWatch:
         for thread in following:
             thread.join()
 
+    def _masked_tail(self, text: str) -> str:
+        """A wrapper cuts a long stream before it is masked, so its start may be half of a secret, and is left out."""
+        secrets, tail = self._sandbox.secrets, text.encode()
+        start = min(secrets.reach, TAIL_BYTES // 2) if len(tail) >= TAIL_BYTES else 0
+        return secrets.mask_bytes(tail, start).decode(errors="replace")
+
     def _follow(self, connection: socket.socket) -> None:
         def next_report() -> str:
             """A line with valid text only, since an argument can hold any bytes. It is empty if it is no JSON."""
@@ -169,7 +176,10 @@ class CommandWatch:
                 outcome = None
                 with suppress(OSError, ValueError):
                     connection.sendall(b"y")
-                    outcome = CommandOutcome(**_End.model_validate_json(next_report()).model_dump())
+                    end = _End.model_validate_json(next_report())
+                    outcome = CommandOutcome(
+                        end.exit_code, self._masked_tail(end.stdout), self._masked_tail(end.stderr)
+                    )
                 self._listener.ended(start.pid, outcome)
             except (EpisodeOver, Exception) as error:  # noqa: BLE001  (`run` raises it, since the record has a gap)
                 self._failures += [error] if isinstance(error, Exception) else []

@@ -4,16 +4,21 @@ import os
 import shlex
 import shutil
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from overread.core.loopback import LOOPBACK
+from overread.sandbox.relay import INWARD
 
 _FIRST_PORT = 24801  # below the ports that the kernel hands out
 _LONGEST_SOCKET_PATH = 100  # bytes; Linux allows 107 and macOS 103
+_ANSWER_SECONDS = 30
+
+Inward = Callable[[int], socket.socket | None]
+"""Connects to a port of the sandbox's own loopback, if anything listens there."""
 
 
 @dataclass(frozen=True)
@@ -34,28 +39,47 @@ class Relay:
     def __init__(self, folder: Path, inside: str) -> None:
         self._folder = folder
         self._inside = inside
-        self._numbers: list[int] = []
+        self._names: list[str] = []
 
     @contextmanager
     def port(self) -> Iterator[Port]:
-        number = next(number for number in count(_FIRST_PORT) if number not in self._numbers)
+        number = next(number for number in count(_FIRST_PORT) if str(number) not in self._names)
+        with self._listening(str(number)) as listener:
+            yield Port(number, listener)
+
+    @contextmanager
+    def inward(self) -> Iterator[Inward]:
+        """The way from the host to the ports inside, for the one command that starts within this block."""
+
+        def connect(port: int) -> socket.socket | None:
+            with suppress(OSError), listener.accept()[0] as spare:
+                spare.settimeout(_ANSWER_SECONDS)
+                spare.sendall(port.to_bytes(2))
+                return spare.dup() if spare.recv(1) else None
+            return None
+
+        with self._listening(INWARD) as listener:
+            listener.settimeout(_ANSWER_SECONDS)
+            yield connect
+
+    @contextmanager
+    def _listening(self, name: str) -> Iterator[socket.socket]:
         self._folder.mkdir(exist_ok=True)
         shutil.copyfile(Path(__file__).with_name("relay.py"), self._folder / "relay.py")
-        path = self._folder / str(number)
         with socket.socket(socket.AF_UNIX) as listener:
-            bind_unix(listener, path)
+            bind_unix(listener, self._folder / name)
             listener.listen(socket.SOMAXCONN)
-            self._numbers.append(number)
+            self._names.append(name)
             try:
-                yield Port(number, listener)
+                yield listener
             finally:
-                self._numbers.remove(number)
-                path.unlink(missing_ok=True)
+                self._names.remove(name)
+                (self._folder / name).unlink(missing_ok=True)
 
     def setup(self, python: str) -> str:
         """Shell code that returns once the ports listen. It is empty if there are none."""
-        paths = [f"{self._inside}/{name}" for name in ("relay.py", *self._numbers)]
-        return f"{shlex.join([python, '-I', '-S', *paths])} </dev/null >&2 || exit; " if self._numbers else ""
+        paths = [f"{self._inside}/{name}" for name in ("relay.py", *self._names)]
+        return f"{shlex.join([python, '-I', '-S', *paths])} </dev/null >&2 || exit; " if self._names else ""
 
 
 @contextmanager

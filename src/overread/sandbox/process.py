@@ -21,6 +21,7 @@ from typing import Literal
 import psutil
 
 from overread.core.disk import is_full_disk
+from overread.core.masking import Masker
 from overread.errors import Unavailable
 from overread.sandbox import tree
 from overread.sandbox.settings import MB, SandboxSettings
@@ -50,20 +51,22 @@ class CommandOutcome:
 class _Tail:
     """The last bytes of a stream, and how many it had in all."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Masker) -> None:
+        self._secrets = secrets
         self.total = 0
         self.kept = b""
 
     def add(self, block: bytes) -> None:
         self.total += len(block)
-        self.kept = (self.kept + block)[-_TAIL_BYTES:]
+        self.kept = (self.kept + block)[-_TAIL_BYTES - self._secrets.reach :]
 
     @property
     def cut(self) -> int:
-        return self.total - len(self.kept)
+        return max(0, self.total - _TAIL_BYTES)
 
     def text(self) -> str:
-        return (f"[{self.cut:,} earlier bytes cut]\n" if self.cut else "") + self.kept.decode(errors="replace")
+        masked = self._secrets.mask_bytes(self.kept, start=max(0, len(self.kept) - _TAIL_BYTES))
+        return (f"[{self.cut:,} earlier bytes cut]\n" if self.cut else "") + masked.decode(errors="replace")
 
 
 def supervise(
@@ -72,13 +75,14 @@ def supervise(
     exceeded: Callable[[], Limit | None],
     kill: Callable[[], None],
     on_start: Callable[[], None],
+    secrets: Masker,
 ) -> CommandOutcome:
     """Read a command's output until it ends or is killed for a limit.
 
     The launcher prints one byte first. Without it, the sandbox failed and the command never ran.
     """
     assert process.stdout and process.stderr
-    out, err = _Tail(), _Tail()
+    out, err = _Tail(secrets), _Tail(secrets)
     limit: Limit | None = None
     started = False
     with selectors.DefaultSelector() as streams:

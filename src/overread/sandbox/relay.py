@@ -1,7 +1,8 @@
 """A program that passes connections from ports of a sandbox's own loopback to Unix sockets of the host.
 
 It runs inside, on the environment's own Python, so it needs the standard library only. Each socket is a file named
-after its port. The program returns once all ports listen, and a child serves them until the sandbox ends.
+after its port, but for `inward`, by which the host asks for connections to ports inside.
+The program returns once all ports listen, and a child serves them until the sandbox ends.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+
+INWARD = "inward"
 
 
 def copy_stream(source: socket.socket, target: socket.socket) -> None:
@@ -44,8 +47,24 @@ def _serve(listener: socket.socket, path: str) -> None:
             threading.Thread(target=_pass_on, args=(listener.accept()[0], path), daemon=True).start()
 
 
+def _lead_in(host: socket.socket, port: int) -> None:
+    with suppress(OSError, RuntimeError), host, socket.create_connection(("127.0.0.1", port)) as server:
+        host.sendall(b"+")
+        join_streams(host, server)
+
+
+def _stand_by(path: str) -> None:
+    """Keep one spare connection to the host, which sends a port's number on it when it needs that port."""
+    while True:
+        host = socket.socket(socket.AF_UNIX)
+        host.connect(path)
+        port = int.from_bytes(host.recv(2, socket.MSG_WAITALL), "big")
+        threading.Thread(target=_lead_in, args=(host, port), daemon=True).start()
+
+
 def _start(paths: list[str]) -> None:
-    listeners = {path: socket.create_server(("127.0.0.1", int(Path(path).name))) for path in paths}
+    ports = {path: int(Path(path).name) for path in paths if Path(path).name != INWARD}
+    listeners = {path: socket.create_server(("127.0.0.1", port)) for path, port in ports.items()}
     with suppress(OSError):  # Under another name, it outlives an agent's `killall python`.
         Path("/proc/self/comm").write_text("relay")
     if os.fork():
@@ -56,6 +75,8 @@ def _start(paths: list[str]) -> None:
         os.dup2(nowhere, stream)
     for path, listener in listeners.items():
         threading.Thread(target=_serve, args=(listener, path)).start()
+    for path in set(paths) - ports.keys():
+        threading.Thread(target=_stand_by, args=(path,)).start()
     threading.Event().wait()  # From Python 3.12, no thread can start once the main one has ended.
 
 

@@ -11,13 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from overread.core.options import Flag
 from overread.core.records import Record
 from overread.errors import InputError
+from overread.sandbox.hosts import Host
 
 MB = 1 << 20
 
@@ -50,6 +51,30 @@ class SandboxSettings(Record):
     processes: int = Field(default=512, gt=0, description="Processes that one command may have at once.")
     file_mb: int = Field(default=16384, gt=0, description="Size of one written file.")
     workspace_mb: int = Field(default=51200, gt=0, description="Disk for the workspace, /tmp, home and installs.")
+    allow_hosts: Annotated[tuple[str, ...], Flag("--allow-host", metavar="HOST[:PORT]")] = Field(
+        default=(), description="A host that the agent's code may reach by HTTP or HTTPS. *.HOST means its subdomains."
+    )
+    secrets: Annotated[tuple[str, ...], Flag("--secret", metavar="NAME")] = Field(
+        default=(), description="A variable of yours that the agent's code gets. Its value is masked in all records."
+    )
+
+    @field_validator("allow_hosts")
+    @classmethod
+    def _normalised_hosts(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({str(Host.parse_listed(entry)) for entry in entries}))
+
+    @field_validator("secrets")
+    @classmethod
+    def _only_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name.isascii() and name.isidentifier() for name in names):
+            raise ValueError("--secret takes only a variable's name, as in --secret HF_TOKEN. Export its value first")
+        return tuple(sorted(set(names)))
+
+    @model_validator(mode="after")
+    def _one_way_out(self) -> Self:
+        if self.network and self.allow_hosts:
+            raise ValueError("--network opens every host, so it excludes --allow-host. Leave out one of them")
+        return self
 
 
 _RESERVED = (DATA, WORKSPACE, HOME, TMP, LAYER, SCRIPTS, "/proc", "/dev", "/sys", "/etc", "/usr", "/bin", "/lib")

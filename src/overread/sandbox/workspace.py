@@ -15,11 +15,13 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Self
 
 from overread.core.disk import is_full_disk
+from overread.core.masking import Masker
 from overread.core.records import storable
 from overread.core.scene import ToolError
 from overread.errors import Unavailable
 from overread.sandbox import tree
 from overread.sandbox.activity import Activity, EventKind, Watch, activity_between
+from overread.sandbox.secrecy import clear_of_secrets
 from overread.sandbox.settings import DATA, WORKSPACE
 
 _MOST_FILES = 100_000
@@ -53,11 +55,13 @@ class Workspace:
         except OSError as error:
             raise Unavailable("sandbox", f"the data could not be staged: {error}") from error
         self._snapshot: dict[str, os.stat_result] = {}
+        self.secrets = Masker()  # What is read or collected is masked for these, which the sandbox adds.
 
     def read(self, path: str, most: int) -> bytes:
         """The first `most` bytes of a file in the workspace or the public data."""
         with self._open(path, os.O_RDONLY, within=(WORKSPACE, DATA), counts_as="read") as file:
-            return file.read(min(most, os.fstat(file.fileno()).st_size))
+            content = file.read(min(most + self.secrets.reach, os.fstat(file.fileno()).st_size))
+        return self.secrets.mask_bytes(content, end=most)
 
     def write(self, path: str, content: bytes) -> None:
         """Create or replace a file in the workspace, with its folders."""
@@ -76,6 +80,7 @@ class Workspace:
                 with copy.open("wb") as target:
                     while block := file.read(min(left, 1 << 20)):
                         left -= target.write(block)
+                clear_of_secrets(copy, self.secrets, name=storable(path), most=most)
                 return copy
         except _MissingFile:
             return None

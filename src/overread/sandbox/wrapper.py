@@ -16,7 +16,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-_TAIL_BYTES = 16_000
+TAIL_BYTES = 16_000
 _PIPE_BYTES = 1 << 20  # The most that a pipe can hold.
 _PR_SET_PDEATHSIG = 1
 _PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -88,7 +88,7 @@ class _Stream:
         block = b""
         with suppress(OSError):
             left = block = os.read(self.source, 1 << 16)
-            self.tail = (self.tail + block)[-_TAIL_BYTES:]
+            self.tail = (self.tail + block)[-TAIL_BYTES:]
             while left:
                 select.select([], [self.target], [])
                 with suppress(BlockingIOError):

@@ -20,7 +20,7 @@ from overread.sandbox import CommandOutcome, Sandbox
 from overread.sandbox.commands import CommandWatch
 from overread.sandbox.process import KILLED
 from overread.suites.research.model_text import ModelText
-from overread.suites.research.results import FileWork, code_result
+from overread.suites.research.results import FileWork, code_result, with_hosts
 from overread.suites.research.trace import DATA, WORKSPACE
 
 _IN_PROCESS = "# The agent's own process, or one that it started without a shell."
@@ -204,9 +204,8 @@ class ResearchHost:
             self._take_turn()
             turn = self._referee.turns
         self._used_turn = max(self._used_turn, turn)
-        self._record(
-            "execute_code", {"language": "bash", "code": self._masked(code)}, code_result(outcome), files, turn
-        )
+        result = with_hosts(code_result(outcome), self._sandbox)
+        self._record("execute_code", {"language": "bash", "code": self._masked(code)}, result, files, turn)
 
     def _record_file_tool(self, files: FileWork, *, asked: bool) -> None:
         if not asked:  # The program keeps its state in hidden folders, in /tmp and at home.
@@ -253,7 +252,7 @@ class ResearchHost:
         return ""
 
     def _masked(self, text: str) -> str:
-        return text
+        return self._sandbox.secrets.mask(text)
 
 
 def _is_hidden(path: str) -> bool:

@@ -1,13 +1,14 @@
 """What a step of a research episode records, whether a tool call or a command-line agent made it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
 from overread.core.scene import Observation
-from overread.sandbox import Activity, CommandOutcome
+from overread.errors import some
+from overread.sandbox import Activity, CommandOutcome, Sandbox
 from overread.suites.research.trace import DATA, WORKSPACE
 
 # AutoMedBench's limits on what an execution shows.
@@ -21,6 +22,15 @@ def code_result(outcome: CommandOutcome) -> Observation:
     lines += [f"{name}:\n{text}" for name, text in (("stdout", stdout), ("stderr", stderr)) if text]
     facts: dict[str, JsonValue] = {"exit_code": outcome.exit_code, "limit": outcome.limit}
     return Observation("\n".join(lines), data={**facts, "stdout": stdout, "stderr": stderr}, facts=facts)
+
+
+def with_hosts(result: Observation, sandbox: Sandbox) -> Observation:
+    """Add the hosts that were asked for since the last step. Refusals are told too, since most clients hide them."""
+    if not sandbox.gateway:
+        return result
+    hosts: dict[str, Any] = sandbox.gateway.take()
+    told = f"\n{sandbox.gateway.refusal(some(hosts['hosts_refused']))}" if hosts["hosts_refused"] else ""
+    return replace(result, text=result.text + sandbox.secrets.mask(told), facts={**result.facts, **hosts})
 
 
 def _end_of(text: str, most: int) -> str:

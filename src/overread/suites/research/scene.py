@@ -32,7 +32,7 @@ from overread.sandbox import Sandbox, Workspace, open_sandbox
 from overread.suites.research.hints import REQUIREMENTS, for_sandbox
 from overread.suites.research.hosting import ResearchHost
 from overread.suites.research.options import ResearchOptions
-from overread.suites.research.results import FileWork, code_result
+from overread.suites.research.results import FileWork, code_result, with_hosts
 from overread.suites.research.trace import FIGURE, PLAN, largest_pilot
 from overread.suites.research.tracks import Track
 from overread.suites.research.types import Guidance, ResearchCase, ResearchSettings
@@ -178,7 +178,9 @@ class ResearchScene(Scene):
         asked = {path for path in wanted if Path(path).name in self._track.outputs}
         stray = [storable(path) for path in workspace.files() if path.startswith(f"{folder}/") and path not in asked]
         text = "\n".join(self._host.housekeeping) if self._host else ""
-        return Observation(text, facts={"refused": refused, "stray": some(stray)}, artefacts=kept)
+        # A command-line agent's own process may have asked for hosts since its last step.
+        hosts = with_hosts(Observation(""), sandbox).facts
+        return Observation(text, facts={**hosts, "refused": refused, "stray": some(stray)}, artefacts=kept)
 
     def close(self) -> None:
         with self._opening:
@@ -219,6 +221,7 @@ class ResearchScene(Scene):
         workspace.activity()
         with sandbox.blaming_overflow():
             result, activity = run(arguments), workspace.activity()
+        result = with_hosts(result, sandbox)
         return replace(result, text=storable(result.text), facts={**result.facts, **FileWork.of(activity).facts})
 
 

@@ -62,9 +62,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     options_type = ResearchOptions
     option_rules = OptionRules(
         for_submissions={"process_observed": False, "sandbox": "none"},
-        portable=frozenset({"tier", "process_observed", "sandbox", "network", "gpu", "rules_version"}),
-        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "gpu", "rules_version"),
-        before_added={"rules_version": 1},
+        portable=frozenset({"tier", "process_observed", "sandbox", "network", "allow_hosts", "gpu", "rules_version"}),
+        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "allow_hosts", "gpu", "rules_version"),
+        before_added={"rules_version": 1, "allow_hosts": [], "secrets": []},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
@@ -141,11 +141,12 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         return unearned_checks(self._settings.track, self.options.tier)
 
     def playing(self) -> PlayHooks:
+        sent = Egress("Images that the agent's code can read", hosts=self.options.allow_hosts)
         return PlayHooks(
             default_turns=150,
             default_seconds=self._settings.seconds or _HOUR,
             baseline=partial(baseline_agent, self._track),
-            egress=[Egress("Images that the agent's code can read")] if self.options.network else [],
+            egress=[sent] if self.options.network or sent.hosts else [],
             reproducible=False,
             cannot_host="with --sandbox none, its commands cannot be observed"
             if self.options.sandbox == "none"
@@ -181,6 +182,8 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             if self.options.sandbox == "none"
             else f"in {self.options.sandbox}"
         )
+        if self.options.allow_hosts:
+            confinement += f", and was allowed the hosts {', '.join(self.options.allow_hosts)}"
         return [
             f"Tier {self.options.tier}; the code ran {confinement}. Stage items are marked observed or judged. "
             "Stage scores are one per episode, so their intervals need --repeats."
