@@ -27,7 +27,7 @@ CORRECTING = (
 VARYING_OPTIONS = "options differ between cases, so kappa may be too high"
 
 
-class Agreement(Record):
+class ReaderAgreement(Record):
     """How far some readers agree, over the answers that each of them gave. The reference plays no part."""
 
     readers: tuple[int, ...]
@@ -39,8 +39,10 @@ class TaskAgreement(Record):
     task: str
     topic: str = Field(description='One of several questions, or "lesions_found". Empty for the only question.')
     same_options: bool = Field(description="If not, readers agree by chance more often than kappa allows for.")
-    everyone: Agreement | None = Field(description="With Fleiss' kappa. Null if no case has all readers' answers.")
-    pairs: tuple[Agreement, ...] = Field(description="With Cohen's kappa.")
+    everyone: ReaderAgreement | None = Field(
+        description="With Fleiss' kappa. Null if no case has all readers' answers."
+    )
+    pairs: tuple[ReaderAgreement, ...] = Field(description="With Cohen's kappa.")
 
 
 class DisputedLabel(Record):
@@ -127,7 +129,7 @@ class PanelAnswers:
         yield from (f"A case's marks are not compared where {why}: {some(ids)}." for why, ids in cases.items())
 
 
-def _agreement(points: Sequence[_Point], readers: tuple[int, ...], *, own_habits: bool) -> Agreement | None:
+def _agreement(points: Sequence[_Point], readers: tuple[int, ...], *, own_habits: bool) -> ReaderAgreement | None:
     answered = [point for point in points if all(map(point.given.get, readers))]
     if not answered:
         return None
@@ -138,7 +140,7 @@ def _agreement(points: Sequence[_Point], readers: tuple[int, ...], *, own_habits
         low, high = map(rounded, interval) if interval else (None, None)
         return Estimate(value=rounded(value), low=low, high=high, n=len(answered))
 
-    return Agreement(
+    return ReaderAgreement(
         readers=readers,
         share=estimate(found.share, found.share_interval),
         kappa=estimate(found.kappa, found.kappa_interval),
