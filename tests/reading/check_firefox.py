@@ -10,6 +10,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.reading.test_page import *  # noqa: F403
+from tests.reading.test_slide_page import *  # noqa: F403
+from tests.reading.test_volume_page import *  # noqa: F403
 
 # Nothing but the page may use the network. Playwright's profile already has updates and safe browsing off.
 OFFLINE = {

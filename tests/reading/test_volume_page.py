@@ -72,7 +72,9 @@ class Reader:
 
     def set_window(self, width, level):
         for name, value in (("width", width), ("level", level)):
-            self.page.get_by_label(f"Window {name}").fill(str(value))
+            # Under Firefox's driver, `fill` appends to a number and causes no change event.
+            self.page.get_by_label(f"Window {name}").select_text()
+            self.page.keyboard.type(str(value))
             press(self.page, "Enter")
         self.settle()
 

@@ -26,7 +26,7 @@ def tabs(browser, url, *, may_lose_server=False, **screen):
         yield open_tab
     finally:
         context.close()
-    assert not problems
+    assert not problems, problems
 
 
 def ready(page, text):

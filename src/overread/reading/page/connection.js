@@ -27,7 +27,8 @@ export class Connection {
       const reply = await this.attempt(name, body?.()).catch(() => null);
       if (this.lost !== !reply) this.onChange((this.lost = !reply));
       if (reply?.status < 400) return reply.content;
-      if (reply) throw new Refusal(reply.status, reply.content.error ?? `The server answered with status ${reply.status}.`);
+      if (reply)
+        throw new Refusal(reply.status, reply.content.error ?? `The server answered with status ${reply.status}.`);
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
@@ -43,7 +44,10 @@ export class Connection {
       keepalive: name === "draft" && body.length < LONGEST_KEPT_ALIVE, // A save outlives the page that is closed.
     });
     if (GATEWAY_ERRORS.includes(response.status)) return null;
-    return { status: response.status, content: await (response.ok ? response.json() : response.json().catch(() => ({}))) };
+    return {
+      status: response.status,
+      content: await (response.ok ? response.json() : response.json().catch(() => ({}))),
+    };
   }
 }
 
@@ -51,7 +55,9 @@ export class Connection {
 export function decodeFrames(frames = []) {
   return Promise.all(
     frames.map(async ({ png, ...frame }) => {
-      const image = await createImageBitmap(new Blob([bytesOf(png)], { type: "image/png" }), { colorSpaceConversion: "none" });
+      const image = await createImageBitmap(new Blob([bytesOf(png)], { type: "image/png" }), {
+        colorSpaceConversion: "none",
+      });
       return { ...frame, image };
     }),
   );

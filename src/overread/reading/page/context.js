@@ -31,7 +31,8 @@ export function caseContext({ form, frames, data }, draft, services) {
     addMark(point) {
       const most = form.evidence?.most ?? 0;
       if (most === 1) entries.marks.length = 0;
-      if (entries.marks.length >= most) return context.say(`At most ${most} marks can be set. Move one, or delete one first.`);
+      if (entries.marks.length >= most)
+        return context.say(`At most ${most} marks can be set. Move one, or delete one first.`);
       context.selected = entries.marks.push({ point: [...point], diameter_mm: null, confidence: null }) - 1;
       context.say(`Mark ${entries.marks.length} is set.`);
       context.changed();

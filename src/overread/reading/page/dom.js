@@ -5,7 +5,8 @@ export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name.slice(2), value);
-    else if (value !== null && value !== undefined && value !== false) node.setAttribute(name, value === true ? "" : value);
+    else if (value !== null && value !== undefined && value !== false)
+      node.setAttribute(name, value === true ? "" : value);
   }
   node.append(...children.flat().filter((child) => child || child === 0));
   return node;
@@ -32,7 +33,8 @@ export function releaseAfterPointer(node) {
 /** Whether a key press is free to act as a shortcut: no field, control, dialog or browser command has a use for it. */
 export function isShortcut(event) {
   const focused = event.target instanceof Element ? event.target : document.body;
-  const forBrowser = event.metaKey || event.altKey || (event.ctrlKey && !(event.shiftKey && event.key.startsWith("Arrow")));
+  const forBrowser =
+    event.metaKey || event.altKey || (event.ctrlKey && !(event.shiftKey && event.key.startsWith("Arrow")));
   // Many keyboards need AltGr for brackets, and Windows reports it as Ctrl and Alt.
   if (event.defaultPrevented || event.isComposing || (forBrowser && !event.getModifierState("AltGraph"))) return false;
   if (document.querySelector("dialog[open]")) return false;

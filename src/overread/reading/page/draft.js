@@ -69,7 +69,8 @@ export class Draft {
       this.backUp();
       return { ...report, entries: sent };
     });
-    if (sent) Object.assign(this, { revision: reply.revision, saved: canonical(sent), given: new Set([withoutView(sent)]) });
+    if (sent)
+      Object.assign(this, { revision: reply.revision, saved: canonical(sent), given: new Set([withoutView(sent)]) });
     if (!this.closed) this.backUp();
     return reply;
   }
@@ -110,7 +111,9 @@ function canonical(entries) {
   const text = JSON.stringify(entries, (_, value) => {
     if (value === null || typeof value !== "object") return value ?? undefined;
     if (!Object.keys(value).length) return undefined;
-    return Array.isArray(value) ? value : Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+    return Array.isArray(value)
+      ? value
+      : Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
   });
   return text ?? "{}";
 }

@@ -34,7 +34,10 @@ export function measureField(context, { key, label, unit }) {
     context.changed();
   };
   const { node, update } = numberField(unit ? `${label} (${unit})` : label, { get: () => measures[key], set });
-  return { node: element("label", { class: "measure" }, element("span", {}, label), node, element("span", {}, unit)), update };
+  return {
+    node: element("label", { class: "measure" }, element("span", {}, label), node, element("span", {}, unit)),
+    update,
+  };
 }
 
 export function boxField(context) {
@@ -67,7 +70,8 @@ export function markList(context) {
       if (list.children[index] !== row.node) list.insertBefore(row.node, list.children[index] ?? null);
       row.update(index);
     });
-    if (marks[context.selected] !== selected) rows.get((selected = marks[context.selected]))?.node.scrollIntoView({ block: "nearest" });
+    if (marks[context.selected] !== selected)
+      rows.get((selected = marks[context.selected]))?.node.scrollIntoView({ block: "nearest" });
   }
   return { node: element("div", {}, empty, list), update };
 }
@@ -87,7 +91,14 @@ function markRow(context, mark) {
   confidence.addEventListener("change", () => change("confidence")(Number(confidence.value) || null));
   releaseAfterPointer(confidence);
   size.node.placeholder = "Size";
-  const node = element("li", {}, go, sized && element("label", {}, size.node, "mm"), kind === "findings" && confidence, remove);
+  const node = element(
+    "li",
+    {},
+    go,
+    sized && element("label", {}, size.node, "mm"),
+    kind === "findings" && confidence,
+    remove,
+  );
   function update(position) {
     const name = `mark ${position + 1}`;
     go.textContent = `Mark ${position + 1}`;

@@ -22,7 +22,9 @@ export class Overlay {
     return this.context.entries.marks.flatMap((mark, index) => {
       const [x, y, faint] = this.hooks.toScreen(mark.point) ?? [];
       const lesion = ((mark.diameter_mm ?? 0) / 2) * (this.hooks.pixelsPerMm?.() ?? 0);
-      return x === undefined ? [] : [{ index, at: [x, y], faint, radius: Math.max(SMALLEST_RING, lesion + RING_MARGIN) }];
+      return x === undefined
+        ? []
+        : [{ index, at: [x, y], faint, radius: Math.max(SMALLEST_RING, lesion + RING_MARGIN) }];
     });
   }
 
@@ -135,7 +137,10 @@ function crosses([a, b], place) {
 export function stroke(pen, colour, trace) {
   pen.beginPath();
   trace();
-  for (const [style, width] of [["#000a", 3.5], [colour, 1.5]]) {
+  for (const [style, width] of [
+    ["#000a", 3.5],
+    [colour, 1.5],
+  ]) {
     Object.assign(pen, { strokeStyle: style, lineWidth: width });
     pen.stroke();
   }
@@ -166,7 +171,12 @@ function drawRing(pen, { index, at: [x, y], radius, faint }, selected) {
 /** Draw four ticks that point at a place and leave it uncovered. */
 export function drawTicks(pen, colour, [x, y], inner, outer) {
   stroke(pen, colour, () => {
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+    for (const [dx, dy] of [
+      [1, 0],
+      [-1, 0],
+      [0, 1],
+      [0, -1],
+    ]) {
       pen.moveTo(x + dx * inner, y + dy * inner);
       pen.lineTo(x + dx * outer, y + dy * outer);
     }

@@ -13,20 +13,35 @@ export class SidePanel {
     this.keyed = this.unanswered(this.choices) ?? this.choices[0]; // The question that the number keys answer.
     this.message = element("p", { id: "message", role: "alert" });
     this.submitLabel = element("span", {}, "Submit");
-    const submit = button({ id: "submit", class: "primary", "aria-keyshortcuts": "Enter" }, () => this.submit(), this.submitLabel, hint("Enter"));
+    const submit = button(
+      { id: "submit", class: "primary", "aria-keyshortcuts": "Enter" },
+      () => this.submit(),
+      this.submitLabel,
+      hint("Enter"),
+    );
     const facts = information.flatMap(([heading, text]) => [element("dt", {}, heading), element("dd", {}, text)]);
     // Long instructions go on below the controls, which they would push out of sight.
     const lines = evidence?.instructions.split("\n") ?? [];
     const rules = evidence?.kind !== "box" && lines.length > 3 ? lines.splice(1) : [];
     const sections = [
-      practice && element("p", { class: "practice" }, element("strong", {}, "Practice case."), " It is not scored. Try the tools, then submit."),
+      practice &&
+        element(
+          "p",
+          { class: "practice" },
+          element("strong", {}, "Practice case."),
+          " It is not scored. Try the tools, then submit.",
+        ),
       facts.length > 0 && element("dl", { class: "information", tabindex: 0, "aria-label": "About this case" }, facts),
       ...questions.map((question) => (question.options.length ? this.choice(question) : this.typed(question))),
       evidence && this.evidence(evidence.kind, lines),
-      measures.length > 0 && section("Measurements", ...measures.map((measure) => this.field(measureField(context, measure)))),
+      measures.length > 0 &&
+        section("Measurements", ...measures.map((measure) => this.field(measureField(context, measure)))),
       rules.length > 0 && section("Rules for marks", ...rules.map((rule) => element("p", {}, rule))),
     ];
-    parent.replaceChildren(element("div", { class: "entries" }, sections), element("footer", {}, this.message, this.confidence(), submit));
+    parent.replaceChildren(
+      element("div", { class: "entries" }, sections),
+      element("footer", {}, this.message, this.confidence(), submit),
+    );
     context.on("entries", () => this.update());
     this.update();
   }
@@ -72,10 +87,19 @@ export class SidePanel {
   choice(question) {
     const keys = optionKeys(question.options);
     const buttons = question.options.map(({ value, label }, index) =>
-      button({ "aria-label": label }, () => this.choose(question, value), hint(keys[index]), element("span", {}, label)),
+      button(
+        { "aria-label": label },
+        () => this.choose(question, value),
+        hint(keys[index]),
+        element("span", {}, label),
+      ),
     );
     const short = buttons.length > 5 && question.options.every(({ label }) => label.length <= 24);
-    const options = element("div", { class: short ? "options paired" : "options", role: "group", "aria-label": question.text }, buttons);
+    const options = element(
+      "div",
+      { class: short ? "options paired" : "options", role: "group", "aria-label": question.text },
+      buttons,
+    );
     options.addEventListener("focusin", () => {
       this.keyed = question;
       this.update();
@@ -97,7 +121,9 @@ export class SidePanel {
   typed({ key, text, long }) {
     const placeholder = long ? "Answer in full sentences" : "A word or a short phrase";
     const attributes = { "aria-label": text, "data-key": key, autocomplete: "off", spellcheck: "false", placeholder };
-    const node = long ? element("textarea", { ...attributes, rows: 6 }) : element("input", { ...attributes, type: "text" });
+    const node = long
+      ? element("textarea", { ...attributes, rows: 6 })
+      : element("input", { ...attributes, type: "text" });
     node.value = this.context.entries.answers[key] ?? "";
     node.addEventListener("input", () => {
       this.context.entries.answers[key] = node.value;
@@ -115,10 +141,22 @@ export class SidePanel {
 
   confidence() {
     const buttons = CONFIDENCE.map((label, index) =>
-      button({ "aria-label": label, "aria-keyshortcuts": `Shift+${index + 1}` }, () => this.setConfidence(index + 1), hint(`⇧${index + 1}`), label),
+      button(
+        { "aria-label": label, "aria-keyshortcuts": `Shift+${index + 1}` },
+        () => this.setConfidence(index + 1),
+        hint(`⇧${index + 1}`),
+        label,
+      ),
     );
-    this.updates.push(() => buttons.forEach((node, index) => node.setAttribute("aria-pressed", this.context.entries.confidence === index + 1)));
-    return section("Confidence in your answer", element("div", { class: "confidence", role: "group", "aria-label": "Confidence in your answer" }, buttons));
+    this.updates.push(() =>
+      buttons.forEach((node, index) =>
+        node.setAttribute("aria-pressed", this.context.entries.confidence === index + 1),
+      ),
+    );
+    return section(
+      "Confidence in your answer",
+      element("div", { class: "confidence", role: "group", "aria-label": "Confidence in your answer" }, buttons),
+    );
   }
 
   setConfidence(step) {
@@ -140,7 +178,9 @@ export class SidePanel {
     else if (event.shiftKey && CONFIDENCE[digit - 1]) action = () => this.setConfidence(digit);
     else if (event.key === "Enter") action = () => this.submit();
     else if (event.key === "Delete" || event.key === "Backspace") action = () => this.deleteSelected();
-    else if (step && marks.length) action = () => context.revealMark(((context.selected ?? Math.min(0, -step)) + step + marks.length) % marks.length);
+    else if (step && marks.length)
+      action = () =>
+        context.revealMark(((context.selected ?? Math.min(0, -step)) + step + marks.length) % marks.length);
     if (!event.repeat) action?.();
     return Boolean(action);
   }
@@ -167,8 +207,10 @@ export class SidePanel {
     const { form, entries } = this.context;
     const question = this.unanswered(form.questions);
     const invalid = this.parent.querySelector("[aria-invalid=true]");
-    if (question?.options.length) return [form.questions.length > 1 ? `Choose an answer to: ${question.text}` : "Choose an answer first."];
-    if (question) return ["Type an answer first.", this.parent.querySelector(`[data-key="${CSS.escape(question.key)}"]`)];
+    if (question?.options.length)
+      return [form.questions.length > 1 ? `Choose an answer to: ${question.text}` : "Choose an answer first."];
+    if (question)
+      return ["Type an answer first.", this.parent.querySelector(`[data-key="${CSS.escape(question.key)}"]`)];
     if (form.evidence?.kind === "box" && !entries.box) return ["Draw the box first."];
     if (invalid) return [`${invalid.getAttribute("aria-label")} needs a number such as 12.5, or nothing.`, invalid];
     return entries.confidence ? null : ["Choose how confident you are."];
@@ -182,8 +224,10 @@ export class SidePanel {
     const chosen = first?.options.find(({ value }) => value === entries.answers[first.key]);
     const negative = form.evidence.negative.includes(chosen?.value);
     const count = entries.marks.length;
-    if (negative && count) return `You answered “${chosen.label}”, but have set ${count === 1 ? "a mark" : `${count} marks`}.`;
-    if (!negative && !count) return chosen ? `You answered “${chosen.label}”, but have set no mark.` : "You have set no mark.";
+    if (negative && count)
+      return `You answered “${chosen.label}”, but have set ${count === 1 ? "a mark" : `${count} marks`}.`;
+    if (!negative && !count)
+      return chosen ? `You answered “${chosen.label}”, but have set no mark.` : "You have set no mark.";
     return null;
   }
 
@@ -195,7 +239,8 @@ export class SidePanel {
     }
     const warning = this.warning();
     if (warning && !this.warned.has(warning)) this.warned.set(warning, performance.now());
-    if (warning && performance.now() - this.warned.get(warning) < WARNING_PAUSE_MS) return this.tell(warning, "Submit anyway");
+    if (warning && performance.now() - this.warned.get(warning) < WARNING_PAUSE_MS)
+      return this.tell(warning, "Submit anyway");
     this.onSubmit();
   }
 }

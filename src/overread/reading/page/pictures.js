@@ -21,15 +21,28 @@ export function mount(parent, context) {
     else stacks.push([picture]);
   });
   const tools = ["window", ...(stacks.some((stack) => stack.length > 1) ? ["scroll"] : []), "pan", "zoom", "ruler"];
-  const toolbar = new Toolbar(parent, context, { tools, reset: () => panes.forEach((pane) => pane.change(FIRST_VIEW)) });
+  const toolbar = new Toolbar(parent, context, {
+    tools,
+    reset: () => panes.forEach((pane) => pane.change(FIRST_VIEW)),
+  });
   const grid = parent.appendChild(element("div", { class: "viewports" }));
   const active = () => panes.find((pane) => pane.viewport === toolbar.active);
-  const invert = toolbar.button("Invert", "I", () => active().change({ inverted: !active().view.inverted }), "Invert black and white");
+  const invert = toolbar.button(
+    "Invert",
+    "I",
+    () => active().change({ inverted: !active().view.inverted }),
+    "Invert black and white",
+  );
   const showInverted = () => invert.setAttribute("aria-pressed", active().view.inverted);
   const views = (context.entries.view.pictures ??= []);
   const panes = stacks.map((stack, index) => {
     const label = stacks.length > 1 ? `Image ${index + 1} of ${stacks.length}` : "";
-    return new PicturePane(grid, context, toolbar, { stack, label, view: (views[index] ??= { ...FIRST_VIEW, step: 0 }), onChange: showInverted });
+    return new PicturePane(grid, context, toolbar, {
+      stack,
+      label,
+      view: (views[index] ??= { ...FIRST_VIEW, step: 0 }),
+      onChange: showInverted,
+    });
   });
   toolbar.onActive = showInverted;
   showInverted();
@@ -56,7 +69,12 @@ function arrange(grid, context, toolbar, panes) {
   }
   const toggle = () => show(view.alone === null ? index() : null);
   toolbar.group("Images");
-  const enlarge = toolbar.button("Enlarge", "E", toggle, "Show the outlined image alone, or all images (also a double click)");
+  const enlarge = toolbar.button(
+    "Enlarge",
+    "E",
+    toggle,
+    "Show the outlined image alone, or all images (also a double click)",
+  );
   toolbar.button("Next image", "N", next, "Go to the next image");
   for (const pane of panes) pane.viewport.hooks.doubleClick = toggle;
   show(view.alone ?? null);
@@ -78,11 +96,18 @@ class PicturePane {
       pan: (dx, dy) => this.pan(dx, dy),
       zoom: (factor, x, y) => this.zoom(factor, [x, y]),
       window: (dx, dy) => this.window(dx, dy),
-      scroll: stack.length > 1 ? (steps) => this.change({ step: clamp(view.step + steps, 0, stack.length - 1) }) : undefined,
+      scroll:
+        stack.length > 1 ? (steps) => this.change({ step: clamp(view.step + steps, 0, stack.length - 1) }) : undefined,
       box: (from, to, done) => this.dragBox(from, to, done),
     });
     if (stack.length === 1) return;
-    this.slider = element("input", { type: "range", class: "frames", min: 0, max: stack.length - 1, "aria-label": `Frame of ${label || "the clip"}` });
+    this.slider = element("input", {
+      type: "range",
+      class: "frames",
+      min: 0,
+      max: stack.length - 1,
+      "aria-label": `Frame of ${label || "the clip"}`,
+    });
     this.slider.addEventListener("input", () => this.change({ step: Number(this.slider.value) }));
     releaseAfterPointer(this.slider);
     this.viewport.element.append(this.slider);
@@ -133,7 +158,9 @@ class PicturePane {
     const zoom = clamp(this.view.zoom * factor, 0.25, 64);
     const [before, after] = [this.placement().size, this.placement(zoom).size];
     const offset = [place[0] - this.viewport.width / 2, place[1] - this.viewport.height / 2];
-    const centre = this.view.centre.map((share, axis) => clamp(share + offset[axis] * (1 / before[axis] - 1 / after[axis]), 0, 1));
+    const centre = this.view.centre.map((share, axis) =>
+      clamp(share + offset[axis] * (1 / before[axis] - 1 / after[axis]), 0, 1),
+    );
     this.change({ zoom, centre });
   }
 
@@ -148,7 +175,10 @@ class PicturePane {
     pen.drawImage(this.windowedImage(), ...corner, ...size);
     const frame = picture.frame && `Frame ${picture.frame[0]} of ${picture.frame[1]}`;
     viewport.corner("top-left", [this.label, frame].filter(Boolean).join("\n"));
-    viewport.corner("bottom-left", `W ${Math.round(view.width)}  L ${Math.round(view.level)}${view.inverted ? "  inverted" : ""}`);
+    viewport.corner(
+      "bottom-left",
+      `W ${Math.round(view.width)}  L ${Math.round(view.level)}${view.inverted ? "  inverted" : ""}`,
+    );
     viewport.corner("bottom-right", `Zoom ${Math.round((100 * size[0]) / picture.size[0])}%`);
     if (this.slider) this.slider.value = view.step;
     return true;
@@ -161,11 +191,17 @@ class PicturePane {
     if (level === FIRST_VIEW.level && width === FIRST_VIEW.width && !inverted) return image;
     const key = [level, width, inverted, step].join();
     if (this.windowed?.key === key) return this.windowed.canvas;
-    const canvas = Object.assign(this.windowed?.canvas ?? element("canvas"), { width: image.width, height: image.height });
+    const canvas = Object.assign(this.windowed?.canvas ?? element("canvas"), {
+      width: image.width,
+      height: image.height,
+    });
     const pen = canvas.getContext("2d", { willReadFrequently: true });
     pen.drawImage(image, 0, 0);
     const pixels = pen.getImageData(0, 0, image.width, image.height);
-    const table = Uint8ClampedArray.from({ length: 256 }, (_, value) => 127.5 + ((inverted ? -255 : 255) * (value - level)) / width);
+    const table = Uint8ClampedArray.from(
+      { length: 256 },
+      (_, value) => 127.5 + ((inverted ? -255 : 255) * (value - level)) / width,
+    );
     const { data } = pixels;
     for (let at = 0; at < data.length; at += 4) {
       data[at] = table[data[at]];
@@ -179,7 +215,12 @@ class PicturePane {
 
   /** The corners of a box on screen, in such an order that 3 - n is opposite n. */
   boxCorners([x1, y1, x2, y2]) {
-    return [[x1, y1], [x2, y1], [x1, y2], [x2, y2]].map((corner) => this.fromFractions(corner));
+    return [
+      [x1, y1],
+      [x2, y1],
+      [x1, y2],
+      [x2, y2],
+    ].map((corner) => this.fromFractions(corner));
   }
 
   /** A drag draws a new box, or moves a corner of the old one if it starts there. */
@@ -193,7 +234,8 @@ class PicturePane {
     const box = [Math.min(a[0], b[0]), Math.min(a[1], b[1]), Math.max(a[0], b[0]), Math.max(a[1], b[1])];
     this.drawn = done ? null : box;
     const { size } = this.placement();
-    if (!done || !distance(from, to) || size.some((side, axis) => (box[axis + 2] - box[axis]) * side < SMALLEST_BOX)) return;
+    if (!done || !distance(from, to) || size.some((side, axis) => (box[axis + 2] - box[axis]) * side < SMALLEST_BOX))
+      return;
     entries.box = box;
     this.context.changed();
     this.context.say("The box is drawn. Drag a corner to adjust it, or drag elsewhere to draw it again.");

@@ -73,11 +73,16 @@ function showEnd({ reader, done, unscored }) {
   const answered = done - unscored;
   const saved = `Your ${answered === 1 ? "answer is" : `answers to ${answered} cases are`} saved.`;
   const skipped = `${unscored === 1 ? "One case" : `${unscored} cases`} could not be shown, which does not count against you.`;
-  showNotice("You have finished", [`Thank you, ${reader}. ${saved}`, ...(unscored ? [skipped] : []), "You can close this page."]);
+  showNotice("You have finished", [
+    `Thank you, ${reader}. ${saved}`,
+    ...(unscored ? [skipped] : []),
+    "You can close this page.",
+  ]);
 }
 
 function showFailure(error) {
-  const kept = "The answers that you have submitted are kept. If this happens again, tell the person who sent you the link.";
+  const kept =
+    "The answers that you have submitted are kept. If this happens again, tell the person who sent you the link.";
   showNotice("The reading cannot go on", [error.message, kept], { label: "Try again", action: () => load() });
 }
 
@@ -87,7 +92,11 @@ function showBanner(sentence) {
 }
 
 function connectionChanged(lost) {
-  showBanner(lost ? "The server cannot be reached. Keep this page open: your entries are kept, and it tries again every second." : "");
+  showBanner(
+    lost
+      ? "The server cannot be reached. Keep this page open: your entries are kept, and it tries again every second."
+      : "",
+  );
   runClock();
 }
 
@@ -103,7 +112,11 @@ function say(sentence, offer) {
 }
 
 function showProgress({ reader, benchmark, done, total, stage }) {
-  const progress = { practice: "Practice case", case: `Case ${done + 1} of ${total}`, done: `${done} of ${total} read` }[stage];
+  const progress = {
+    practice: "Practice case",
+    case: `Case ${done + 1} of ${total}`,
+    done: `${done} of ${total} read`,
+  }[stage];
   part("benchmark").textContent = benchmark;
   part("reader").textContent = reader;
   part("progress").textContent = progress;
@@ -153,7 +166,8 @@ async function openCase(state, sentence, mine) {
           if (error.outOfDate) onError(error);
           return error.outOfDate ? NEVER : { text: error.message, error: true, data: {} };
         });
-      if (current() && result.error && !painted) showFailure(new Error(`The images could not be drawn: ${result.text}`));
+      if (current() && result.error && !painted)
+        showFailure(new Error(`The images could not be drawn: ${result.text}`));
       const decoded = await decodeFrames(result.frames);
       return current() ? { ...result, frames: decoded } : NEVER;
     },

@@ -88,7 +88,8 @@ export class Viewport {
 
   /** Write text at top-left, top-right, bottom-left or bottom-right, or at the middle of the top, bottom, left or right edge. */
   corner(place, text) {
-    if (!this.corners.has(place)) this.corners.set(place, this.element.appendChild(element("div", { class: `corner ${place}` })));
+    if (!this.corners.has(place))
+      this.corners.set(place, this.element.appendChild(element("div", { class: `corner ${place}` })));
     const node = this.corners.get(place);
     if (node.textContent !== text) node.textContent = text;
   }
@@ -165,7 +166,10 @@ export class Viewport {
     this.dropSpan();
     this.drag?.gesture.cancel?.();
     const slack = CLICK_SLACK[event.pointerType] ?? CLICK_SLACK.mouse;
-    this.drag = this.pointers.size === 1 ? { gesture: this.gesture(event, start), start, last: start, slack, moved: false } : null;
+    this.drag =
+      this.pointers.size === 1
+        ? { gesture: this.gesture(event, start), start, last: start, slack, moved: false }
+        : null;
   }
 
   pointerMove(event) {
@@ -237,7 +241,8 @@ export class Viewport {
     const original = mark.point;
     this.context.selectMark(ring.index);
     return {
-      move: ([x, y]) => (mark.point = this.hooks.toWorld(ring.at[0] + x - start[0], ring.at[1] + y - start[1]) ?? mark.point),
+      move: ([x, y]) =>
+        (mark.point = this.hooks.toWorld(ring.at[0] + x - start[0], ring.at[1] + y - start[1]) ?? mark.point),
       end: () => this.context.changed(),
       cancel: () => (mark.point = original),
     };

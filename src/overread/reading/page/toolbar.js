@@ -40,7 +40,12 @@ export class Toolbar {
     this.choose(names[0]);
     this.group("View");
     this.button("Reset", "0", reset, "Reset the view");
-    this.hideButton = this.button("Hide", "H", () => this.hideOverlay(!this.overlayHidden), "Hide or show marks and rulers");
+    this.hideButton = this.button(
+      "Hide",
+      "H",
+      () => this.hideOverlay(!this.overlayHidden),
+      "Hide or show marks and rulers",
+    );
     this.hideOverlay(false);
     this.keys.push(...gestures(names));
     this.listening = new AbortController();
@@ -121,7 +126,12 @@ function gestures(tools) {
   return [
     ["Wheel", scrolls ? "Step through the images" : "Zoom"],
     ["Ctrl + wheel, pinch, + and −", "Zoom"],
-    ...(tools.includes("window") ? [["Right drag", "Window"], ["[ ] and { }", "Lower or raise the window's level, and its width"]] : []),
+    ...(tools.includes("window")
+      ? [
+          ["Right drag", "Window"],
+          ["[ ] and { }", "Lower or raise the window's level, and its width"],
+        ]
+      : []),
     ["Middle drag, Shift + drag, two fingers", "Pan"],
     ["Arrows", scrolls ? "Up and down step through the images (Page Up and Page Down by ten)" : "Pan"],
     ["Shift + arrows", "Move the crosshair (with Ctrl, by one pixel)"],
