@@ -17,6 +17,7 @@ from overread.sandbox import SandboxSettings, check_sandbox
 
 _EXTRAS = {
     "local": ("local-vlm models", ("torch", "transformers")),
+    "lpips": ("LPIPS scores", ("lpips", "torchvision")),
     "monai": ("MONAI bundles", ("torch", "monai")),
     "ocr": ("OCR calls", ("rapidocr", "onnxruntime")),
     "slicer": ("3D Slicer's slices", ("slicer",)),

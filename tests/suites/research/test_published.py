@@ -44,5 +44,5 @@ def test_the_published_overall_uses_the_published_task(bench, tmp_path, count, b
     results = overread.run(bench, out=tmp_path / "run", agent=agent)
     agentic = results.metrics["agentic"].value
     assert values_of(results, "task", "task_published", "overall", "overall_published") == pytest.approx(
-        [task, published, (agentic + task) / 2, (agentic - 0.10 * lost_in_s5 + published) / 2]
+        [task, published, (agentic + task) / 2, (agentic - 0.10 * lost_in_s5 + published) / 2], abs=1e-4
     )

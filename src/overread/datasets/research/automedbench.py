@@ -77,6 +77,8 @@ def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -
     if options.split and not split:
         raise InputError(f'has no split "{options.split}"', file=data, fix="It has no splits, so leave --split out.")
     parameters = _ADD_CASES[track](config, cases[: options.limit], _ground_truth(data), writer)
+    if track == "enhancement":
+        parameters["published"] = task.enhancement_scale().model_dump(mode="json")
     description = options.question or config.get("task_description")
     if not description:
         raise InputError('has no "task_description"', file=file)

@@ -104,7 +104,9 @@ class _DetectionWriter:
             name = self._writer.store(encoded.getvalue(), ".png")
         self._writer.warn_of_picture(source_id, picture.warnings)
         case_id, group = opaque_id(source_id), patient or Path(name).stem
-        found = DetectionTruth(width=width, height=height, boxes=tuple(boxes))
+        given = tuple(ReferenceBox(label=shape.label, box=shape.box) for shape in annotated.shapes if as_stored)
+        changed = as_stored and [each.box for each in given] != [each.box for each in boxes]
+        found = DetectionTruth(width=width, height=height, boxes=tuple(boxes), as_staged=given if changed else None)
         truth = found.model_dump(mode="json", exclude_none=True)
         self._writer.add(
             ResearchCase(id=case_id, files={IMAGE: name}),

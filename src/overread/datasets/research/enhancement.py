@@ -184,7 +184,8 @@ def _read(source: Path, options: EnhancementOptions, writer: BenchmarkWriter) ->
             break
     task = pairs.task(options.data_range)
     description = options.question or f"{_GOALS[task.kind]} {how or ''}".strip()
-    settings = ResearchSettings(track="enhancement", description=description, parameters=task.model_dump(mode="json"))
+    parameters = task.model_dump(mode="json", exclude={"published"})
+    settings = ResearchSettings(track="enhancement", description=description, parameters=parameters)
     return Description(
         name=f"{stem_of(source.resolve())}-{task.kind}",
         suite="research",

@@ -5,13 +5,31 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
 
+from overread.core.records import parse
 from overread.errors import InputError, some
 from overread.suites.research.hints import REQUIREMENTS, filled
+from overread.suites.research.tracks.enhancement.published import TASK_SCALES, PublishedScale, RatingBand
 from overread.suites.research.types import Guidance, Tier, TrackName
-from overread.tables import read_text, read_yaml
+from overread.tables import read_json, read_text, read_yaml
 
 CONFIG = "config.yaml"
+
+
+class _Thresholds(BaseModel):
+    ssim_min: float
+    psnr_min: float
+
+
+class _Bands(BaseModel):
+    A: _Thresholds
+    B: _Thresholds
+    C: _Thresholds
+
+
+class _BandsFile(BaseModel):
+    bands: _Bands
 
 
 class TaskFolder:
@@ -54,6 +72,14 @@ class TaskFolder:
             requirements=self._text(REQUIREMENTS) if tier == "lite" else "",
             hints={stage: filled(text, values) for stage, text in hints.items() if text},
         )
+
+    def enhancement_scale(self) -> PublishedScale:
+        """The published windows for this task's id, with the rating bands of `baseline_bands.json`."""
+        scale, path = TASK_SCALES.get(self.name, PublishedScale()), self.path / "baseline_bands.json"
+        if not path.is_file():
+            return scale
+        bands = parse(_BandsFile, read_json(path), file=path).bands
+        return scale.model_copy(update={"bands": {name: RatingBand(**dict(band)) for name, band in bands}})
 
     def _placeholders(self, track: TrackName) -> dict[str, str]:
         """What the published runners fill in from the configuration. Paths are filled in when a run starts."""

@@ -12,7 +12,7 @@ from overread.suites.research.types import Tier
 class ResearchOptions(SandboxSettings):
     tier: Tier = Field(default="lite", description="Lite's brief names a method, and Standard's leaves the choice.")
     scorers: Annotated[tuple[str, ...], Flag("--scorer", metavar="NAME", scoring=True)] = Field(
-        default=(), description="A heavy metric of reports to compute: meteor, chexbert or radgraph."
+        default=(), description="A heavy metric: meteor, chexbert or radgraph for reports, or lpips for enhancement."
     )
     process_observed: Annotated[bool, Flag(internal=True)] = Field(
         default=True, description="False for outputs that were made elsewhere."

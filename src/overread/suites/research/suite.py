@@ -100,6 +100,8 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         blind = [control_agent(track, items, partial(policies.__getitem__, n), note) for n in range(len(policies))]
         # The controls run our own code, so they need neither the run's sandbox nor its environment.
         plain = ResearchOptions(sandbox="none", **self.options.model_dump(include={"tier", "scorers", "rules_version"}))
+        if self.options.rules_version > 1:  # The published figures of outputs without a process need like controls.
+            plain = plain.model_copy(update={"process_observed": self.options.process_observed})
         note = f"The blind floor: {note[0].lower()}{note[1:]} The controls go through every stage unjudged, "
         note += "so the floor of Agentic shows what routine alone earns."
         controls = Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
@@ -166,13 +168,22 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
 
     def reporting(self) -> ReportHooks:
         return ReportHooks(
-            notes=self._notes,
+            notes=lambda items: [*self._notes(items), *self._published_notes()],
             analyses=lambda played, files, artefacts: analyses_of_run(self.options.tier, played),
             across=analyses_across_runs,
             stage_metrics=tuple(STAGES),
             judge_divides=True,
             shown_table=partial(without_unearned_passes, self._unearned),
         )
+
+    def _published_notes(self) -> list[str]:
+        if self.options.rules_version == 1:
+            return []
+        unjudged = (
+            "Agentic and Overall as published go without S1 to S3, as AutoMedBench's scorer does without its judge. "
+            "So do their controls. They compare only with other outputs that were made elsewhere."
+        )
+        return [*([] if self.options.process_observed else [unjudged]), *self._track.published_notes()]
 
     def _notes(self, items: Sequence[ResearchItem]) -> list[str]:
         if not self.options.process_observed:

@@ -122,6 +122,10 @@ class Track(ABC):
         """What AutoMedBench's scorer gives. No submitted content may make this raise. Without files, it opens none."""
         return None
 
+    def published_notes(self) -> list[str]:
+        """What a reader of the results must know about this track's published figures."""
+        return []
+
     def method_fits(self, cases: Sequence[ScoredCase]) -> tuple[bool, str]:
         """Whether the valid outputs come from a method for this task, however good, and the fact that shows it."""
         valid = [case for case in cases if not case.problem]

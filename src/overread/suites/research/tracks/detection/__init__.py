@@ -31,6 +31,8 @@ from overread.suites.research.tracks.detection.boxes import (
     prediction_file,
     read_prediction,
 )
+from overread.suites.research.tracks.detection.published import score_boxes
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.tracks.shortcut import by_guessed_kind, size_features, third_of
 from overread.suites.research.types import ResearchItem
 from overread.text import fold_label
@@ -91,6 +93,9 @@ class DetectionTrack(Track):
     def _summary(self, boxes: Sequence[Detection]) -> str:
         counts = Counter([self._names.get(box.label, "of no listed class") for box in boxes])
         return ", ".join(f"{count} {name}" for name, count in sorted(counts.items())) or "no boxes"
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
+        return score_boxes(cohort, self._iou)
 
     def published(self, cases: Sequence[ScoredCase]) -> float:
         if any(case.notes["missing"] for case in cases):

@@ -48,6 +48,8 @@ class DetectionTruth(TrackTruth):
     width: int
     height: int
     boxes: tuple[ReferenceBox, ...] = ()
+    # The boxes as AutoMedBench staged them, if importing clipped or dropped any.
+    as_staged: tuple[ReferenceBox, ...] | None = None
 
     @property
     def targets(self) -> list[TargetBox]:

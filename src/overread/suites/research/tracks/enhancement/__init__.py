@@ -25,8 +25,11 @@ from overread.errors import InputError
 from overread.imaging.geometry import Floats
 from overread.imaging.slices import Window
 from overread.imaging.volume import NPY_LOCK
+from overread.metrics.perceptual import LPIPS
 from overread.metrics.similarity import BEST_PSNR, psnr, ssim
 from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Track, TrackTruth
+from overread.suites.research.tracks.enhancement.published import METRICS, PublishedScale, SubmittedImage, score_images
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.types import ResearchItem
 
 INPUT, OUTPUT = "input.npy", "enhanced.npy"
@@ -51,6 +54,7 @@ class EnhancementParameters(Record):
     units: str = ""
     intensity_range: tuple[float, float] | None = Field(default=None, description="As the task states it.")
     data_range: float | None = Field(default=None, gt=0, description="Where all cases share one.")
+    published: PublishedScale | None = Field(default=None, description="For a task of AutoMedBench.")
 
 
 class EnhancementTruth(TrackTruth):
@@ -62,7 +66,9 @@ class EnhancementTrack(Track):
     name = "enhancement"
     parameters_type = EnhancementParameters
     parameters: EnhancementParameters
+    optional_scorers = ("lpips",)
     outputs = (OUTPUT,)
+    published_metrics = METRICS
     metrics = (
         Metric("task", "Task", "The mean of each case's SSIM, clipped at 0."),
         Metric("ssim", "SSIM", "Structural similarity, with Gaussian weights. No case counts below 0."),
@@ -71,6 +77,7 @@ class EnhancementTrack(Track):
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
         super().__init__(parameters, scorers)
+        self._lpips = LPIPS() if scorers else None
         self.baseline_method = (
             "Non-local means, at the noise level estimated from each image."
             if self.parameters.kind == "denoising"
@@ -96,6 +103,21 @@ class EnhancementTrack(Track):
             expected=expected,
             notes={"ssim": similarity, "trivial": _is_trivial(output, _input(item, files), reference)},
         )
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
+        images = [
+            SubmittedImage(given[OUTPUT], partial(_reference, item, cohort.files), EnhancementTruth.of(item).data_range)
+            for item, given in zip(cohort.items, cohort.outputs, strict=True)
+            if given
+        ]
+        return score_images(images, len(cohort.items), self.parameters.published or PublishedScale(), self._lpips)
+
+    def published_notes(self) -> list[str]:
+        if not self._lpips:
+            return ["Task and Overall as published blend in LPIPS, so they need --scorer lpips."]
+        scale = self.parameters.published or PublishedScale()
+        low, high = scale.psnr_window
+        return [f"Task as published scales PSNR from {low:g} to {high:g} dB, and LPIPS from {scale.lpips_max:g} to 0."]
 
     def published(self, cases: Sequence[ScoredCase]) -> float:
         valid = [case.notes["ssim"] for case in cases if not case.problem]

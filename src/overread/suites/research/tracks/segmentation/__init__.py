@@ -24,6 +24,7 @@ from overread.imaging.volumes import read_volume, stripped
 from overread.metrics.guessing import Feature
 from overread.metrics.segmentation import LabelScores, dice, segmentation_scores
 from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Shortcut, Track
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort, twin
 from overread.suites.research.tracks.segmentation.masks import (
     LABEL_MAP,
     LESION,
@@ -34,6 +35,7 @@ from overread.suites.research.tracks.segmentation.masks import (
     read_submitted,
     upright,
 )
+from overread.suites.research.tracks.segmentation.published import OTHER_NAMES, score_masks
 from overread.suites.research.tracks.shortcut import by_guessed_kind, third_of
 from overread.suites.research.types import ResearchItem
 
@@ -57,6 +59,12 @@ class SegmentationTrack(Track):
         self._structures, self._values = self.parameters.structures, self.parameters.values
         self._keys = _metric_keys([structure.name for structure in self._structures])
         self.outputs = tuple(self._values)
+        self.other_names = [name for output in self.outputs for name in OTHER_NAMES.get(output, ())]
+        if self.parameters.kind == "binary":
+            self.published_metrics = (
+                twin("dice_organ", "Organ Dice", "The mean over the organ masks that are there."),
+                twin("dice_lesion", "Lesion Dice", "The mean over the cases that have a lesion."),
+            )
         distance = "The 95th percentile Hausdorff distance. A missing or invented structure costs the image's diagonal."
         near = f"The share of both surfaces that lies within {self.parameters.tolerance_mm:g} mm of the other."
         self.metrics = (
@@ -118,6 +126,9 @@ class SegmentationTrack(Track):
             else score(np.isin(labels, values), np.isin(reference.values, values), [1])[1]
             for name, values in structures.items()
         }
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
+        return score_masks(cohort, self.parameters)
 
     def published(self, cases: Sequence[ScoredCase]) -> float:
         """The mean over structures of each one's mean Dice, or 0 if any case lacks its lesion mask or label map."""

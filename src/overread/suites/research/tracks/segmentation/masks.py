@@ -83,6 +83,17 @@ class SubmittedMask:
 
     values: NDArray[Any]
     affine_ras: Floats | None
+    # The published scorer also minds how a mask is stored. `scaling` is the raw values, a slope and an intercept.
+    stored_shape: tuple[int, ...] = ()
+    compressed: bool = True
+    scaling: tuple[NDArray[Any], float, float] | None = None
+
+    def exact_values(self) -> NDArray[Any]:
+        """The values, scaled in 64 bits as nibabel scales them."""
+        if self.scaling is None:
+            return self.values
+        raw, slope, intercept = self.scaling
+        return raw.astype(np.float64) * slope + intercept
 
     def labels_on(self, grid: Grid, allowed: Sequence[int], *, rounding: bool) -> NDArray[Any]:
         """The labels, indexed as `grid` is. With `rounding`, a fraction stands for the nearest label."""
@@ -146,9 +157,10 @@ def _read_nifti(stream: Any, shape: tuple[int, int, int]) -> SubmittedMask:
     values = np.frombuffer(content, dtype).reshape((*sizes, 1)[:3], order="F")
     slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
     intercept = intercept if math.isfinite(intercept) else 0.0
+    scaling = None
     if slope and math.isfinite(slope) and (slope, intercept) != (1, 0):
-        values = values.astype(np.float32) * slope + intercept
-    return SubmittedMask(values, _affine(header))
+        scaling, values = (values, slope, intercept), values.astype(np.float32) * slope + intercept
+    return SubmittedMask(values, _affine(header), sizes, isinstance(stream, gzip.GzipFile), scaling)
 
 
 def _read_header(stream: Any) -> Any:
