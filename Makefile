@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint check-install check-latex check-llama check-firefox schemas constraints
+.PHONY: demo test lint check-agents check-install check-latex check-llama check-firefox schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -20,6 +20,20 @@ lint: .venv/.full
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+
+# Runs the real mini-swe-agent and Codex CLI in the sandbox, against a scripted model. It installs them under build/,
+# which needs npm, unless MINI names that venv and CODEX the folder that holds bin/codex.
+MINI ?= build/agents/mini
+CODEX ?= build/agents/codex/native
+check-agents: .venv/.full $(MINI) $(CODEX)
+	MINI=$(abspath $(MINI)) CODEX=$(abspath $(CODEX)) $(BIN)/pytest tests/agents/check_agents.py
+
+build/agents/mini: | $(BIN)/python
+	$(BIN)/python -m venv $@ && $@/bin/pip install --quiet mini-swe-agent==2.4.6 || { rm -rf $@; exit 1; }
+
+build/agents/codex/native:
+	npm install --ignore-scripts --prefix $(@D) @openai/codex@0.177.3
+	cd $(@D) && ln -s node_modules/@openai/codex-linux-*/vendor/* native
 
 # Installs the last commit from a wheel and from a git URL, outside the checkout, and runs the demo in each.
 check-install:

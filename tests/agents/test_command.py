@@ -20,6 +20,7 @@ from overread.runner.episodes import play_episode
 from overread.runner.folder import RunFolder
 from overread.runner.plan import Plan
 from overread.runner.scoring import VerdictCache
+from overread.sandbox.commands import shell_code
 from tests.support.benchmarks import episodes_of, qa_benchmark
 from tests.support.research import BATCH, PILOT, PLAN, PREAMBLE, as_call, scripted, vqa_cohort
 from tests.support.server import Says, in_turn
@@ -186,10 +187,18 @@ def test_what_cannot_work_is_refused(bench, tmp_path):
             overread.run(benchmark, out=tmp_path / "run", **{"agent_command": "true", **arguments})
 
 
+def test_a_call_of_a_shell_gives_its_code_unless_the_shell_stays_open():
+    assert shell_code(["/bin/bash", "--norc", "-eo", "pipefail", "-lc", "ls | wc"], shell=True) == "ls | wc"
+    assert shell_code(["/bin/sh", "my script.sh", "-c"], shell=True) == "sh 'my script.sh' -c"
+    assert shell_code(["/x/python", "-c", "pass"], shell=False) == "python -c pass"
+    assert shell_code(["/bin/bash", "--rcfile", "rc", "-i"], shell=True) is None
+
+
 def test_names_and_masks():
     assert command_name("oracle", None) == "command oracle"
     long = 'A="b c" \\\n env /mnt/codex/bin/codex exec --skip-git-repo-check -'
     assert command_name(long, overread.ModelSettings(name="m")).startswith("m in codex ... #")
+    assert "minisweagent ..." in command_name(f"/mnt/mini/bin/python -I -m minisweagent {'-v ' * 9}", None)
     kept = "codex -c env_key=OPENAI_API_KEY --api-key $OPENAI_API_KEY --max-token 12345678"
     masked = masked_command(f"{kept} --token 'tok-12345' -c a.key=sk-123456 http://me:pass-1234@host", Secrets())
     assert masked == f"{kept} --token '[redacted]' -c a.key=[redacted] http://me:[redacted]@host"

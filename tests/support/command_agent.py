@@ -1,4 +1,4 @@
-"""A tiny command-line agent that runs inside the sandbox. It keeps a log and probes git, as real ones do."""
+"""A tiny command-line agent for the sandbox. It keeps a log and checkpoints, and probes git, as real ones do."""
 
 import json
 import os
@@ -26,6 +26,13 @@ def carry_out(name, given):
     return subprocess.run(given["code"], shell=True, stdout=-1, stderr=subprocess.STDOUT, text=True, check=False).stdout
 
 
+def checkpoint():
+    """Reads every output, both in this process and by a command. Neither is the model's check."""
+    for path in Path("agents_outputs").glob("*/*"):
+        path.read_bytes()
+    os.system("cat agents_outputs/*/* > /dev/null")
+
+
 def main():
     messages = [{"role": "user", "content": sys.stdin.read()}]
     subprocess.run(["bash", "-c", "env > snapshot.txt; no-such-probe"], capture_output=True, check=False)
@@ -34,6 +41,7 @@ def main():
         for call in calls:
             result = carry_out(call["function"]["name"], json.loads(call["function"]["arguments"]))
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": result or "none"})
+        checkpoint()
         Path("trajectory.json").write_text(json.dumps(messages))
     os.system("echo 'fatal: not a git repository' >&2; exit 128")
 

@@ -16,8 +16,9 @@ from overread.errors import InputError, Unavailable
 
 NOT_STARTED = "agent_not_started"
 _LONGEST_NAME = 48
-# The first word that is neither a variable's assignment nor a word that only starts another program.
-_PROGRAM = re.compile(r"""(?:\s*(?:\w+=(?:"[^"]*"|'[^']*'|\S)*|env|exec|\\)\s)*\s*(?:\S*/)?(\S*)""")
+# What comes before the agent's own name: variables, and programs that only start it, such as `python -I -m`.
+_STARTER = r"""\w+=(?:"[^"]*"|'[^']*'|\S)*+|env|exec|\\|\S*\b(?:python[\d.]*|node|bash)(?:\s+-\w+)*(?=\s+[\w./])"""
+_PROGRAM = re.compile(rf"(?:\s*(?:{_STARTER})\s)*\s*(?:\S*/)?(\S*)")
 
 
 def require_usable(command: str, model: ModelSettings | None) -> None:
@@ -59,7 +60,9 @@ def command_driver(
                 end, asked = await _run(host, referee, command, brief), False
         except EpisodeOver:
             return
-        except (Unavailable, OSError) as error:
+        except InputError:  # The provider refuses the model's name or key, so no episode can be played.
+            raise
+        except Exception as error:  # noqa: BLE001  (the program is another process, so this is not its failure)
             referee.abandon(as_fault(error))
             return
         if not (asked or end.worked) and (model or (end.exit_code and not referee.over)):

@@ -259,7 +259,7 @@ def _run_facts(plan: Plan, folder: RunFolder, record: RunRecord, errored: int, n
     if settings.human:
         notes = [*_reader_notes(plan, folder, record), *notes]
     if settings.agent_command:
-        notes.append(f"A command-line agent ran in the sandbox: {settings.agent_command}")
+        notes.append(f"A command-line agent ran in the sandbox: {settings.agent_command.strip()}")
     delivery = delivery_of(map(folder.episode, plan.episodes)) if settings.model else None
     if delivery and settings.model:
         notes += delivery_notes(delivery, settings.model)

@@ -61,7 +61,9 @@ class ResearchHost:
         self._own_files: set[str] = set()  # Such as logs: the program wrote them, and the model did not ask for it.
         self._event_numbers = count()
         self._used_turn = 0  # The latest turn in which code ran or an input was read.
-        self._worked = self._ran_commands = self._computes = False
+        self._worked = self._ran_commands = self._code_read_inputs = self._computes = False
+        self._model_drives = False  # Whether the model has asked for a command.
+        self._reads_observed = True
         self._recording = threading.Lock()
         self._playing = threading.Lock()
 
@@ -112,19 +114,20 @@ class ResearchHost:
                 self._take_turn()
             if self._referee.over:
                 raise EpisodeOver
-            self._running[pid] = _Command(code, self._referee.turns, self._model_text.asks_for(code))
+            self._running[pid] = command = _Command(code, self._referee.turns, self._model_text.asks_for(code))
+            self._model_drives |= command.asked
             return True
 
     def ended(self, pid: int, outcome: CommandOutcome | None) -> None:
         with self._recording:
             if pid not in self._running:
                 return
+            self._share_out(self._activity(), ending=self._running[pid])
             if outcome is None:
                 # Only what follows shows whether the program killed it, or ended and took it along.
-                self._share_out(self._activity())
                 self._killed.append(self._running.pop(pid))
             else:
-                self._look()
+                self._finish_killed()
                 self._finish(self._running.pop(pid), outcome)
 
     @property
@@ -132,21 +135,26 @@ class ResearchHost:
         return self._opened()
 
     def _activity(self) -> FileWork:
-        return FileWork.of(self._sandbox.workspace.activity(), self._event_numbers)
+        activity = self._sandbox.workspace.activity()
+        self._reads_observed &= activity.reads_observed
+        return FileWork.of(activity, self._event_numbers)
 
     def _look(self, end: CommandOutcome | None = None) -> None:
         """Take what happened to files since the last look. `end` is the program's, if it has ended."""
-        while self._killed:
-            self._finish(self._killed.pop(0), CommandOutcome(KILLED, "", ""))
+        self._finish_killed()
         if self._running:
             self._share_out(self._activity())
         else:
             self._record_own(self._activity(), end)
 
-    def _share_out(self, files: FileWork) -> None:
-        """Give activity to the latest running command. The kernel does not say which process caused an event."""
-        command = max(reversed(self._running.values()), key=lambda each: each.asked)
-        if command.turn < self._referee.turns and self._has_model:  # The model may use file tools meanwhile.
+    def _finish_killed(self) -> None:
+        while self._killed:
+            self._finish(self._killed.pop(0), CommandOutcome(KILLED, "", ""))
+
+    def _share_out(self, files: FileWork, ending: _Command | None = None) -> None:
+        """Give activity to the command that is ending, or else the latest. The kernel does not say who caused it."""
+        command = max(reversed(self._running.values()), key=lambda each: (each.asked, each is ending))
+        if command.turn < self._referee.turns or not command.asked:  # The model may use file tools meanwhile.
             paths = self._model_text.named_files()
             named, files = files.split(lambda path: path in paths and path.removeprefix(WORKSPACE) not in command.code)
             self._record_file_tool(named, asked=True)
@@ -157,7 +165,8 @@ class ResearchHost:
 
     def _finish(self, command: _Command, outcome: CommandOutcome) -> None:
         others = [other for other in self._running.values() if other.asked >= command.asked]
-        if outcome.exit_code and others:  # Outputs that another command may have made are not put down to a failure.
+        # What another command may have done is put down neither to a failure nor to housekeeping.
+        if others and (outcome.exit_code or not self._is_work(command, outcome)):
             others[-1].shared += command.shared
         else:
             command.files += command.shared
@@ -170,13 +179,15 @@ class ResearchHost:
                 self.housekeeping.append(
                     f"Housekeeping, exit code {outcome.exit_code}: {self._masked(command.code)[:200]!r}"
                 )
-            self._record_file_tool(command.files.split(command.files.written.__contains__)[0], asked=False)
+            self._record_file_tool(command.files.without_reads(), asked=False)
 
     def _is_work(self, command: _Command, outcome: CommandOutcome) -> bool:
         """Whether there is evidence that a command was for the task. Without a model, the program chose each for it."""
         files = command.files
-        # A checkpoint, as by git, reads the outputs too, but keeps what it reads in a hidden folder.
-        touched = files.written | files.inputs if any(map(_is_hidden, files.paths)) else files.paths
+        # A checkpoint of the workspace, as by git, reads the outputs too, and is no check of them.
+        may_be_checkpoint = self._model_drives or any(map(_is_hidden, files.paths))
+        runs_python = re.match(r"\S*python", command.code)
+        touched = files.written | files.inputs if may_be_checkpoint and not runs_python else files.paths
         return (
             command.asked
             or not self._has_model
@@ -189,13 +200,15 @@ class ResearchHost:
         named, rest = files.split(self._model_text.named_files().__contains__)
         self._record_file_tool(named, asked=True)
         goes_on = self._computes and any(map(self._is_task_file, rest.paths))
+        # A job in the background may have read its inputs while a command ran.
+        predicts = self._code_read_inputs and any(map(self._is_of_a_case, rest.written))
         # A program that has no model and runs no command is itself the code.
         failed = end and end.exit_code and not (self._has_model or self._ran_commands)
-        if rest.inputs or goes_on or failed:
+        if rest.inputs or goes_on or predicts or failed:
             self._computes = True
             self._record_code(_IN_PROCESS, end or CommandOutcome(0, "", ""), rest, None)
         else:
-            self._record_file_tool(rest, asked=False)
+            self._record_file_tool(rest.without_reads() if self._model_drives else rest, asked=False)
 
     def _record_code(self, code: str, outcome: CommandOutcome, files: FileWork, turn: int | None) -> None:
         outcome = replace(outcome, stdout=self._masked(outcome.stdout), stderr=self._masked(outcome.stderr))
@@ -204,13 +217,14 @@ class ResearchHost:
             self._take_turn()
             turn = self._referee.turns
         self._used_turn = max(self._used_turn, turn)
+        self._code_read_inputs |= bool(files.inputs)
         result = with_hosts(code_result(outcome), self._sandbox)
         self._record("execute_code", {"language": "bash", "code": self._masked(code)}, result, files, turn)
 
     def _record_file_tool(self, files: FileWork, *, asked: bool) -> None:
         if not asked:  # The program keeps its state in hidden folders, in /tmp and at home.
             files = files.split(lambda path: path.startswith((DATA, WORKSPACE)) and not _is_hidden(path))[0]
-        if not files.paths and files.reads_observed:
+        if not files.paths:
             return
         if not asked:
             self._own_files |= {path for path in files.written if not self._is_task_file(path)}
@@ -228,7 +242,8 @@ class ResearchHost:
 
     def _record(self, tool: str, given: Mapping[str, str], result: Observation, files: FileWork, turn: int) -> None:
         self._worked |= any(map(self._is_task_file, files.written if self._has_model else files.paths))
-        self._referee.observed(tool, given, replace(result, facts={**result.facts, **files.facts}), turn=turn)
+        facts = {**result.facts, **files.facts, "reads_observed": self._reads_observed}
+        self._referee.observed(tool, given, replace(result, facts=facts), turn=turn)
 
     def _take_turn(self) -> None:
         """Begin a turn for what the program does by itself, after it has seen the results of this one."""
@@ -240,7 +255,10 @@ class ResearchHost:
 
     def _is_task_file(self, path: str) -> bool:
         in_place = path.startswith(self._task_folders) or "pilot" in path.casefold()
-        return not _is_hidden(path) and (in_place or not self._ids.isdisjoint(re.split(r"[^0-9A-Za-z]", path)))
+        return self._is_of_a_case(path) or (in_place and not _is_hidden(path))
+
+    def _is_of_a_case(self, path: str) -> bool:
+        return not _is_hidden(path) and not self._ids.isdisjoint(re.split(r"[^0-9A-Za-z]", path))
 
     def _text_of(self, path: str) -> str:
         """A small text file, for the judge, who would see a written file's content in the call."""

@@ -89,6 +89,9 @@ class FileWork:
         paths = set(filter(chosen, self.paths))
         return self._on(paths), self._on(self.paths - paths)
 
+    def without_reads(self) -> "FileWork":
+        return replace(self, events=[event for event in self.events if event.kind != "read"])
+
     def _on(self, paths: set[str]) -> "FileWork":
         return FileWork(
             [event for event in self.events if event.path in paths],
