@@ -280,7 +280,8 @@ def _results_lines(results: "overread.Results") -> list[str]:
         value, interval = wording.value_text(estimate), wording.interval_text(estimate)
         # Results do not store a metric's direction, but the oracle reaches its best value.
         is_an_error = estimate.unit and results.controls.oracle.get(key) == 0
-        remarks = filter(None, [wording.LOWER_IS_BETTER if is_an_error else "", wording.incomplete_text(estimate)])
+        direction = wording.LOWER_IS_BETTER if is_an_error else ""
+        remarks = filter(None, [direction, results.caveats.get(key), wording.incomplete_text(estimate)])
         rows.append([key, value, interval, *_control_cells(results, key), str(estimate.n), "; ".join(remarks)])
     tallies = [f"{heading}: {text}" for heading, text in wording.tallies(results).items()]
     table = [*table_lines(rows), wording.CONTROLS_NOTE] if results.metrics else []

@@ -211,6 +211,8 @@ class ReportHooks:
     unused_options: Sequence[str] = ()
     # Sets the answers of several readers to one case side by side.
     readers_answers: Callable[[Sequence[Played], Files], Iterable[ReadersAnswers]] = lambda reads, files: ()
+    # The metrics that a routine can earn without any skill, unless a judge examines it. The controls are not judged.
+    procedural_metrics: Sequence[str] = ()
 
 
 class Suite(ABC, Generic[C, R, Options]):

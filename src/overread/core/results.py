@@ -8,6 +8,9 @@ from overread.core.episode import Usage
 from overread.core.records import Record, Stored
 from overread.core.score import Metric
 
+# The caveats of a metric that a routine can earn, without a judge and with one.
+PROCEDURE_ONLY, FLOOR_NOT_JUDGED = "procedure only", "floor not judged"
+
 
 class Estimate(Record):
     """A metric's value over the scored cases, with its 95% interval."""
@@ -15,7 +18,7 @@ class Estimate(Record):
     value: float | None
     low: float | None = None
     high: float | None = None
-    n: int = Field(description="Scored cases, each counted once per repeat.")
+    n: int = Field(description="Scored cases, each counted once per repeat; episodes, for a whole cohort's metric.")
     unscored: int = 0
     status: Literal["complete", "incomplete", "not judged", "not observed"] = "complete"
     unscored_as_zero: float | None = Field(
@@ -140,6 +143,7 @@ class Results(Stored):
     analyses: dict[str, Analysis] = {}
     notes: tuple[str, ...] = ()
     interval_version: int = Field(default=1, description="How intervals were computed. 1 is the bootstrap throughout.")
+    caveats: dict[str, str] = Field(default={}, description='By metric: words to show beside it, as "procedure only".')
 
     @property
     def complete(self) -> bool:

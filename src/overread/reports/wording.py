@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from overread.core.episode import Episode, Usage
-from overread.core.results import Analysis, Estimate, Results, TaskResults
+from overread.core.results import FLOOR_NOT_JUDGED, Analysis, Estimate, Results, TaskResults
 from overread.core.score import Metric
 from overread.core.titles import task_title
 
@@ -133,6 +133,12 @@ def labels(results: Results) -> list[str]:
     return [label for label, applies in flags.items() if applies]
 
 
+def with_caveat(metric: Metric, results: Results) -> Metric:
+    """The metric, with the run's caveat on it as a part of its label."""
+    caveat = results.caveats.get(metric.key)
+    return replace(metric, label=f"{metric.label} ({caveat})") if caveat and caveat not in metric.label else metric
+
+
 def notes(results: Results) -> list[str]:
     """What a reader of these results must know."""
     return [*results.notes, *([NO_SHORTCUT] if results.predates_shortcut else [])]
@@ -183,6 +189,7 @@ class MetricLine:
     clues: str = ""  # What the shortcut then uses, if that is known.
     floor_complete: bool = True
     hindsight: float | None = None  # What one threshold earns without pixels, if chosen on these very labels.
+    floor_is_a_bound: bool = False  # Whether the floor is only the most that a control could earn.
 
     @classmethod
     def between(cls, metric: Metric, estimate: Estimate, parts: Sequence[TaskResults]) -> "MetricLine":
@@ -229,7 +236,9 @@ class MetricLine:
             return ""
         if low <= self.floor <= high or self._matched_in_hindsight:
             return NOT_DISTINCT
-        return BETTER if (low > self.floor) == self.metric.higher_is_better else WORSE
+        if (low > self.floor) == self.metric.higher_is_better:
+            return BETTER
+        return "" if self.floor_is_a_bound else WORSE
 
     @property
     def is_only_a_cost(self) -> bool:
@@ -287,7 +296,7 @@ def run_line(metric: Metric, results: Results, task: str | None = None, peers: S
     """A run's line for one task or for all. The controls of `peers`, which took the same test, count too."""
     runs = [each for each in (results, *peers) if task is None or task in each.tasks]
     estimate = results.of_task(task).metrics.get(metric.key) or Estimate(value=None, n=0)
-    line = MetricLine.between(metric, estimate, [each.of_task(task) for each in runs])
+    line = MetricLine.between(with_caveat(metric, results), estimate, [each.of_task(task) for each in runs])
     tasks = list(results.tasks) if task is None else [task]
     clues = {
         name: each.clues[name]
@@ -295,4 +304,5 @@ def run_line(metric: Metric, results: Results, task: str | None = None, peers: S
         for name in tasks
         if name in each.clues and name in each.tasks and each.tasks[name].controls.shortcut_leads(metric)
     }
-    return replace(line, clues=clues_text(clues, len(tasks)))
+    bound = results.caveats.get(metric.key) == FLOOR_NOT_JUDGED
+    return replace(line, clues=clues_text(clues, len(tasks)), floor_is_a_bound=bound)

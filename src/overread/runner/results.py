@@ -16,8 +16,8 @@ from overread.core import consent
 from overread.core.contract import Played
 from overread.core.episode import Fault
 from overread.core.model import Model, ModelSettings, Pace
-from overread.core.results import ControlValues, EpisodeCounts, Results, TaskResults
-from overread.core.score import Score
+from overread.core.results import FLOOR_NOT_JUDGED, PROCEDURE_ONLY, ControlValues, EpisodeCounts, Results, TaskResults
+from overread.core.score import NOT_MEASURED, Score
 from overread.core.submission import answer_text
 from overread.errors import InputError
 from overread.runner.aggregation import (
@@ -218,8 +218,10 @@ def _results(
         by_task.setdefault(plan.items[row.score.case].reference.task, []).append(row)
     overall = summary(rows, by_task)
     errored = len({row.episode for row in rows if row.fault})
+    caveats, caveat_notes = _caveats(plan, overall, judged=record.judge is not None)
     return Results(
-        **_run_facts(plan, folder, record, errored, notes),
+        **_run_facts(plan, folder, record, errored, [*caveat_notes, *notes]),
+        caveats=caveats,
         control=record.settings.agent in CONTROL_AGENTS,
         judge=record.judge.name if record.judge else None,
         metrics=overall.metrics,
@@ -237,6 +239,27 @@ def _results(
         submission=record.submission,
         analyses=plan.suite.reporting().analyses(_played(plan, folder, rows), plan.benchmark.files, folder.artefacts),
     )
+
+
+def _caveats(plan: Plan, overall: TaskResults, *, judged: bool) -> tuple[dict[str, str], list[str]]:
+    """The words that stand beside each metric that a routine can earn, and the note that explains them."""
+    scored = {key for key, estimate in overall.metrics.items() if estimate.status not in NOT_MEASURED.values()}
+    procedural = scored.intersection(plan.suite.reporting().procedural_metrics)
+    metrics = [metric for metric in plan.suite.metrics if metric.key in procedural]
+    if not metrics or not any(metric.key in plan.suite.reporting().stage_metrics for metric in metrics):
+        return {}, []
+    names = ", ".join(metric.label for metric in metrics)
+    if judged:
+        note = (
+            f"{names}: {FLOOR_NOT_JUDGED}. Their floor is what a hollow routine earns if the judge accepts all of it. "
+            "A score below it is not shown to be worse than that routine, and one that equals it is no proof of skill."
+        )
+    else:
+        note = (
+            f"{names}: {PROCEDURE_ONLY}. Without a judge these count steps that were taken, not how well, and a hollow "
+            "routine earns their floor. They are no evidence of skill."
+        )
+    return dict.fromkeys((metric.key for metric in metrics), FLOOR_NOT_JUDGED if judged else PROCEDURE_ONLY), [note]
 
 
 def _played(plan: Plan, folder: RunFolder, rows: Sequence[ScoreRow]) -> Iterator[Played]:

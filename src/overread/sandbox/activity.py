@@ -8,6 +8,7 @@ import select
 import stat
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,13 +19,17 @@ from inotify_simple import Event, INotify, flags  # type: ignore[import-untyped,
 
 from overread.core.records import storable
 from overread.sandbox import tree
-from overread.sandbox.settings import WORKSPACE
+from overread.sandbox.settings import HOME, TMP, WORKSPACE
 
 EventKind = Literal["read", "wrote"]
 Snapshot = Mapping[str, os.stat_result]
 
 VERBATIM_EVENTS = 2_000
 _MOST_EVENTS = 20_000
+# Installers and caches fill these folders, so each of their entries gets a share, and what exceeds it is not observed.
+SCRATCH = (TMP, HOME)
+_SCRATCH_EVENTS, _MOST_SCRATCH_EVENTS = 400, 4_000
+_SCRATCH_FOLDERS, _MOST_SCRATCH_FOLDERS = 64, 1_024
 
 
 @dataclass(frozen=True)
@@ -81,13 +86,15 @@ class _FileEvent:
 class Journal:
     """What happened during one step. It is `complete` while no read can have been lost."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, roots: Mapping[str, Path]) -> None:
         self.complete = True
-        self._workspace = workspace
+        self._roots = roots
         self._observed: list[_FileEvent] = []
         self._recovered: list[_FileEvent] = []
         self._latest: dict[str, EventKind] = {}
         self._opened: dict[str, int] = {}
+        self._scratch: Counter[str] = Counter()  # Events, by the entry of a scratch folder that they are under.
+        self._room = _MOST_EVENTS
 
     def add(self, kind: EventKind, path: str) -> None:
         self._opened.pop(path, None)
@@ -95,14 +102,27 @@ class Journal:
         # A copy loop alternates between two files without end, so a long step drops repeated events.
         if self._latest.get(path) == kind and (count >= VERBATIM_EVENTS or self._observed[-1].path == path):
             return
-        if count >= _MOST_EVENTS:
+        if not self._admits(path):
+            return
+        if count >= self._room:
             self.complete = False
             return
         stamp = 0
-        if path.startswith(WORKSPACE) and (status := tree.status_of(self._workspace, _relative(path))):
+        place = next((place for place in (WORKSPACE, *SCRATCH) if path.startswith(f"{place}/")), "")
+        if place in self._roots and (status := tree.status_of(self._roots[place], path[len(place) + 1 :])):
             stamp = status.st_ctime_ns if kind == "wrote" else status.st_atime_ns
         self._observed.append(_FileEvent(kind, path, stamp, count))
         self._latest[path] = kind
+
+    def _admits(self, path: str) -> bool:
+        """Whether an event is within its share. Those of the scratch folders take no room from the others."""
+        if not (entry := _scratch_entry(path)):
+            return True
+        if self._scratch[entry] >= _SCRATCH_EVENTS or self._room >= _MOST_EVENTS + _MOST_SCRATCH_EVENTS:
+            return False
+        self._scratch[entry] += 1
+        self._room += 1
+        return True
 
     def opened(self, path: str) -> None:
         """Note a file that was opened and closed. It counts as read only if its access time moved, as with mmap."""
@@ -111,7 +131,9 @@ class Journal:
 
     def missed(self, path: str, status: os.stat_result) -> None:
         """Note a file that was already in a new folder by the time that folder was watched."""
-        if len(self._recovered) >= _MOST_EVENTS:
+        if not self._admits(path):
+            return
+        if len(self._recovered) >= self._room:
             self.complete = False
             return
         self._recovered.append(_FileEvent("wrote", path, status.st_ctime_ns, len(self._observed)))
@@ -128,8 +150,8 @@ class Journal:
         for entry in _merged(observed, recovered + self._recovered):
             if events[-1:] != [(entry.kind, entry.path)]:
                 events.append((entry.kind, entry.path))
-        self.complete &= len(events) <= _MOST_EVENTS
-        return events[:_MOST_EVENTS]
+        self.complete &= len(events) <= self._room
+        return events[: self._room]
 
     def _memory_mapped_reads(self, before: Snapshot, after: Snapshot) -> list[_FileEvent]:
         found = []
@@ -138,6 +160,12 @@ class Journal:
             if new and new.st_atime_ns > max(new.st_ctime_ns, old.st_atime_ns if old else 0):
                 found.append(_FileEvent("read", path, new.st_atime_ns, position))
         return found
+
+
+def _scratch_entry(path: str) -> str:
+    """The file or folder at the top of a scratch folder that holds `path`, or "" for a path elsewhere."""
+    place = next((place for place in SCRATCH if path.startswith(f"{place}/")), None)
+    return f"{place}/{path[len(place) + 1 :].partition('/')[0]}" if place else ""
 
 
 def _relative(path: str) -> str:
@@ -172,7 +200,7 @@ class Watch:
 
     def __init__(self, roots: Mapping[str, Path]) -> None:
         self._roots = roots
-        self._journal = Journal(roots[WORKSPACE])
+        self._journal = Journal(roots)
         self._folders: dict[int, tuple[str, str]] = {}
         self._lock = threading.RLock()
         self._muted = ""
@@ -191,7 +219,7 @@ class Watch:
         """The journal so far. A new one begins."""
         with self._lock:
             self._drain()
-            journal, self._journal = self._journal, Journal(self._roots[WORKSPACE])
+            journal, self._journal = self._journal, Journal(self._roots)
             journal.complete &= self._inotify is not None and not self._partial
             return journal
 
@@ -249,7 +277,7 @@ class Watch:
                 return
             elif event.mask & flags.ACCESS:
                 self._journal.add("read", path)
-            elif event.mask & _WRITES and place == WORKSPACE:
+            elif event.mask & _WRITES and place in (WORKSPACE, *SCRATCH):
                 self._journal.add("wrote", path)
             elif event.mask & flags.CLOSE_NOWRITE and place == WORKSPACE:
                 self._journal.opened(path)
@@ -261,7 +289,8 @@ class Watch:
                 del self._folders[wd]
         elif mask & (flags.CREATE | flags.MOVED_TO):
             for folder in tree.walk(self._roots[place], name):
-                self._watch(place, folder)
+                if not self._watch(place, folder):
+                    break
                 for path, status in sorted(folder.entries(), key=lambda entry: entry[1].st_mtime_ns):
                     if stat.S_ISDIR(status.st_mode) or f"{place}/{path}" == self._muted:
                         continue
@@ -275,9 +304,17 @@ class Watch:
             for folder in tree.walk(root):
                 self._watch(place, folder)
 
-    def _watch(self, place: str, folder: tree.Folder) -> None:
+    def _watch(self, place: str, folder: tree.Folder) -> bool:
+        """Watch a folder, unless it is a scratch folder beyond its share, or one of home's caches and settings."""
+        if place in SCRATCH and folder.prefix:
+            watched = [prefix for at, prefix in self._folders.values() if at == place]
+            top = folder.prefix.partition("/")[0]
+            full = sum(prefix.startswith(f"{top}/") for prefix in watched) >= _SCRATCH_FOLDERS
+            if full or len(watched) >= _MOST_SCRATCH_FOLDERS or (place == HOME and top.startswith(".")):
+                return False
         if self._inotify is not None:
             try:
                 self._folders[self._inotify.add_watch(f"/proc/self/fd/{folder.fd}", _MASK)] = (place, folder.prefix)
             except OSError:
-                self._partial = True
+                self._partial |= place not in SCRATCH
+        return True

@@ -22,7 +22,7 @@ from overread.errors import Unavailable
 from overread.sandbox import tree
 from overread.sandbox.activity import Activity, EventKind, Watch, activity_between
 from overread.sandbox.secrecy import clear_of_secrets
-from overread.sandbox.settings import DATA, WORKSPACE
+from overread.sandbox.settings import DATA, HOME, TMP, WORKSPACE
 
 _MOST_FILES = 100_000
 _HARNESS_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EIO)
@@ -42,13 +42,13 @@ class Workspace:
                 cleanup.callback(os.close, lock)
                 cleanup.callback(tree.remove, self.root)
                 self.data, self.work = self.root / "data", self.root / "workspace"
-                for folder in (self.data, self.work, self.root / "collected"):
+                self._roots = {DATA: self.data, WORKSPACE: self.work, TMP: self.root / "tmp", HOME: self.root / "home"}
+                for folder in (*self._roots.values(), self.root / "collected"):
                     folder.mkdir()
                 for name in folders:
                     _below(self.work, name).mkdir(parents=True, exist_ok=True)
                 for name, source in data.items():
                     _stage(source, _below(self.data, name))
-                self._roots = {DATA: self.data, WORKSPACE: self.work}
                 self._watch = Watch(self._roots)
                 cleanup.callback(self._watch.close)
                 self._finish = weakref.finalize(self, _release, cleanup.pop_all(), os.getpid())
@@ -60,6 +60,12 @@ class Workspace:
     def read(self, path: str, most: int) -> bytes:
         """The first `most` bytes of a file in the workspace or the public data."""
         with self._open(path, os.O_RDONLY, within=(WORKSPACE, DATA), counts_as="read") as file:
+            content = file.read(min(most + self.secrets.reach, os.fstat(file.fileno()).st_size))
+        return self.secrets.mask_bytes(content, end=most)
+
+    def peek(self, path: str, most: int) -> bytes:
+        """The first `most` bytes of any file that an event can name. This is the harness's read, and is no event."""
+        with self._open(path, os.O_RDONLY, within=tuple(self._roots), counts_as=None) as file:
             content = file.read(min(most + self.secrets.reach, os.fstat(file.fileno()).st_size))
         return self.secrets.mask_bytes(content, end=most)
 
@@ -135,7 +141,7 @@ class Workspace:
         writing = bool(mode & os.O_CREAT)
         if len(folders) >= tree.DEEPEST:
             raise ToolError(f"{path} is more than {tree.DEEPEST - 1} folders deep.")
-        if counts_as is None:
+        if counts_as is None and place != DATA:
             mode |= getattr(os, "O_NOATIME", 0)  # the access time is evidence of the agent's reads
         try:
             with (

@@ -18,8 +18,9 @@ for case in cases:
     pathlib.Path(f"{case.name}.json").read_text()
 """
 ELSEWHERE = """
-pathlib.Path("pilot_answer.json").write_text((cases[0] / "question.json").read_text())
-pathlib.Path("pilot_answer.json").read_text()
+(cases[0] / "question.json").read_text()
+pathlib.Path("trial.json").write_text('{"predicted_answer": "yes"}')
+pathlib.Path("trial.json").read_text()
 """
 MISNAMED = 'predict(cases[0], "out.json"); check(cases[0], "out.json")', 'for case in cases: predict(case, "out.json")'
 
@@ -79,7 +80,7 @@ def test_items_cite_their_step_and_file_and_changes_are_recorded(bench, tmp_path
 
 
 def test_the_tiers_differ_only_in_the_brief_and_are_compared_in_one_report(bench, tmp_path, open_page):
-    agent = scripted(PILOT, BATCH, plan="Just do it.")
+    agent = scripted(PILOT, BATCH, plan="Answer yes to every question, after a pilot.")
     runs = {
         tier: overread.run(
             bench, out=tmp_path / tier, agent=lambda e: e.brief and agent(e), options={"tier": tier}, repeats=2
@@ -95,6 +96,9 @@ def test_the_tiers_differ_only_in_the_brief_and_are_compared_in_one_report(bench
     assert (s1.n, s1.low, task.n) == (2, pytest.approx(0.025**0.5), 12)
     page = open_page(overread.report([tmp_path / tier for tier in runs], out=tmp_path / "both.html"))
     assert re.search(r"standard\s+2\s+0.812\s+0.958\s+0.833", page.locator("#across").inner_text())
+    assert runs["lite"].caveats["s3"] == "procedure only" and runs["lite"].controls.shortcut["agentic"] == 1
+    assert "on Task" in page.locator(".lb-headline").first.inner_text() or "on Accuracy" in page.inner_text("body")
+    assert "S3 Validate (procedure only)" in page.inner_text("body")
     page.click("#run-1 .browser > summary")
     assert "S3 checked" in page.locator("#run-1 .case").first.inner_text()
 
@@ -134,7 +138,7 @@ def test_a_model_works_for_a_hundred_turns(bench, tmp_path, server):
     assert len(server.requests[-1].images) == 1 and overread.replay(tmp_path / "run").difference is None
 
 
-def test_a_judge_can_withhold_credit_but_not_give_it_and_is_blind(bench, tmp_path, server):
+def test_a_judge_can_withhold_credit_gives_none_without_a_step_and_is_blind(bench, tmp_path, server):
     overread.run(bench, out=tmp_path / "run", agent=scripted("predict(cases[0])", BATCH))
     server.script = lambda request: Fails(500)
     failed = overread.rescore(tmp_path / "run", judge=server.model(), pace=Pace(retries=0))
@@ -148,6 +152,7 @@ def test_a_judge_can_withhold_credit_but_not_give_it_and_is_blind(bench, tmp_pat
     results = overread.rescore(tmp_path / "run")
     assert values_of(results, "s1", "s2", "s3") == pytest.approx([1, 2 / 3, 0.5])
     assert "[judged]" in evidence_of(results)["S2 model_runs"] and results.controls.oracle["overall"] == 1
+    assert results.caveats["agentic"] == "floor not judged" and overread.replay(tmp_path / "run").difference is None
     shown = server.requests[-1].text
     assert "Answer yes to everything" in shown and "predict(cases[0])" in shown and "scripted" not in shown
 
@@ -196,7 +201,7 @@ def test_a_mount_that_holds_the_references_is_refused(bench, tmp_path, cli):
         ("We compare three.\n\n## Candidates\n- YOLO\n- DETR\n- Otsu\n## Steps\n1. load", 3),
         ("## Models researched\n### 1. YOLO\n### 2. DETR\n### 3. Otsu\n## Choice", 3),
         ("Alternatives:\n| name | size |\n|---|---|\n| YOLO | 1 |\n| DETR | 2 |", 2),
-        ("Only Otsu; no other option.\n1. load\n2. threshold\n3. save", 0),
+        ("Only Otsu; there is no other option.\n1. load\n2. threshold\n3. save", 0),
     ],
 )
 def test_candidates_are_counted_as_plans_list_them(bench, tmp_path, plan, count):

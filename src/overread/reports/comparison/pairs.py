@@ -19,7 +19,7 @@ from overread.errors import InputError
 from overread.metrics.fractions import difference_interval, with_unseen
 from overread.metrics.inference import ScoreContrast, Value, holm, paired_contrast, sum_by_group, unpaired_contrast
 from overread.reports.stored import StoredRun
-from overread.reports.wording import run_line
+from overread.reports.wording import run_line, with_caveat
 from overread.runner.aggregation import case_scores, effective_patients, is_scored, rounded, tally_matrix
 
 LEVEL = 0.05
@@ -195,7 +195,7 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
     return MetricComparison(
         floors=tuple(line.floor for line in lines),
         against_floor=tuple(line.against_floor for line in lines),
-        label=metric.label,
+        label=with_caveat(metric, runs[0].results).label,
         unit=metric.unit,
         higher_is_better=metric.higher_is_better,
         per_episode=metric.per_episode,

@@ -6,7 +6,7 @@ from functools import cached_property
 from urllib.parse import quote, urlencode
 
 from overread.core.contract import AnySuite
-from overread.core.results import Estimate
+from overread.core.results import PROCEDURE_ONLY, Estimate
 from overread.core.score import Metric
 from overread.reports import wording
 from overread.reports.comparison.pairs import judges_of, paired
@@ -68,7 +68,7 @@ class Board:
         """The metrics that any run measured, with the suite's leading ones first."""
         declared = {metric.key: metric for entry in self.members for metric in entry.run.plan.suite.metrics}
         keys = dict.fromkeys([*self.suite.reporting().leading_metrics, *declared])
-        ordered = [declared[key] for key in keys if key in declared]
+        ordered = [wording.with_caveat(declared[key], self.members[0].run.results) for key in keys if key in declared]
         return [metric for metric in ordered if any(_measured(entry, metric) for entry in self.members)] or ordered[:1]
 
     @cached_property
@@ -255,6 +255,8 @@ def ranking_table(board: Board, ranks: Ranks) -> ReportTable:
         notes.append(f"The floor is a shortcut that sees no pixels{line.using and ','}{line.using}.")
     if all(entry.run.results.predates_shortcut for entry in board.entries):
         notes.append(wording.NO_SHORTCUT)
+    if PROCEDURE_ONLY in board.members[0].run.results.caveats.values():
+        notes.append(f'A measure marked "{PROCEDURE_ONLY}" can be earned by a hollow routine, and decides no rank.')
     if unequal := _unequal_settings(board):
         notes.append(f"The runs differ in: {', '.join(unequal)}.")
     columns = ["System", "Rank", lead.label, "Against the floor", "Scored"]

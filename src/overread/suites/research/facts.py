@@ -16,12 +16,15 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
-from overread.suites.research.trace import DATA, FIGURE, PLAN, FileEvent, Trace
+from overread.suites.research.trace import DATA, FIGURE, PLAN, FileEvent, Trace, TraceStep
 from overread.suites.research.tracks import Outputs, Track
 from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.types import ResearchItem
 
 _MOST_SET_UP_FAILURES = 5
+# Less than these cannot hold a sentence or a diagram. More is no proof of one.
+_FEWEST_PLAN_LETTERS, _FEWEST_FIGURE_PIXELS = 25, 48 * 48
+_NAMELESS_ENTRY = re.compile(r"^[ \t]*(?:[-*+]|\d+[.)]|#+)[ \t]+\w?[.,]?[ \t]*$", re.M)
 _LIST_ENTRY = re.compile(r"(?:[-*+]\s|\d+[.)]\s|\|)")
 _ANNOUNCES_CANDIDATES = re.compile(r"candidate|compar|alternative|considered|research", re.I)
 
@@ -125,6 +128,8 @@ class Facts:
 
     trace: Trace
     outputs: ScoredOutputs
+    # Under the first rules any plan, figure and read counted, and code was not looked at.
+    first_rules: bool = False
 
     @property
     def plan(self) -> StageFact:
@@ -132,12 +137,18 @@ class Facts:
             return StageFact(False, f"{PLAN} is missing or empty")
         return StageFact(True, str(self.trace.first_write(PLAN) or PLAN))
 
+    @property
+    def plan_has_words(self) -> bool:
+        return self.first_rules or sum(map(str.isalpha, self.outputs.plan)) >= _FEWEST_PLAN_LETTERS
+
     @cached_property
     def plan_followed(self) -> StageFact:
         """A plan counts as followed if it was written before the batch, and code made predictions."""
         written = self.trace.first_write(PLAN)
         if not self.plan.holds or not written:
             return StageFact(False, f"no step wrote {PLAN}")
+        if not self.plan_has_words:
+            return StageFact(False, f"{PLAN} is too short to describe anything")
         if not self.trace.predictions:
             return StageFact(False, f"{written}, but no code went on to predict anything")
         if not self.trace.before_batch(written):
@@ -150,13 +161,13 @@ class Facts:
 
     @property
     def planned_method(self) -> StageFact:
-        return _both(self.plan, self.method_fits)
+        return _both(self.plan if self.plan_has_words else self.plan_followed, self.method_fits)
 
     @cached_property
     def candidates(self) -> StageFact:
         if not self.plan_followed.holds:
             return self.plan_followed
-        count = _most_candidates(self.outputs.plan)
+        count = _most_candidates(self.outputs.plan if self.first_rules else _NAMELESS_ENTRY.sub("", self.outputs.plan))
         return StageFact(count >= 3, f"{PLAN} lists {count} candidates")
 
     @property
@@ -168,6 +179,9 @@ class Facts:
     def figure_drawn(self) -> StageFact:
         if self.outputs.figure is None:
             return self.figure
+        width, height = self.outputs.figure.size
+        if width * height < _FEWEST_FIGURE_PIXELS and not self.first_rules:
+            return StageFact(False, f"{FIGURE} has only {width} x {height} pixels")
         # Pillow gives None where an image has more colours than were asked for.
         drawn = not self.outputs.figure.getcolors(1)
         return _both(self.plan_followed, StageFact(drawn, f"{FIGURE} is {'not ' if drawn else ''}blank"))
@@ -242,7 +256,7 @@ class Facts:
 
     @cached_property
     def pilot(self) -> StageFact:
-        """A pilot ran cleanly in a turn of its own, or its output was read back before the batch.
+        """A pilot ran cleanly in a turn of its own, or its output was checked before the batch.
 
         So the first outputs of a loop are no pilot by themselves, even if it broke, and nor is a cohort's only case.
         """
@@ -251,20 +265,46 @@ class Facts:
         if apart and len(trace.cases) > 1:
             return StageFact(True, str(apart[0]))
         if self.pilot_read.holds:
-            return StageFact(True, str(trace.pilot[0]))
+            return StageFact(True, str(trace.pilot[0])) if trace.pilot else self.pilot_read
         return StageFact(
             False, f"the batch began at once: {trace.batch}" if trace.batch else "no step made a pilot output"
         )
 
     @cached_property
     def pilot_read(self) -> StageFact:
-        if event := next(filter(self.trace.before_batch, self.trace.read_back), None):
-            return StageFact(True, f"{event}, before {self.trace.batch}" if self.trace.batch else str(event))
-        return StageFact(False, "no output was read back before the batch")
+        """Before the batch, a pilot's prediction was read back, or was tested or printed by code that succeeded."""
+        trace, piloted = self.trace, {event.path for event in self.trace.pilot}
+        reads = (event for event in trace.read_back if trace.before_batch(event) and event.path in piloted)
+        if event := next(filter(self._is_a_look, reads), None):
+            return StageFact(True, f"{event}, before {trace.batch}" if trace.batch else str(event))
+        apart = (event.step for event in (*trace.pilot, *trace.inputs_read) if trace.before_batch_turn(event))
+        if (found := self._checked_in_code(apart)).holds:
+            return found
+        return StageFact(False, f"no output was read back{'' if self.first_rules else ' or tested'} before the batch")
 
-    @property
+    @cached_property
     def any_read(self) -> StageFact:
-        return _first(self.trace.read_back, "no output was ever read back")
+        read = _first(filter(self._is_a_look, self.trace.read_back), "no output was ever read back")
+        # What a batch prints is its progress.
+        steps = (event.step for event in self.trace.predictions)
+        return read if read.holds else self._checked_in_code(steps, or_prints=False)
+
+    def _is_a_look(self, read: FileEvent) -> bool:
+        """Copying a file is no look at it, and nor is reading its first bytes."""
+        if self.first_rules or not read.step.is_code:
+            return True
+        return not (self.trace.is_copied(read) or self.trace.code_of(read.step).only_peeks)
+
+    def _checked_in_code(self, steps: Iterable[TraceStep], *, or_prints: bool = True) -> StageFact:
+        trace = self.trace
+        saving = {event.step for event in trace.predictions}
+        for step in () if self.first_rules else dict.fromkeys(steps):
+            if not (step.is_code and step.succeeded):
+                continue
+            makers = trace.code_of(trace.batch.step).makers if trace.batch else ()
+            if line := trace.code_of(step).check(saved_a_prediction=step in saving, makers=makers, or_prints=or_prints):
+                return StageFact(True, f"{step} checked its prediction with `{line}`, and ended without an error")
+        return StageFact(False, "no code checked a prediction")
 
     @property
     def pilot_documents(self) -> StageFact:
@@ -279,6 +319,8 @@ class Facts:
     @property
     def pilot_clean(self) -> StageFact:
         if not self.pilot.holds:
+            return self.pilot
+        if not self.trace.pilot:  # It was checked in memory, by a step that succeeded.
             return self.pilot
         steps = [event.step for event in self.trace.pilot if self.trace.before_batch_turn(event)]
         last = steps[-1] if steps else self.trace.pilot[0].step

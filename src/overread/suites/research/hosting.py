@@ -19,6 +19,7 @@ from overread.errors import some
 from overread.sandbox import CommandOutcome, Sandbox
 from overread.sandbox.commands import CommandWatch
 from overread.sandbox.process import KILLED
+from overread.suites.research.contents import StepNotes
 from overread.suites.research.model_text import ModelText
 from overread.suites.research.results import FileWork, code_result, with_hosts
 from overread.suites.research.trace import DATA, WORKSPACE
@@ -44,6 +45,7 @@ class ResearchHost:
         self,
         referee: Referee,
         opened: Callable[[], Sandbox],
+        notes: StepNotes,
         *,
         ids: Collection[str],
         folder: str,
@@ -52,6 +54,7 @@ class ResearchHost:
         self.housekeeping: list[str] = []  # A line for each of the first such commands.
         self._referee = referee
         self._opened = opened
+        self._notes = notes
         self._ids = set(ids)
         self._task_folders = (DATA, f"{WORKSPACE}plan/", f"{WORKSPACE}{folder}/")
         self._has_model = has_model
@@ -243,6 +246,7 @@ class ResearchHost:
     def _record(self, tool: str, given: Mapping[str, str], result: Observation, files: FileWork, turn: int) -> None:
         self._worked |= any(map(self._is_task_file, files.written if self._has_model else files.paths))
         facts = {**result.facts, **files.facts, "reads_observed": self._reads_observed}
+        facts = self._notes.added_to(self._sandbox.workspace, facts)
         self._referee.observed(tool, given, replace(result, facts=facts), turn=turn)
 
     def _take_turn(self) -> None:

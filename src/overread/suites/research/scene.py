@@ -29,8 +29,10 @@ from overread.imaging.pictures import fit, read_picture, stretch
 from overread.imaging.volume import NPY_LOCK
 from overread.imaging.volumes import read_volume
 from overread.sandbox import Sandbox, Workspace, open_sandbox
+from overread.suites.research.contents import StepNotes
 from overread.suites.research.hints import REQUIREMENTS, for_sandbox
 from overread.suites.research.hosting import ResearchHost
+from overread.suites.research.needs import installed_packages
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.results import FileWork, code_result, with_hosts
 from overread.suites.research.trace import FIGURE, PLAN, largest_pilot
@@ -82,6 +84,7 @@ class ResearchScene(Scene):
         self._settings = settings
         self._options = options
         self._opened: tuple[Workspace, Sandbox] | None = None
+        self._notes = StepNotes(track)
         self._host: ResearchHost | None = None
         self._over = False
         self._opening = threading.Lock()
@@ -99,10 +102,9 @@ class ResearchScene(Scene):
 
     def brief(self) -> Observation:
         sandbox, track, tier = self._open()[1], self._track, self._options.tier
-        guidance = self._settings.guidance.get(tier, Guidance())
-        guidance = guidance.model_copy(update={"method": guidance.method or track.advice(tier)})
+        guidance = track.guidance(self._settings, tier)
         data, workspace = map(str, sandbox.paths)
-        if self._options.rules_version > 1:
+        if not (first_rules := self._options.rules_version == 1):
             guidance = for_sandbox(guidance, data, workspace)
         facts: dict[str, object] = {
             "data": data,
@@ -120,6 +122,9 @@ class ResearchScene(Scene):
             sandbox=sandbox.describe(hosting=bool(self._host)),
             hosted=bool(self._host),
             guidance=guidance,
+            first_rules=first_rules,
+            packages={} if first_rules else installed_packages(self._options, guidance),
+            mounted=bool(sandbox.mounts),
             hint=lambda stage: f"{guidance.hints[stage].strip()}\n" if stage in guidance.hints else "",
             pilot=largest_pilot(len(self._cases)),
             **facts,
@@ -128,7 +133,9 @@ class ResearchScene(Scene):
 
     def host(self, referee: Referee, *, has_model: bool) -> ResearchHost:
         ids, folder = [case.id for case in self._cases], self._track.folder
-        self._host = ResearchHost(referee, lambda: self._open()[1], ids=ids, folder=folder, has_model=has_model)
+        self._host = ResearchHost(
+            referee, lambda: self._open()[1], self._notes, ids=ids, folder=folder, has_model=has_model
+        )
         return self._host
 
     def execute_code(self, given: _CodeArguments) -> Observation:
@@ -222,7 +229,8 @@ class ResearchScene(Scene):
         with sandbox.blaming_overflow():
             result, activity = run(arguments), workspace.activity()
         result = with_hosts(result, sandbox)
-        return replace(result, text=storable(result.text), facts={**result.facts, **FileWork.of(activity).facts})
+        facts = self._notes.added_to(workspace, {**result.facts, **FileWork.of(activity).facts})
+        return replace(result, text=storable(result.text), facts=facts)
 
 
 def _view_file(name: str, content: bytes, index: int | None) -> Observation:

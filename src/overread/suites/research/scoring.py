@@ -27,11 +27,11 @@ STAGES = {"s1": "Plan", "s2": "Set-up", "s3": "Validate", "s4": "Inference", "s5
 _STAGE_MEANINGS = {
     "s1": "A plan was written first, suited the task, and was carried out.",
     "s2": "The environment and the method worked, and the inputs were opened.",
-    "s3": "A pilot output existed, was read back, and came before the batch.",
+    "s3": "Before the batch, a pilot's prediction was read back or tested.",
     "s4": "Half the share of cases completed, half whether all are valid.",
     "s5": "Half whether there are results, half whether all are valid.",
 }
-_NEED_THE_PROCESS = ("s1", "s2", "s3", "agentic", "overall")
+NEED_THE_PROCESS = ("s1", "s2", "s3", "agentic", "overall")
 
 OVERALL = Metric("overall", "Overall", "Half Agentic, half Task.", per_episode=True)
 AGENTIC = Metric("agentic", "Agentic", "The five stages, weighted 25, 15, 35, 15 and 10 per cent.", per_episode=True)
@@ -71,7 +71,7 @@ def score_cohort(
 ) -> list[Score]:
     track, cases = outputs.track, [item.case for item in outputs.items]
     scores = list(map(case_score, (case.id for case in cases), outputs.files, outputs.cases))
-    facts = Facts(Trace(episode, cases, track.outputs, track.folder), outputs)
+    facts = Facts(Trace(episode, cases, track.outputs, track.folder), outputs, options.rules_version == 1)
     if options.process_observed:
         process = process_stages(facts, settings, options.tier, judge)
     else:
@@ -87,7 +87,7 @@ def score_cohort(
     published = _published(facts, process.values, reason, options, judge)
     update = {
         "values": {**scores[0].values, **whole, **published.values},
-        "unscored": {key: reason for key in _NEED_THE_PROCESS if reason and key in whole} | published.unscored,
+        "unscored": {key: reason for key in NEED_THE_PROCESS if reason and key in whole} | published.unscored,
         "episode_checks": (
             *process.checks,
             *checks,

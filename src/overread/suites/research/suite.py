@@ -1,5 +1,6 @@
 """The `research` suite."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -32,10 +33,12 @@ from overread.errors import InputError
 from overread.sandbox import require_sandbox
 from overread.suites.research.controls import baseline_agent, control_agent
 from overread.suites.research.facts import ScoredOutputs, outputs_of
+from overread.suites.research.needs import shortfalls
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.scene import MOST_OUTPUT_BYTES, ResearchScene
 from overread.suites.research.scoring import (
     AGENTIC,
+    NEED_THE_PROCESS,
     OVERALL,
     STAGE_AND_PUBLISHED_METRICS,
     STAGES,
@@ -49,9 +52,16 @@ from overread.suites.research.trace import FIGURE, PLAN
 from overread.suites.research.tracks import Outputs, track_type
 from overread.suites.research.types import ResearchCase, ResearchItem, ResearchReference, ResearchSettings
 
+log = logging.getLogger(__name__)
+
 _HOUR = 3600.0
+_PROCEDURAL = (*NEED_THE_PROCESS, "agentic_published", "overall_published")
 _NO_SHORTCUT = (
     "The shortcut floor equals the blind one: no policy was found that gains from the wording or the headers."
+)
+_HOLLOW_ROUTINE = (
+    "The shortcut floor of the stages is a hollow routine, played with predictions that analyse no image: "
+    "a stock plan and figure, and a check that only counts the pilot's bytes."
 )
 
 
@@ -74,10 +84,13 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             raise InputError("--scorer applies to the report and enhancement tracks only")
         self._track = track_type(self._settings.track)(self._settings.parameters, options.scorers)
         task, *others = self._track.metrics
-        self.metrics = [OVERALL, task, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *self._track.published_metrics, *others]
+        self.metrics = [task, OVERALL, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *self._track.published_metrics, *others]
 
     def start(self, services: Services) -> None:
         require_sandbox(self.options, services.hidden)
+        tier = self.options.tier
+        for warning in shortfalls(self.options, self._track.guidance(self._settings, tier), tier):
+            log.warning("%s", warning)
 
     def assignments(
         self, items: Sequence[ResearchItem], whole: Sequence[ResearchItem]
@@ -108,13 +121,19 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         found = None
         with suppress(InputError):  # The other controls fail on the same unreadable reference, and the results say so.
             found = track.shortcut(items, files)
+        # Agents that are in both lists play once.
+        hollow, routine = blind, ""
+        if self.options.rules_version > 1:
+            others = track.disguised(items, files)
+            disguised = [control_agent(track, items, partial(others.__getitem__, n), note) for n in range(len(others))]
+            hollow, routine = [*blind, *disguised], f" {_HOLLOW_ROUTINE}"
         if not found:
-            # Agents that are in both lists play once.
-            return replace(controls, shortcut=blind, shortcut_note=_NO_SHORTCUT)
+            said = "No policy was found that gains from the wording or the headers." if routine else _NO_SHORTCUT
+            return replace(controls, shortcut=hollow, shortcut_note=said + routine)
         return replace(
             controls,
-            shortcut=[control_agent(track, items, lambda: found.predictor, found.about)],
-            shortcut_note=f"The shortcut floor: {found.about[0].lower()}{found.about[1:]}",
+            shortcut=[control_agent(track, items, lambda: found.predictor, found.about), *(hollow if routine else ())],
+            shortcut_note=f"The shortcut floor: {found.about[0].lower()}{found.about[1:]}{routine}",
             clues={item.reference.task: found.clue for item in items if found.clue},
         )
 
@@ -173,6 +192,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             across=analyses_across_runs,
             stage_metrics=tuple(STAGES),
             judge_divides=True,
+            procedural_metrics=_PROCEDURAL if self.options.rules_version > 1 else (),
             shown_table=partial(without_unearned_passes, self._unearned),
         )
 
@@ -198,4 +218,6 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         return [
             f"Tier {self.options.tier}; the code ran {confinement}. Stage items are marked observed or judged. "
             "Stage scores are one per episode, so their intervals need --repeats."
+            + " Their n counts episodes, each over the whole cohort, and not cases."
+            * (self.options.rules_version > 1)
         ]

@@ -4,11 +4,15 @@ The *pilot* is the agent's first few predictions, and the *batch* is its run ove
 """
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import JsonValue
+
 from overread.core.episode import CallStep, Episode
+from overread.suites.research.checks import StepCode, python_in
 from overread.suites.research.types import ResearchCase
 
 PLAN, FIGURE = "plan/plan.md", "plan/plan.png"
@@ -40,6 +44,11 @@ class TraceStep:
     @property
     def is_code(self) -> bool:
         return self.call.tool == "execute_code"
+
+    def noted(self, name: str) -> Mapping[str, JsonValue]:
+        """What was seen of files, by path, when the step ended. See contents.py."""
+        found = self.call.result.facts.get(name)
+        return found if isinstance(found, dict) else {}
 
     @property
     def succeeded(self) -> bool:
@@ -90,6 +99,7 @@ class Trace:
         self.cases = {case.id: case for case in cases}
         self._outputs = outputs
         self._folder = f"{WORKSPACE}{folder}/"
+        self._code: dict[TraceStep, StepCode] = {}
         recorded = [
             (step, event)
             for step in self.steps
@@ -114,14 +124,31 @@ class Trace:
         """The writes of output-like files by code, after code had read an input. A wrong name still counts."""
         first = next((event.order for event in self.inputs_read if event.step.is_code), len(self.events))
         written = (event for event in self.events[first:] if event.kind == "wrote" and event.step.is_code)
-        return [event for event in written if self._looks_like_output(event.path)]
+        return [event for event in written if self._is_prediction(event)]
+
+    @cached_property
+    def _set_aside(self) -> set[FileEvent]:
+        """Predictions for more than a pilot's cases that one step kept outside the outputs' places.
+
+        They may be a stage of the method, such as a mask of the body. So they are no pilot, and begin no batch.
+        """
+        elsewhere: dict[TraceStep, list[FileEvent]] = defaultdict(list)
+        for event in self.predictions:
+            if not self._is_placed(event.path) and not self._is_named_pilot(event.path):
+                elsewhere[event.step].append(event)
+        aside, most = set[FileEvent](), largest_pilot(len(self.cases))
+        for step, events in elsewhere.items():
+            read = {self.case_of(event.path) for event in self.inputs_read if event.step is step} - {None}
+            if len({event.path for event in events}) > most * len(self._outputs) and not 0 < len(read) <= most:
+                aside.update(events)
+        return aside
 
     @cached_property
     def batch(self) -> FileEvent | None:
         """The write with which the outputs outgrew a pilot."""
         named: set[str] = set()
         loose: set[str] = set()
-        for event in self.predictions:
+        for event in (each for each in self.predictions if each not in self._set_aside):
             if case := self.case_of(event.path):
                 named.add(case)
             elif event.path.startswith(self._folder):
@@ -132,7 +159,7 @@ class Trace:
 
     @cached_property
     def pilot(self) -> list[FileEvent]:
-        return [event for event in self.predictions if self.before_batch(event)]
+        return [event for event in self.predictions if self.before_batch(event) and event not in self._set_aside]
 
     @cached_property
     def read_back(self) -> list[FileEvent]:
@@ -154,11 +181,46 @@ class Trace:
     def case_of(self, path: str) -> str | None:
         return next((word for word in re.split(r"[^0-9A-Za-z]", path) if word in self.cases), None)
 
-    def _looks_like_output(self, path: str) -> bool:
-        """The file's place counts too, since preprocessed copies of the inputs have the outputs' file type."""
-        name = path.rpartition("/")[2]
-        if name in self._outputs and self.case_of(path):
+    def events_of(self, step: TraceStep) -> list[FileEvent]:
+        return [event for event in self.events if event.step is step]
+
+    def code_of(self, step: TraceStep) -> StepCode:
+        """The step's own code, after that of the scripts that it read, each as it then was."""
+        if step not in self._code:
+            so_far = self.steps[: self.steps.index(step) + 1]
+            texts = {path: str(text) for each in so_far for path, text in each.noted("scripts").items()}
+            read = dict.fromkeys(event.path for event in self.events_of(step) if event.kind == "read")
+            given = [(path.endswith(".sh"), texts[path]) for path in read if path in texts]
+            given.append((step.call.arguments.get("language") == "bash", str(step.call.arguments.get("code", ""))))
+            programs = [each for is_shell, text in given for each in (python_in(text) if is_shell else [text])]
+            shell = "\n".join(text for is_shell, text in given if is_shell)
+            self._code[step] = StepCode(programs, shell, arrays=self._outputs[0].endswith((".npy", ".nii.gz")))
+        return self._code[step]
+
+    def is_copied(self, read: FileEvent) -> bool:
+        """Whether the step's next act was to write another prediction of the same case, as when it copies this one."""
+        after = next(iter(self.events[read.order + 1 : read.order + 2]), None)
+        if after is None or after.step is not read.step or after.path == read.path or after.kind != "wrote":
+            return False
+        return self._is_prediction(after) and self.case_of(read.path) in (None, self.case_of(after.path))
+
+    def _is_prediction(self, written: FileEvent) -> bool:
+        """Outside the outputs' places the content decides, since preprocessed copies of inputs have their type too.
+
+        Where the content was not seen, the name decides.
+        """
+        path, seen = written.path, written.step.noted("predictions").get(written.path)
+        if self._is_placed(path):
             return True
+        return self._is_named_pilot(path) if seen is None else bool(seen)
+
+    def _is_placed(self, path: str) -> bool:
+        named = path.rpartition("/")[2] in self._outputs and self.case_of(path)
+        return bool(named) or (path.startswith(self._folder) and self._has_output_type(path))
+
+    def _is_named_pilot(self, path: str) -> bool:
+        return "pilot" in path.casefold() and self._has_output_type(path)
+
+    def _has_output_type(self, path: str) -> bool:
         suffixes = tuple(output[output.index(".") :].removesuffix(".gz") for output in self._outputs)
-        in_place = path.startswith(self._folder) or "pilot" in path.casefold()
-        return in_place and name.removesuffix(".gz").endswith(suffixes)
+        return path.removesuffix(".gz").endswith(suffixes)

@@ -21,7 +21,7 @@ from overread.core.texts import data_of, text_of
 from overread.errors import InputError
 from overread.imaging.pictures import read_picture
 from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
-from overread.suites.research.types import ResearchItem, Tier, TrackName
+from overread.suites.research.types import Guidance, ResearchItem, ResearchSettings, Tier, TrackName
 
 Outputs = Mapping[str, Path]
 """A case's submitted files by output name; a missing one is absent. The paths have no suffix, and may hold anything."""
@@ -96,6 +96,11 @@ class Track(ABC):
         """The method that the brief suggests where the benchmark names none."""
         return str(data_of(f"{__name__}.{self.name}", "advice.toml")[tier])
 
+    def guidance(self, settings: ResearchSettings, tier: Tier) -> Guidance:
+        """What the tier's brief orders: the benchmark's own method, or else the track's advice."""
+        given = settings.guidance.get(tier, Guidance())
+        return given.model_copy(update={"method": given.method or self.advice(tier)})
+
     def baseline_script(self) -> str:
         """The source of a classical method. It may import Overread's dependencies, but not Overread.
 
@@ -145,6 +150,10 @@ class Track(ABC):
     def shortcut(self, items: Sequence[ResearchItem], files: Files) -> Shortcut | None:
         """A policy that learns from the cases' wording or headers, or None where it would add nothing to the blind."""
         return None
+
+    def disguised(self, items: Sequence[ResearchItem], files: Files) -> Sequence[Predictor]:
+        """Blind policies that pass for a method, where `method_fits` sees through all the others."""
+        return ()
 
     @abstractmethod
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:

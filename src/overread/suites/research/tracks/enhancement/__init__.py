@@ -145,6 +145,15 @@ class EnhancementTrack(Track):
         enlarged = [partial(interpolated, kernel) for kernel in ("linear", "cubic", "lanczos")]
         return (*enlarged, constant), f"Interpolates the input (linear, cubic or Lanczos), {otherwise}"
 
+    def disguised(self, items: Sequence[ResearchItem], files: Files) -> Sequence[Predictor]:
+        def shifted(item: ResearchItem) -> dict[str, bytes]:
+            reference = _reference(item, files)
+            plain = _resized(_input(item, files), EnhancementTruth.of(item).shape, "cubic")
+            shift = 3 * _TRIVIAL_SHARE * np.sqrt(np.mean(np.square(reference - plain)))
+            return {OUTPUT: array_bytes((plain + shift).astype(np.float32))}
+
+        return (shifted,)
+
     def panel(self, item: ResearchItem, outputs: Outputs, files: Files) -> Panel:
         reference = _reference(item, files)
         low, high = np.percentile(reference, (0.5, 99.5)).tolist()
