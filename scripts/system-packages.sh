@@ -13,4 +13,9 @@ if ! command -v chromium >/dev/null && ! command -v google-chrome >/dev/null; th
 fi
 
 command -v bwrap >/dev/null || from_apt bubblewrap || echo "Bubblewrap could not be installed." >&2
+if ! command -v apptainer >/dev/null && [ ! -x .venv/apptainer/bin/apptainer ]; then
+    command -v micromamba >/dev/null &&
+        micromamba create --yes --quiet --prefix "$PWD/.venv/apptainer" --channel conda-forge apptainer >/dev/null ||
+        echo "Apptainer could not be installed: that needs micromamba." >&2
+fi
 command -v java >/dev/null || from_apt default-jre-headless || echo "Java, for METEOR, could not be installed." >&2

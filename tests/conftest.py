@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
@@ -125,6 +127,14 @@ def open_page(browser):
     yield visit
     page.close()
     assert not problems
+
+
+@pytest.fixture
+def apptainer(monkeypatch):
+    """Apptainer on the PATH: the machine's own, or the one that scripts/system-packages.sh put into the venv."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{sys.prefix}/apptainer/bin")
+    if not shutil.which("apptainer"):
+        absent("Apptainer is not installed")
 
 
 @pytest.fixture(scope="session")

@@ -33,8 +33,8 @@ def start(request, workspace):
 
     def opened(**options):
         settings = SandboxSettings(**options)
-        if settings.sandbox == "bubblewrap":
-            request.getfixturevalue("bubblewrap")
+        if settings.sandbox in ("bubblewrap", "apptainer"):
+            request.getfixturevalue(settings.sandbox)
         return stack.enter_context(open_sandbox(settings, workspace))
 
     with ExitStack() as stack:

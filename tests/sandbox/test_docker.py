@@ -1,5 +1,6 @@
 """No engine is used: these tests hold the command line to what is meant, with a script in the client's place."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,6 +9,42 @@ from overread.errors import InputError, Unavailable
 from overread.sandbox import SandboxSettings, require_sandbox
 
 DOCKER = {"sandbox": "docker", "image": "python:3.12-slim"}
+
+
+@pytest.fixture
+def program(program):
+    """Writes a stand-in that also answers `docker info`."""
+
+    def write(name, body, info=None):
+        program(name, f"[ $1 = info ] && echo '{json.dumps(info or {})}' && exit\n{body}")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("info", "options"),
+    [
+        ({"SecurityOptions": ["name=seccomp,profile=builtin", "name=cgroupns"]}, ["--user=1234:56"]),
+        ({"SecurityOptions": None}, ["--user=1234:56"]),
+        ({"SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}, ["--user=0:0"]),
+        ({"SecurityOptions": ["name=userns"]}, ["--user=1234:56", "--userns=host"]),
+        ({"host": {"security": {"rootless": True}}}, ["--user=0:0"]),
+        ({"host": {"security": {"rootless": False}}}, ["--user=1234:56"]),
+    ],
+)
+def test_the_containers_user_is_the_one_that_owns_the_workspace(start, program, monkeypatch, info, options):
+    program("docker", "exit 1", info)
+    sandbox = start(**DOCKER)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.getuid", lambda: 1234)
+        patch.setattr("os.getgid", lambda: 56)
+        assert [word for word in sandbox.command(["true"]) if word.startswith("--user")] == options
+
+
+def test_an_engine_that_does_not_answer_is_not_taken_for_an_ordinary_one(program):
+    program("docker", "printf .", {"ServerErrors": ["Cannot connect to the Docker daemon"]})
+    with pytest.raises(InputError, match=r"Cannot connect.*engine runs"):
+        require_sandbox(SandboxSettings(**DOCKER))
 
 
 def test_the_command_confines_the_container(start, program, workspace, tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ def test_asking_for_a_gpu_without_one_is_refused(allocate, variables):
 def test_the_commands_pass_those_cards_and_no_others(allocate, program, start):
     allocate({"CUDA_VISIBLE_DEVICES": "0,2"})
     program("bwrap", "exit 1")
-    program("docker", "exit 1")
+    program("docker", "echo {}")
     words = start(gpu=True).command(["true"])
     assert {"/dev/nvidia2", "/dev/nvidia1", "/dev/nvidiactl"} <= set(words) and "/dev/nvidia0" not in words
     assert not any("/dev/nvidia" in word for word in start().command(["true"]))

@@ -28,7 +28,7 @@ def talk(sandbox, port, python="python"):
     return outcome.stdout + outcome.stderr
 
 
-@pytest.mark.parametrize("options", [{}, {"network": True}, {"sandbox": "none"}])
+@pytest.mark.parametrize("options", [{}, {"network": True}, {"sandbox": "apptainer"}, {"sandbox": "none"}])
 def test_each_port_streams_to_its_own_server_and_survives_a_half_close(start, options):
     sandbox = start(**options)
     with sandbox.port() as first, sandbox.port() as second:
@@ -46,7 +46,7 @@ def test_a_port_works_under_a_long_tmpdir_and_after_the_agent_broke_its_python(b
         assert "relay" not in " ".join(sandbox.command(["true"]))
 
 
-@pytest.mark.parametrize("kind", ["bubblewrap", "none"])
+@pytest.mark.parametrize("kind", ["bubblewrap", "apptainer", "none"])
 def test_a_command_takes_input_variables_and_a_longer_time(start, kind):
     sandbox = start(sandbox=kind, command_seconds=0.01)
     script = 'sleep 0.1; cat; printf %s "$ODD"'

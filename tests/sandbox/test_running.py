@@ -14,7 +14,7 @@ import pytest
 from overread.errors import Unavailable
 
 
-@pytest.fixture(params=["bubblewrap", "none"])
+@pytest.fixture(params=["bubblewrap", "apptainer", "none"])
 def start(request, start):
     return partial(start, sandbox=request.param)
 
@@ -48,6 +48,7 @@ def test_bad_commands_are_the_agents_failure(start):
     sandbox = start()
     assert sandbox.run(["no-such-program"]).exit_code == 127
     assert sandbox.run(["bash", "-c", "kill -SEGV $$"]).exit_code == 139
+    assert sandbox.run(["printf", "%s|", "$HOME `id`", "'\"\n", ""]).stdout == "$HOME `id`|'\"\n||"
     assert sandbox.run(["echo", "a\0"]).exit_code == 126
     assert sandbox.run(["echo", "a" * 3_000_000]).exit_code == 126
     assert sandbox.run(["cat"]).exit_code == 0

@@ -1,7 +1,5 @@
-"""The kinds of sandbox: bubblewrap, Docker, and none at all."""
+"""The kinds of sandbox that run the host's own programs: bubblewrap, and none at all."""
 
-import csv
-import io
 import os
 import re
 import shutil
@@ -9,7 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,15 +16,11 @@ import psutil
 
 from overread.errors import InputError
 from overread.sandbox.base import Sandbox
-from overread.sandbox.process import KILLED, CommandOutcome, Limit
 from overread.sandbox.settings import (
     HOME,
-    LAYER,
     MB,
     WORKSPACE,
-    Interpreter,
     SandboxSettings,
-    find_interpreter,
 )
 from overread.sandbox.workspace import Workspace
 
@@ -53,19 +47,14 @@ class Bubblewrap(Sandbox):
 
     def __init__(self, settings: SandboxSettings, workspace: Workspace) -> None:
         super().__init__(settings, workspace)
-        self._etc = workspace.root / "etc"
-        self._etc.mkdir(exist_ok=True)
-        (self._etc / "passwd").write_text(f"agent:x:{_USER_ID}:{_USER_ID}::{HOME}:/bin/bash\n")
-        (self._etc / "group").write_text(f"agent:x:{_USER_ID}:\n")
-        (self._etc / "hosts").write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
-        (self._etc / "empty").touch()
+        self._etc = write_etc(workspace, _USER_ID, _USER_ID)
 
     @classmethod
     def require(cls, settings: SandboxSettings) -> None:
         if not shutil.which("bwrap"):
             fix = (
                 "It needs Linux. Install it with `apt install bubblewrap`, `dnf install bubblewrap` or, without root, "
-                f"`conda install -c conda-forge bubblewrap`; or use --sandbox docker. {OPT_OUT}"
+                f"`conda install -c conda-forge bubblewrap`; or use --sandbox apptainer or docker. {OPT_OUT}"
             )
             raise InputError("model-written code runs in bubblewrap, which is not installed", fix=fix)
 
@@ -84,7 +73,7 @@ class Bubblewrap(Sandbox):
         for place in self._token_files():
             words += ["--ro-bind", str(self._etc / "empty"), place]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE, "--"]
-        return words + self._launcher(argv, setup=self._thread_limit())
+        return words + self._launcher(argv, setup=thread_limit(self.settings))
 
     def _system(self) -> list[str]:
         words = []
@@ -95,8 +84,7 @@ class Bubblewrap(Sandbox):
                 words += ["--ro-bind", str(path), str(path)]
         for name in ("passwd", "group", *(() if self.settings.network else ("hosts",))):
             words += ["--ro-bind", str(self._etc / name), f"/etc/{name}"]
-        shown = [*_CONFIGURATION, *(_NETWORK if self.settings.network else ()), *(["/sys"] * self.settings.gpu)]
-        for name in [*shown, *(_CERTIFICATES if self.gateway else ())]:
+        for name in host_configuration(self):
             words += ["--ro-bind-try", name, name]
         words += ["--proc", "/proc", "--dev", "/dev"]
         if os.getuid() == 0:  # root owns the kernel's settings, and could still change them from inside
@@ -105,23 +93,47 @@ class Bubblewrap(Sandbox):
             words += ["--dev-bind-try", str(device), str(device)]
         return words
 
-    def _thread_limit(self) -> str:
-        """The kernel's limit, as a backstop to ours. Before Linux 5.14 it would count the user's other threads too."""
-        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 14):
-            return ""
-        return f"ulimit -u {max(1024, 8 * self.settings.processes)} 2>/dev/null; "
-
     def _kill(self, process: subprocess.Popen[bytes]) -> None:
-        # Killing bubblewrap itself would return before the processes inside are gone.
-        for _ in range(100):
-            with suppress(psutil.Error):
-                for child in psutil.Process(process.pid).children():
-                    child.kill()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-                return
-        process.kill()
-        process.wait()
+        kill_from_within(process, psutil.Process.children)
+
+
+def write_etc(workspace: Workspace, user: int, group: int) -> Path:
+    """A folder with the `passwd`, `group` and `hosts` that code sees in place of the host's, and an `empty` file."""
+    etc = workspace.root / "etc"
+    etc.mkdir(exist_ok=True)
+    (etc / "passwd").write_text(f"agent:x:{user}:{group}::{HOME}:/bin/bash\n")
+    (etc / "group").write_text(f"agent:x:{group}:\n")
+    (etc / "hosts").write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
+    (etc / "empty").touch()
+    return etc
+
+
+def host_configuration(sandbox: Sandbox) -> list[str]:
+    """The paths in /etc and /sys that the host's programs need. Not all of them exist."""
+    shown = [*_CONFIGURATION, *(_NETWORK if sandbox.settings.network else ()), *(["/sys"] * sandbox.settings.gpu)]
+    return [*shown, *(_CERTIFICATES if sandbox.gateway else ())]
+
+
+def thread_limit(settings: SandboxSettings) -> str:
+    """The kernel's limit, as a backstop to ours. Before Linux 5.14 it would count the user's other threads too."""
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 14):
+        return ""
+    return f"ulimit -u {max(1024, 8 * settings.processes)} 2>/dev/null; "
+
+
+def kill_from_within(
+    process: subprocess.Popen[bytes], launchers: Callable[[psutil.Process], list[psutil.Process]]
+) -> None:
+    """Kill a sandbox's process 1. Killing the program that started it would return before those inside are gone."""
+    for _ in range(100):
+        with suppress(psutil.Error):
+            for launcher in launchers(psutil.Process(process.pid)):
+                launcher.kill()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)
+            return
+    process.kill()
+    process.wait()
 
 
 @cache
@@ -129,92 +141,6 @@ def _supports(program: str, option: str) -> bool:
     if Path(program).stat().st_mode & stat.S_ISUID:  # a setuid bubblewrap lists these options, but refuses them
         return False
     return f"{option} " in subprocess.run([program, "--help"], capture_output=True, text=True, check=False).stdout
-
-
-# A container outlives its client, but its input closes. The launcher then ends, and the container with it.
-_END_WITH_INPUT = "exec 9<&0; ({ read -r -u 9; kill -KILL $$; } >/dev/null 2>&1 &); exec 9<&-; "
-# The layer over the image's own Python can only be made inside, and the image may keep that Python anywhere.
-_IMAGE_LAYER = (
-    f"[ -e {LAYER}/pyvenv.cfg ] || python3 -I -c '"
-    "import site, sys, venv; "
-    f'venv.create("{LAYER}", symlinks=True); '
-    'lines = ["import site; site.addsitedir(%r)\\n" % folder for folder in site.getsitepackages()]; '
-    f'open("{LAYER}/lib/python%d.%d/site-packages/image.pth" % sys.version_info[:2], "w").writelines(lines)'
-    "' >&2 || exit; "
-)
-
-
-class Docker(Sandbox):
-    """One container for each command, started through Docker's command line."""
-
-    @classmethod
-    def require(cls, settings: SandboxSettings) -> None:
-        if not shutil.which("docker"):
-            fix = f"Install Docker Engine, or use --sandbox bubblewrap. {OPT_OUT}"
-            raise InputError("the docker command is not installed", fix=fix)
-        if not settings.image or settings.image.startswith("-"):
-            fix = "Name one that you have pulled, with bash and python3, as in --image python:3.12-slim."
-            raise InputError("--sandbox docker needs an image", fix=fix)
-
-    @classmethod
-    def interpreter_for(cls, settings: SandboxSettings) -> Interpreter | None:
-        return find_interpreter(settings.env) if settings.env else None
-
-    def command(self, argv: Sequence[str]) -> list[str]:
-        settings = self.settings
-        words = ["docker", "run", "--rm", "--interactive", "--init", "--pull=never", f"--name={self._container}"]
-        words += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"]
-        words += [f"--user={os.getuid()}:{os.getgid()}", f"--network={'bridge' if settings.network else 'none'}"]
-        words += [f"--memory={settings.memory_mb}m", f"--memory-swap={settings.memory_mb}m"]
-        words += [f"--shm-size={max(1, settings.memory_mb // 2)}m", f"--pids-limit={settings.processes + 3}"]
-        if self.gpus.uuids:
-            words += ["--gpus", _csv_line("device=" + ",".join(self.gpus.uuids))]
-        for bind in self._binds:
-            access = () if bind.writable else ("readonly",)
-            words += ["--mount", _csv_line("type=bind", f"source={bind.host}", f"target={bind.inside}", *access)]
-        for place in self._token_files():
-            words += ["--mount", _csv_line("type=bind", "source=/dev/null", f"target={place}", "readonly")]
-        for name, value in self._variables.items():
-            if name != "PATH" or self.interpreter:
-                words += ["--env", f"{name}={value}"]
-        setup = _END_WITH_INPUT if self.interpreter else f"{_END_WITH_INPUT}{_IMAGE_LAYER}PATH={LAYER}/bin:$PATH; "
-        shell, *arguments = self._launcher(argv, setup=setup)
-        return [*words, f"--workdir={WORKSPACE}", f"--entrypoint={shell}", str(settings.image), *arguments]
-
-    @property
-    def shares_loopback(self) -> bool:
-        return False  # A container on the bridge has its own too.
-
-    @property
-    def _container(self) -> str:
-        return f"{self.workspace.root.name}-{self._commands}"
-
-    def _host_variables(self) -> dict[str, str]:
-        return dict(os.environ)  # for the client only: a container gets what --env names
-
-    def _process_limit(self, pid: int) -> Limit | None:
-        return None  # the engine's children are not ours to measure, and its control groups limit them
-
-    def _limit_from_exit(self, outcome: CommandOutcome) -> Limit | None:
-        if outcome.exit_code == KILLED:
-            return "memory"
-        refusals = ("Resource temporarily unavailable", "can't start new thread")
-        if outcome.exit_code and any(refusal in outcome.stderr for refusal in refusals):
-            return "processes"
-        return super()._limit_from_exit(outcome)
-
-    def _kill(self, process: subprocess.Popen[bytes]) -> None:
-        with suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(["docker", "rm", "--force", self._container], capture_output=True, check=False, timeout=30)
-        process.kill()
-        process.wait()
-
-
-def _csv_line(*fields: str) -> str:
-    """Docker reads these options as a line of CSV, so a comma in a path needs quotes."""
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(fields)
-    return line.getvalue()
 
 
 class Unconfined(Sandbox):

@@ -10,16 +10,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from overread.errors import InputError, Unavailable
-from overread.sandbox.backends import OPT_OUT, SYSTEM, Bubblewrap, Docker, Unconfined
+from overread.sandbox.backends import OPT_OUT, SYSTEM, Bubblewrap, Unconfined
 from overread.sandbox.base import Sandbox
+from overread.sandbox.containers import Apptainer, Docker
 from overread.sandbox.process import Limit
 from overread.sandbox.settings import SandboxSettings, linked_blobs, parse_mounts
 from overread.sandbox.workspace import Workspace
 
-_KINDS: dict[str, type[Sandbox]] = {"bubblewrap": Bubblewrap, "docker": Docker, "none": Unconfined}
+_KINDS: dict[str, type[Sandbox]] = {
+    "bubblewrap": Bubblewrap,
+    "apptainer": Apptainer,
+    "docker": Docker,
+    "none": Unconfined,
+}
 _ADVICE = {
-    "bubblewrap": "Bubblewrap needs user namespaces: ask an administrator to allow them, or use --sandbox docker. "
-    + OPT_OUT,
+    "bubblewrap": "Bubblewrap needs user namespaces: ask an administrator to allow them, "
+    f"or use --sandbox apptainer or docker. {OPT_OUT}",
+    "apptainer": "Apptainer needs version 1.1 or later, user namespaces or a setuid installation, and bash and python3 "
+    "in the image. If the site forbids network namespaces, ask an administrator to raise user.max_net_namespaces, "
+    f"or pass --network, which opens this machine's network to the agent. {OPT_OUT}",
     "docker": f"Check that the engine runs and that the image is pulled and has bash and python3. {OPT_OUT}",
     "none": "Check the environment given by --env.",
 }
@@ -39,8 +48,10 @@ def require_sandbox(settings: SandboxSettings, hidden: Sequence[Path] = ()) -> N
     """Raise InputError unless Python starts inside, with nothing of the `hidden` files and folders in sight."""
     kind = _KINDS[settings.sandbox]
     kind.require(settings)
-    if settings.image and kind is not Docker:
-        raise InputError("--image is for Docker only", fix="Add --sandbox docker, or leave it out.")
+    if settings.image and kind not in (Apptainer, Docker):
+        raise InputError(
+            "--image is for Apptainer and Docker only", fix="Add --sandbox apptainer or docker, or leave it out."
+        )
     _require_hidden(list(_exposed(settings)), hidden)
     try:
         with Workspace({}) as workspace, kind(settings, workspace) as sandbox:
@@ -60,7 +71,9 @@ def _exposed(settings: SandboxSettings) -> Iterator[tuple[Path, str]]:
     if interpreter := _KINDS[settings.sandbox].interpreter_for(settings):
         folders = [interpreter.prefix] if settings.env else []
         yield from ((path, "the Python environment") for path in [*folders, *(b.host for b in interpreter.binds())])
-    if settings.sandbox == "bubblewrap":
+    if settings.sandbox == "apptainer" and (image := Apptainer.image_path(settings)):
+        yield image, "the image"
+    elif settings.sandbox in ("bubblewrap", "apptainer"):
         yield from ((Path(folder).resolve(), "a system folder") for folder in SYSTEM)
 
 

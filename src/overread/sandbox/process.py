@@ -128,10 +128,10 @@ class ThrottledCheck:
         return limit
 
 
-def process_limit_exceeded(pid: int, settings: SandboxSettings) -> Limit | None:
-    """The limit that the descendants of `pid` exceed. The first of them is the launcher."""
+def process_limit_exceeded(pid: int, settings: SandboxSettings, *, above_launcher: bool = True) -> Limit | None:
+    """The limit that the descendants of `pid` exceed. If it is `above_launcher`, the first of them is not counted."""
     try:
-        descendants = psutil.Process(pid).children(recursive=True)[1:]
+        descendants = psutil.Process(pid).children(recursive=True)[int(above_launcher) :]
     except psutil.Error:
         return None
     if len(descendants) > settings.processes:

@@ -34,7 +34,7 @@ SCRIPTS = "/overread/scripts"
 class SandboxSettings(Record):
     """How model-written code is confined."""
 
-    sandbox: Literal["bubblewrap", "docker", "none"] = Field(
+    sandbox: Literal["bubblewrap", "apptainer", "docker", "none"] = Field(
         default="bubblewrap", description="What confines the agent's code. With none, it runs as you, unconfined."
     )
     network: bool = Field(default=False, description="Let the agent's code use this machine's network.")
@@ -45,7 +45,9 @@ class SandboxSettings(Record):
         default=(), description="Read-only weights or wheels, as HOST or HOST:INSIDE."
     )
     gpu: bool = Field(default=False, description="Pass the allocated NVIDIA GPUs through.")
-    image: str | None = Field(default=None, description="The Docker image, which needs bash and python3.")
+    image: str | None = Field(
+        default=None, description="A Docker image, or Apptainer's SIF file or folder, with bash and python3."
+    )
     command_seconds: float = Field(default=1800, gt=0, description="Wall time of one command.")
     memory_mb: int = Field(default=16384, gt=0, description="Memory of one command, over all its processes.")
     processes: int = Field(default=512, gt=0, description="Processes that one command may have at once.")

@@ -1,7 +1,10 @@
+"""The contract of every sandbox that confines code and can run here."""
+
 import socket
 import sys
 import venv
 import zipfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +13,17 @@ import pytest
 from overread.errors import Unavailable
 from overread.sandbox import SandboxSettings, Workspace, check_sandbox, open_sandbox
 from tests.conftest import absent
+
+
+@pytest.fixture(params=["bubblewrap", "apptainer"])
+def kind(request):
+    request.getfixturevalue(request.param)
+    return request.param
+
+
+@pytest.fixture
+def start(kind, start):
+    return partial(start, sandbox=kind)
 
 
 def test_references_and_the_project_are_absent(start, source, workspace):
@@ -21,7 +35,7 @@ def test_references_and_the_project_are_absent(start, source, workspace):
     assert "tumour" not in sandbox.run(["cat", "/proc/self/mountinfo"]).stdout
 
 
-def test_only_the_episodes_own_folders_are_writable(start):
+def test_only_the_episodes_own_folders_are_writable(start, kind):
     folders = [
         "/",
         "/data/public",
@@ -34,7 +48,7 @@ def test_only_the_episodes_own_folders_are_writable(start):
         "/tmp",
     ]
     outcome = start().run(["bash", "-c", 'for f; do [ -w "$f" ] && echo "$f"; done', "-", *folders])
-    assert outcome.stdout.split() == ["/workspace", "/tmp"]
+    assert outcome.stdout.split() == ["/dev"] * (kind == "apptainer") + ["/workspace", "/tmp"]  # Its /dev is in memory.
 
 
 @pytest.mark.parametrize("network", [False, True])
@@ -98,13 +112,13 @@ def test_a_snapshot_mounted_alone_brings_its_blobs_and_no_other_link(start, cach
 def test_a_failure_to_start_is_not_the_agents(start, source):
     sandbox = start(mounts=[str(source)])
     source.unlink()
-    with pytest.raises(Unavailable, match="bwrap"):
+    with pytest.raises(Unavailable, match=source.name):
         sandbox.run(["true"])
 
 
-def test_the_doctors_checks_pass_inside_and_fail_without_a_sandbox(bubblewrap, source, tmp_path, monkeypatch):
+def test_the_doctors_checks_pass_inside_and_fail_without_a_sandbox(kind, source, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    checks = check_sandbox(SandboxSettings(mounts=[str(source.parent)]))
+    checks = check_sandbox(SandboxSettings(sandbox=kind, mounts=[str(source.parent)]))
     assert [check for check in checks if not check[1]] == []
     assert {"references", "network", "mount /mnt/tumour", "memory limit"} <= {name for name, _, _ in checks}
     failed = {name for name, passed, _ in check_sandbox(SandboxSettings(sandbox="none")) if not passed}
