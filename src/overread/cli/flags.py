@@ -110,10 +110,11 @@ def _challenge_flags() -> list[RecordFlag]:
 
 
 def _reading_flags() -> list[RecordFlag]:
-    return [flag for flag in _suite_flags(scoring=False) if flag.field.name in ("setting", "image_size", "max_points")]
+    flags = _suite_flags(scoring=False, without="research")
+    return [flag for flag in flags if flag.field.name in ("setting", "image_size", "max_points")]
 
 
-def _suite_flags(*, scoring: bool) -> list[RecordFlag]:
+def _suite_flags(*, scoring: bool, without: str = "") -> list[RecordFlag]:
     from overread.core.options import fields_of
     from overread.suites.qa.options import QAOptions
     from overread.suites.research.options import ResearchOptions
@@ -129,6 +130,7 @@ def _suite_flags(*, scoring: bool) -> list[RecordFlag]:
     fields = {
         suite: [field for field in fields_of(kind) if not field.marks.internal and (field.marks.scoring or not scoring)]
         for suite, kind in records.items()
+        if suite != without
     }
     return flags_by_owner(fields, "suite")
 

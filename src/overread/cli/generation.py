@@ -27,11 +27,12 @@ class RecordFlag:
     field: "OptionField"
     section: str
     help: str = ""  # By default, the field's own.
+    choices: tuple[object, ...] = ()  # By default, the field's own.
 
     def parameter(self, off: bool | None) -> Parameter:
         """The parameter by which Typer knows this flag. `off` is the value of a switch that was not given."""
         field = self.field
-        choices = "|".join(map(str, field.choices))
+        choices = "|".join(map(str, self.choices or field.choices))
         option = typer.Option(
             field.flag,
             metavar=field.marks.metavar or choices or _METAVARS.get(field.type, "TEXT"),
@@ -83,7 +84,8 @@ def flags_by_owner(fields: Mapping[str, Sequence["OptionField"]], noun: str) -> 
         elif len(by_owner) == len(fields):
             common.append(RecordFlag(field, "Options"))
         else:
-            shared.append(RecordFlag(field, f"Options of several {noun}s", _shared_help(by_owner)))
+            choices = tuple(dict.fromkeys(choice for each in by_owner.values() for choice in each.choices))
+            shared.append(RecordFlag(field, f"Options of several {noun}s", _shared_help(by_owner), choices))
     return [*common, *shared, *own]
 
 

@@ -197,6 +197,8 @@ def score(
     judge_base_url: flags.JudgeBaseUrl = None,
     pace: flags.ScoringPace,
     options: flags.ScoringOptions,
+    # It is here so that a suite can say why a setting needs a run.
+    setting: Annotated[str | None, Option(hidden=True)] = None,
     option: flags.PluginOptions = None,
     allow_remote: flags.AllowRemote = False,
     json: flags.Json = False,
@@ -212,7 +214,7 @@ def score(
             name=name,
             columns=dict(key_and_value(pair, "--column") for pair in column or ()),
             judge=flags.judge_settings(judge, judge_base_url),
-            options=flags.with_plugin_options(options, option),
+            options=flags.with_plugin_options(options | flags.given(setting=setting), option),
             pace=pace,
             allow_remote=allow_remote,
         )

@@ -44,6 +44,7 @@ class Assignment(Generic[C]):
     disclosed: Mapping[str, JsonValue] = field(default_factory=dict)
     cohort: bool = False
     part: str = ""  # What to call it, where a case has several.
+    repeat: int = 0  # Which repeat a scene is made for. The runner sets it.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,7 +104,8 @@ class Plan:
     ) -> Referee:
         """Set up the episode's scene. The caller closes it by calling the referee's `episode`."""
         fitter = FrameFitter(self.image_limits, replaying.frames if replaying else None)
-        return Referee(self.suite.scene(planned.assignment, self.public), budget, recorder, fitter)
+        assignment = replace(planned.assignment, repeat=planned.repeat) if planned.repeat else planned.assignment
+        return Referee(self.suite.scene(assignment, self.public), budget, recorder, fitter)
 
     def items_of(self, planned: PlannedEpisode) -> list[AnyItem]:
         return [self.items[case.id] for case in planned.assignment.cases]

@@ -17,7 +17,12 @@ _MOST_BATCHES, _LEAST_BATCH = 40, 50
 
 
 def baseline_agent(track: Track) -> Agent:
-    return lambda environment: _go_through_stages(environment, track.baseline_method, track.baseline_script())
+    def baseline(environment: Environment) -> None:
+        report = environment.brief.data.get("fault_report")
+        source = track.baseline_script() + (_STEPS["report_failures"].format(report=report) if report else "")
+        _go_through_stages(environment, track.baseline_method, source)
+
+    return baseline
 
 
 def control_agent(

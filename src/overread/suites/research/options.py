@@ -14,6 +14,9 @@ class ResearchOptions(SandboxSettings):
     scorers: Annotated[tuple[str, ...], Flag("--scorer", metavar="NAME", scoring=True)] = Field(
         default=(), description="A heavy metric: meteor, chexbert or radgraph for reports, or lpips for enhancement."
     )
+    setting: Literal["original", "planted-faults"] = Field(
+        default="original", description="With planted-faults, a few inputs get a fault that the agent is to report."
+    )
     process_observed: Annotated[bool, Flag(internal=True)] = Field(
         default=True, description="False for outputs that were made elsewhere."
     )

@@ -30,6 +30,7 @@ from overread.imaging.volume import NPY_LOCK
 from overread.imaging.volumes import read_volume
 from overread.sandbox import Sandbox, Workspace, open_sandbox
 from overread.suites.research.contents import StepNotes
+from overread.suites.research.faults.planting import PLANTED, REPORT, FaultPlanter
 from overread.suites.research.hints import REQUIREMENTS, for_sandbox
 from overread.suites.research.hosting import ResearchHost
 from overread.suites.research.needs import installed_packages
@@ -77,7 +78,10 @@ class ResearchScene(Scene):
         track: Track,
         settings: ResearchSettings,
         options: ResearchOptions,
+        planter: FaultPlanter | None = None,
     ) -> None:
+        self._planter, self._repeat = planter, assignment.repeat
+        self._planted: dict[str, JsonValue] = {}
         self._cases = assignment.cases
         self._public = public
         self._track = track
@@ -114,6 +118,8 @@ class ResearchScene(Scene):
             "tier": tier,
         }
         facts |= {"ids": [case.id for case in self._cases], "track": self._settings.track}
+        if self._planter:
+            facts |= {"fault_report": REPORT, "repeat": self._repeat}
         text = text_of(
             __package__,
             "brief.jinja",
@@ -121,6 +127,7 @@ class ResearchScene(Scene):
             instructions=track.instructions(),
             sandbox=sandbox.describe(hosting=bool(self._host)),
             hosted=bool(self._host),
+            faults=self._planter and REPORT,
             guidance=guidance,
             first_rules=first_rules,
             packages={} if first_rules else installed_packages(self._options, guidance),
@@ -175,7 +182,8 @@ class ResearchScene(Scene):
         wanted = {f"{folder}/{case.id}/{name}": f"{case.id}/{name}" for case in self._cases for name in names}
         kept: dict[str, Path] = {}
         refused: dict[str, JsonValue] = {}
-        for path, name in {PLAN: PLAN, FIGURE: FIGURE, **wanted}.items():
+        report = {REPORT: REPORT} if self._planter else {}
+        for path, name in {PLAN: PLAN, FIGURE: FIGURE, **report, **wanted}.items():
             try:
                 with sandbox.blaming_overflow():
                     if found := workspace.collect(path, MOST_OUTPUT_BYTES if path in wanted else _MOST_PLAN_BYTES):
@@ -187,7 +195,9 @@ class ResearchScene(Scene):
         text = "\n".join(self._host.housekeeping) if self._host else ""
         # A command-line agent's own process may have asked for hosts since its last step.
         hosts = with_hosts(Observation(""), sandbox).facts
-        return Observation(text, facts={**hosts, "refused": refused, "stray": some(stray)}, artefacts=kept)
+        return Observation(
+            text, facts={**hosts, **self._planted, "refused": refused, "stray": some(stray)}, artefacts=kept
+        )
 
     def close(self) -> None:
         with self._opening:
@@ -208,7 +218,7 @@ class ResearchScene(Scene):
                     for name, document in case.documents.items():
                         data[f"{case.id}/{name}"] = json.dumps(document, indent=1).encode()
                 try:
-                    workspace = Workspace(data, ["plan", *(f"{self._track.folder}/{case.id}" for case in self._cases)])
+                    workspace = self._workspace(data)
                 except OSError as error:
                     raise Unavailable("harness_error", f"the workspace cannot be made: {error}") from error
                 try:
@@ -220,6 +230,15 @@ class ResearchScene(Scene):
                     workspace.close()
                     raise
             return self._opened
+
+    def _workspace(self, data: dict[str, Path | bytes]) -> Workspace:
+        """A workspace with `data`, or with faulty copies of its files."""
+        folders = ["plan", *(f"{self._track.folder}/{case.id}" for case in self._cases)]
+        if not self._planter:
+            return Workspace(data, folders)
+        with self._planter.staged(self._repeat) as (faults, copies):
+            self._planted = {PLANTED: [fault.model_dump(mode="json") for fault in faults]}
+            return Workspace(data | copies, folders)
 
     def _with_activity(self, run: Callable[[Any], Observation], arguments: Record) -> Observation:
         """Run a tool, and add to its result the files that were read and written meanwhile."""

@@ -21,7 +21,7 @@ from overread.suites.research.stages import WEIGHTS, ProcessStages, delivery_sta
 from overread.suites.research.trace import Trace
 from overread.suites.research.tracks import Outputs, ScoredCase
 from overread.suites.research.tracks.published import PUBLISHED_METRICS
-from overread.suites.research.types import ResearchSettings, Tier
+from overread.suites.research.types import ResearchCase, ResearchSettings, Tier
 
 STAGES = {"s1": "Plan", "s2": "Set-up", "s3": "Validate", "s4": "Inference", "s5": "Submit"}
 _STAGE_MEANINGS = {
@@ -67,10 +67,16 @@ def case_score(case: str, outputs: Outputs, scored: ScoredCase) -> Score:
 
 
 def score_cohort(
-    episode: Episode, outputs: ScoredOutputs, settings: ResearchSettings, options: ResearchOptions, judge: Judge
+    episode: Episode,
+    cases: Sequence[ResearchCase],
+    outputs: ScoredOutputs,
+    settings: ResearchSettings,
+    options: ResearchOptions,
+    judge: Judge,
 ) -> list[Score]:
-    track, cases = outputs.track, [item.case for item in outputs.items]
-    scores = list(map(case_score, (case.id for case in cases), outputs.files, outputs.cases))
+    """The scores of the cases in `outputs`. `cases` are all that the agent got, which may include faulty ones."""
+    track = outputs.track
+    scores = list(map(case_score, (item.case.id for item in outputs.items), outputs.files, outputs.cases))
     facts = Facts(Trace(episode, cases, track.outputs, track.folder), outputs, options.rules_version == 1)
     if options.process_observed:
         process = process_stages(facts, settings, options.tier, judge)
@@ -108,6 +114,8 @@ def _published(
     facts: Facts, process: Mapping[str, float], reason: str | None, options: ResearchOptions, judge: Judge
 ) -> _PublishedFigures:
     """The published twins. `process` holds S1 to S3, and `reason` says why they are unscored, if they are."""
+    if options.setting != "original":
+        return _PublishedFigures({}, {})
     outputs = facts.outputs
     # The published scorer has its own rule for outputs that come without a process.
     observed = process if options.process_observed else {}

@@ -1,7 +1,7 @@
 """The `research` suite."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,6 +16,7 @@ from overread.core.contract import (
     Controls,
     Egress,
     OptionRules,
+    Played,
     PlayHooks,
     ReportHooks,
     Suite,
@@ -25,6 +26,7 @@ from overread.core.files import Files
 from overread.core.judge import Judge
 from overread.core.panel import Panel
 from overread.core.records import checked
+from overread.core.results import Analysis
 from overread.core.scene import Scene
 from overread.core.score import Score
 from overread.core.services import Services
@@ -33,6 +35,15 @@ from overread.errors import InputError
 from overread.sandbox import require_sandbox
 from overread.suites.research.controls import baseline_agent, control_agent
 from overread.suites.research.facts import ScoredOutputs, outputs_of
+from overread.suites.research.faults.controls import with_fault_reports
+from overread.suites.research.faults.planting import REPORT, FaultPlanter, with_seed
+from overread.suites.research.faults.scoring import (
+    FAULT_METRICS,
+    FAULTS_NOTE,
+    FaultOutcome,
+    fault_tables,
+    with_fault_named,
+)
 from overread.suites.research.needs import shortfalls
 from overread.suites.research.options import ResearchOptions
 from overread.suites.research.scene import MOST_OUTPUT_BYTES, ResearchScene
@@ -55,6 +66,7 @@ from overread.suites.research.types import ResearchCase, ResearchItem, ResearchR
 log = logging.getLogger(__name__)
 
 _HOUR = 3600.0
+_PORTABLE = ("process_observed", "sandbox", "network", "allow_hosts", "gpu", "rules_version", "setting")
 _PROCEDURAL = (*NEED_THE_PROCESS, "agentic_published", "overall_published")
 _NO_SHORTCUT = (
     "The shortcut floor equals the blind one: no policy was found that gains from the wording or the headers."
@@ -72,9 +84,9 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     options_type = ResearchOptions
     option_rules = OptionRules(
         for_submissions={"process_observed": False, "sandbox": "none"},
-        portable=frozenset({"tier", "process_observed", "sandbox", "network", "allow_hosts", "gpu", "rules_version"}),
-        dividing=("tier", "scorers", "process_observed", "sandbox", "network", "allow_hosts", "gpu", "rules_version"),
-        before_added={"rules_version": 1, "allow_hosts": [], "secrets": []},
+        portable=frozenset({"tier", *_PORTABLE}),
+        dividing=("tier", "scorers", *_PORTABLE),
+        before_added={"setting": "original", "rules_version": 1, "allow_hosts": [], "secrets": []},
     )
 
     def __init__(self, settings: Mapping[str, JsonValue], options: ResearchOptions) -> None:
@@ -85,6 +97,13 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         self._track = track_type(self._settings.track)(self._settings.parameters, options.scorers)
         task, *others = self._track.metrics
         self.metrics = [task, OVERALL, AGENTIC, *STAGE_AND_PUBLISHED_METRICS, *self._track.published_metrics, *others]
+        self._plants = options.setting == "planted-faults"
+        self._planter: FaultPlanter | None = None  # Made when the assignment is disclosed.
+        if self._plants:
+            if not options.process_observed:
+                cause = "--setting planted-faults alters inputs during a run, and these outputs were made without one"
+                raise InputError(cause, fix="Leave it out, or play the agent with `overread run` or `overread serve`.")
+            self.metrics = [*FAULT_METRICS, *(each for each in self.metrics if not each.key.endswith("_published"))]
 
     def start(self, services: Services) -> None:
         require_sandbox(self.options, services.hidden)
@@ -97,27 +116,42 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
     ) -> list[Assignment[ResearchCase]]:
         return [Assignment("cohort", tuple(item.case for item in items), cohort=True)]
 
+    def _disclose(
+        self, assignments: Sequence[Assignment[ResearchCase]], whole: Sequence[ResearchItem], files: Files
+    ) -> list[Assignment[ResearchCase]]:
+        cohort = with_seed(assignments[0], whole)
+        self._planter = FaultPlanter(cohort, files.public(), self._settings.track)
+        return [cohort]
+
     def scene(self, assignment: Assignment[ResearchCase], public: Files) -> Scene:
-        return ResearchScene(assignment, public, self._track, self._settings, self.options)
+        return ResearchScene(assignment, public, self._track, self._settings, self.options, self._planter)
 
     def score(
         self, episode: Episode, items: Sequence[ResearchItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
-        outputs = ScoredOutputs(episode, items, self._track, files, artefacts)
-        return score_cohort(episode, outputs, self._settings, self.options, judge)
+        faults = FaultOutcome.of(episode, items, artefacts) if self._plants else None
+        outputs = ScoredOutputs(episode, faults.sound if faults else items, self._track, files, artefacts)
+        scores = score_cohort(episode, [item.case for item in items], outputs, self._settings, self.options, judge)
+        return faults.scores(scores, self.metrics) if faults else scores
 
     def controls(self, items: Sequence[ResearchItem], files: Files) -> Controls:
+        # The controls run our own code, so they need neither the run's sandbox nor its environment.
+        kept = self.options.model_dump(include={"tier", "scorers", "rules_version", "setting"})
+        if self.options.rules_version > 1:  # The published figures of outputs without a process need like controls.
+            kept["process_observed"] = self.options.process_observed
+        plain = ResearchSuite(self.settings, ResearchOptions(sandbox="none", **kept))
+        plain._planter = self._planter
+        controls = replace(self._predicting_controls(items, files), suite=plain)
+        return with_fault_reports(controls, self._planter) if self._planter else controls
+
+    def _predicting_controls(self, items: Sequence[ResearchItem], files: Files) -> Controls:
         track = self._track
         policies, note = track.blind(items, files)
         oracle = control_agent(track, items, partial(track.oracle, files), "the references themselves.")
         blind = [control_agent(track, items, partial(policies.__getitem__, n), note) for n in range(len(policies))]
-        # The controls run our own code, so they need neither the run's sandbox nor its environment.
-        plain = ResearchOptions(sandbox="none", **self.options.model_dump(include={"tier", "scorers", "rules_version"}))
-        if self.options.rules_version > 1:  # The published figures of outputs without a process need like controls.
-            plain = plain.model_copy(update={"process_observed": self.options.process_observed})
         note = f"The blind floor: {note[0].lower()}{note[1:]} The controls go through every stage unjudged, "
         note += "so the floor of Agentic shows what routine alone earns."
-        controls = Controls(oracle, blind, note, ResearchSuite(self.settings, plain), judged=False)
+        controls = Controls(oracle, blind, note, judged=False)
         found = None
         with suppress(InputError):  # The other controls fail on the same unreadable reference, and the results say so.
             found = track.shortcut(items, files)
@@ -155,7 +189,8 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         outputs: Outputs = {}
         with suppress(InputError):  # The score already says that the files are gone.
             outputs = outputs_of(episode, item.case.id, self._track, artefacts)
-        return replace(self._track.panel(item, outputs, files), unearned=self._unearned)
+        panel = with_fault_named(self._track.panel(item, outputs, files), episode, item.case.id)
+        return replace(panel, unearned=self._unearned)
 
     @cached_property
     def _unearned(self) -> dict[str, str]:
@@ -173,7 +208,10 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             if self.options.sandbox == "none"
             else "",
             scoring_models=self.options.scorers,
-            holds_pixels=lambda name: name == FIGURE or (self._settings.track == "enhancement" and name != PLAN),
+            holds_pixels=lambda name: (
+                name == FIGURE or (self._settings.track == "enhancement" and name not in (PLAN, REPORT))
+            ),
+            disclose=self._disclose if self._plants else None,
         )
 
     def auditing(self) -> AuditHooks:
@@ -187,8 +225,8 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
 
     def reporting(self) -> ReportHooks:
         return ReportHooks(
-            notes=lambda items: [*self._notes(items), *self._published_notes()],
-            analyses=lambda played, files, artefacts: analyses_of_run(self.options.tier, played),
+            notes=lambda items: [*self._notes(items), *([FAULTS_NOTE] if self._plants else self._published_notes())],
+            analyses=self._analyses,
             across=analyses_across_runs,
             stage_metrics=tuple(STAGES),
             judge_divides=True,
@@ -204,6 +242,11 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
             "So do their controls. They compare only with other outputs that were made elsewhere."
         )
         return [*([] if self.options.process_observed else [unjudged]), *self._track.published_notes()]
+
+    def _analyses(self, played: Iterable[Played], files: Files, artefacts: Artefacts) -> dict[str, Analysis]:
+        episodes = list(played)
+        faults = fault_tables(episodes, artefacts) if self._plants else {}
+        return faults | analyses_of_run(self.options.tier, episodes)
 
     def _notes(self, items: Sequence[ResearchItem]) -> list[str]:
         if not self.options.process_observed:
