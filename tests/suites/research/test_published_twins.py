@@ -20,6 +20,7 @@ from overread.suites.research.stages import WEIGHTS
 from overread.suites.research.tracks import enhancement
 from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from tests.support.automedbench import stage, task_folder
+from tests.support.imaging_tracks import put
 from tests.support.published_submissions import write_submission
 from tests.support.studies import values_of
 from tests.support.track_cohort import Cohort
@@ -80,6 +81,15 @@ def test_a_file_that_stops_the_published_scorer_counts_as_missing(staged, tmp_pa
     data, bench = staged(task)
     broken, missing = (write_submission(data, each, tmp_path / each) for each in (kind, "a missing case"))
     assert published(bench, broken) == published(bench, missing)
+
+
+def test_a_staged_box_that_crosses_the_edge_is_compared_unclipped(tmp_path):
+    data, box = stage(tmp_path, "vindr-cxr-det-task", count=1), {"class": "abnormality", "x1": 54, "y1": 0, "y2": 10}
+    put(data / "private/VINDR_000001/boxes.json", json.dumps({"boxes": [box | {"x2": 94}]}).encode())
+    overread.import_benchmark("automedbench", task_folder(tmp_path, "vindr-cxr-det-task"), out=tmp_path / "bench")
+    put(tmp_path / "made/VINDR_000001/prediction.json", json.dumps({"boxes": [box | {"x2": 64}]}).encode())
+    # The part within the image is a quarter of the staged box.
+    assert published(tmp_path / "bench", tmp_path / "made").task == 0
 
 
 def test_observed_stages_enter_with_the_published_weights():
