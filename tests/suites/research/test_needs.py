@@ -57,6 +57,11 @@ def test_a_classical_method_raises_no_warning(warned, method):
     assert not warned(method, "NumPy>=1.24  # arrays\n-r more.txt\nPillow\npywin32; sys_platform == 'win32'")
 
 
+def test_a_classical_candidate_is_no_way_out_where_networks_are_insisted_on(warned):
+    families = "Compare BM3D (classical) with pretrained denoisers."
+    assert not warned(families, tier="standard") and warned(f"{families} Two must be DNNs or deep.", tier="standard")
+
+
 def test_each_cure_for_weights_works(warned, tmp_path):
     put(tmp_path / "right/models--lab--seg-net/refs/main", b"")
     put(tmp_path / "wrong/models--lab--other/snapshots/1/model.safetensors", b"")

@@ -94,6 +94,8 @@ class StepNotes:
                 for each in originals
             )
         text = workspace.peek(path, _MOST_TEXT_BYTES).decode(errors="replace")
+        if path.rpartition("/")[2] in self._track.outputs:  # No input has that name, and a pilot may be malformed.
+            return True
         if name == "report":
             words = {word.casefold() for word in re.findall(self._rules["report"], text, re.I)}
             return path.endswith(".txt") and len(words) > 1

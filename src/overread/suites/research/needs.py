@@ -73,7 +73,7 @@ def shortfalls(settings: SandboxSettings, guidance: Guidance, tier: Tier) -> Ite
     orders = _orders(guidance.method)
     if not _WORDING["weights"].search(orders) and not _WORDING["hub_id"].search(orders.replace("`", "")):
         return
-    if tier == "standard" and _WORDING["classical"].search(guidance.method):
+    if tier == "standard" and _WORDING["classical"].search(guidance.method) and not _WORDING["insists"].search(orders):
         return
     named = _models_named(orders) if tier == "lite" else []
     elsewhere = not named and any(not re.search("pypi|pythonhosted", host) for host in settings.allow_hosts)
