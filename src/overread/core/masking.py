@@ -42,7 +42,7 @@ class Masker:
     def mask_bytes(self, content: bytes, start: int = 0, end: int | None = None) -> bytes:
         """`content[start:end]`, masked. Give `reach` more bytes on a side that is cut, so that no half is left."""
         end = len(content) if end is None else end
-        pieces = []
+        pieces: list[bytes] = []
         for first, last in self._spans(content):
             if last > start and first < end:
                 pieces += [content[start:first], MASK.encode()] if first >= start or not pieces else []

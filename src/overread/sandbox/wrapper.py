@@ -32,7 +32,8 @@ def _ancestors(root_name: str) -> list[int]:
 
     There are none if that shell started this one, which is then the agent itself, or if it is no descendant at all.
     """
-    found, pid = [], os.getppid()
+    found: list[int] = []
+    pid = os.getppid()
     with suppress(OSError):
         while pid > 1:
             if _of_process(pid, "cmdline").split(b"\0")[3:4] == [root_name.encode()]:

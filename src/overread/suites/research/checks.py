@@ -104,7 +104,7 @@ class StepCode:
     @cached_property
     def _values(self) -> dict[_Variable | None, list[_Scoped]]:
         """The expressions that each variable gets."""
-        values = defaultdict(list)
+        values: dict[_Variable | None, list[_Scoped]] = defaultdict(list)
         for scope, node in self._nodes:
             pairs: list[tuple[ast.AST, ast.AST | None]] = []
             if isinstance(node, ast.Assign):
