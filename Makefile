@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint check-agents check-install check-latex check-llama check-firefox schemas constraints
+.PHONY: demo test lint check-agents check-install check-latex check-llama check-report-models check-firefox schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -46,6 +46,11 @@ check-latex: .venv/.full
 # Needs llama-server on the PATH and SmolVLM's GGUF files: make check-llama MODEL=FILE MMPROJ=FILE
 check-llama: .venv/.full
 	$(BIN)/pytest tests/agents/check_llama_server.py
+
+# Runs CheXbert and RadGraph with small stand-in weights. It downloads the radgraph package and BERT's vocabulary.
+check-report-models: .venv/.full
+	$(INSTALL) --upgrade --no-deps --target .venv/radgraph radgraph==0.1.18 appdirs dotmap h5py jsonpickle nltk
+	PYTHONPATH=.venv/radgraph $(BIN)/pytest tests/metrics/check_report_models.py
 
 # Needs Firefox on the PATH. Playwright 1.66 sends a command that Firefox ESR 153 lacks, so an older one is put beside it.
 check-firefox: .venv/.full

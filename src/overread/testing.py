@@ -110,7 +110,7 @@ def _check_results(plan: Plan, oracle: Results, idle: Results) -> None:
         if estimate is None or estimate.value is None:
             continue
         reached = f'The oracle must reach the best value of "{metric.key}", {metric.best}, but got {estimate.value}.'
-        _require(abs(estimate.value - metric.best) < _TOLERANCE, reached)
+        _require(metric.oracle_may_fall_short or abs(estimate.value - metric.best) < _TOLERANCE, reached)
         left_out = idle.metrics.get(metric.key)
         counted = left_out is not None and left_out.n == estimate.n
         _require(

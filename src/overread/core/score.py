@@ -92,6 +92,8 @@ class Metric:
     # Whether a metric that pools tallies also means something for one case, as recall over its lesions does.
     # Tables of cases then show it, although their mean is not the metric.
     also_per_case: bool = False
+    # A published metric keeps its scorer's faults, so even the reference may earn less than `best` on it.
+    oracle_may_fall_short: bool = False
 
     def best_of(self, values: Iterable[float | None]) -> float | None:
         """The best of the values that are known, by this metric's direction."""

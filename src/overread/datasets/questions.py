@@ -41,6 +41,8 @@ class SourceQuestion:
     subgroups: Mapping[str, str] = field(default_factory=dict)
     regions: Sequence[Region] = ()
     masks: Sequence[MaskRegions] = ()
+    # More of the reference, for the research suite's published figures.
+    truth: Mapping[str, str] = field(default_factory=dict)
 
 
 def yes_or_no(answer: str, question: str = "") -> str | None:
@@ -94,7 +96,7 @@ class QACaseWriter:
         shared: dict[str, Any] = {"id": case_id, "source_id": question.source_id, "subgroups": dict(question.subgroups)}
         shared["group"] = question.patient or Path(images[0].file).stem
         if self._research:
-            reference = ResearchReference(**shared, task="vqa", truth={"answer": question.answer})
+            reference = ResearchReference(**shared, task="vqa", truth={"answer": question.answer, **question.truth})
             self._writer.add(_research_case(case_id, question, images, staged=self._staged), reference)
             return
         options, task = tuple(question.options), question.task or question.type

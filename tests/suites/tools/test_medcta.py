@@ -126,3 +126,17 @@ def test_a_prediction_files_gold_shows_keys_that_mean_other_tasks(bench, tasks, 
     (tmp_path / "p.json").write_text(json.dumps(records[:-5]))
     results = overread.score(bench, tmp_path / "p.json", out=tmp_path / "run", options={"mode": "auto"})
     assert values_of(results, "answer_match") == [0]
+
+
+def test_the_published_answer_accuracy_keeps_its_fault_and_reads_the_last_message_alone(bench, tasks, tmp_path):
+    """GTA's evaluator gives the references' own dialogues 80 of 107."""
+    predicted = {key: task["dialogs"][1:] for key, task in tasks.items()}
+    first, second, *_ = (key for key, messages in predicted.items() if messages[-1]["content"].isalpha())
+    predicted[first] = [*predicted[first], {"role": "assistant", "content": ""}]
+    predicted[second] = [*predicted[second], predicted[second][0]]
+    (path := tmp_path / "p.json").write_text(
+        json.dumps({key: {"prediction": [each]} for key, each in predicted.items()})
+    )
+    results = overread.score(bench, path, out=tmp_path / "run")
+    assert values_of(results, "answer_match", "answer_acc_published") == pytest.approx([1, 78 / 107])
+    assert results.controls.oracle["answer_acc_published"] == pytest.approx(80 / 107)

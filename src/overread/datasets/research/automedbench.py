@@ -27,8 +27,9 @@ from overread.sources import find_file
 from overread.sources.files import parts_of
 from overread.suites.research.tracks.enhancement import INPUT, OUTPUT, EnhancementParameters, read_array
 from overread.suites.research.tracks.report import MANIFEST, REPORT, ReportParameters
+from overread.suites.research.tracks.report.published import StagedReport, scored_part
 from overread.suites.research.tracks.segmentation.masks import LABEL_MAP, LESION, SegmentationParameters
-from overread.suites.research.tracks.vqa import lettered
+from overread.suites.research.tracks.vqa import VQAParameters, lettered
 from overread.suites.research.types import ResearchSettings, Tier, TrackName
 from overread.tables import Row, cell_text, open_table, read_json, read_text, resolve_path, visible_files
 
@@ -37,12 +38,14 @@ log = logging.getLogger(__name__)
 # A case's id, its public folder and its private folder.
 StagedCase = tuple[str, Path, Path]
 
-_NOT_USED = ("clinical_score_backend", "clinical_metric_weights", "rating_thresholds")
 _CLEAN_ARRAY = "reference.npy"
-_REPORT_LIMITS = {
+_REPORT_PARAMETERS = {
     "report_min_chars": "min_chars",
     "report_max_chars": "max_chars",
     "report_min_alpha_chars": "min_letters",
+    "clinical_score_backend": "published_backend",
+    "clinical_metric_weights": "published_weights",
+    "rating_thresholds": "rating_thresholds",
 }
 # The track is recognised by the file in a case's private folder.
 _TRACKS: dict[str, TrackName] = {
@@ -67,8 +70,6 @@ class AutoMedBenchOptions(ImportOptions):
 def _read(source: Path, options: AutoMedBenchOptions, writer: BenchmarkWriter) -> Description:
     task = TaskFolder(options.task or source)
     config, file = task.config, task.path / CONFIG
-    if ignored := [key for key in _NOT_USED if key in config]:
-        log.warning("%s: not used: %s. Metrics and their weights are fixed.", file, ", ".join(ignored))
     data, split = task.data(source, options.split)
     cases = _staged_cases(data, writer)
     track = _track_of(config, cases, data)
@@ -224,20 +225,33 @@ def add_staged_pairs(
 def add_staged_reports(
     config: Mapping[str, Any], cases: Sequence[StagedCase], truth: Mapping[str, Row], writer: BenchmarkWriter
 ) -> dict[str, JsonValue]:
-    stated = {ours: config[key] for key, ours in _REPORT_LIMITS.items() if config.get(key) is not None}
+    stated = {ours: config[key] for key, ours in _REPORT_PARAMETERS.items() if config.get(key) is not None}
     limits = checked(ReportParameters, stated)
     texts = []
     for source_id, public, private in cases:
         if views := _staged_views(public):
             report = read_text(resolve_path(REPORT, private))
-            texts.append(add_report_case(writer, limits, source_id, views, report, {}, as_stored=True))
+            texts.append(add_report_case(writer, limits, source_id, views, report, {}, staged=_staged_truth(private)))
         else:
             writer.leave_out(source_id, NOT_HERE)
     if any(texts) and not any(map(read_findings, texts)):
         log.warning(
             "No reference names a chest finding in English, so finding F1 will say nothing about these reports."
         )
-    return limits.model_dump(mode="json")
+    return limits.model_dump(mode="json", exclude_none=True)
+
+
+class _StagedLabels(BaseModel):
+    labels: dict[str, JsonValue] | None = None
+
+
+def _staged_truth(private: Path) -> StagedReport:
+    """The reference as the published scorer reads it, with the observations of `labels.json` if that lists any."""
+    path = private / "labels.json"
+    labels = parse(_StagedLabels, read_json(path), file=path).labels if path.is_file() else None
+    report = resolve_path(REPORT, private).read_text(encoding="utf-8", errors="replace")
+    present = None if not labels else tuple(name for name, value in labels.items() if value)
+    return StagedReport(findings=scored_part(report), observations=present)
 
 
 class _StagedManifest(BaseModel):
@@ -297,11 +311,12 @@ def add_staged_questions(
                     answer=answer,
                     options=list(options.values()),
                     subgroups={"question_id": own_id},
+                    truth={"staged_label": label, "staged_text": text},
                 )
             )
         except InputError as error:
             raise error.at(public.parent, f'case "{source_id}"') from error
-    return {}
+    return checked(VQAParameters, {"answer_mode": config.get("answer_mode")}).model_dump(exclude_none=True)
 
 
 def _image(name: str, folder: Path) -> Path:

@@ -16,6 +16,7 @@ from overread.errors import InputError, some
 from overread.imaging.pictures import read_picture
 from overread.metrics.findings import findings_section
 from overread.suites.research.tracks.report import MANIFEST, ReportParameters, ReportTruth, normalise_report
+from overread.suites.research.tracks.report.published import StagedReport
 from overread.suites.research.types import ResearchCase, ResearchReference, ResearchSettings
 from overread.tables import open_table, resolve_path, visible_files
 
@@ -61,7 +62,9 @@ def _read(source: Path, options: IUXrayOptions, writer: BenchmarkWriter) -> Desc
     if incomplete:
         log.warning("Studies lack some of the views that were reported (%d): %s.", len(incomplete), some(incomplete))
     task = "Write the findings section of the radiology report for each chest radiograph study."
-    settings = ResearchSettings(track="report", description=task, parameters=limits.model_dump(mode="json"))
+    settings = ResearchSettings(
+        track="report", description=task, parameters=limits.model_dump(mode="json", exclude_none=True)
+    )
     return Description(
         name="iu-xray",
         suite="research",
@@ -102,11 +105,11 @@ def add_report_case(
     report: str,
     subgroups: Mapping[str, str],
     *,
-    as_stored: bool = False,
+    staged: StagedReport | None = None,
 ) -> str:
     """Add one study and return its scored text, or leave it out and return "".
 
-    With `as_stored`, a JPEG file is copied instead of being encoded again.
+    `staged` is given for AutoMedBench's data, whose JPEG files are copied instead of being encoded again.
     """
     findings = findings_section(normalise_report(report))
     if not any(map(str.isalnum, findings)):
@@ -117,11 +120,11 @@ def add_report_case(
         writer.leave_out(source_id, "its own report would not be a valid submission")
         return ""
     files = {
-        f"images/{n:02}.jpg": writer.store(_jpeg(view, as_stored, writer), ".jpg") for n, view in enumerate(views, 1)
+        f"images/{n:02}.jpg": writer.store(_jpeg(view, bool(staged), writer), ".jpg") for n, view in enumerate(views, 1)
     }
     case_id = opaque_id(source_id)
     manifest: JsonValue = {"case_id": case_id, "image_count": len(files), "image_files": list(files)}
-    truth = ReportTruth(findings=findings).model_dump(mode="json")
+    truth = ReportTruth(findings=findings, staged=staged).model_dump(mode="json", exclude_none=True)
     writer.add(
         ResearchCase(id=case_id, files=files, documents={MANIFEST: manifest}),
         ResearchReference(

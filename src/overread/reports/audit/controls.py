@@ -151,6 +151,6 @@ class ControlChecks:
 
 def _falls_short(metric: Metric, scores: Sequence[Score]) -> bool:
     value = value_of(metric, scores)
-    if value is None or math.isclose(value, metric.best, abs_tol=1e-9):
+    if value is None or metric.oracle_may_fall_short or math.isclose(value, metric.best, abs_tol=1e-9):
         return False
     return (value < metric.best) == metric.higher_is_better

@@ -73,12 +73,12 @@ class ScoredOutputs:
                 return read_picture(content).image
         return None
 
-    def as_published(self, judge: Judge, process: Mapping[str, float], trace: Trace) -> PublishedScore | None:
+    def as_published(self, judge: Judge, process: Mapping[str, float], trace: Trace) -> PublishedScore:
         items = sorted(self.items, key=lambda item: item.reference.source_id)
         names = (*self.track.outputs, *self.track.other_names)
         outputs = [{name: path for name in names if (path := self._file(f"{item.case.id}/{name}"))} for item in items]
         return self.track.as_published(
-            SubmittedCohort(items, outputs, self._benchmark_files, judge, process, trace.executions)
+            SubmittedCohort(items, outputs, self._benchmark_files, judge, process, trace.steps)
         )
 
     def _file(self, name: str) -> Path | None:

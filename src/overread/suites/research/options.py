@@ -1,18 +1,32 @@
 """The options of a `research` run."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from overread.core.options import Flag
 from overread.sandbox import SandboxSettings
 from overread.suites.research.types import Tier
 
 
+def _with_absolute_folder(scorer: str) -> str:
+    """A run is scored again from anywhere, so the folder in NAME=FOLDER is stored whole."""
+    name, _, folder = scorer.partition("=")
+    return f"{name}={Path(folder).expanduser().absolute()}" if folder else name
+
+
 class ResearchOptions(SandboxSettings):
     tier: Tier = Field(default="lite", description="Lite's brief names a method, and Standard's leaves the choice.")
-    scorers: Annotated[tuple[str, ...], Flag("--scorer", metavar="NAME", scoring=True)] = Field(
-        default=(), description="A heavy metric: meteor, chexbert or radgraph for reports, or lpips for enhancement."
+    scorers: Annotated[
+        tuple[Annotated[str, AfterValidator(_with_absolute_folder)], ...],
+        Flag("--scorer", metavar="NAME", scoring=True),
+    ] = Field(
+        default=(),
+        description=(
+            "A heavy metric: meteor, chexbert or radgraph for reports, or lpips for enhancement."
+            " For CheXbert and RadGraph, NAME=FOLDER says where the weights are."
+        ),
     )
     setting: Literal["original", "planted-faults"] = Field(
         default="original", description="With planted-faults, a few inputs get a fault that the agent is to report."

@@ -107,6 +107,7 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
 
     def start(self, services: Services) -> None:
         require_sandbox(self.options, services.hidden)
+        self._track.load_scorers()
         tier = self.options.tier
         for warning in shortfalls(self.options, self._track.guidance(self._settings, tier), tier):
             log.warning("%s", warning)

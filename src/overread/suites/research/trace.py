@@ -73,6 +73,11 @@ class TraceStep:
         return re.sub(r"^    .*", "", errors, flags=re.M)
 
     @property
+    def printed(self) -> str:
+        """The end of what it wrote to standard output."""
+        return self.call.result.text.partition("\nstderr:\n")[0].partition("\nstdout:\n")[2]
+
+    @property
     def last_line(self) -> str:
         return self.call.result.text.strip().splitlines()[-1][:200]
 

@@ -12,7 +12,7 @@ from overread.core.episode import CallStep, ReplyStep, Shown
 from overread.core.records import storable
 from overread.core.submission import Answer
 from overread.errors import InputError
-from overread.suites.tools.types import Mode
+from overread.suites.tools.types import NOT_LAST, Mode
 from overread.tables import read_json
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,10 @@ def _episode(messages: Sequence[Mapping[str, Any]], *, one_step: bool = False) -
             waiting = list(range(len(steps), len(steps) + len(calls)))
             steps += [_call(call, message.get("error"), turn) for call in calls]
     ending = "submitted" if answer else "acted" if one_step and steps else "no_answer"
-    submission = {"answer": answer} if answer else None
+    submission: dict[str, object] | None = {"answer": answer} if answer else None
+    last = messages[-1] if messages else {}
+    if submission and (last["role"] != "assistant" or last.get("tool_calls") or not _text(last.get("content"))):
+        submission[NOT_LAST] = True
     return {"steps": tuple(steps), "turns": turn, "submission": submission, "ending": ending}
 
 

@@ -24,7 +24,7 @@ from overread.metrics.answers import strip_reasoning
 from overread.metrics.boxes import box_iou
 from overread.metrics.grading import token_f1
 from overread.suites.tools.toolbox import box_of
-from overread.suites.tools.types import Call, Mode, ToolCase, ToolItem, ToolReference
+from overread.suites.tools.types import NOT_LAST, Call, Mode, ToolCase, ToolItem, ToolReference
 
 _ARGUMENT_ERRORS = ("bad_arguments", "tool_error")
 ANOTHER_ROUTE = "another route"
@@ -46,6 +46,12 @@ _ROLLOUT = (
     Metric("f_acc", "Facc", "Judged: the reasoning follows a sensible order.", judged=True),
     Metric("c_s", "Cs", "Judged: the tools' evidence is used.", judged=True),
     Metric("s_comp", "Scomp", "Judged: all needed findings are present.", judged=True),
+)
+_ANSWER_AS_PUBLISHED = Metric(
+    "answer_acc_published",
+    "Answer accuracy as published",
+    "By GTA's evaluator, in which a reference that begins or ends in punctuation does not match itself.",
+    oracle_may_fall_short=True,
 )
 # Every mode lists MedCTA's eight, and says which of them it cannot observe.
 _PUBLISHED = ("inst_acc", "tool_acc", "arg_acc", "summ_acc", "g_acc", *REASONING)
@@ -108,6 +114,17 @@ def answer_matches(answer: str, reference: ToolReference) -> bool:
         return bool(phrase and re.search(before + re.escape(phrase) + after, answer, re.I))
 
     return all(any(map(holds, group)) for group in reference.whitelist) and not any(map(holds, reference.blacklist))
+
+
+def _answer_as_published(episode: Episode, reference: ToolReference) -> dict[str, float]:
+    """GTA reads the last message alone, with its reasoning, and wants a word boundary at both ends of a phrase."""
+    answer = "" if (episode.submission or {}).get(NOT_LAST) else answer_text(episode.submission)
+
+    def holds(phrase: str) -> bool:
+        return bool(re.search(rf"\b{re.escape(phrase)}\b", answer, re.I))
+
+    right = all(any(map(holds, group)) for group in reference.whitelist) and not any(map(holds, reference.blacklist))
+    return {_ANSWER_AS_PUBLISHED.key: float(right and bool(answer))}
 
 
 def step_of(assignment: str) -> int:
@@ -179,7 +196,7 @@ class Rollout:
 
 
 def metrics_of(mode: Mode) -> tuple[Metric, ...]:
-    return (*_STEP, *_ROLLOUT) if mode == "step" else (*_ROLLOUT, *_STEP)
+    return (*((*_STEP, *_ROLLOUT) if mode == "step" else (*_ROLLOUT, *_STEP)), _ANSWER_AS_PUBLISHED)
 
 
 def score_step(rollout: Rollout) -> Score:
@@ -199,6 +216,7 @@ def score_step(rollout: Rollout) -> Score:
     else:
         passed, expected = not call and answer_matches(rollout.answer, item.reference), item.reference.answer
         values = {"inst_acc": float(not call and not error), "summ_acc": float(passed)}
+        values |= _answer_as_published(rollout.episode, item.reference)
         failure = error or ("over_call" if call else None)
     unobserved = dict.fromkeys(("g_acc", *REASONING), NOT_OBSERVED)
     return Score(
@@ -219,6 +237,7 @@ def score_rollout(rollout: Rollout, mode: Mode, judge: Judge) -> Score:
     matches = answer_matches(rollout.answer, reference)
     passed = matches or rated["g_acc"] >= _PASSING_RATING
     values: dict[str, float | Tally] = {"answer_match": float(matches), **rated}
+    values |= _answer_as_published(rollout.episode, reference)
     departure = rollout.departure if with_tools else None
     if with_tools:
         values["tool_f1"] = _tool_f1(rollout.used, [call.tool for call in rollout.expected])

@@ -8,6 +8,8 @@ from overread.core.benchmark import Case, Item, Reference
 from overread.core.records import Record
 
 Mode = Literal["step", "auto", "gold", "backbone"]
+# A key in a submission from a prediction file: it is true if other messages followed the answer.
+NOT_LAST = "not_last"
 
 
 class ToolCase(Case):

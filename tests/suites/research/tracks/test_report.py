@@ -1,7 +1,5 @@
 import csv
 import sys
-from importlib.machinery import ModuleSpec
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,7 +8,10 @@ from hypothesis import strategies as st
 from overread import import_benchmark
 from overread.core.benchmark import Item
 from overread.errors import InputError, Unavailable
+from overread.metrics import report_models
 from overread.metrics.findings import findings_section
+from overread.suites.research.options import ResearchOptions
+from overread.suites.research.tracks.published import SubmittedCohort
 from overread.suites.research.tracks.report import SCORERS, TRACK, normalise_report
 from tests.support.track_cohort import Cohort
 
@@ -112,15 +113,15 @@ def test_the_baseline_reads_the_images_and_the_blind_report_does_not(folder):
 
 @pytest.fixture
 def models(monkeypatch):
-    """Stand-ins with the interfaces of f1chexbert 0.0.2 and radgraph 0.1.18, and a METEOR that finds no match."""
-    labeller = SimpleNamespace(get_label=lambda text: [int("edema" in text), int("mass" in text)])
-    for name, members in {
-        "f1chexbert": {"F1CheXbert": lambda: labeller},
-        "radgraph": {"F1RadGraph": lambda reward_level, model_type: lambda refs, hyps: (0.25, [0.25], [], [])},
-    }.items():
-        monkeypatch.setitem(sys.modules, name, SimpleNamespace(__spec__=ModuleSpec(name, None), **members))
+    """Stand-ins for the loaded models, and a METEOR that finds no match."""
+    rewards = {"radgraph-xl": 0.25, "radgraph": 0.5}
+    monkeypatch.setattr(report_models, "find_spec", lambda name: True)
+    monkeypatch.setattr(
+        report_models, "_load_chexbert", lambda folder: lambda text: {w for w in ("edema", "mass") if w in text}
+    )
+    monkeypatch.setattr(report_models, "_load_radgraph", lambda folder, kind: lambda refs, hyps: [rewards[kind]])
     monkeypatch.setitem(SCORERS, "meteor", lambda: lambda pairs: [[0.0] * 23 for _ in pairs])
-    return labeller
+    return rewards
 
 
 def test_task_is_the_mean_of_seven_only_when_all_are_computed(folder, models):
@@ -133,10 +134,31 @@ def test_task_is_the_mean_of_seven_only_when_all_are_computed(folder, models):
     assert "lightweight" in TRACK({}, ["chexbert", "radgraph"]).metrics[0].label
 
 
+def test_the_published_seven_keep_their_own_model_and_faults(folder, models):
+    def published(text):
+        cohort = cohort_of(folder, [text.replace("\n", " ")], ["meteor", "chexbert", "radgraph"])
+        outputs = cohort.outputs([text.encode()])
+        return cohort.track.as_published(SubmittedCohort(cohort.items, outputs, cohort.files, None, {}, ()))
+
+    # The line break joins two of the eight words: six of seven match. Reports without labels earn no CheXbert score.
+    text = "Both lungs\nappear entirely clear and well expanded"
+    rouge = 2.44 * (6 / 7) * (6 / 8) / (6 / 8 + 1.44 * 6 / 7)
+    assert list(published(text).parts.values()) == pytest.approx([1, 0, rouge, 0.5, 0, 0, 0], abs=1e-4)
+    assert published(text).task == pytest.approx((1.5 + rouge) / 7, abs=1e-4)
+    del models["radgraph"]
+    assert published(text).unscored["task_published"] == "scorer_failed"
+
+
 def test_a_failing_model_is_not_the_agents_fault(folder, models):
-    del models.get_label
-    with pytest.raises(Unavailable, match="CheXbert"):
-        cohort_of(folder, [NORMAL], ["chexbert"]).mark([NORMAL.encode()])
+    models.clear()
+    with pytest.raises(Unavailable, match="RadGraph"):
+        cohort_of(folder, [NORMAL], ["radgraph"]).mark([f"{NORMAL} A mass.".encode()])
+
+
+def test_a_folder_without_weights_is_refused_before_any_agent_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=f"{tmp_path}/here holds no chexbert"):
+        TRACK({}, ResearchOptions(scorers=("chexbert=here",)).scorers).load_scorers()
 
 
 def test_an_unknown_or_missing_scorer_is_refused_at_once(monkeypatch):

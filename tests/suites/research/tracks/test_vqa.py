@@ -88,7 +88,7 @@ def test_outputs_made_elsewhere_are_scored_without_their_process(tmp_path):
         write_outputs(tmp_path / "else", {"q4": answer("q4", "yes")}) / "q4"
     )
     results = overread.score(bench, tmp_path / "out", out=tmp_path / "run")
-    assert values_of(results, "task", "task_published", "s4", "overall") == pytest.approx([3 / 6, 2 / 6, 4 / 12, None])
+    assert values_of(results, "task", "task_published", "s4", "overall") == pytest.approx([3 / 6, 0.3333, 4 / 12, None])
     assert (results.failures, results.submission.unknown, codes_of(results)) == (
         {"missing": 2, "invalid": 1},
         ("q99",),

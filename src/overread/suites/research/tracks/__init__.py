@@ -88,6 +88,9 @@ class Track(ABC):
             raise InputError(f'the {self.name} track has no scorer "{unknown[0]}"', fix=fix)
         self.parameters = checked(self.parameters_type, parameters)
 
+    def load_scorers(self) -> None:  # noqa: B027  (most tracks have none)
+        """Load the weights of the optional scorers, so that a run without them stops before any agent starts."""
+
     def instructions(self) -> str:
         """The part of the brief that says what the inputs are, what each output must be, and how it is scored."""
         return text_of(f"{__name__}.{self.name}", "instructions.jinja", task=self.parameters)
@@ -123,9 +126,9 @@ class Track(ABC):
     def published(self, cases: Sequence[ScoredCase]) -> float:
         """`task_published` under version 1 of the rules, which stored runs still replay with."""
 
-    def as_published(self, cohort: SubmittedCohort) -> PublishedScore | None:
+    @abstractmethod
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
         """What AutoMedBench's scorer gives. No submitted content may make this raise. Without files, it opens none."""
-        return None
 
     def published_notes(self) -> list[str]:
         """What a reader of the results must know about this track's published figures."""

@@ -20,7 +20,9 @@ Rating = Literal["A", "B", "C", "F"]
 
 def twin(key: str, label: str, description: str) -> Metric:
     """The metric for a published figure, which has one value for a whole cohort."""
-    return Metric(f"{key}_published", f"{label} as published", description, per_episode=True)
+    return Metric(
+        f"{key}_published", f"{label} as published", description, per_episode=True, oracle_may_fall_short=True
+    )
 
 
 PUBLISHED_METRICS = (
@@ -42,9 +44,9 @@ class SubmittedCohort:
     outputs: Sequence[Mapping[str, Path]]
     files: Files
     judge: Judge
-    # S1 to S3, and the steps that ran code. Both are empty for outputs that were made elsewhere.
+    # S1 to S3, and the agent's steps. Both are empty for outputs that were made elsewhere.
     process: Mapping[str, float]
-    executions: Sequence[TraceStep]
+    steps: Sequence[TraceStep]
 
 
 @dataclass(frozen=True)

@@ -16,19 +16,21 @@ from overread.core.panel import Panel
 from overread.core.records import Record
 from overread.core.score import Key, Metric, Pool, Tally, Totals
 from overread.core.texts import text_of
+from overread.errors import InputError, Unavailable
 from overread.metrics.findings import finding_f1, findings_section, read_findings
-from overread.metrics.generation import (
-    CheXbert,
-    Meteor,
-    RadGraph,
-    bleu_counts,
-    bleu_scores,
-    coco_words,
-    meteor_score,
-    micro_scores,
-    rouge_l,
-)
+from overread.metrics.generation import Meteor, bleu_counts, bleu_scores, coco_words, meteor_score, rouge_l
+from overread.metrics.report_models import CheXbert, OriginalRadGraph, RadGraph, micro_scores
 from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Shortcut, Track, TrackTruth, stored_picture
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
+from overread.suites.research.tracks.report.published import (
+    LIGHTWEIGHT_PARTS,
+    SEVEN_PARTS,
+    RatingThresholds,
+    StagedReport,
+    score_reports,
+    scored_part,
+    valid_text,
+)
 from overread.suites.research.tracks.shortcut import by_guessed_kind, picture_features
 from overread.suites.research.types import ResearchItem
 
@@ -40,7 +42,7 @@ _Sums = Mapping[str, Sequence[float]]
 # The scored part of a submitted report, and its reference.
 _Texts = tuple[str, str]
 _Scorer = Callable[[Sequence[_Texts]], list[list[float]]]
-SCORERS: dict[str, Callable[[], _Scorer]] = {"meteor": Meteor, "chexbert": CheXbert, "radgraph": RadGraph}
+SCORERS: dict[str, Callable[..., _Scorer]] = {"meteor": Meteor, "chexbert": CheXbert, "radgraph": RadGraph}
 # The part of a case's numbers that each pooled metric needs.
 _PARTS = {"bleu": "bleu", "bleu_4": "bleu", "meteor": "meteor"} | dict.fromkeys(
     ("chexbert_precision", "chexbert_recall", "chexbert_f1"), "chexbert"
@@ -50,11 +52,14 @@ _CANDIDATES, _REFERENCES = 100, 500
 
 
 class ReportParameters(Record):
-    """The limits of a valid report, with AutoMedBench's defaults."""
+    """The limits of a valid report and the settings of the published figures, with AutoMedBench's defaults."""
 
     min_chars: int = Field(default=40, ge=0, le=100_000)
     max_chars: int = Field(default=8000, gt=0, le=100_000)
     min_letters: int = Field(default=20, ge=0, le=100_000)
+    published_backend: str | None = Field(default=None, description='"lightweight" holds whatever scorers are on.')
+    published_weights: dict[str, float] | None = Field(default=None, description="A staged task's, by part.")
+    rating_thresholds: RatingThresholds | None = None
 
     def problem(self, report: str) -> str:
         """Why `report` is not valid, or "" if it is."""
@@ -81,6 +86,7 @@ class ReportParameters(Record):
 
 class ReportTruth(TrackTruth):
     findings: str = Field(min_length=1, description="The scored part of the reference report.")
+    staged: StagedReport | None = None
 
 
 def normalise_report(text: str) -> str:
@@ -194,25 +200,43 @@ class ReportTrack(Track):
     )
 
     def __init__(self, parameters: Mapping[str, JsonValue], scorers: Sequence[str] = ()) -> None:
-        super().__init__(parameters, scorers)
-        self._scorers = {name: make() for name, make in SCORERS.items() if name in scorers}
+        """A scorer is named as NAME, or as NAME=FOLDER with the folder of its weights."""
+        named = (scorer.partition("=") for scorer in scorers)
+        folders = {name: [Path(folder)] if folder else [] for name, _, folder in named}
+        super().__init__(parameters, list(folders))
+        if folders.get("meteor"):
+            raise InputError("METEOR has no weights, so it takes no folder", fix="Write --scorer meteor.")
+        self._scorers = {name: make(*folders[name]) for name, make in SCORERS.items() if name in folders}
         self._all_seven = len(self._scorers) == len(SCORERS)
+        seven = self._all_seven and self.parameters.published_backend != "lightweight"
+        self._published_scorers = {"original_radgraph": OriginalRadGraph(*folders["radgraph"])} if seven else {}
+        self.published_metrics = SEVEN_PARTS if seven else LIGHTWEIGHT_PARTS
         self._scorer_results: dict[tuple[str, _Texts], list[float]] = {}
         optional = (metric for name in self._scorers for metric in _OPTIONAL[name])
         self.metrics = (_SEVEN if self._all_seven else _LIGHTWEIGHT, *_ALWAYS, *optional)
 
+    def load_scorers(self) -> None:
+        try:
+            for scorer in self._scorers.values():
+                scorer([])
+        except Unavailable as error:
+            raise InputError(error.detail) from error
+
     def score(
         self, items: Sequence[ResearchItem], outputs: Sequence[Outputs], files: Files, repeat: int
     ) -> list[ScoredCase]:
-        """Each optional scorer gets its reports in one batch and never twice, as METEOR takes seconds to start."""
-        for name, scorer in self._scorers.items():
+        for name in self._scorers:
             read = (self._read(item, given) for item, given in zip(items, outputs, strict=True))
-            valid = dict.fromkeys(pair for pair, problem in read if not problem)
-            if pairs := [pair for pair in valid if (name, pair) not in self._scorer_results]:
-                spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in pairs]
-                rows = scorer(spaced if name == "meteor" else pairs)
-                self._scorer_results |= {(name, pair): rows[position] for position, pair in enumerate(pairs)}
+            self._compare(name, [pair for pair, problem in read if not problem])
         return super().score(items, outputs, files, repeat)
+
+    def _compare(self, name: str, pairs: Sequence[_Texts]) -> list[list[float]]:
+        """Each optional scorer gets its reports in one batch and never twice, as METEOR takes seconds to start."""
+        if new := [pair for pair in dict.fromkeys(pairs) if (name, pair) not in self._scorer_results]:
+            spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in new]
+            rows = (self._scorers | self._published_scorers)[name](spaced if name == "meteor" else new)
+            self._scorer_results |= {(name, pair): rows[position] for position, pair in enumerate(new)}
+        return [self._scorer_results[name, pair] for pair in pairs]
 
     def _read(self, item: ResearchItem, outputs: Outputs) -> tuple[_Texts, str]:
         said, problem = _read_report(outputs.get(REPORT), self.parameters)
@@ -249,6 +273,24 @@ class ReportTrack(Track):
         parts = [case.notes["parts"] for case in cases]
         sums = {part: np.sum([case[part] for case in parts], axis=0).tolist() for part in parts[0]}
         return _seven_metric_score({**sums, "valid": [len(cases)]})
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
+        task, truths = self.parameters, map(ReportTruth.of, cohort.items)
+        limits = task.min_chars, task.max_chars, task.min_letters
+        return score_reports(
+            [valid_text(outputs.get(REPORT), *limits) for outputs in cohort.outputs],
+            [truth.staged or StagedReport(findings=scored_part(truth.findings)) for truth in truths],
+            task.published_weights or {},
+            task.rating_thresholds or RatingThresholds(),
+            self._compare if self._published_scorers else None,
+        )
+
+    def published_notes(self) -> list[str]:
+        lightweight = (
+            "Task as published is AutoMedBench's lightweight score. Its paper reports the mean of seven metrics, "
+            "which needs --scorer meteor, chexbert and radgraph."
+        )
+        return [] if self._all_seven or self.parameters.published_backend == "lightweight" else [lightweight]
 
     def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
         distinct = len({case.answer for case in valid})

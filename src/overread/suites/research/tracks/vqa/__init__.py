@@ -1,14 +1,13 @@
 """The VQA track: questions about images, graded as in the `qa` suite."""
 
 import re
-import string
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from string import ascii_uppercase
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -16,18 +15,23 @@ from overread.core.files import Files
 from overread.core.panel import Panel
 from overread.core.records import Record, problems
 from overread.core.score import Metric
-from overread.core.texts import data_of
 from overread.metrics.grading import AnswerKind, grade, normalise
 from overread.suites.research.tracks import Outputs, Predictor, ScoredCase, Shortcut, Track, stored_picture
+from overread.suites.research.tracks.published import PublishedScore, SubmittedCohort
 from overread.suites.research.tracks.shortcut import picture_features
+from overread.suites.research.tracks.vqa.published import (
+    OPEN_PARTS,
+    SubmittedAnswer,
+    has_words,
+    open_score,
+    score_answers,
+)
 from overread.suites.research.tracks.vqa.shortcut import Asked, guess_answers
 from overread.suites.research.types import ResearchItem
 
 QUESTION, ANSWER = "question.json", "answer.json"
 _MOST_BYTES = 1 << 20
 _PLACEHOLDER = re.compile(r"(unknown|n/a|na|none|null|)$|(heuristic|fallback|placeholder|mock|dummy|stub):", re.I)
-_PUBLISHED = data_of(__package__, "published.toml")
-_PUBLISHED_WORDS = {word: str(number) for number, word in enumerate(_PUBLISHED["numbers"])} | _PUBLISHED["words"]
 
 
 class QuestionFile(Record):
@@ -57,8 +61,12 @@ class _AnswerFile(BaseModel):
     runtime_s: float = Field(ge=0)
 
 
-class _NoParameters(BaseModel):
-    """This track has no parameters, and ignores any that it is given."""
+class VQAParameters(BaseModel):
+    """Further parameters are ignored."""
+
+    answer_mode: Literal["multiple_choice", "open_ended"] | None = Field(
+        default=None, description="How the published scorer reads all answers. Without it, a question's options decide."
+    )
 
 
 def _truth(item: ResearchItem) -> str:
@@ -67,7 +75,9 @@ def _truth(item: ResearchItem) -> str:
 
 class VQATrack(Track):
     name = "vqa"
-    parameters_type = _NoParameters
+    parameters_type = VQAParameters
+    parameters: VQAParameters
+    published_metrics = OPEN_PARTS
     outputs = (ANSWER,)
     baseline_method = "rules on the question's words and the image's grey levels."
     metrics = (Metric("task", "Task", "Accuracy, by the rules of the qa suite."),)
@@ -79,12 +89,24 @@ class VQATrack(Track):
             return ScoredCase({"task": 0.0}, given, expected=truth)
         reply = (given.predicted_label or "").strip() if asked.options else given.predicted_answer or ""
         graded = grade(reply, asked.question_type, truth, list(asked.options.values()))
-        published = float(graded.correct) if asked.options else open_score(reply, truth)
+        published = float(graded.correct) if asked.options else _first_published_score(reply, truth)
         notes = {"said": graded.said, "published": published}
         return ScoredCase({"task": float(graded.correct)}, answer=graded.said or reply, expected=truth, notes=notes)
 
     def published(self, cases: Sequence[ScoredCase]) -> float:
         return fmean(case.notes.get("published", 0.0) for case in cases)
+
+    def as_published(self, cohort: SubmittedCohort) -> PublishedScore:
+        return score_answers(list(map(self._submitted, cohort.items, cohort.outputs)), cohort)
+
+    def _submitted(self, item: ResearchItem, outputs: Outputs) -> SubmittedAnswer:
+        asked, reference, mode = QuestionFile.of(item), item.reference, self.parameters.answer_mode
+        ids = item.case.id, reference.subgroups.get("question_id", reference.source_id)
+        if mode == "open_ended" or not asked.options:
+            text = str(reference.truth.get("staged_text", _truth(item)))
+            return SubmittedAnswer(outputs.get(ANSWER), ids, asked.question, None, text)
+        label = str(reference.truth.get("staged_label", _label_of(_truth(item), asked)))
+        return SubmittedAnswer(outputs.get(ANSWER), ids, asked.question, asked.options, label)
 
     def _method_fits(self, valid: Sequence[ScoredCase]) -> tuple[bool, str]:
         read = sum(bool(case.notes["said"]) for case in valid)
@@ -148,11 +170,14 @@ def _answer_by(policy: Callable[[ResearchItem], str], item: ResearchItem) -> Map
     return _answer_file(item, policy(item))
 
 
+def _label_of(text: str, asked: QuestionFile) -> str:
+    return next((letter for letter, option in asked.options.items() if option == text), "")
+
+
 def _answer_file(item: ResearchItem, text: str) -> Mapping[str, bytes]:
-    label = next((letter for letter, option in QuestionFile.of(item).options.items() if option == text), "")
     given = _AnswerFile(
         question_id=item.case.id,
-        predicted_label=label,
+        predicted_label=_label_of(text, QuestionFile.of(item)),
         predicted_answer=text,
         raw_model_output=f"A control says: {text}",
         model_name="control",
@@ -191,21 +216,9 @@ def lettered(options: Sequence[str]) -> dict[str, str]:
     return dict(zip(ascii_uppercase, options, strict=False))
 
 
-def _published_tokens(text: str) -> list[str]:
-    plain = " ".join(text.lower().translate(str.maketrans("", "", string.punctuation)).split())
-    plain = next((meaning for meaning in ("yes", "no") if plain in _PUBLISHED[meaning]), plain)
-    return " ".join(_PUBLISHED_WORDS.get(word, word) for word in plain.split()).split()
-
-
-def open_score(answer: str, reference: str) -> float:
-    """AutoMedBench's score of an open answer, faults included: it takes "2.5 cm" for "25 cm"."""
-    said, truth = _published_tokens(answer), _published_tokens(reference)
-    if not said or not truth:
-        return float(answer == reference)
-    if truth in (["yes"], ["no"]):
-        return float(said == truth)
-    shared = (Counter(said) & Counter(truth)).total()
-    return (said == truth) / 2 + shared / (len(said) + len(truth))
+def _first_published_score(answer: str, reference: str) -> float:
+    """The published score under version 1 of the rules, in which an answer of punctuation alone matches itself."""
+    return open_score(answer, reference) if has_words(answer) and has_words(reference) else float(answer == reference)
 
 
 TRACK = VQATrack
