@@ -14,6 +14,7 @@ from scipy import ndimage
 
 import overread
 from overread.core.benchmark import Benchmark
+from overread.core.episode import Shown
 from overread.datasets.research.automedbench import add_staged_pairs, add_staged_segmentations
 from overread.runner.plan import Plan
 from overread.suites.research.faults.planting import FaultPlanter, PlantedFault
@@ -189,6 +190,14 @@ def test_the_setting_is_refused_where_it_cannot_work(cohort, tmp_path):
     with pytest.raises(overread.InputError, match="needs 5 cases"):
         Plan(Benchmark(cohort), PLANTED, limit=4)
     assert "setting" not in Plan(Benchmark(cohort), {}).stored_options
+
+
+def test_a_record_cannot_choose_its_own_faults(cohort):
+    plan = Plan(Benchmark(cohort), PLANTED)
+    own = PlantedFault(case=next(iter(plan.items)), kind="duplicate", detail="")
+    episode = plan.episodes[0].episode(ending="submitted", left=Shown(text="", facts={"planted": [own.model_dump()]}))
+    with pytest.raises(overread.InputError, match="not those of this cohort"):
+        plan.suite.score(episode, list(plan.items.values()), plan.benchmark.files, None, None)
 
 
 @pytest.mark.usefixtures("bubblewrap")

@@ -131,6 +131,10 @@ class ResearchSuite(Suite[ResearchCase, ResearchReference, ResearchOptions]):
         self, episode: Episode, items: Sequence[ResearchItem], files: Files, judge: Judge, artefacts: Artefacts
     ) -> list[Score]:
         faults = FaultOutcome.of(episode, items, artefacts) if self._plants else None
+        # A bundle's record is its sender's word.
+        if faults and faults.planted and self._planter and faults.planted != self._planter.faults(episode.repeat):
+            cause = "the episode's planted faults are not those of this cohort and repeat"
+            raise InputError(cause, fix="Play the whole benchmark, without --limit.")
         outputs = ScoredOutputs(episode, faults.sound if faults else items, self._track, files, artefacts)
         scores = score_cohort(episode, [item.case for item in items], outputs, self._settings, self.options, judge)
         return faults.scores(scores, self.metrics) if faults else scores
