@@ -215,6 +215,38 @@ def test_a_mark_lies_on_the_frame_on_screen_and_is_not_grounded_in_a_black_windo
     assert values_of(served.results, "strict", "grounded") == [1, grounded]
 
 
+def test_an_empty_recist_sum_is_questioned_and_an_earlier_ruler_sizes_no_mark(browser, tmp_path):
+    row = {"id": "s", "label": "liver"}
+    for series, mask, box in (("before", "prior_mask", np.s_[5:25, 20, 20]), ("after", "mask", np.s_[5:15, 20, 20])):
+        row[series] = write_nifti(tmp_path / f"{series}.nii.gz", 20 + 200 * lesions(box).astype(np.int16))
+        row[mask] = write_nifti(tmp_path / f"{mask}.nii.gz", lesions(box))
+    bench = import_studies(
+        tmp_path, [row], prior=["before"], aligned=["before", "after"], ask="findings", options=["liver", "lung"]
+    )
+    with (
+        reading(bench, tmp_path / "run") as served,
+        reader_at(browser, served.url, nibabel.load(row["after"])) as reader,
+    ):
+        page = reader.page
+        expect(page.locator(".pane").first.locator(".corner:visible")).to_have_text(["R", "L", "A", "P", "S 1.0 mm"])
+        press(page, "1", "2", "Shift+Digit3")
+        page.mouse.click(*reader.place(np.array([-19, 1, 1])))
+        press(page, "r")
+        beside = [page.locator(".viewport").last.bounding_box()["x"], 0]
+        drag(page, *(reader.place(np.array([r, 1, 1])) + beside for r in (-30, 10)))
+        expect(page.get_by_role("status")).to_contain_text("The ruler measures 40")
+        expect(page.get_by_label("Diameter of mark 1 in mm")).to_be_empty()
+        page.get_by_label("earlier study (mm)").fill("43")
+        press(page, "Escape", "Enter")
+        expect(page.locator("#message")).to_contain_text("later study” is empty")
+        expect(page.get_by_label("later study (mm)")).to_be_in_viewport()
+        page.get_by_label("later study (mm)").fill("19,5")
+        press(page, "Escape", "Enter")
+        expect(page.get_by_text("You have finished")).to_be_visible(timeout=60_000)
+    # The lesion shrinks from 40 mm to 20 mm, which is a partial response.
+    assert values_of(served.results, "task", "sum_of_diameters_error_mm") == pytest.approx([1, (3 + 0.5) / 2], abs=0.06)
+
+
 def test_a_follow_up_opens_linked_by_hand_and_takes_marks_only_on_the_later_study(browser, tmp_path):
     later = write_nifti(tmp_path / "after.nii.gz", 20 + 200 * lesions(LARGE).astype(np.int16))
     higher = nibabel.affines.from_matvec(np.eye(3), (0, 0, 100)) @ AFFINE

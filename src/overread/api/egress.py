@@ -56,7 +56,7 @@ def check(sent: Iterable[str], *, source: Path, restricted: bool, allow_remote: 
     """Warn of what is about to be sent, or refuse it. Call this before a model is opened."""
     lines = list(sent)
     if lines and restricted and not allow_remote:
-        fix = "Use a model on this machine, or add --allow-remote if the data's terms permit it."
+        fix = "Add --allow-remote if the data's terms permit it. A model on this machine does not need it."
         raise InputError(f"is restricted, so nothing was sent. {'. '.join(lines)}", file=source, fix=fix)
     for line in lines:
         log.warning("%s.", line)

@@ -62,7 +62,8 @@ def _views(episode: Episode, is_stored: Callable[[FrameRecord], bool]) -> Iterat
     """The opening view without the words that are meant for an agent, and evenly spaced stored views up to the last."""
     views = [call.result for call in episode.calls if call.result.frames]
     opening = len(episode.brief.frames) if episode.brief else 0
-    latest = {view.frames[0].sha256: index for index, view in enumerate(views)}
+    # Two slices can have the same pixels, and a mark lies on only one of them.
+    latest = {(view.frames[0].sha256, str(view.frames[0].view.get("tiles"))): n for n, view in enumerate(views)}
     stored = sorted(index for index in latest.values() if is_stored(views[index].frames[0]))
     chosen, total = evenly(stored[::-1], MOST_VIEWS)[::-1], opening + len(views)
     if episode.brief:

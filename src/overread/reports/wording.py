@@ -41,7 +41,7 @@ def figure(value: float | None, unit: str | None = None) -> str:
     if value is None:
         return "–"
     if not unit:
-        return f"{value:.3f}"
+        return f"{value:z.3f}"
     # Sizes on a slide are small shares of a millimetre.
     return f"{value:.{4 if 0 < abs(value) < 0.1 else 2}f} {unit}"
 

@@ -37,7 +37,8 @@ def read(tmp_path_factory):
             for position in [-17] * 5:
                 show(reader, position, window=BLACK)
             for position in SCROLLED:
-                show(reader, position)
+                # Most slices are alike, and these windows give each its own pixels.
+                show(reader, position, window={"width": 400, "level": 40 + 2 * position})
             reader.answer("tumour", seconds=75, marks=[{"point": IN_LARGE}], confidence=4)
     return bench, folder / "run", reader.results
 
@@ -63,10 +64,18 @@ def test_the_report_steps_through_a_few_stored_views(read, monkeypatch):
     assert [step["action"] for step in steps] == ["The opening view", "View 93 of 106", "View 106 of 106"]
 
 
+def test_slices_with_the_same_pixels_are_separate_views(tmp_path):
+    with reading(one_study(tmp_path, boxes=(LARGE,)), tmp_path / "run") as reader:
+        for position in (27, 29):
+            show(reader, position)
+        reader.answer("tumour", marks=[{"point": IN_LARGE}])
+    assert re.findall(r"View \d of 3", (tmp_path / "run/report.html").read_text()) == ["View 2 of 3", "View 3 of 3"]
+
+
 def test_a_replay_draws_absent_frames_again_and_finds_what_was_changed(read, tmp_path):
     bench, run, _ = read
     replayed = overread.replay(run)
-    # The brief's, the black one, and 25 slices, each with its position written on it.
+    # The brief's, the black one, and 25 slices.
     assert replayed.difference is None and replayed.frames == 27
     [episode] = shutil.copytree(run, tmp_path / "run").glob("episodes/*.json")
     recorded = json.loads(original := episode.read_text())

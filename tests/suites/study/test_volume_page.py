@@ -9,7 +9,8 @@ from overread.runner.plan import Plan
 from overread.suites.study.types import StoredGrid, StudyCase, StudySeries
 from overread.suites.study.viewer.volume_page import volume_images
 from tests.suites.study.make_first_viewer import make_volumes
-from tests.support.studies import IN_LARGE, LARGE, drive, findings_benchmark
+from tests.support.reading import reading
+from tests.support.studies import IN_LARGE, LARGE, drive, findings_benchmark, one_study
 
 # 80 mm in 160 pixels, so the lesion's point (21, 11) is at x = 80 - 2 * 21 and y = 80 - 2 * 11.
 THROUGH_LESION = {"series": "CT", "plane": "axial", "centre_ras": [0, 0, 27], "mm_per_pixel": 0.5, "size": 160}
@@ -41,8 +42,27 @@ def test_a_frame_depends_on_its_own_arguments_alone(bench):
     assert first.frames[0].record.sha256 == again.frames[0].record.sha256
     assert first.data["windows"] == {"CT": {"width": 400, "level": 40}}
     # 200 HU is 0.9 of the way through the default window, and 0.7 of the way through the other.
-    greys = [each.frames[0].image.getpixel(ON_LESION)[2] for each in (first, windowed)]
+    greys = [each.frames[0].image.convert("RGB").getpixel(ON_LESION)[2] for each in (first, windowed)]
     assert greys == pytest.approx([0.9 * 255, 0.7 * 255], abs=0.51)
+
+
+def test_nothing_is_written_on_a_frame_and_a_fusion_states_its_colours(bench):
+    beyond = {"centre_ras": [0, 0, 1000]}
+    grey, fused = shown(bench, beyond, beyond | {"overlay": {"series": "PET", "window": {"width": 4, "level": 2}}})
+    assert [(each.frames[0].image.mode, each.frames[0].image.getbbox()) for each in (grey, fused)] == [
+        ("L", None),
+        ("RGB", None),
+    ]
+    scale = fused.data["colour_scale"]
+    assert (grey.data["colour_scale"], scale["low"], scale["high"].split()[0]) == (None, "0", "4")
+
+
+def test_a_lesion_is_seen_in_the_corner_that_a_label_covers_for_an_agent(tmp_path):
+    with reading(one_study(tmp_path), tmp_path / "run") as reader:
+        # The lesion is 6 pixels wide, and its middle is 20 pixels from the left and 6 from the top.
+        reader.call(**THROUGH_LESION | {"centre_ras": [-100, -138, 27], "mm_per_pixel": 2})
+        reader.answer("tumour", marks=[{"point": IN_LARGE}])
+    assert reader.results.metrics["grounded"].value == 1
 
 
 @pytest.mark.parametrize(
@@ -67,7 +87,7 @@ def test_a_setting_alters_the_frames_and_the_values(tmp_path, setting, has_lesio
     def agent(environment):
         [frame] = environment.call("show", **THROUGH_LESION, window={"width": 100, "level": 150}).frames
         values = environment.call("values_at", series=["CT"], point_ras_mm=IN_LARGE).data["values"]
-        return frame.image.getpixel(ON_LESION) == (255, 255, 255), values.get("CT") == 220
+        return frame.image.getpixel(ON_LESION) == 255, values.get("CT") == 220
 
     assert drive(findings_benchmark(tmp_path, {"s": (LARGE,)}), agent, by_person=True, setting=setting) == (
         has_lesion,

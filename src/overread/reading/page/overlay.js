@@ -97,7 +97,7 @@ export class Overlay {
     if (ring) this.offerDiameter(ruler, this.context.entries.marks[ring.index]);
   }
 
-  /** A mark with no diameter takes the ruler's length. One that has a diameter keeps it, unless the reader agrees. */
+  /** A mark with no diameter takes the ruler's length. The reader must agree if it has one, or to an earlier study's. */
   offerDiameter(ruler, mark) {
     const { mm, text } = this.length(ruler);
     if (!this.context.form.evidence?.sized || !(mm > 0)) return;
@@ -107,7 +107,7 @@ export class Overlay {
       this.context.changed();
       this.context.say(`The diameter of ${name} is now ${text}.`);
     };
-    if (!mark.diameter_mm) take();
+    if (!mark.diameter_mm && !this.hooks.earlier) take();
     else this.context.say(`The ruler measures ${text}.`, { label: `Use as the diameter of ${name}`, action: take });
   }
 

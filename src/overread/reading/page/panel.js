@@ -216,8 +216,20 @@ export class SidePanel {
     return entries.confidence ? null : ["Choose how confident you are."];
   }
 
-  /** A sentence if the answer and the evidence disagree. */
+  /** What the reader may not have meant, in sentences. It is empty if there is nothing to question. */
   warning() {
+    return [this.disagreement(), ...this.unmeasured()].filter(Boolean).join(" ");
+  }
+
+  /** An empty measurement counts as wrong, and its field may lie out of sight. */
+  unmeasured() {
+    const { form, entries } = this.context;
+    const empty = form.measures.filter(({ key }) => !(key in entries.measures));
+    return empty.map(({ label }) => `“${label}” is empty, which counts as wrong.`);
+  }
+
+  /** A sentence if the answer and the evidence disagree. */
+  disagreement() {
     const { form, entries } = this.context;
     if (!form.evidence || form.evidence.kind === "box") return null;
     const [first] = form.questions;
@@ -239,9 +251,9 @@ export class SidePanel {
     }
     const warning = this.warning();
     if (warning && !this.warned.has(warning)) this.warned.set(warning, performance.now());
-    if (warning && performance.now() - this.warned.get(warning) < WARNING_PAUSE_MS)
-      return this.tell(warning, "Submit anyway");
-    this.onSubmit();
+    if (!warning || performance.now() - this.warned.get(warning) >= WARNING_PAUSE_MS) return this.onSubmit();
+    this.tell(warning, "Submit anyway");
+    if (this.unmeasured().length) this.parent.querySelector(".measure").parentNode.scrollIntoView({ block: "nearest" });
   }
 }
 

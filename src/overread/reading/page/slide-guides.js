@@ -24,13 +24,14 @@ export class ScaleBar {
   }
 
   /** Show the longest round length that fits. */
-  draw({ downsample }, micronsPerPixel) {
+  draw({ downsample }, micronsPerPixel, room = LONGEST_BAR) {
     const unit = micronsPerPixel || 1;
-    const most = LONGEST_BAR * downsample * unit;
+    const most = Math.min(room, LONGEST_BAR) * downsample * unit;
     const decade = 10 ** Math.floor(Math.log10(most));
     const length = decade * ([5, 2].find((step) => step * decade <= most) ?? 1);
     this.element.style.width = `${length / unit / downsample}px`;
-    this.element.textContent = lengthOf(length / unit, micronsPerPixel).text;
+    const { text } = lengthOf(length / unit, micronsPerPixel);
+    if (this.element.textContent !== text) this.element.textContent = text;
   }
 }
 

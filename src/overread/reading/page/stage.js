@@ -51,6 +51,7 @@ export function latestWins(work) {
  * - `resize(width, height)`: called once the size is known, and whenever it changes.
  * - `pixelsPerMm()`: sizes the rings. `measure(a, b)`: a ruler's {text, mm}, where points are not in millimetres.
  * - `space()`: a name. Rulers show only in viewports of the space in which they were drawn.
+ * - `earlier: true`: this is an earlier study, whose lengths become a mark's diameter only if the reader agrees.
  * - `marks: false`: marks are neither shown nor set here, and `noMarks` is the sentence that says why.
  * - `decorate(pen)`: draws more on the overlay. `hover(x, y)`. `click(x, y)`: a click that did nothing else.
  * - `doubleClick(x, y)`: not called for the Mark, Box and Ruler tools. `box(from, to, done)`: the Box tool's drag.

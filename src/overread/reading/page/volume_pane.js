@@ -2,14 +2,14 @@
 // comes, it moves and scales the last one. Every point that it gives is taken from the frame that is painted.
 
 import { releaseAfterPointer } from "./dom.js";
+import { ScaleBar } from "./slide-guides.js";
 import { Viewport, clamp, distance, drawTicks, element, latestWins, stroke } from "./stage.js";
 import { AXES, isWithin, sliceAt } from "./volume_views.js";
 
 const PLANE_COLOURS = { axial: "#ff8a80", coronal: "#8ef0a8", sagittal: "#82b1ff" };
 const CUE_COLOUR = "#ffdc00";
 const NEIGHBOURS = 2; // A mark shows faintly on this many slices to either side of its own.
-// The sides of frames. Below the second, the server draws the orientation letters at half their size.
-const [LEAST_SIZE, SMALL_SIZE, USUAL_SIZE, MOST_SIZE] = [256, 400, 512, 1024];
+const [LEAST_SIZE, USUAL_SIZE, MOST_SIZE] = [256, 512, 1024]; // The sides of frames.
 const FRAME_MS = 45; // While wishes come faster than frames, frames are made small enough to take about this long.
 const REST_MS = 200;
 
@@ -42,6 +42,12 @@ export class Pane {
     this.canvas = element("canvas", { width: 0, height: 0 });
     this.clip = element("div", { class: "frame" }, this.canvas);
     this.port.canvas.replaceWith(this.clip);
+    this.scaleBar = new ScaleBar(this.port.element);
+    this.colourScale = this.port.element.appendChild(element("div", { class: "corner top-right colour-scale", hidden: true }));
+    // The patient's sides. On the screen, both axes run from R, A or S to L, P or I.
+    const [across, down] = AXES[plane];
+    const letters = { left: "RAS"[across], right: "LPI"[across], top: "RAS"[down], bottom: "LPI"[down] };
+    for (const [edge, letter] of Object.entries(letters)) this.port.corner(edge, letter);
     this.port.element.addEventListener("pointerleave", () => this.hover());
     this.element.append(element("div", { class: "caption" }, this.slider, this.count));
   }
@@ -98,7 +104,7 @@ export class Pane {
     const series = this.views.seriesOf(this.side);
     const finest = Math.min(...Object.entries(series.step_mm).flatMap(([plane, step]) => (plane === this.plane ? [] : [step])));
     const voxels = Math.round(this.views.field(this.side, this.plane) / finest);
-    return clamp(Math.min(Math.max(voxels, USUAL_SIZE), Math.round(this.square * devicePixelRatio)), SMALL_SIZE, MOST_SIZE);
+    return clamp(Math.min(Math.max(voxels, USUAL_SIZE), Math.round(this.square * devicePixelRatio)), LEAST_SIZE, MOST_SIZE);
   }
 
   async fetch(hurried) {
@@ -121,6 +127,9 @@ export class Pane {
     const resolved = (layer) => layer && { ...layer, window: result.data.windows[layer.series] };
     this.asked = JSON.stringify({ ...resolved(asked), overlay: resolved(asked.overlay) });
     this.calibrated = result.data.calibrated;
+    const scale = result.data.colour_scale;
+    this.colourScale.hidden = !scale;
+    if (scale) this.colourScale.replaceChildren(element("span", {}, scale.high), element("span", {}, scale.low));
     this.show(result.frames[0], Object.keys(result.data.windows));
     if (asked.size < full) this.sharpening = setTimeout(() => this.wish(false), REST_MS);
     this.viewer.showControls();
@@ -146,6 +155,8 @@ export class Pane {
     this.slider.max = slices;
     this.slider.value = slices - sliceAt(series, view.plane, this.views.position(this.side, view.plane));
     this.slider.setAttribute("aria-valuetext", this.count.textContent);
+    const position = view.centre_ras[normal].toFixed(1);
+    this.port.corner("top-left", this.calibrated && !(series.cine && normal === 2) ? `${"RAS"[normal]} ${position} mm` : "");
     const over = layers.filter((each) => each !== name).map((each) => ` with ${each}`);
     this.title.textContent = `${titleOf(series, this.views)}${over.join("")}, ${view.plane}`;
     this.hover(...(this.pointer ?? []));
@@ -168,10 +179,13 @@ export class Pane {
   /** The frame lies on a canvas of its own size, which the browser scales as it composes the page. */
   paint() {
     if (!this.frame) return false;
-    const { middle, width } = (this.placed = this.placement());
+    const { middle, width, pixelsPerMm } = (this.placed = this.placement());
     const [x, y] = [this.port.width, this.port.height].map((length, n) => middle[n] - width / 2 - (length - this.square) / 2);
     this.clip.style.width = this.clip.style.height = `${this.square}px`;
     this.canvas.style.transform = `translate(${x}px, ${y}px) scale(${width / this.frame.width})`;
+    // The bar lies along the screen's x, which is never a cine's time.
+    this.scaleBar.element.hidden = !this.calibrated;
+    this.scaleBar.draw({ downsample: 1 / pixelsPerMm }, 1000, this.port.width / 3);
     return true;
   }
 
@@ -208,8 +222,13 @@ export class Pane {
     return this.placed?.pixelsPerMm ?? 0;
   }
 
+  /** A ruler belongs to its time point, even where both share a frame of reference. */
   space() {
-    return String(this.series.space);
+    return `${this.series.space}${this.earlier ? " earlier" : ""}`;
+  }
+
+  get earlier() {
+    return Boolean(this.series.prior);
   }
 
   measure(start, end) {

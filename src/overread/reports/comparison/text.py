@@ -63,7 +63,9 @@ def _metric_lines(key: str, metric: MetricComparison) -> Iterator[str]:
     yield f"{key} ({scope}{direction}): {_numbered([figure(value, metric.unit) for value in metric.values])}"
     if any(floor is not None for floor in metric.floors):
         verdicts = zip(metric.against_floor, metric.floors, strict=True)
-        said = [f"{verdict or 'floor'} ({figure(floor, metric.unit)})" for verdict, floor in verdicts]
+        said = [
+            f"{verdict or 'no verdict against the floor'} ({figure(floor, metric.unit)})" for verdict, floor in verdicts
+        ]
         yield f"  Each on its own cases: {_numbered(said)}"
     if metric.dropped:
         reasons = ", ".join(f"{reason.replace('_', ' ')} {count:,}" for reason, count in metric.dropped.items())

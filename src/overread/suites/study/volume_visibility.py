@@ -48,7 +48,8 @@ class VolumeSight(Sight[SliceView]):
         return sorted(names, key=lambda name: name != self.case.evidence_series)
 
     def draw_labels(self, image: Image.Image, tile: Tile[SliceView]) -> None:
-        annotate(image, tile.series, tile.view)
+        if not tile.bare:
+            annotate(image, tile.series, tile.view)
         if tile.scale:
             tile.scale.draw(image, as_mask=True)
 

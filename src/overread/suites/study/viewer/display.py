@@ -128,12 +128,14 @@ class Display:
         )
         return ColourScale(low, f"{high} {series.units or ''}".strip())
 
-    def tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
-        """A labelled slice with its contours. `overlay` is a series to lay over it, and that series' opacity."""
+    def bare_tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
+        """A slice with nothing drawn on it. `overlay` is a series to lay over it, and that series' opacity."""
         pixels = self.grey(name, view)
-        if overlay:
-            pixels = fused(pixels, self.grey(overlay[0], view), overlay[1])
-        image = Image.fromarray(pixels).convert("RGB")
+        return Image.fromarray(fused(pixels, self.grey(overlay[0], view), overlay[1]) if overlay else pixels)
+
+    def tile(self, name: str, view: SliceView, overlay: tuple[str, float] | None = None) -> Image.Image:
+        """A labelled slice with its contours."""
+        image = self.bare_tile(name, view, overlay).convert("RGB")
         self.contours.draw(image, self.series[name].space, lambda mask: section(mask, view))
         if self.drawings.marks or self.drawings.lines:
             on_slice = partial(_pixel_on, view, slice_step_mm(self.series[name].grid, view.plane))

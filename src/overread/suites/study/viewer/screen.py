@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Any, Generic, Protocol, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,6 +113,8 @@ class Tile(Generic[V]):
     scale: ColourScale | None = None
     # Where marks and measurements lie on a fusion. Shrinking blends them into colours that a fusion has too.
     drawn_boxes: tuple[Box, ...] | None = None
+    # Nothing is written on a person's slices, since their page writes the labels at the screen's own resolution.
+    bare: Literal[True] | None = None
 
 
 @cache
@@ -196,8 +198,15 @@ class Screen(Generic[V]):
             if self._bordered and len(parts) > 1:
                 draw_border(pixels)
             image.paste(pixels, (tile.left, tile.top))
+        return self._numbered(image, tiles)
+
+    def bare_frame(self, name: str, view: V, image: Image.Image) -> Frame:
+        """A frame of one tile that has no labels. Grey pixels stay grey, which is a third of the bytes."""
+        return self._numbered(image, [Tile(name, view, bare=True)])
+
+    def _numbered(self, image: Image.Image, tiles: list[Tile[V]]) -> Frame:
         self._shown.append((image.size, tiles))
-        stored = _adapter(type(parts[0][1])).dump_python(tiles, mode="json", exclude_none=True)
+        stored = _adapter(type(tiles[0].view)).dump_python(tiles, mode="json", exclude_none=True)
         unit = {"positions": "pixels"} if self._positions == "pixels" else {}
         return Frame(image, {"number": len(self._shown), "tiles": stored, **unit})
 

@@ -2,6 +2,7 @@
 
 import math
 from copy import copy
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import numpy as np
@@ -74,13 +75,13 @@ class VolumePageTools:
             windows[over], overlay = self._window(over, given.overlay), (over, given.overlay.opacity)
         display.windows = windows
         view = SliceView(given.plane, given.centre_ras, given.mm_per_pixel, given.size)
-        scale = display.scale(overlay[0]) if overlay else None
-        frame = self._screen.frame([(name, view, display.tile(name, view, overlay))], scale=scale)
+        frame = self._screen.bare_frame(name, view, display.bare_tile(name, view, overlay))
         layers = " with ".join(f"{each} (window {w.width:g} at level {w.level:g})" for each, w in windows.items())
         shown = observation_of(
             [(frame, f"{layers}, {view.plane} at {position_text(view)} mm.")],
             windows={each: {"width": window.width, "level": window.level} for each, window in windows.items()},
             calibrated=display.volume(name).calibrated,
+            colour_scale=asdict(display.scale(overlay[0])) if overlay else None,
         )
         facts: dict[str, Any] = {FUSED: [name, overlay[0]]} if overlay and overlay[1] else {}
         return Observation(shown.text, shown.frames, shown.data, facts=facts)
