@@ -26,6 +26,7 @@ lint: .venv/.full
 MINI ?= build/agents/mini
 CODEX ?= build/agents/codex/native
 check-agents: .venv/.full $(MINI) $(CODEX)
+	sh scripts/system-packages.sh
 	MINI=$(abspath $(MINI)) CODEX=$(abspath $(CODEX)) $(BIN)/pytest tests/agents/check_agents.py
 
 build/agents/mini: | $(BIN)/python

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -71,9 +70,8 @@ def folder(data, tmp_path_factory):
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "apptainer"])
 @pytest.mark.parametrize("agent", ["mini", "codex"])
-def test_the_recipe_finishes_with_tokens_and_the_stages_of_the_same_work(folder, server, agent, sandbox):
-    if sandbox == "apptainer" and not shutil.which("apptainer"):
-        pytest.skip("apptainer is not on the PATH")
+def test_the_recipe_finishes_with_tokens_and_the_stages_of_the_same_work(request, folder, server, agent, sandbox):
+    request.getfixturevalue(sandbox)
     if not (folder / "by-tools").exists():
         server.script = answering(script_for("tools"))
         overread.run(folder / "bench", out=folder / "by-tools", model=server.model())

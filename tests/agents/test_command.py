@@ -83,12 +83,13 @@ def asks_to(*steps):
 def test_the_same_work_has_the_same_stages_and_codes_by_both_routes(play, server, steps, codes):
     server.script = asks_to(*steps)
     by_tools, expected = play(None, server.model())
-    hosted, found = play(AGENT, server.model())
+    # A shell that only starts the agent is no command of its own.
+    hosted, found = play(f"timeout 600 sh -c '{AGENT}'" if codes else AGENT, server.model())
     assert found == expected and found[1] == codes
     assert (hosted.ending, hosted.turns, hosted.usage) == ("submitted", by_tools.turns, by_tools.usage)
     executions = [[(c.turn, c.arguments) for c in e.calls if c.tool == "execute_code"] for e in (hosted, by_tools)]
     assert executions[0] == executions[1]
-    assert "no-such-probe" in hosted.left.text and "exit code 128" in hosted.left.text
+    assert "Housekeeping, exit code 128" in hosted.left.text
     assert "call submit" in by_tools.brief.text and "call submit" not in hosted.brief.text
 
 
