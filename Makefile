@@ -48,7 +48,7 @@ check-latex: .venv/.full
 check-llama: .venv/.full
 	$(BIN)/pytest tests/agents/check_llama_server.py
 
-# Runs CheXbert and RadGraph with small stand-in weights. It downloads the radgraph package and BERT's vocabulary.
+# Runs CheXbert and RadGraph with stand-in weights. It needs Java, and downloads radgraph and BERT's vocabulary.
 check-report-models: .venv/.full
 	$(INSTALL) --upgrade --no-deps --target .venv/radgraph radgraph==0.1.18 appdirs dotmap h5py jsonpickle nltk
 	PYTHONPATH=.venv/radgraph $(BIN)/pytest tests/metrics/check_report_models.py

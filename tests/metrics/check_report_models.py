@@ -10,6 +10,7 @@ import torch
 from transformers import AutoTokenizer
 
 from overread.errors import Unavailable
+from overread.metrics.generation import Meteor
 from overread.metrics.report_models import CheXbert, OriginalRadGraph, RadGraph
 from tests.support.report_weights import write_chexbert, write_radgraph
 
@@ -43,6 +44,11 @@ def test_radgraph_rewards_as_under_transformers_4_and_leaves_no_trace(weights, c
     assert [reward for (reward,) in kind(weights)(PAIRS)] == pytest.approx(rewards, abs=1e-6)
     assert not hasattr(AutoTokenizer.from_pretrained(weights / "bert-base-uncased"), "encode_plus")
     assert not capsys.readouterr().out
+
+
+def test_the_published_meteor_counts_a_bar_as_a_word():
+    [counts] = Meteor(keep_bars=True)([("clear | lungs |||", "clear lungs")])
+    assert counts[:2] == [3, 2]
 
 
 def test_weights_that_are_not_whole_are_refused(weights, tmp_path):

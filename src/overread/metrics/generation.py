@@ -118,7 +118,8 @@ _START_SECONDS, _PAIR_SECONDS = 300, 30
 class Meteor:
     """METEOR 1.5's counts, from the Java program that pycocoevalcap ships, run as pycocoevalcap runs it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep_bars: bool = False) -> None:
+        self._keep_bars = keep_bars
         package, java = find_spec("pycocoevalcap"), shutil.which("java")
         if not package or not package.submodule_search_locations:
             raise missing_extra("METEOR scores", "reports")
@@ -132,9 +133,7 @@ class Meteor:
         """The counts of each (prediction, reference)."""
         if not pairs:
             return []
-        lines = "".join(
-            f"SCORE ||| {_meteor_field(reference)} ||| {_meteor_field(said)}\n" for said, reference in pairs
-        )
+        lines = "".join(f"SCORE ||| {self._field(reference)} ||| {self._field(said)}\n" for said, reference in pairs)
         seconds = _START_SECONDS + _PAIR_SECONDS * len(pairs)
         try:
             done = subprocess.run(self._command, input=lines.encode(), capture_output=True, timeout=min(seconds, 86400))
@@ -148,6 +147,12 @@ class Meteor:
             if row[_CHUNKS] == 1 and row[:2] == row[-2:]:
                 row[_CHUNKS] = 0.0
         return rows
+
+    def _field(self, text: str) -> str:
+        """Three bars and line breaks are the program's separators. It takes fewer bars, if they are kept, for words."""
+        if self._keep_bars:
+            return " ".join(text.replace("|||", "").split()) or "|"
+        return " ".join(text.replace("|", " ").split())
 
 
 def meteor_score(summed: Sequence[float]) -> float:
@@ -166,8 +171,3 @@ def _weighted_share(side: Sequence[float]) -> float:
     matches = zip(_WEIGHTS, stages[::2], stages[1::2], strict=True)
     found = sum(weight * (_DELTA * content + (1 - _DELTA) * other) for weight, content, other in matches)
     return found / (_DELTA * (words - function) + (1 - _DELTA) * function)
-
-
-def _meteor_field(text: str) -> str:
-    """Bars and line breaks are the program's separators."""
-    return " ".join(text.replace("|", " ").split())

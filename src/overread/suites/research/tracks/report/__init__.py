@@ -209,7 +209,10 @@ class ReportTrack(Track):
         self._scorers = {name: make(*folders[name]) for name, make in SCORERS.items() if name in folders}
         self._all_seven = len(self._scorers) == len(SCORERS)
         seven = self._all_seven and self.parameters.published_backend != "lightweight"
-        self._published_scorers = {"original_radgraph": OriginalRadGraph(*folders["radgraph"])} if seven else {}
+        self._published_scorers: dict[str, _Scorer] = {}
+        if seven:
+            self._published_scorers["original_radgraph"] = OriginalRadGraph(*folders["radgraph"])
+            self._published_scorers["meteor_with_bars"] = lambda pairs: Meteor(keep_bars=True)(pairs)
         self.published_metrics = SEVEN_PARTS if seven else LIGHTWEIGHT_PARTS
         self._scorer_results: dict[tuple[str, _Texts], list[float]] = {}
         optional = (metric for name in self._scorers for metric in _OPTIONAL[name])
@@ -234,7 +237,7 @@ class ReportTrack(Track):
         """Each optional scorer gets its reports in one batch and never twice, as METEOR takes seconds to start."""
         if new := [pair for pair in dict.fromkeys(pairs) if (name, pair) not in self._scorer_results]:
             spaced = [(" ".join(coco_words(said)), " ".join(coco_words(true))) for said, true in new]
-            rows = (self._scorers | self._published_scorers)[name](spaced if name == "meteor" else new)
+            rows = (self._scorers | self._published_scorers)[name](spaced if name.startswith("meteor") else new)
             self._scorer_results |= {(name, pair): rows[position] for position, pair in enumerate(new)}
         return [self._scorer_results[name, pair] for pair in pairs]
 

@@ -155,7 +155,9 @@ def _seven_parts(pairs: _Pairs, compare: Compare) -> list[float]:
     texts = [(said, reference.findings) for said, reference in pairs]
     bleu = bleu_scores(_summed([bleu_counts(coco_words(said), coco_words(true)) for said, true in texts]))
     rouge = np.mean([rouge_l(_between_spaces(said), _between_spaces(true)) for said, true in texts])
-    meteor, labels, graph = (_summed(compare(name, texts)) for name in ("meteor", "chexbert", "original_radgraph"))
+    # Without any bar, the counts of Overread's own METEOR serve, and Java need not start again.
+    of_meteor = "meteor_with_bars" if any("|" in said + true for said, true in texts) else "meteor"
+    meteor, labels, graph = (_summed(compare(name, texts)) for name in (of_meteor, "chexbert", "original_radgraph"))
     micro = micro_scores(labels) if labels[0] else (0.0, 0.0, 0.0)
     parts = (sum(bleu) / 4, meteor_score(meteor), rouge, graph[0] / len(pairs), *micro)
     return [round(float(part), 4) for part in parts]
