@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := cluster,local,monai,ocr,slicer,dev
 
-.PHONY: demo test lint check-agents check-install check-latex check-llama check-report-models check-firefox schemas constraints
+.PHONY: demo test lint check-agents check-install check-latex check-llama check-report-models check-firefox check-apptainer check-slurm schemas constraints
 
 demo: .venv/.base
 	$(BIN)/overread demo
@@ -57,6 +57,16 @@ check-report-models: .venv/.full
 check-firefox: .venv/.full
 	$(BIN)/python -m pip install --quiet --upgrade --target .venv/firefox playwright==1.63.0
 	PYTHONPATH=.venv/firefox $(BIN)/pytest tests/reading/check_firefox.py
+
+# Runs the whole contract of the sandbox under Apptainer, and tries a folder and a SIF file as its image.
+check-apptainer: .venv/.full
+	sh scripts/system-packages.sh
+	TEST_SANDBOX=apptainer $(BIN)/pytest tests/sandbox tests/sandbox/check_images.py
+
+# Needs root, Apptainer, and Debian's slurmctld, slurmd, slurm-client and munge. It starts daemons of its own.
+check-slurm: .venv/.full
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .venv/jobqueue dask-jobqueue==0.9.0
+	PYTHONPATH=$(CURDIR)/.venv/jobqueue sh scripts/with-slurm.sh $(BIN)/pytest tests/runner/check_slurm.py
 
 schemas: .venv/.base
 	$(BIN)/python -m overread.api.schemas docs/schemas

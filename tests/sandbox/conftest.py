@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from shutil import which
 
@@ -11,6 +12,13 @@ from tests.conftest import absent
 def bubblewrap():
     if not which("bwrap"):
         absent("bubblewrap is not installed")
+
+
+@pytest.fixture
+def kind(request):
+    """The confining sandbox under test. `make check-apptainer` runs the same tests with the other one."""
+    request.getfixturevalue(name := os.environ.get("TEST_SANDBOX", "bubblewrap"))
+    return name
 
 
 @pytest.fixture
@@ -32,7 +40,7 @@ def start(request, workspace):
     """Opens a sandbox on the workspace."""
 
     def opened(**options):
-        settings = SandboxSettings(**options)
+        settings = SandboxSettings(**options | {"sandbox": options.get("sandbox") or request.getfixturevalue("kind")})
         if settings.sandbox in ("bubblewrap", "apptainer"):
             request.getfixturevalue(settings.sandbox)
         return stack.enter_context(open_sandbox(settings, workspace))

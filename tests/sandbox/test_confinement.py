@@ -4,26 +4,17 @@ import socket
 import sys
 import venv
 import zipfile
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 
 from overread.errors import Unavailable
 from overread.sandbox import SandboxSettings, Workspace, check_sandbox, open_sandbox
 from tests.conftest import absent
-
-
-@pytest.fixture(params=["bubblewrap", "apptainer"])
-def kind(request):
-    request.getfixturevalue(request.param)
-    return request.param
-
-
-@pytest.fixture
-def start(kind, start):
-    return partial(start, sandbox=kind)
+from tests.support.cluster import until
 
 
 def test_references_and_the_project_are_absent(start, source, workspace):
@@ -114,6 +105,17 @@ def test_a_failure_to_start_is_not_the_agents(start, source):
     source.unlink()
     with pytest.raises(Unavailable, match=source.name):
         sandbox.run(["true"])
+
+
+def test_a_signal_from_outside_is_not_the_agents_failure_and_one_from_inside_is(start, workspace):
+    sandbox = start()
+    assert sandbox.run(["bash", "-c", "kill 0; sleep 20"]).exit_code == 143
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(sandbox.run, ["bash", "-c", "touch started; sleep 20"])
+        until((workspace.work / "started").exists)
+        next(child for child in psutil.Process().children() if str(workspace.work) in str(child.cmdline())).terminate()
+        with pytest.raises(Unavailable, match="signal 15"):
+            running.result()
 
 
 def test_the_doctors_checks_pass_inside_and_fail_without_a_sandbox(kind, source, tmp_path, monkeypatch):

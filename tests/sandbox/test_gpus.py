@@ -39,11 +39,15 @@ def test_asking_for_a_gpu_without_one_is_refused(allocate, variables):
         allocated_gpus()
 
 
-def test_the_commands_pass_those_cards_and_no_others(allocate, program, start):
+def test_the_commands_pass_those_cards_and_no_others(allocate, program, start, tmp_path):
     allocate({"CUDA_VISIBLE_DEVICES": "0,2"})
     program("bwrap", "exit 1")
     program("docker", "echo {}")
-    words = start(gpu=True).command(["true"])
+    words = start(sandbox="bubblewrap", gpu=True).command(["true"])
     assert {"/dev/nvidia2", "/dev/nvidia1", "/dev/nvidiactl"} <= set(words) and "/dev/nvidia0" not in words
-    assert not any("/dev/nvidia" in word for word in start().command(["true"]))
+    assert not any("/dev/nvidia" in word for word in start(sandbox="bubblewrap").command(["true"]))
+    program("apptainer", "exit 1")
+    words = start(sandbox="apptainer", image=str(tmp_path), gpu=True).command(["true"])
+    assert "--nv" in words and "CUDA_VISIBLE_DEVICES=GPU-aa11,GPU-cc33" in " ".join(words)
+    assert "--no-nv" in start(sandbox="apptainer", image=str(tmp_path)).command(["true"])
     assert '"device=GPU-aa11,GPU-cc33"' in start(sandbox="docker", image="cuda", gpu=True).command(["true"])

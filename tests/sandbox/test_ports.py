@@ -36,19 +36,19 @@ def test_each_port_streams_to_its_own_server_and_survives_a_half_close(start, op
         assert talk(sandbox, second) == "hello 3000000\n"
 
 
-def test_a_port_works_under_a_long_tmpdir_and_after_the_agent_broke_its_python(bubblewrap, tmp_path, monkeypatch):
+def test_a_port_works_under_a_long_tmpdir_and_after_the_agent_broke_its_python(kind, tmp_path, monkeypatch):
     (folder := tmp_path / ("long" * 40)).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    with Workspace({}) as workspace, open_sandbox(SandboxSettings(), workspace) as sandbox:
+    with Workspace({}) as workspace, open_sandbox(SandboxSettings(sandbox=kind), workspace) as sandbox:
         sandbox.run(["rm", "-r", "/overread/env/bin"])
         with sandbox.port() as port:
             assert talk(sandbox, port, str(sandbox.interpreter.executable)) == "hello 3000000\n"
         assert "relay" not in " ".join(sandbox.command(["true"]))
 
 
-@pytest.mark.parametrize("kind", ["bubblewrap", "apptainer", "none"])
-def test_a_command_takes_input_variables_and_a_longer_time(start, kind):
-    sandbox = start(sandbox=kind, command_seconds=0.01)
+@pytest.mark.parametrize("name", [None, "none"])
+def test_a_command_takes_input_variables_and_a_longer_time(start, name):
+    sandbox = start(sandbox=name, command_seconds=0.01)
     script = 'sleep 0.1; cat; printf %s "$ODD"'
     outcome = sandbox.run(["bash", "-c", script], stdin=b"brief ", variables={"ODD": "a='$b'\n\\c "}, capped=False)
     assert (outcome.stdout, outcome.limit) == ("brief a='$b'\n\\c ", None)

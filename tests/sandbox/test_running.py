@@ -14,7 +14,7 @@ import pytest
 from overread.errors import Unavailable
 
 
-@pytest.fixture(params=["bubblewrap", "apptainer", "none"])
+@pytest.fixture(params=[None, "none"], ids=["confined", "none"])
 def start(request, start):
     return partial(start, sandbox=request.param)
 

@@ -276,6 +276,10 @@ class Sandbox(ABC):
             finally:
                 if process.poll() is None:
                     self._kill(process)
+        if self.confined and process.returncode < 0 and not outcome.limit:  # No code inside can signal this process.
+            raise Unavailable(
+                "sandbox", f"signal {-process.returncode} ended it from outside, as when a job is cancelled"
+            )
         full = self._disk.after_command(outcome, began_ns=began_ns)
         return replace(outcome, limit=outcome.limit or full or self._limit_from_exit(outcome))
 

@@ -26,9 +26,9 @@ _KINDS: dict[str, type[Sandbox]] = {
 _ADVICE = {
     "bubblewrap": "Bubblewrap needs user namespaces: ask an administrator to allow them, "
     f"or use --sandbox apptainer or docker. {OPT_OUT}",
-    "apptainer": "Apptainer needs version 1.1 or later, user namespaces or a setuid installation, and bash and python3 "
-    "in the image. If the site forbids network namespaces, ask an administrator to raise user.max_net_namespaces, "
-    f"or pass --network, which opens this machine's network to the agent. {OPT_OUT}",
+    "apptainer": "Apptainer needs user namespaces or a setuid installation, `user bind control = yes` in its "
+    "configuration, and bash and python3 in the image. If the site forbids network namespaces, ask an administrator "
+    f"to raise user.max_net_namespaces, or pass --network, which opens this machine's network to the agent. {OPT_OUT}",
     "docker": f"Check that the engine runs and that the image is pulled and has bash and python3. {OPT_OUT}",
     "none": "Check the environment given by --env.",
 }

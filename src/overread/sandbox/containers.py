@@ -11,6 +11,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -134,7 +135,7 @@ class Docker(Sandbox):
 # Where a site's configuration forbids one of these, Apptainer goes on without it.
 _REQUIRE_CONFINEMENT = (
     '[ $$ = 1 ] || { echo "apptainer.conf needs: allow pid ns = yes" >&2; exit 1; }; '
-    f'[ -d {SCRIPTS} ] || {{ echo "apptainer.conf needs: user bind control = yes" >&2; exit 1; }}; '
+    f'cd {WORKSPACE} && [ -d {SCRIPTS} ] || {{ echo "apptainer.conf needs: user bind control = yes" >&2; exit 1; }}; '
 )
 # Apptainer outlives its parent. This shell of the host ends its process group, and so the container, when input closes.
 _END_GROUP_WITH_INPUT = (
@@ -173,8 +174,8 @@ class Apptainer(Sandbox):
 
     def command(self, argv: Sequence[str]) -> list[str]:
         # Without Apptainer's init, the launcher is process 1: once it has ended, the kernel has ended all the others.
-        words = [self._program, "--silent", "exec", "--containall", "--no-init", "--no-eval", "--no-privs"]
-        words += ["--no-mount", "home,cwd,tmp,hostfs,bind-paths,sys", "--hostname", "sandbox", "--pwd", WORKSPACE]
+        words = [self._program, "--silent", "--nocolor", "exec", "--containall", "--no-init", "--no-eval", "--no-privs"]
+        words += ["--no-mount", "home,cwd,tmp,hostfs,bind-paths,sys", "--hostname", "sandbox", "--pwd", "/"]
         # An ordinary user gets a user namespace anyway, unless the site has a setuid Apptainer, which needs none.
         words += ["--userns"] if os.getuid() == 0 else []
         words += [] if self.settings.network else ["--net", "--network", "none"]
@@ -214,7 +215,7 @@ class Apptainer(Sandbox):
     def _setup(self) -> str:
         """Shell code that sets the variables. Apptainer's --env would split their values, and refuses HOME."""
         pairs = [f"{name}={value}" for name, value in self._variables.items() if name != "PATH" or self.interpreter]
-        setup = f"{_REQUIRE_CONFINEMENT}unset ${{!APPTAINER*}} ${{!SINGULARITY*}} PROMPT_COMMAND; "
+        setup = f"{_REQUIRE_CONFINEMENT}unset ${{!APPTAINER*}} ${{!SINGULARITY*}} PROMPT_COMMAND OLDPWD; "
         setup += f"export {shlex.join(pairs)}; "
         if limit := thread_limit(self.settings):  # Outside a user namespace it would count the user's other threads.
             setup += f"if [[ $(</proc/self/uid_map) != *4294967295 ]]; then {limit}fi; "
@@ -224,9 +225,8 @@ class Apptainer(Sandbox):
     def _host_variables(self) -> dict[str, str]:
         """None of the user's, since those named APPTAINER_* add mounts and options. Its helpers lie beside it."""
         path = os.pathsep.join([str(Path(self._program).parent), os.environ.get("PATH", os.defpath)])
-        prefix = Path(self._program).resolve().name.upper()
-        folders = {f"{prefix}_{name}": str(self._state) for name in ("CONFIGDIR", "CACHEDIR", "TMPDIR")}
-        return {"PATH": path, **folders}
+        names = product(("APPTAINER", "SINGULARITY"), ("CONFIGDIR", "CACHEDIR", "TMPDIR"))
+        return {"PATH": path, **{"_".join(name): str(self._state) for name in names}}
 
     def _clear_mount_points(self) -> None:
         """Also make the mount points under /tmp, since Apptainer makes only those that lie in the image."""
