@@ -13,7 +13,7 @@ from overread.core.score import Metric
 from overread.reports.comparison.text import comparison_lines
 from overread.reports.leaderboard import sections_of
 from overread.reports.stored import StoredRun
-from overread.reports.wording import BETTER, FLOOR_INCOMPLETE, NOT_DISTINCT, MetricLine
+from overread.reports.wording import BETTER, FLOOR_INCOMPLETE, NOT_DISTINCT, MetricLine, figure
 from overread.suites.qa.suite import QASuite
 from tests.support.benchmarks import number_of, qa_benchmark, score_answers
 
@@ -144,3 +144,7 @@ def test_the_headlines_doubt_a_score_that_the_suites_confirming_metric_does_not_
     doubt = "is 0.100, which is worse than the floor of 0.500, so the score may not have been earned."
     assert f"{doubt}</p>" in overread.report([run], out=bench.parent / "doubted.html").read_text()
     assert sections_of([StoredRun.open(run)], ())[0].headline.endswith(doubt)
+
+
+def test_a_value_that_rounds_to_zero_has_no_sign():
+    assert [figure(value) for value in (-1e-17, -0.001)] == ["0.000", "-0.001"]
