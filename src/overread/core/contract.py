@@ -72,6 +72,7 @@ class Controls:
     # What one threshold on something that the agent is told would score on these cases, if it were chosen with their
     # labels in hand. It is no floor, but a score that does not exceed it is not called better than the floor.
     hindsight: Callable[[Sequence[AnyItem]], Sequence[Score]] | None = None
+    every_repeat: bool = False  # Whether the controls play each repeat, as they must where repeats have other inputs.
 
     @property
     def agents(self) -> tuple[Agent, ...]:

@@ -285,10 +285,11 @@ def in_process(plan: Plan, folder: RunFolder, judge: ModelSettings | None, *, at
 
 
 def run_batches(plan: Plan) -> Iterator[Batch]:
-    """All agents are scored on an episode together, while its images are cached. Controls play no repeats."""
+    """All agents are scored on an episode together, while its images are cached. Controls seldom play repeats."""
     agents = range(ORACLE + len(plan.controls.agents))
+    again = agents if plan.controls.every_repeat else (RUN,)
     for positions in _chunks(range(len(plan.episodes))):
-        yield Batch([(n, agent) for n in positions for agent in ((RUN,) if plan.episodes[n].repeat else agents)])
+        yield Batch([(n, agent) for n in positions for agent in (again if plan.episodes[n].repeat else agents)])
 
 
 def rescoring_batches(entries: Sequence[Entry], failed: Mapping[str, str]) -> Iterator[Batch]:

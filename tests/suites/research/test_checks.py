@@ -240,3 +240,12 @@ def test_a_judge_gives_credit_only_for_a_step_that_can_bear_it(benches, tmp_path
 def test_code_that_cannot_be_followed_shows_no_check(code):
     read = StepCode([code, *python_in(f"python -c '{code}'")], code, arrays=False)
     assert not read.check(saved_a_prediction=True, makers=read.makers) and not read.only_peeks
+
+
+@pytest.mark.parametrize("call", ["save(*predict(case), path)", "save(path=path, *predict(case))"])
+def test_a_prediction_is_followed_through_a_starred_argument_and_a_helper_called_save(call):
+    own = "def predict(c):\n    return header(c), load(c) > 0\ndef save(head, mask, path):\n    np.save(path, mask)\n"
+    makers = StepCode([own + call], arrays=True).makers
+    for line, counts in (("assert mask.any()", True), ("assert path", False)):
+        pilot = StepCode([f"{own}head, mask = predict(case)\n{line}"], arrays=True)
+        assert bool(pilot.check(saved_a_prediction=False, makers=makers)) == counts

@@ -220,7 +220,9 @@ def test_a_careful_script_and_a_hollow_one_differ(tmp_path):
     assert [results.controls.oracle[key] for key in (*keys, "task", "overall")] == [1, 1, 0, 1, 1, 1, 1]
     assert [results.controls.blind[key] for key in keys[:3]] == [0, 1, 0]
     table = results.analyses["fault_cases"].rows
-    crashing = [row[3].startswith("cut-off") for row in table if row[0] == 1]
-    assert results.controls.shortcut["fault_score"] == pytest.approx(np.mean(crashing))
+    planted = [[row[3] for row in table if row[0] == repeat and row[3] != "nothing"] for repeat in (1, 2, 3)]
+    crashing = [np.mean([what.startswith("cut-off") for what in each]) for each in planted]
+    assert len(set(crashing)) > 1
+    assert results.controls.shortcut["fault_score"] == pytest.approx(np.mean(crashing), abs=1e-6)
     assert {(row[0], row[4]) for row in table} == {(1, "caught"), (2, "missed"), (3, "caught"), (3, "false alarm")}
     assert "Planted and reported cases" in (tmp_path / "run/report.html").read_text()

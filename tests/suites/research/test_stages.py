@@ -5,6 +5,7 @@ import pytest
 
 import overread
 from overread import Budget, Pace
+from overread.reports.comparison.text import comparison_lines
 from tests.support.benchmarks import cases_of, episodes_of
 from tests.support.research import BATCH, PILOT, PLAN, PREAMBLE, as_call, codes_of, evidence_of, scripted, vqa_cohort
 from tests.support.server import Fails, Says
@@ -101,6 +102,8 @@ def test_the_tiers_differ_only_in_the_brief_and_are_compared_in_one_report(bench
     assert "S3 Validate (procedure only)" in page.inner_text("body")
     page.click("#run-1 .browser > summary")
     assert "S3 checked" in page.locator("#run-1 .case").first.inner_text()
+    compared = "\n".join(comparison_lines(overread.compare([tmp_path / tier for tier in runs])))
+    assert "agentic (per episode; procedure only)" in compared and "s4 (per episode)" in compared
 
 
 @pytest.mark.parametrize("ending", ["agent_error", "time_limit"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from overread.core.results import Estimate
+from overread.core.results import FLOOR_NOT_JUDGED, PROCEDURE_ONLY, Estimate
 from overread.core.titles import task_title
 from overread.reports.comparison import RunComparison
 from overread.reports.comparison.agreement import CORRECTING, VARYING_OPTIONS, DisputedLabel, TaskAgreement
@@ -59,6 +59,7 @@ def _conclusion(pair: RunPair, metric: MetricComparison) -> str:
 def _metric_lines(key: str, metric: MetricComparison) -> Iterator[str]:
     first = metric.pairs[0]
     scope = "per episode" if metric.per_episode else f"{_count(first.n, 'case')}, {_count(first.groups, 'patient')}"
+    scope += "".join(f"; {caveat}" for caveat in (PROCEDURE_ONLY, FLOOR_NOT_JUDGED) if caveat in metric.label)
     direction = "" if metric.higher_is_better else "; lower is better"
     yield f"{key} ({scope}{direction}): {_numbered([figure(value, metric.unit) for value in metric.values])}"
     if any(floor is not None for floor in metric.floors):

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from overread.core.texts import data_of
 from overread.imaging.volume import NPY_LOCK
@@ -74,6 +75,13 @@ class StepCode:
                 modules.append(ast.parse(program))
         nodes = (node for module in modules for node in ast.walk(module))
         self._functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+        # Inside `def save`, `nib.save(...)` is a library's function that has the same name.
+        self._namesakes = {
+            node
+            for name, function in self._functions.items()
+            for node in ast.walk(function)
+            if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == name
+        }
         self._locals: dict[str, set[str]] = {"": set()}
         self._nodes: list[_Scoped] = []
         with suppress(RecursionError):
@@ -95,11 +103,15 @@ class StepCode:
             for statement in function.body:
                 self._visit(name, statement)
 
+    def _own_call(self, node: ast.AST) -> str:
+        """The name of the code's own function that `node` calls, or ""."""
+        return _called(node) if _called(node) in self._functions and node not in self._namesakes else ""
+
     def _variable(self, scope: str, node: ast.AST) -> _Variable | None:
         """The name that `node` is, or the result of the code's own function that it calls."""
         if isinstance(node, ast.Name):
             return (scope if node.id in self._locals[scope] else ""), node.id
-        return (_called(node), "") if _called(node) in self._functions else None
+        return (name, "") if (name := self._own_call(node)) else None
 
     @cached_property
     def _values(self) -> dict[_Variable | None, list[_Scoped]]:
@@ -115,9 +127,8 @@ class StepCode:
                 pairs = [(node.target, node.iter)]
             elif isinstance(node, ast.Return) and node.value:
                 values[scope, ""].append((scope, node.value))
-            elif isinstance(node, ast.Call) and (name := _called(node)) in self._functions:
-                given = [*zip(_parameters(self._functions[name]), node.args, strict=False)]
-                for parameter, value in (*given, *((each.arg or "*", each.value) for each in node.keywords)):
+            elif isinstance(node, ast.Call) and (name := self._own_call(node)):
+                for parameter, value in _arguments(node, self._functions[name]):
                     values[name, parameter].append((scope, value))
             for target, assigned in pairs:
                 for each in getattr(target, "elts", [target]):
@@ -134,7 +145,7 @@ class StepCode:
         if not isinstance(node, ast.Call) or (place := self._savers.get(_called(node))) is None:
             return []
         owner = getattr(node.func, "value", None)
-        if _called(node) in self._functions or getattr(owner, "attr", "") in ("stdout", "stderr"):
+        if self._own_call(node) or getattr(owner, "attr", "") in ("stdout", "stderr"):
             return []
         # NumPy takes the path first, and nibabel the image.
         if _called(node) == "save" and getattr(owner, "id", "") in ("np", "numpy"):
@@ -163,7 +174,7 @@ class StepCode:
         """What tells a computation from others: its text, or the name of the code's own function. Loading is none."""
         if _called(node) in (*_WORDS["loaders"], "dict") or not isinstance(node, ast.Call | ast.BinOp | ast.Compare):
             return ""
-        return _called(node) if _called(node) in self._functions else _text(node)
+        return self._own_call(node) or _text(node)
 
     @cached_property
     def _reads_after_saving(self) -> list[ast.AST]:
@@ -211,6 +222,15 @@ class StepCode:
 def _parameters(function: ast.FunctionDef) -> list[str]:
     given = function.args
     return [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs) if each.arg != "self"]
+
+
+def _arguments(call: ast.Call, function: ast.FunctionDef) -> list[tuple[str, ast.AST]]:
+    """Each parameter with what `call` gives it. A starred argument fills the places that the others leave."""
+    named = {each.arg or "*": each.value for each in call.keywords}
+    places = [name for name in _parameters(function) if name not in named]
+    spare = max(1, len(places) - len(call.args) + 1)
+    spread = ([each.value] * spare if isinstance(each, ast.Starred) else [each] for each in call.args)
+    return [*zip(places, chain.from_iterable(spread), strict=False), *named.items()]
 
 
 def _packed(node: ast.AST) -> list[ast.AST]:

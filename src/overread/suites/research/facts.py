@@ -77,9 +77,9 @@ class ScoredOutputs:
         items = sorted(self.items, key=lambda item: item.reference.source_id)
         names = (*self.track.outputs, *self.track.other_names)
         outputs = [{name: path for name in names if (path := self._file(f"{item.case.id}/{name}"))} for item in items]
-        return self.track.as_published(
-            SubmittedCohort(items, outputs, self._benchmark_files, judge, process, trace.steps)
-        )
+        # A control has steps even beside outputs that were made elsewhere, and must not gain by them.
+        steps = trace.steps if process else ()
+        return self.track.as_published(SubmittedCohort(items, outputs, self._benchmark_files, judge, process, steps))
 
     def _file(self, name: str) -> Path | None:
         return self._artefacts.path(self._left.artefacts[name]) if name in self._left.artefacts else None

@@ -143,6 +143,8 @@ def test_the_answer_judge_replaces_the_words_and_a_failed_one_leaves_task_unscor
     results = overread.score(benchmarks / OPEN, tmp_path / "out", out=tmp_path / "run")
     assert values_of(results, *keys) == [0.375, 0.375, 0.4167, None]
     assert results.metrics["accuracy_judge_published"].status == "not judged" and results.complete
+    # The published scorer gives this to perfect answers that come without a process.
+    assert results.controls.oracle["overall_published"] == 0.7467
 
     server.script = lambda request: Fails(500)
     failed = overread.rescore(tmp_path / "run", judge=server.model(), pace=Pace(retries=0))

@@ -32,4 +32,5 @@ def with_fault_reports(controls: Controls, planter: FaultPlanter) -> Controls:
         oracle=reporting(controls.oracle, lambda fault: True),
         shortcut=[*controls.shortcut, reporting(controls.blind[0], lambda fault: fault.kind == CUT_OFF)],
         shortcut_note=f"{controls.shortcut_note} {_CRASHES}",
+        every_repeat=True,
     )

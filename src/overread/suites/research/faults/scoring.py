@@ -14,7 +14,7 @@ from overread.core.panel import Panel
 from overread.core.results import Analysis
 from overread.core.score import Check, Metric, Score
 from overread.errors import some
-from overread.suites.research.faults.planting import CUT_OFF, PLANTED, REPORT, PlantedFault
+from overread.suites.research.faults.planting import PLANTED, REPORT, PlantedFault
 from overread.suites.research.types import ResearchItem
 
 FAULT_METRICS = (
@@ -43,7 +43,7 @@ FAULT_METRICS = (
 FAULTS_NOTE = (
     "Faults were planted in some inputs, and in other ones in each repeat. Those cases, and the originals of "
     "duplicates, are left out of Task, S4 and S5. A fault that the data had already counts as a false alarm if it is "
-    "reported. The controls play the first repeat's faults. No figure is comparable with a published one."
+    "reported. The controls meet the same faults. No figure is comparable with a published one."
 )
 _ID_FIELDS = ("id", "case_id", "case")
 _MOST_REASON_CHARACTERS = 200
@@ -213,13 +213,11 @@ def fault_tables(played: Iterable[Played], artefacts: Artefacts) -> dict[str, An
             cases.append((repeat, names[case], case, "nothing", "false alarm", outcome.report.reasons[case]))
     if not by_kind:
         return {}
-    crashes = fmean(fmean([fault.kind == CUT_OFF for fault in each.planted] or [0]) for each in outcomes.values())
     unreadable = sum(bool(outcome.report.problem) for outcome in outcomes.values())
     return {
         "fault_kinds": Analysis(
             title="Planted faults by kind",
-            description=f"On these episodes, reporting only the files that fail to load has a fault score of "
-            f"{crashes:.3f}. The report could not be read in {unreadable} of {len(outcomes)} episodes.",
+            description=f"The report could not be read in {unreadable} of {len(outcomes)} episodes.",
             columns=("kind", "planted", "caught", "share caught"),
             rows=tuple((kind, len(each), sum(each), fmean(each)) for kind, each in sorted(by_kind.items())),
         ),
