@@ -94,6 +94,8 @@ class Metric:
     also_per_case: bool = False
     # A published metric keeps its scorer's faults, so even the reference may earn less than `best` on it.
     oracle_may_fall_short: bool = False
+    # A mean whose terms are at most 1 and can be negative, as a share less chance is.
+    signed: bool = False
 
     def best_of(self, values: Iterable[float | None]) -> float | None:
         """The best of the values that are known, by this metric's direction."""

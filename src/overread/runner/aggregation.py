@@ -110,6 +110,11 @@ def interval_of(
     """The metric's 95% interval, where `groups` names each score's patient. One patient gives none."""
     if len(set(groups)) < 2:
         return None
+    if metric.signed and (least := min(metric.over([score]) for score in scores)) < -_NOISE:
+        # Resampling a few values would give a narrower interval than the same values get when none is negative.
+        shares = np.array([(metric.over([score]) - least) / (1 - least) for score in scores])
+        low, high = mean_interval(CaseScores(shares, index_of(groups)))
+        return least + low * (1 - least), least + high * (1 - least)
     matrix, pooled = tally_matrix(metric, scores)
     if cases := case_scores(metric, matrix, groups):
         return mean_interval(cases)

@@ -15,10 +15,12 @@ from scipy import ndimage
 import overread
 from overread.core.benchmark import Benchmark
 from overread.core.episode import Shown
+from overread.core.score import Score
 from overread.datasets.research.automedbench import add_staged_pairs, add_staged_segmentations
+from overread.runner.aggregation import interval_of
 from overread.runner.plan import Plan
 from overread.suites.research.faults.planting import FaultPlanter, PlantedFault
-from overread.suites.research.faults.scoring import FaultOutcome, FaultReport, read_report
+from overread.suites.research.faults.scoring import FAULT_METRICS, FaultOutcome, FaultReport, read_report
 from tests.support import cohort_checks
 from tests.support.benchmarks import write_lines
 from tests.support.imaging_tracks import AFFINE, SHAPE, block, from_staged, nifti, npy
@@ -226,3 +228,13 @@ def test_a_careful_script_and_a_hollow_one_differ(tmp_path):
     assert results.controls.shortcut["fault_score"] == pytest.approx(np.mean(crashing), abs=1e-6)
     assert {(row[0], row[4]) for row in table} == {(1, "caught"), (2, "missed"), (3, "caught"), (3, "false alarm")}
     assert "Planted and reported cases" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_negative_fault_score_does_not_narrow_the_interval():
+    def interval(*values):
+        scores = [Score(case="a", passed=True, values={"fault_score": value}) for value in values]
+        return interval_of(FAULT_METRICS[0], scores, list(map(str, range(len(values)))))
+
+    assert interval(0.5, 0.5, 0.5, -1e-6) == pytest.approx(interval(0.5, 0.5, 0.5, 0.0), abs=1e-4)
+    low, high = interval(-0.25, -0.25, -0.02)  # Three repeats of guessing, whose expected score is 0.
+    assert low < 0 < high

@@ -23,6 +23,7 @@ FAULT_METRICS = (
         "Fault score",
         "The share of planted faults that were reported, less what the same false alarms would catch by chance.",
         per_episode=True,
+        signed=True,
     ),
     Metric(
         "faults_caught",
