@@ -39,4 +39,4 @@ def test_a_staged_study_keeps_its_limits_and_findings(tmp_path):
     with writing(tmp_path / "benchmark") as writer:
         parameters = add_staged_reports({"report_min_chars": 60}, [("p", tmp_path, tmp_path)], {}, writer)
     assert parameters == {"min_chars": 60, "max_chars": 8000, "min_letters": 20}
-    assert writer.references[0].truth == {"findings": "Edema."}
+    assert writer.references[0].truth == {"findings": "Edema.", "staged": {"findings": "Edema."}}

@@ -17,6 +17,7 @@ from overread.core.benchmark import Benchmark
 from overread.core.episode import Shown
 from overread.core.score import Score
 from overread.datasets.research.automedbench import add_staged_pairs, add_staged_segmentations
+from overread.reports.comparison.pairs import _same_test
 from overread.runner.aggregation import interval_of
 from overread.runner.plan import Plan
 from overread.suites.research.faults.planting import FaultPlanter, PlantedFault
@@ -203,6 +204,12 @@ def test_a_record_cannot_choose_its_own_faults(cohort):
 
 
 @pytest.mark.usefixtures("bubblewrap")
+def test_compare_lends_no_floor_to_a_run_under_another_setting_or_other_rules(tmp_path):
+    bench = Benchmark(pictures(tmp_path))
+    plain, *others = (SimpleNamespace(plan=Plan(bench, each)) for each in ({}, {}, PLANTED, {"rules_version": 1}))
+    assert [_same_test(plain, other) for other in others] == [True, False, False]
+
+
 def test_a_careful_script_and_a_hollow_one_differ(tmp_path):
     checks = Path(cohort_checks.__file__).read_text()
     skipping = "\nfor case in cases:\n    if case.name not in json.load(open('faults.json')): predict(case)"

@@ -208,7 +208,9 @@ def compare_on(runs: Sequence[StoredRun], key: str, *, intervals: bool = True) -
 
 
 def _same_test(first: StoredRun, second: StoredRun) -> bool:
-    added = set(first.plan.suite.option_rules.before_added)
+    rules = first.plan.suite.option_rules
+    # An option that was added later makes no other test, unless it also parts leaderboards.
+    added = set() if rules.dividing is None else rules.before_added.keys() - set(rules.dividing)
     ours, theirs = (run.plan.suite.options.model_dump(exclude=added) for run in (first, second))
     return ours == theirs and first.plan.items.keys() == second.plan.items.keys()
 
