@@ -68,7 +68,7 @@ def test_each_cure_for_weights_works(warned, tmp_path):
     put(tmp_path / "plain/fold_0/best.pth", b"")
     put(tmp_path / "notes/README.md", b"")
     assert "(lab/seg-net)" in warned(NETWORK) and not warned(NETWORK, network=True)
-    assert warned(NETWORK, allow_hosts=["pypi.org"]) and not warned(NETWORK, allow_hosts=["huggingface.co"])
+    assert not warned(NETWORK, allow_hosts=["models.example.org"])
     lacking = [bool(warned(NETWORK, mounts=[str(tmp_path / name)])) for name in ("right", "plain", "wrong", "notes")]
     assert lacking == [False, False, True, True]
 
@@ -76,7 +76,7 @@ def test_each_cure_for_weights_works(warned, tmp_path):
 def test_each_cure_for_packages_works(warned, tmp_path):
     asked = "Filter it, after `pip install deepinv`.", "numpy\nnnUNetv2>=2.6\nscikit_image[all]==0.2"
     assert "install: deepinv, nnunetv2, scikit-image." in warned(*asked)
-    assert not warned(*asked, allow_hosts=["pypi.org", "*.pythonhosted.org"])
+    assert not warned(*asked, allow_hosts=["index.example.org"])
     put(tmp_path / "scikit_image-0.2-py3-none-any.whl", b"")
     assert "install: deepinv, nnunetv2." in warned(*asked, mounts=[str(tmp_path)])
 

@@ -22,5 +22,7 @@ def test_the_baseline_works_through_every_stage_in_the_sandbox(
     results = overread.run(tmp_path / "bench", out=tmp_path / "run", agent="baseline", options={"tier": "standard"})
     assert values_of(results, "s1", "s2", "s3", "s4", "s5") == [1] * 5 and not codes_of(results)
     assert 0 < results.metrics["task"].value < 1
-    assert [results.controls.oracle[key] for key in ("task", "overall", "task_published")] == [1] * 3
+    assert [results.controls.oracle[key] for key in ("task", "overall")] == [1, 1]
+    # Enhancement's published figure holds LPIPS, which needs a scorer.
+    assert results.controls.oracle.get("task_published") == (None if kind == "enhancement" else 1)
     assert open_page(tmp_path / "run/report.html").locator(".case img").count() >= results.metrics["task"].n

@@ -28,7 +28,8 @@ def test_an_episode_that_was_not_played_counts_as_zero_in_every_metric(tmp_path)
         raise Unavailable("server_error")
 
     metrics = overread.run(vqa_cohort(tmp_path), out=tmp_path / "run", agent=agent).metrics
-    assert {estimate.unscored_as_zero for estimate in metrics.values()} == {0}
+    others = {key: each.status for key, each in metrics.items() if each.unscored_as_zero != 0}
+    assert others == {"accuracy_judge_published": "not judged"}
 
 
 def test_stages_that_the_judge_failed_on_count_as_zero(tmp_path, server):

@@ -11,14 +11,12 @@ from pathlib import Path
 from overread.core.texts import data_of
 from overread.errors import InputError, Unavailable, some
 from overread.sandbox import SandboxSettings, Workspace, open_sandbox
-from overread.sandbox.hosts import AllowList, Host
 from overread.sandbox.settings import Bind, find_interpreter, parse_mounts, repositories
 from overread.suites.research.types import Guidance, Tier
 
 _PACKAGES: dict[str, str] = data_of(__package__, "needs.toml")["packages"]
 _WORDING = {name: re.compile(text, re.I) for name, text in data_of(__package__, "needs.toml")["wording"].items()}
 _REQUIREMENT = re.compile(r"^[ \t]*([A-Za-z][\w.-]*)[ \t]*(?:[\[<>=~!@][^;\n]*|#.*)?\r?$", re.M)
-_INDEX, _HUB = ("pypi.org", "files.pythonhosted.org"), "huggingface.co"
 _WEIGHT_FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".onnx", ".bin", ".h5", ".keras", ".gguf", ".model", ".npz")
 _ARCHIVES = (".zip", ".tar", ".pkl", ".ts")
 _MOST_MOUNTED_FILES = 20_000
@@ -54,21 +52,16 @@ def _probe(settings: str, names: tuple[str, ...], _changed: tuple[int, ...]) -> 
 
 def shortfalls(settings: SandboxSettings, guidance: Guidance, tier: Tier) -> Iterator[str]:
     """A warning, with its cure, for each thing that the method needs and that the sandbox neither has nor can get."""
-    if settings.network:
+    if settings.network or settings.allow_hosts:  # Any allowed host may be a site's mirror of packages and weights.
         return
-    mounts, hosts = parse_mounts(settings.mounts), AllowList(settings.allow_hosts)
-
-    def reaches(name: str) -> bool:
-        return hosts.allows(Host(name, 443))
-
-    installed = installed_packages(settings, guidance)
-    if tier == "lite" and installed is not None and not all(map(reaches, _INDEX)):
+    mounts, installed = parse_mounts(settings.mounts), installed_packages(settings, guidance)
+    if tier == "lite" and installed is not None:
         wheels = {_plain(re.split(r"-\d", path.name)[0]) for path in _files(mounts, (".whl", ".tar.gz"))}
         if missing := [n for n in _needed_packages(guidance) if n not in installed and _plain(n) not in wheels]:
             yield (
                 f"The brief's method needs packages that the sandbox lacks and cannot install: {', '.join(missing)}. "
                 "Install them in an environment and name it with --env, --mount a folder of their wheels, or add "
-                f"--allow-host {_INDEX[0]} --allow-host {_INDEX[1]}."
+                "--allow-host for each host of your package index."
             )
     orders = _orders(guidance.method)
     if not _WORDING["weights"].search(orders) and not _WORDING["hub_id"].search(orders.replace("`", "")):
@@ -76,12 +69,11 @@ def shortfalls(settings: SandboxSettings, guidance: Guidance, tier: Tier) -> Ite
     if tier == "standard" and _WORDING["classical"].search(guidance.method) and not _WORDING["insists"].search(orders):
         return
     named = _models_named(orders) if tier == "lite" else []
-    elsewhere = not named and any(not re.search("pypi|pythonhosted", host) for host in settings.allow_hosts)
-    if not (reaches(_HUB) or elsewhere or _holds_weights(mounts, named)):
+    if not _holds_weights(mounts, named):
         yield (
             f"The brief's method needs pretrained weights{f' ({some(named)})' if named else ''}, but no mount holds "
             "them and the sandbox cannot download them. Download them and add --mount ~/.cache/huggingface/hub (or "
-            f"their own folder), or add --allow-host {_HUB} --allow-host '*.hf.co' (or their own host), or --network."
+            "their own folder), or add --allow-host for each host that serves them, or --network."
         )
 
 
