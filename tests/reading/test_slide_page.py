@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import overread
 from tests.conftest import absent
 from tests.support.benchmarks import episodes_of
-from tests.support.page import control, drag, press, tabs
+from tests.support.page import control, drag, press, submit_despite, tabs
 from tests.support.reading import reading
 from tests.support.slides import write_asap
 from tests.support.studies import import_studies, values_of
@@ -69,8 +69,10 @@ class Reader:
         pixels = self.page.locator("canvas.image").evaluate(PATCH, list(map(float, place)))
         return np.reshape(pixels, (16, 16, 4))[..., :3]
 
-    def submit(self, option):
+    def submit(self, option, despite=""):
         self.press(option, "Shift+4", "Enter")
+        if despite:
+            submit_despite(self.page, despite)
         expect(self.page.get_by_text("You have finished")).to_be_visible(timeout=30_000)
 
 
@@ -142,7 +144,7 @@ def test_findings_are_marked_and_measured_by_mouse_and_by_keyboard(browser, slid
         reader.go_by_overview(middle(DEBRIS))
         # A mark, and then a ruler of 60 pixels across it.
         reader.press("m", "Space", "Space", "r", *["Shift+ArrowLeft"] * 3, "Space", *["Shift+ArrowRight"] * 6, "Space")
-        reader.submit("2")
+        reader.submit("2", despite="One mark has no size")
     findings = reader.episode["submission"]["findings"]
     assert [each.get("diameter_mm") for each in findings] == [None, 0.125, 0.03]
     assert [each.get("confidence") for each in findings] == [0.25, None, None]

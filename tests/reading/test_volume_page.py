@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 import overread
 from tests.support.benchmarks import episodes_of
-from tests.support.page import control, drag, press, ready, tabs
+from tests.support.page import control, drag, press, ready, submit_despite, tabs
 from tests.support.reading import reading
 from tests.support.studies import AFFINE, LARGE, import_studies, lesions, values_of, write_nifti
 
@@ -81,9 +81,11 @@ class Reader:
     def grey_at(self, place):
         return self.page.locator(".frame canvas").first.evaluate(GREY_AT, list(place))
 
-    def submit(self, option):
+    def submit(self, option, despite=""):
         control(self.page, option).click()
         press(self.page, "Shift+Digit4", "Enter")
+        if despite:
+            submit_despite(self.page, despite)
         expect(self.page.get_by_text("You have finished")).to_be_visible(timeout=60_000)
 
 
@@ -184,7 +186,7 @@ def test_real_ms_lesions_are_marked_in_each_plane_at_a_pixel_ratio_of_two(browse
         page.mouse.click(*reader.place(mirrored))
         expect(page.locator(".sagittal .count")).to_have_text(f"slice {reader.number_of(mirrored, 'sagittal')} of 182")
         press(reader.page, "t")
-        reader.submit("MS")
+        reader.submit("MS", despite="marks have no size")
     [episode] = episodes_of(tmp_path / "run")
     findings = episode["submission"]["findings"]
     expected = np.array([*points, mirrored])

@@ -51,3 +51,10 @@ def drag(page, start, end, button="left"):
     page.mouse.down(button=button)
     page.mouse.move(*end, steps=2)
     page.mouse.up(button=button)
+
+
+def submit_despite(page, warning):
+    """See the page question an answer, and submit it anyway after the pause that guards against a double click."""
+    assert warning in page.locator("#message").inner_text()
+    page.wait_for_timeout(750)
+    press(page, "Enter")

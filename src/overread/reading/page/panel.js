@@ -218,7 +218,13 @@ export class SidePanel {
 
   /** What the reader may not have meant, in sentences. It is empty if there is nothing to question. */
   warning() {
-    return [this.disagreement(), ...this.unmeasured()].filter(Boolean).join(" ");
+    return [this.disagreement(), this.unsized(), ...this.unmeasured()].filter(Boolean).join(" ");
+  }
+
+  unsized() {
+    const { form, entries } = this.context;
+    const count = form.evidence?.sized ? entries.marks.filter((mark) => !mark.diameter_mm).length : 0;
+    return count ? `${count === 1 ? "One mark has" : `${count} marks have`} no size, which counts as wrong.` : null;
   }
 
   /** An empty measurement counts as wrong, and its field may lie out of sight. */
