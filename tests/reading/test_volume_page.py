@@ -244,6 +244,7 @@ def test_an_empty_recist_sum_is_questioned_and_an_earlier_ruler_sizes_no_mark(br
         expect(page.get_by_label("later study (mm)")).to_be_in_viewport()
         page.get_by_label("later study (mm)").fill("19,5")
         press(page, "Escape", "Enter")
+        submit_despite(page, "One mark has no size")
         expect(page.get_by_text("You have finished")).to_be_visible(timeout=60_000)
     # The lesion shrinks from 40 mm to 20 mm, which is a partial response.
     assert values_of(served.results, "task", "sum_of_diameters_error_mm") == pytest.approx([1, (3 + 0.5) / 2], abs=0.06)
