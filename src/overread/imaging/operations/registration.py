@@ -31,6 +31,7 @@ from overread.imaging.operations.refinement import (
     require_depth,
 )
 from overread.imaging.operations.search import CoarsePair, best_fit
+from overread.imaging.transforms import inverted
 from overread.imaging.volume import NPY_LOCK, Mask, Volume
 
 _STEPS, _BINS = 48, 32
@@ -232,7 +233,7 @@ def register(fixed: Volume, moving: Volume, method: Method, landmarks: Landmarks
     small, large = (moving, fixed) if swapped else (fixed, moving)
 
     def oriented(matrix: Floats) -> Floats:
-        return np.asarray(np.linalg.inv(matrix), dtype=np.float64) if swapped else matrix
+        return inverted(matrix) if swapped else matrix
 
     def result(transform: Transform, *, refined: bool = True) -> Registration:
         before, after = (_similarity(fixed, moving, each) for each in (Transform.identity(), transform))

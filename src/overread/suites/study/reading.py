@@ -42,7 +42,7 @@ class StudyForm:
         self._image_kind = image_kind
         self._settings = settings
         self._cue = cue
-        self._asks_for_point = outlined and not (settings.fields or settings.findings)
+        self._asks_for_point = settings.asks_for_point(outlined=outlined)
         self._most_points = 1 if settings.kind == "volumes" else options.max_points
         self._words = data_of(__package__, "reading.toml")
 

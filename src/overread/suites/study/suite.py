@@ -92,7 +92,7 @@ class _StudyScene(Scene):
         *,
         outlined: bool = True,
     ) -> None:
-        self._asks_for_point = outlined and not (settings.fields or settings.findings)
+        self._asks_for_point = settings.asks_for_point(outlined=outlined)
         self._case = case
         self._settings = settings
         self._options = options

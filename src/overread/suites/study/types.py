@@ -172,6 +172,10 @@ class StudySettings(Record):
     def as_json(self) -> dict[str, JsonValue]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def asks_for_point(self, *, outlined: bool) -> bool:
+        """Whether the evidence is a point in the lesion. `outlined` is whether any case has a mask or outline."""
+        return outlined and not (self.fields or self.findings)
+
     def is_negative(self, answers: dict[str, str]) -> bool:
         if self.recist and answers.get(RESPONSE) == COMPLETE:
             return True
